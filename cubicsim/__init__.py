@@ -1,0 +1,40 @@
+"""Contact simulation in which nothing ever passes through anything.
+
+The names in `__all__` are the public interface. Everything else in the package is private.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `cubicsim --help` never waits for JAX.
+_HOMES = {
+    "Mesh": "meshes.mesh",
+    "Scene": "scene.scene",
+    "SceneError": "errors",
+    "SimulationError": "errors",
+    "Status": "status",
+    "grow": "solver.stepping",
+    "load_scene": "scene.loading",
+    "open_run": "runs.run",
+    "read_mesh": "meshes.reading",
+    "rollout": "solver.stepping",
+    "simulate": "runs.simulation",
+    "step": "solver.stepping",
+}
+_MODULES = ("barriers", "ccd", "ode", "planar", "shapes")
+
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,1 @@
+"""Contacts: finding them, and the barrier and friction forces they carry."""

@@ -1,0 +1,1 @@
+"""Elastic energies, one file a material."""

@@ -1,0 +1,1 @@
+"""Distances, collision detection and the broad phase."""

@@ -1,0 +1,1 @@
+"""Vectors, ragged lists, conjugate gradients and the preconditioner."""

@@ -1,0 +1,1 @@
+"""Meshes: reading, mending and measuring them."""

@@ -1,0 +1,1 @@
+"""Running scenes, and the folders that runs are kept in."""

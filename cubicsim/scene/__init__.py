@@ -1,0 +1,1 @@
+"""Scenes: describing, validating and building them."""

@@ -1,0 +1,136 @@
+"""A scene after validation: plain data in world coordinates, SI units and radians."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cubicsim.meshes.mesh import Mesh
+
+Vector = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Settings:
+    dt: float = 0.01
+    duration: float = 2.0
+    steps_per_frame: int = 1
+    gravity: Vector = (0.0, 0.0, -9.81)
+    integrator: str = "backward-euler"
+    tolerance: float = 1e-3
+    max_iterations: int = 100
+    retry: bool = True
+    precision: str = "mixed"
+    barrier: str = "cubic"
+    gap: float = 1e-3
+    friction: float = 0.3
+
+
+@dataclass(frozen=True)
+class KeyedMotion:
+    """Poses measured from the start, with linear travel between them. The first key is at time 0."""
+
+    times: np.ndarray  # (keys,)
+    translations: np.ndarray  # (keys, 3)
+    rotations: np.ndarray  # (keys, 3): an axis scaled by its angle
+    pivots: np.ndarray  # (keys, 3)
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Positions with linear travel between them. The first is the start, at time 0."""
+
+    times: np.ndarray  # (frames,)
+    positions: np.ndarray  # (frames, vertices, 3)
+
+
+@dataclass(frozen=True)
+class Body:
+    """A body with a mesh.
+
+    `mesh.triangles` is its contact surface, wound outwards where closed, and `mesh.edges` its line
+    elements. `mesh.tets` have positive volume, and are present only for solids and solid springs.
+    Vertices that no element uses keep their place in the numbering and take no part.
+    """
+
+    name: str
+    kind: str
+    mesh: Mesh
+    rest_points: np.ndarray
+    velocity: Vector = (0.0, 0.0, 0.0)
+    spin: Vector = (0.0, 0.0, 0.0)
+    density: float = 1000.0
+    young: float = 1e6
+    poisson: float = 0.3
+    damping: float = 0.0
+    stiffness: float | None = None
+    thickness: float = 0.0  # of a sheet; contact keeps half of it on each side
+    radius: float = 0.0  # of a line
+    strain_limit: float | None = None
+    friction: float | None = None
+    self_contact: bool = True
+    force: Vector = (0.0, 0.0, 0.0)
+    script: KeyedMotion | Frames | None = None
+
+
+@dataclass(frozen=True)
+class Plane:
+    name: str
+    point: Vector
+    normal: Vector  # of unit length
+    friction: float | None = None
+    script: KeyedMotion | None = None
+
+
+@dataclass(frozen=True)
+class Pin:
+    name: str | None
+    body: str
+    vertices: np.ndarray  # in the body's own numbering; no vertex is in two pins
+    until: float = float("inf")
+    script: KeyedMotion | Frames | None = None
+
+
+@dataclass(frozen=True)
+class Pair:
+    bodies: tuple[str, str]
+    friction: float | None = None
+    collide: bool = True
+
+
+@dataclass(frozen=True)
+class Stitch:
+    bodies: tuple[str, str]
+    vertices: np.ndarray  # (seams, 2), each in its body's own numbering
+
+
+@dataclass(frozen=True)
+class Motor:
+    """Exactly one of `speed` and `target` is given: in radians for a hinge, metres for a slider."""
+
+    speed: float | None = None
+    target: float | None = None
+    max_force: float = float("inf")
+
+
+@dataclass(frozen=True)
+class Joint:
+    name: str | None
+    kind: str
+    bodies: tuple[str, str]  # either may be "world"; the position is the first's, relative to the second
+    point: Vector
+    axis: Vector  # of unit length
+    limits: tuple[float, float] | None = None
+    motor: Motor | None = None
+
+
+@dataclass(frozen=True)
+class Description:
+    """A run's vertices are those of `bodies`, one body after another."""
+
+    settings: Settings
+    bodies: tuple[Body, ...]
+    planes: tuple[Plane, ...] = ()
+    pins: tuple[Pin, ...] = ()
+    pairs: tuple[Pair, ...] = ()
+    stitches: tuple[Stitch, ...] = ()
+    joints: tuple[Joint, ...] = ()
