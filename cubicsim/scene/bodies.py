@@ -1,0 +1,211 @@
+"""From a body's keys to a placed, mended Body or Plane."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cubicsim import shapes
+from cubicsim.errors import SceneError
+from cubicsim.meshes.mending import mend
+from cubicsim.meshes.mesh import Mesh
+from cubicsim.meshes.topology import is_closed, surface_only, used_vertices
+from cubicsim.scene.description import Body, Frames, KeyedMotion, Plane
+from cubicsim.scene.placement import MeshFiles, Placement, Source, with_points
+from cubicsim.scene.schema import GEOMETRIES, KINDS
+from cubicsim.scene.scripts import read_frames, read_motion
+from cubicsim.scene.values import Table
+
+DEFAULT_THICKNESS = 1e-3
+DEFAULT_RADIUS = 1e-3
+
+_ELASTIC = ("springs", "solid", "shell", "rod")
+_MOVING = (*_ELASTIC, "rigid")
+
+# A key that promises some behaviour is refused on a kind that cannot keep the promise.
+_ONLY_FOR = {
+    "velocity": _MOVING,
+    "spin": _MOVING,
+    "force": _MOVING,
+    "rest_mesh": _ELASTIC,
+    "stiffness": ("springs",),
+    "strain_limit": ("shell", "rod"),
+    "motion": ("collider",),
+    "pivot": ("collider",),
+    "frames": ("collider",),
+}
+# A material's numbers only earn a note, so that one body can be tried as several kinds.
+_MATTERS_TO = {"density": _MOVING, "young": _ELASTIC, "damping": _ELASTIC}
+_COPIED = (
+    "velocity",
+    "density",
+    "young",
+    "poisson",
+    "damping",
+    "stiffness",
+    "strain_limit",
+    "friction",
+    "self_contact",
+    "force",
+)
+
+
+def read_body(entry: Table, files: MeshFiles, notes: list[str]) -> tuple[Body | Plane, Source]:
+    place, kind = f"bodies.{entry['name']}", entry["kind"]
+    _check_keys_suit_kind(entry, place, notes)
+    geometry = _geometry(entry, files, place)
+    placement = Placement.of(entry)
+    if isinstance(geometry, shapes.PlaneShape):
+        return _plane(entry, geometry, placement, place), Source(placement, np.zeros(0, bool), False)
+
+    start = geometry.points * placement.scale
+    rest = _rest_points(entry, geometry, files, place) * placement.scale
+    # Elements are judged in the rest shape: the start may be squashed flat or inside out.
+    mesh = _elements_for(kind, with_points(geometry, rest), place, notes)
+    start = _with_interior(start, rest, mesh.points) if "rest_mesh" in entry else mesh.points
+    source = Source(placement, np.ones(len(start), dtype=bool), has_volume=len(mesh.tets) > 0)
+    if kind not in ("springs", "solid"):
+        source.kept[mesh.tets] = False
+        source.kept[mesh.triangles] = True
+        mesh = surface_only(mesh)
+    points = placement.pose(start[source.kept])
+    thickness, radius = _cross_section(entry, mesh, place)
+    body = Body(
+        name=entry["name"],
+        kind=kind,
+        mesh=with_points(mesh, points),
+        rest_points=placement.pose(mesh.points),
+        spin=_vector(np.radians(entry.get("spin", (0.0, 0.0, 0.0)))),
+        thickness=thickness,
+        radius=radius,
+        script=_script(entry, mesh, points, source, files, place),
+        **{key: entry[key] for key in _COPIED if key in entry},
+    )
+    return body, source
+
+
+def _check_keys_suit_kind(entry: Table, place: str, notes: list[str]) -> None:
+    kind = entry["kind"]
+    for key in entry:
+        if kind not in _ONLY_FOR.get(key, KINDS):
+            hint = {"velocity": " Give it a motion.", "motion": " Move it with a pin."}.get(key, "")
+            raise SceneError(
+                f"{place}.{key} does not apply to kind {kind!r}, only to {', '.join(_ONLY_FOR[key])}.{hint}"
+            )
+        if kind not in _MATTERS_TO.get(key, KINDS):
+            notes.append(f"{place}.{key} has no effect on kind {kind!r}")
+    if "stiffness" in entry and "young" in entry:
+        notes.append(f"{place}.young has no effect, because stiffness is given")
+
+
+def _geometry(entry: Table, files: MeshFiles, place: str) -> Mesh | shapes.PlaneShape:
+    given = [key for key in GEOMETRIES if key in entry]
+    if len(given) != 1:
+        found = f"it has {' and '.join(given)}" if given else "it has none"
+        raise SceneError(f"{place} needs exactly one of {', '.join(GEOMETRIES)}; {found}")
+    key = given[0]
+    if key == "mesh":
+        return files.mesh(entry[key], f"{place}.mesh") if isinstance(entry[key], str) else entry[key]
+    try:
+        return getattr(shapes, key)(**entry[key])
+    except SceneError as error:
+        raise SceneError(f"{place}.{error}") from None
+
+
+def _plane(entry: Table, shape: shapes.PlaneShape, placement: Placement, place: str) -> Plane:
+    if entry["kind"] != "collider":
+        raise SceneError(f"{place}: a plane is endless, so its kind must be 'collider'")
+    for key in ("frames", "thickness", "radius"):
+        if key in entry:
+            raise SceneError(f"{place}.{key} does not apply to a plane")
+    normal = placement.rotation @ (np.array(shape.normal) / placement.scale)
+    return Plane(
+        name=entry["name"],
+        point=_vector(placement.position),
+        normal=_vector(normal / math.hypot(*normal)),
+        friction=entry.get("friction"),
+        script=read_motion(entry, placement.position, place),
+    )
+
+
+def _rest_points(entry: Table, mesh: Mesh, files: MeshFiles, place: str) -> np.ndarray:
+    if "rest_mesh" not in entry:
+        return mesh.points
+    rest = files.points(entry["rest_mesh"], f"{place}.rest_mesh")
+    if len(rest) != len(mesh.points):
+        raise SceneError(f"{place}.rest_mesh has {len(rest)} vertices, but the mesh has {len(mesh.points)}")
+    return rest
+
+
+def _elements_for(kind: str, mesh: Mesh, place: str, notes: list[str]) -> Mesh:
+    """The mended mesh, with just the elements that this kind is made of."""
+    mesh, mended = mend(mesh, place)
+    notes.extend(mended)
+    if kind == "rod":
+        if not len(mesh.edges):
+            raise SceneError(f"{place}: a rod needs line elements, and its mesh has none")
+        if len(mesh.triangles):
+            notes.append(f"{place}: a rod uses only its mesh's line elements, and not the triangles")
+        return Mesh(mesh.points, edges=mesh.edges)
+
+    takes_lines = kind == "collider" or (kind == "springs" and not len(mesh.tets))
+    if not len(mesh.triangles) and not (takes_lines and len(mesh.edges)):
+        wanted = "triangles, tetrahedra or line elements" if takes_lines else "triangles or tetrahedra"
+        raise SceneError(f"{place}: kind {kind!r} needs {wanted}, and its mesh has none")
+    if len(mesh.edges) and not takes_lines:
+        notes.append(f"{place}: kind {kind!r} leaves out its mesh's {len(mesh.edges)} line elements")
+        mesh = Mesh(mesh.points, mesh.triangles)
+
+    if kind in ("solid", "rigid") and not len(mesh.tets) and not is_closed(mesh.triangles):
+        raise SceneError(f"{place}: kind {kind!r} needs a closed surface, and its mesh is open. Try a shell.")
+    if kind == "solid" and not len(mesh.tets):
+        from cubicsim.meshes.filling import fill
+
+        try:
+            return fill(mesh)
+        except SceneError as error:
+            raise SceneError(f"{place}: {error}") from None
+    return mesh
+
+
+def _with_interior(start: np.ndarray, rest: np.ndarray, filled_rest: np.ndarray) -> np.ndarray:
+    """Carries the points that filling added from the rest shape to the starting shape."""
+    if len(filled_rest) == len(rest):
+        return start
+    from scipy.interpolate import RBFInterpolator
+
+    sample = np.unique(rest, axis=0, return_index=True)[1]
+    sample = sample[:: 1 + len(sample) // 2000]  # the fit is dense; it is exact for any affine change
+    carry = RBFInterpolator(rest[sample], start[sample], kernel="linear", degree=1)
+    return np.concatenate([start, carry(filled_rest[len(rest) :])])
+
+
+def _cross_section(entry: Table, mesh: Mesh, place: str) -> tuple[float, float]:
+    kind = entry["kind"]
+    is_sheet = kind in ("springs", "shell", "collider") and len(mesh.triangles) > 0 and not len(mesh.tets)
+    sizes = []
+    for key, applies, default, what in (
+        ("thickness", is_sheet, DEFAULT_THICKNESS, "a shell, or a sheet of springs or of a collider"),
+        ("radius", len(mesh.edges) > 0, DEFAULT_RADIUS, "a rod, or a line of springs or of a collider"),
+    ):
+        if entry.get(key) and not applies:
+            raise SceneError(f"{place}.{key} applies only to {what}")
+        size = entry.get(key, default if applies and kind != "collider" else 0.0)
+        if applies and kind != "collider" and size == 0:
+            raise SceneError(f"{place}.{key} must be positive: it sets the body's mass")
+        sizes.append(size)
+    return sizes[0], sizes[1]
+
+
+def _script(
+    entry: Table, mesh: Mesh, points: np.ndarray, source: Source, files: MeshFiles, place: str
+) -> KeyedMotion | Frames | None:
+    motion = read_motion(entry, points[used_vertices(mesh)].mean(axis=0), place)
+    if "frames" not in entry:
+        return motion
+    return read_frames(entry["frames"], points, np.arange(len(points)), source, files, f"{place}.frames")
+
+
+def _vector(parts: Any) -> tuple[float, float, float]:
+    x, y, z = map(float, parts)
+    return x, y, z

@@ -1,0 +1,104 @@
+"""From a scene's tables to a Description, with the checks that span several entries."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cubicsim import limits
+from cubicsim.errors import SceneError
+from cubicsim.scene import links
+from cubicsim.scene.bodies import read_body
+from cubicsim.scene.description import Body, Description, Plane, Settings
+from cubicsim.scene.placement import MeshFiles, Source
+from cubicsim.scene.schema import place_of
+from cubicsim.scene.values import Table
+
+MAX_STEPS = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A scene whose keys are sound, before anything is asked about overlaps."""
+
+    description: Description
+    notes: list[str]  # what was mended or ignored
+    solid_colliders: frozenset[str]  # the others are walls, which may enclose a body
+
+
+def describe(tables: Table, folder: Path) -> Draft:
+    notes: list[str] = []
+    settings = _settings(tables["simulation"] | tables["contact"], notes)
+    _check_names(tables)
+    files = MeshFiles(folder)
+    bodies, sources = _bodies(tables["bodies"], files, notes)
+    pins = {at: links.read_pin(pin, bodies, sources, files, at) for at, pin in _entries(tables, "pins")}
+    description = Description(
+        settings=settings,
+        bodies=tuple(body for body in bodies.values() if isinstance(body, Body)),
+        planes=tuple(body for body in bodies.values() if isinstance(body, Plane)),
+        pins=links.without_overlap(pins, notes),
+        pairs=tuple(links.read_pair(entry, bodies, at) for at, entry in _entries(tables, "pairs")),
+        stitches=tuple(
+            links.read_stitch(entry, bodies, sources, at) for at, entry in _entries(tables, "stitches")
+        ),
+        joints=tuple(links.read_joint(entry, bodies, at) for at, entry in _entries(tables, "joints")),
+    )
+    if not description.bodies:
+        raise SceneError("the scene has no body with a mesh, so there is nothing to simulate")
+    for names, count in Counter(tuple(sorted(pair.bodies)) for pair in description.pairs).items():
+        if count > 1:
+            raise SceneError(f"pairs: {names[0]!r} and {names[1]!r} are given {count} times")
+    walls = {body.name for body in description.bodies if body.thickness or not sources[body.name].has_volume}
+    colliders = frozenset(body.name for body in description.bodies if body.kind == "collider")
+    return Draft(description, notes, colliders - walls)
+
+
+def step_count(settings: Settings) -> int:
+    """The steps that cover the duration."""
+    return max(1, math.ceil(settings.duration / settings.dt - 1e-6))
+
+
+def _entries(tables: Table, section: str) -> Iterator[tuple[str, Table]]:
+    return ((place_of(section, index, entry), entry) for index, entry in enumerate(tables[section]))
+
+
+def _settings(keys: Table, notes: list[str]) -> Settings:
+    fps, dt = keys.pop("fps", None), keys.get("dt", Settings.dt)
+    keys.pop("separate", None)
+    settings = Settings(steps_per_frame=max(1, round(1 / (fps * dt))) if fps else 1, **keys)
+    steps, stride = step_count(settings), settings.steps_per_frame
+    if steps > MAX_STEPS:
+        raise SceneError(f"simulation: duration / dt is {steps:.3g} steps, and the limit is {MAX_STEPS:,}")
+    limits.check_frames(steps // stride + 1, "simulation.duration at this simulation.fps")
+    if fps and abs(fps * dt * stride - 1) > 1e-6:
+        notes.append(f"frames are whole steps, so fps = {fps:g} stores {1 / (dt * stride):.4g} a second")
+    if steps % stride:
+        notes.append(f"the last stored frame is at {steps // stride * stride * dt:g} s, before the run's end")
+    return settings
+
+
+def _check_names(tables: Table) -> None:
+    seen = set()
+    for section in ("bodies", "pins", "joints"):
+        for name in (entry["name"] for entry in tables[section] if "name" in entry):
+            if name == links.WORLD:
+                raise SceneError(f"{section}: the name 'world' is kept for the fixed side of a joint")
+            if name in seen:
+                raise SceneError(f"{section}: the name {name!r} is used twice")
+            seen.add(name)
+
+
+def _bodies(
+    entries: list[Table], files: MeshFiles, notes: list[str]
+) -> tuple[links.Bodies, dict[str, Source]]:
+    bodies: links.Bodies = {}
+    sources = {}
+    vertices = 0
+    for entry in entries:
+        name = entry["name"]
+        bodies[name], sources[name] = read_body(entry, files, notes)
+        vertices += int(sources[name].kept.sum())
+        limits.check_vertices(vertices, f"the scene, up to bodies.{name}")
+    return bodies, sources

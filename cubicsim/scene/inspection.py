@@ -1,0 +1,107 @@
+"""Whether a scene is fit to start: overlaps, strain limits, and likely slips."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cubicsim.meshes.topology import used_vertices
+from cubicsim.scene.clashes import Clash, Marks, find_clashes
+from cubicsim.scene.describing import Draft
+from cubicsim.scene.description import Body, Description, Settings
+from cubicsim.scene.separation import TOUCHING, Separator
+from cubicsim.scene.surface import Surface
+from cubicsim.scene.values import format_point
+
+_QUICK_SEARCH = 3000  # vertices; between larger bodies, advice is looked for only near by
+
+
+@dataclass(frozen=True)
+class Inspection:
+    description: Description
+    notes: list[str]
+    clashes: list[Clash]
+    solid_colliders: frozenset[str]
+
+    def advice(self, clash: Clash) -> str:
+        bodies = [body for body in self.description.bodies if body.name in clash.bodies]
+        reach = np.inf
+        if sum(len(body.mesh.points) for body in bodies) > _QUICK_SEARCH:
+            reach = self.description.settings.gap + sum(body.thickness + body.radius for body in bodies)
+        found = Separator(self.description, self.solid_colliders).suggest(clash.bodies, reach)
+        if found is None:
+            return ""
+        return f"Move {found[0]!r} by {format_point(found[1])} m to clear it, or set contact.separate = true."
+
+    def refusal(self) -> str:
+        first, others = self.clashes[0], len(self.clashes) - 1
+        more = f"`cubicsim check` lists this and {others} more." if others else ""
+        return " ".join(filter(None, [f"at the start, {first}.", self.advice(first), more]))
+
+
+def inspect(draft: Draft, separate: bool) -> Inspection:
+    description, notes = draft.description, list(draft.notes)
+    clashes = _starting_clashes(description, draft.solid_colliders)
+    if clashes and separate:
+        separator = Separator(description, draft.solid_colliders)
+        notes += separator.separate()
+        description = separator.description
+        clashes = _starting_clashes(description, draft.solid_colliders)
+    for body in description.bodies:
+        notes += _likely_slips(body, description.settings)
+    return Inspection(description, notes, clashes, draft.solid_colliders)
+
+
+def _starting_clashes(description: Description, solid_colliders: frozenset[str]) -> list[Clash]:
+    surface = Surface(description)
+    clashes = find_clashes(surface, surface.points, 0.0, TOUCHING * description.settings.gap, solid_colliders)
+    for body, start in zip(description.bodies, surface.starts, strict=False):
+        clashes += _past_strain_limit(body, start)
+    return clashes
+
+
+def _past_strain_limit(body: Body, start: int) -> Iterator[Clash]:
+    if body.strain_limit is None:
+        return
+    is_shell = body.kind == "shell"
+    elements = body.mesh.triangles if is_shell else body.mesh.edges
+    rest, now = (
+        points[elements[:, 1:]] - points[elements[:, :1]] for points in (body.rest_points, body.mesh.points)
+    )
+    # The squared principal stretches are the eigenvalues of one metric relative to the other.
+    squares = np.linalg.eigvals(np.linalg.solve(rest @ rest.mT, now @ now.mT)).real
+    strains = np.sqrt(np.maximum(squares.max(axis=1), 0)) - 1
+    past = np.flatnonzero(strains >= body.strain_limit)
+    if not len(past):
+        return
+    past = past[np.argsort(-strains[past])]
+    places = body.mesh.points[elements[past]].mean(axis=1)
+    examples = [
+        f"{'triangle' if is_shell else 'segment'} {number} at {format_point(place)} "
+        f"is {strains[number]:.1%} longer than in rest_mesh"
+        for number, place in zip(past[:5], places, strict=False)
+    ]
+    marks = Marks(places=places, **{"triangles" if is_shell else "edges": elements[past] + start})
+    headline = f"{body.name!r} is past its strain_limit of {body.strain_limit:g}"
+    yield Clash((body.name, body.name), headline, len(past), examples, marks)
+
+
+def _likely_slips(body: Body, settings: Settings) -> Iterator[str]:
+    mesh, place = body.mesh, f"bodies.{body.name}"
+    size = np.ptp(mesh.points[used_vertices(mesh)], axis=0).max()
+    # A large collider of a few triangles is a floor, and a large gap says that the scale is meant.
+    is_floor = body.kind == "collider" and (len(mesh.triangles) <= 12 or size < 50)
+    if size >= 10 and size >= 1e4 * settings.gap and not is_floor:
+        yield f"{place} is {size:.4g} m across. If its mesh is in millimetres, give it scale = 0.001."
+
+    sides = np.concatenate([mesh.edges, mesh.triangles[:, :2], mesh.triangles[:, 1:]])
+    edge = np.median(np.linalg.norm(mesh.points[sides[:, 0]] - mesh.points[sides[:, 1]], axis=1))
+    if settings.gap > edge:
+        yield (
+            f"contact.gap ({settings.gap:g} m) is longer than most edges of {place} ({edge:.3g} m), "
+            "so contact is slow and coarse. Lower the gap, or check the mesh's units."
+        )
+
+    own_weight = body.density * np.linalg.norm(settings.gravity) * size
+    if len(mesh.tets) and body.stiffness is None and body.young < own_weight / 2:
+        yield f"{place} is too soft to carry its own weight. Is young = {body.young:g} in Pa?"

@@ -1,0 +1,164 @@
+"""What ties bodies to scripts and to each other: pins, pairs, stitches and joints."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from cubicsim.errors import SceneError
+from cubicsim.meshes.topology import used_vertices
+from cubicsim.scene.description import Body, Joint, Motor, Pair, Pin, Plane, Stitch
+from cubicsim.scene.placement import MeshFiles, Source
+from cubicsim.scene.scripts import read_frames, read_motion
+from cubicsim.scene.values import Table, format_point, suggestion
+
+WORLD = "world"
+
+Bodies = dict[str, Body | Plane]
+
+
+def _find(name: str, bodies: Bodies, place: str) -> Body | Plane:
+    if name not in bodies:
+        raise SceneError(f"{place}: there is no body {name!r}. {suggestion(name, bodies)}")
+    return bodies[name]
+
+
+def _deformable(name: str, bodies: Bodies, place: str) -> Body:
+    body = _find(name, bodies, place)
+    if isinstance(body, Plane) or body.kind == "collider":
+        raise SceneError(f"{place}: {name!r} is a collider, which only its own motion or frames can move")
+    if body.kind == "rigid":
+        raise SceneError(f"{place}: {name!r} is rigid. Hold a rigid body with a joint.")
+    return body
+
+
+def _numbered(given: np.ndarray, body: Body, source: Source, place: str) -> np.ndarray:
+    """The body's own numbers for vertices counted as in the mesh that it was given."""
+    count = len(source.kept)
+    if given.max() >= count:
+        raise SceneError(f"{place}: {body.name!r} has vertices 0 to {count - 1}, and no {given.max()}")
+    vertices = (np.cumsum(source.kept) - 1)[given]
+    unused = given[~(source.kept[given] & used_vertices(body.mesh)[vertices])]
+    if len(unused):
+        raise SceneError(f"{place}: no element of {body.name!r} uses vertex {unused[0]}")
+    return vertices
+
+
+def read_pin(entry: Table, bodies: Bodies, sources: dict[str, Source], files: MeshFiles, place: str) -> Pin:
+    body = _deformable(entry["body"], bodies, f"{place}.body")
+    points, source = body.mesh.points, sources[body.name]
+    if ("inside" in entry) == ("vertices" in entry):
+        raise SceneError(f"{place}: give either inside or vertices")
+    if "inside" in entry:
+        vertices = _inside(body, np.array(entry["inside"]), f"{place}.inside")
+    else:
+        vertices = _numbered(entry["vertices"], body, source, f"{place}.vertices")
+        vertices = vertices[np.sort(np.unique(vertices, return_index=True)[1])]
+    motion = read_motion(entry, points[vertices].mean(axis=0), place)
+    pin = Pin(entry.get("name"), body.name, vertices, entry.get("until", math.inf), motion)
+    if "frames" in entry:
+        frames = read_frames(entry["frames"], points, vertices, source, files, f"{place}.frames")
+        return replace(pin, script=frames)
+    return pin
+
+
+def _inside(body: Body, corners: np.ndarray, place: str) -> np.ndarray:
+    used = np.flatnonzero(used_vertices(body.mesh))
+    points = body.mesh.points[used]
+    slack = 1e-9 * np.ptp(points, axis=0).max() + 1e-14 * np.abs(points).max()  # rounding in placement
+    within = ((points >= corners.min(axis=0) - slack) & (points <= corners.max(axis=0) + slack)).all(axis=1)
+    if not within.any():
+        raise SceneError(
+            f"{place} holds no vertex of {body.name!r}, which starts between "
+            f"{format_point(points.min(axis=0))} and {format_point(points.max(axis=0))}"
+        )
+    return used[within]
+
+
+def without_overlap(pins: dict[str, Pin], notes: list[str]) -> tuple[Pin, ...]:
+    """Pins that hold still may share vertices, as along a sheet's edges: the first keeps them."""
+    kept: dict[str, Pin] = {}
+    for place, pin in pins.items():
+        for other_place, other in kept.items():
+            if other.body != pin.body or not (shared := np.isin(pin.vertices, other.vertices)).any():
+                continue
+            if pin.script or other.script or pin.until != other.until:
+                raise SceneError(
+                    f"{other_place} and {place} both hold vertex {pin.vertices[shared][0]} of {pin.body!r}, "
+                    "and a vertex can follow only one script"
+                )
+            if pin.name:
+                notes.append(f"{place} leaves {shared.sum()} of its vertices to {other_place}")
+            pin = replace(pin, vertices=pin.vertices[~shared])
+        if len(pin.vertices):
+            kept[place] = pin
+    return tuple(kept.values())
+
+
+def read_pair(entry: Table, bodies: Bodies, place: str) -> Pair:
+    for name in entry["bodies"]:
+        _find(name, bodies, f"{place}.bodies")
+    if "friction" not in entry and "collide" not in entry:
+        raise SceneError(f"{place}: give a friction, or collide = false")
+    return Pair(**entry)
+
+
+def read_stitch(entry: Table, bodies: Bodies, sources: dict[str, Source], place: str) -> Stitch:
+    first, second = (
+        _numbered(given, _deformable(name, bodies, f"{place}.bodies"), sources[name], f"{place}.vertices")
+        for name, given in zip(entry["bodies"], entry["vertices"].T, strict=True)
+    )
+    if entry["bodies"][0] == entry["bodies"][1] and (first == second).any():
+        raise SceneError(f"{place}.vertices: vertex {first[first == second][0]} is stitched to itself")
+    return Stitch(entry["bodies"], np.column_stack([first, second]))
+
+
+def read_joint(entry: Table, bodies: Bodies, place: str) -> Joint:
+    kind, names = entry["kind"], entry["bodies"]
+    if names[0] == names[1]:
+        raise SceneError(f"{place}.bodies: a joint needs two different bodies, not {names[0]!r} twice")
+    joined = [_rigid(name, bodies, f"{place}.bodies") for name in names if name != WORLD]
+    has_axis = kind in ("hinge", "slider")
+    for key in ("limits", "motor"):
+        if key in entry and not has_axis:
+            raise SceneError(f"{place}.{key} applies only to a hinge or a slider")
+    if has_axis and "axis" not in entry:
+        raise SceneError(f"{place}: a {kind} needs an axis")
+    if kind in ("hinge", "ball") and "point" not in entry:
+        raise SceneError(f"{place}: a {kind} needs a point")
+
+    unit = math.radians(1) if kind == "hinge" else 1.0
+    limits = None
+    if "limits" in entry:
+        low, high = entry["limits"]
+        if not (low <= 0 <= high and low < high):
+            raise SceneError(
+                f"{place}.limits are measured from the starting pose, so they must run from a lower "
+                f"to a higher value with 0 between, not from {low:g} to {high:g}"
+            )
+        limits = (low * unit, high * unit)
+    mesh = joined[0].mesh
+    return Joint(
+        name=entry.get("name"),
+        kind=kind,
+        bodies=names,
+        point=entry.get("point", tuple(mesh.points[used_vertices(mesh)].mean(axis=0).tolist())),
+        axis=entry.get("axis", (0.0, 0.0, 1.0)),
+        limits=limits,
+        motor=_motor(entry["motor"], unit, f"{place}.motor") if "motor" in entry else None,
+    )
+
+
+def _rigid(name: str, bodies: Bodies, place: str) -> Body:
+    if name not in bodies:
+        raise SceneError(f"{place}: there is no body {name!r}. {suggestion(name, [*bodies, WORLD])}")
+    body = bodies[name]
+    if isinstance(body, Plane) or body.kind != "rigid":
+        raise SceneError(f"{place}: {name!r} is not rigid. A joint joins rigid bodies, or one and 'world'.")
+    return body
+
+
+def _motor(entry: Table, unit: float, place: str) -> Motor:
+    if ("speed" in entry) == ("target" in entry):
+        raise SceneError(f"{place}: give either a speed or a target")
+    return Motor(**{key: value if key == "max_force" else value * unit for key, value in entry.items()})

@@ -1,0 +1,62 @@
+"""Finding a scene by its name or its file."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from cubicsim.errors import SceneError
+from cubicsim.scene.python_files import PythonScene, unknown_parameter
+from cubicsim.scene.scene import Scene
+from cubicsim.scene.toml_files import read_toml_scene
+from cubicsim.scene.values import refusal, suggestion
+
+
+def built_in_scenes() -> dict[str, Path]:
+    """Each built-in scene's file. They lie inside an installed package, and beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    folder = package / "_scenes" if (package / "_scenes").is_dir() else package.parent / "scenes"
+    files = (path for path in folder.glob("[!_.]*") if path.suffix in (".py", ".toml"))
+    return dict(sorted((path.stem.replace("_", "-"), path) for path in files))
+
+
+def load_scene(scene: str | os.PathLike[str], /, **parameters: Any) -> Scene:
+    """Loads a built-in scene by name, a `.toml` file or a `.py` file.
+
+    `parameters` are the scene's own, or dotted paths: `load_scene("slope", **{"simulation.dt": 0.005})`.
+    """
+    name, path = _locate(scene)
+    own = {key: value for key, value in parameters.items() if "." not in key}
+    try:
+        if path.suffix.lower() == ".py":
+            loaded = PythonScene(path).build(own)
+        elif own:
+            raise unknown_parameter(next(iter(own)), [])
+        else:
+            loaded = read_toml_scene(path)
+        loaded._name, loaded._folder = name, path.absolute().parent
+        loaded = loaded._with({key: value for key, value in parameters.items() if key not in own})
+        loaded._parameters = loaded._parameters | parameters | {key: loaded._parameters[key] for key in own}
+        loaded._draft()
+    except SceneError as error:
+        given = ", ".join(f"{key}={value}" for key, value in own.items() if isinstance(value, int | float))
+        raise SceneError(f"{scene}{f' ({given})' if given else ''}: {error}") from error.__cause__
+    return loaded
+
+
+def _locate(scene: str | os.PathLike[str]) -> tuple[str, Path]:
+    if not isinstance(scene, str | os.PathLike):
+        raise refusal("the scene", "a built-in name or a file's path", scene)
+    known, path = built_in_scenes(), Path(scene)
+    if path.suffix.lower() in (".toml", ".py"):
+        if not os.path.isfile(path):
+            nearby = [str(each) for each in path.parent.glob(f"*{path.suffix}")]
+            raise SceneError(
+                f"there is no scene file {str(scene)!r}. {suggestion(scene, nearby) if nearby else ''}".strip()
+            )
+        return path.stem, path
+    name = str(scene).lower().replace("_", "-")
+    if name in known:
+        return name, known[name]
+    if os.path.exists(path):
+        raise SceneError(f"{str(scene)!r} is not a scene: give a built-in name, a .toml file or a .py file")
+    raise SceneError(f"unknown scene {str(scene)!r}. {suggestion(scene, known)}")

@@ -1,0 +1,90 @@
+"""Where a body's mesh comes from, and how it is put into the world."""
+
+import glob
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from cubicsim.errors import SceneError
+from cubicsim.meshes.mesh import Mesh
+from cubicsim.meshes.reading import read_mesh
+from cubicsim.scene.values import Table
+
+
+@dataclass(frozen=True)
+class Placement:
+    scale: np.ndarray
+    rotation: np.ndarray  # a matrix
+    position: np.ndarray
+
+    @classmethod
+    def of(cls, body: Table) -> "Placement":
+        angles = np.array(body.get("rotation", (0.0, 0.0, 0.0)))
+        rotation = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
+        if not (angles % 90).any():
+            rotation = np.round(rotation)  # so that a quarter turn leaves faces exactly level
+        return cls(
+            np.array(body.get("scale", (1.0, 1.0, 1.0))),
+            rotation,
+            np.array(body.get("position", (0.0, 0.0, 0.0))),
+        )
+
+    def apply(self, points: np.ndarray) -> np.ndarray:
+        return self.pose(points * self.scale)
+
+    def pose(self, scaled_points: np.ndarray) -> np.ndarray:
+        return scaled_points @ self.rotation.T + self.position
+
+
+def with_points(mesh: Mesh, points: np.ndarray) -> Mesh:
+    """The same elements on other points."""
+    moved = Mesh(points, mesh.triangles, mesh.tets, mesh.edges)
+    moved._cells = mesh._cells
+    return moved
+
+
+@dataclass(frozen=True)
+class Source:
+    """How a body relates to the mesh that it was given, whose numbering the scene's other keys use."""
+
+    placement: Placement
+    kept: np.ndarray  # a mask of the given vertices: a body that is only a surface drops the interior
+    has_volume: bool
+
+
+class MeshFiles:
+    """Reads the meshes that a scene names, each once, relative to the scene's folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._read: dict[Path, Mesh] = {}
+
+    def mesh(self, name: str, place: str) -> Mesh:
+        path = self._folder / Path(_portable(name)).expanduser()
+        if path not in self._read:
+            try:
+                self._read[path] = read_mesh(path)
+            except SceneError as error:
+                raise SceneError(f"{place}: {error}") from None
+        return self._read[path]
+
+    def points(self, pose: Any, place: str) -> np.ndarray:
+        """The points of a file, a Mesh or an array."""
+        if isinstance(pose, str):
+            pose = self.mesh(pose, place)
+        return pose.points if isinstance(pose, Mesh) else pose
+
+    def matching(self, pattern: str, place: str) -> list[str]:
+        """The files that match, with 2 sorted before 10."""
+        names = glob.glob(_portable(pattern), root_dir=self._folder)
+        if not names:
+            raise SceneError(f"{place}: no file matches {pattern!r} in {self._folder}")
+        return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+
+
+def _portable(name: str) -> str:
+    return name.replace("\\", "/")

@@ -1,0 +1,174 @@
+"""The smallest move that clears a body of another, and `contact.separate`, which makes such moves."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cubicsim.meshes.topology import components
+from cubicsim.scene.clashes import find_clashes
+from cubicsim.scene.description import Body, Description, Frames, Joint, KeyedMotion, Pin
+from cubicsim.scene.placement import with_points
+from cubicsim.scene.surface import Surface
+from cubicsim.scene.values import format_point
+
+CLEARANCE = 0.9  # of the barrier's range: near enough to rest there, without being thrown off
+TOUCHING = 1e-7  # of the barrier's range: a smaller gap is rounding in the scene's numbers
+
+_MOVES_A_BODY = 12
+_NORMALS_TRIED = 4
+
+
+class Separator:
+    """Moves bodies whole. Those that joints tie together move as one, and a lower one stays put."""
+
+    def __init__(self, description: Description, solid_colliders: frozenset[str]) -> None:
+        self.description = description
+        self._solid_colliders = solid_colliders
+        self._clearance = CLEARANCE * description.settings.gap
+        gravity = np.array(description.settings.gravity)
+        self._up = -gravity / np.linalg.norm(gravity) if gravity.any() else np.array([0.0, 0.0, 1.0])
+        self._bodies = {body.name: body for body in description.bodies}
+        self._groups = _movable_groups(description)
+        pinned = {pin.body for pin in description.pins}
+        self._groups.sort(key=lambda group: (not group & pinned, *self._standing(group)))
+
+    def suggest(self, names: tuple[str, str], reach: float) -> tuple[str, np.ndarray] | None:
+        """Which of two bodies to move, and by how much, if a move within `reach` clears them."""
+        group = next((group for group in reversed(self._groups) if group & set(names)), frozenset[str]())
+        if len(group & set(names)) != 1 or names[0] == names[1]:
+            return None
+        mover, other = names if names[0] in group else names[::-1]
+        move = self._clearing_move(mover, other, reach)
+        return None if move is None else (mover, move)
+
+    def separate(self) -> list[str]:
+        """Moves what it can clear of what lies below, and returns a line for each body moved."""
+        notes = []
+        settled = {each.name for each in (*self.description.bodies, *self.description.planes)}
+        settled.difference_update(*self._groups)
+        for group in self._groups:
+            total, cleared = np.zeros(3), {}
+            for _ in range(_MOVES_A_BODY):
+                names = self._first_clash(group, settled)
+                if names is None or (move := self._clearing_move(*names, np.inf)) is None:
+                    break
+                self.description = _moved(self.description, group, move)
+                self._bodies = {body.name: body for body in self.description.bodies}
+                total, cleared = total + move, cleared | {names[1]: None}
+            if cleared:
+                movers, others = (" and ".join(map(repr, names)) for names in (sorted(group), cleared))
+                notes.append(f"contact.separate moved {movers} by {format_point(total)} m, clear of {others}")
+            settled |= group
+        return notes
+
+    def _standing(self, group: frozenset[str]) -> tuple[float, ...]:
+        points = np.concatenate([self._bodies[name].mesh.points for name in group])
+        return (round((points @ self._up).min() / self._clearance), *points.mean(axis=0))
+
+    def _first_clash(self, group: frozenset[str], settled: set[str]) -> tuple[str, str] | None:
+        low, high = _bounds([self._bodies[name] for name in group], self._clearance)
+        boxes = {name: _bounds([self._bodies[name]], 0.0) for name in settled & self._bodies.keys()}
+        far = {name for name, box in boxes.items() if (box[0] > high).any() or (box[1] < low).any()}
+        surface = Surface(_only(self.description, group | (settled - far)))
+        margin = TOUCHING * self.description.settings.gap
+        for clash in find_clashes(surface, surface.points, 0.0, margin, self._solid_colliders, False):
+            first, second = clash.bodies
+            if (first in group) != (second in group):
+                return (first, second) if first in group else (second, first)
+        return None
+
+    def _clearing_move(self, mover: str, other: str, reach: float) -> np.ndarray | None:
+        surface = Surface(_only(self.description, {mover, other}))
+        if surface.description.planes:
+            plane = surface.description.planes[0]
+            heights = (surface.points - plane.point) @ plane.normal - surface.room
+            return (self._clearance - heights[surface.used].min()) * np.array(plane.normal)
+        moving = (surface.body_of == surface.number_of[mover])[:, None]
+
+        def clashes(move: np.ndarray) -> list:
+            points, margin = surface.points + moving * move, 0.999 * self._clearance
+            return find_clashes(surface, points, 0.0, margin, self._solid_colliders, False)
+
+        faces = [surface.points[clash.marks.triangles] for clash in clashes(np.zeros(3))]
+        directions = _directions(self._up, np.concatenate([np.zeros((0, 3, 3)), *faces]))
+        low, high = _bounds(list(surface.bodies), self._clearance)
+        short, long = 0.0, self._clearance
+        while not (clear := [each for each in directions if not clashes(long * each)]):
+            if long > min(reach, np.linalg.norm(high - low)):
+                return None
+            short, long = long, 2 * long
+        while short and long - short > 0.02 * self._clearance:
+            middle = (short + long) / 2
+            if still_clear := [each for each in clear if not clashes(middle * each)]:
+                long, clear = middle, still_clear
+            else:
+                short = middle
+        return long * clear[0]
+
+
+def _directions(up: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """Up, the normals of the largest faces at fault, and the axes, each both ways."""
+    normals = np.cross(faces[:, 1] - faces[:, 0], faces[:, 2] - faces[:, 0])
+    areas = np.linalg.norm(normals, axis=1)
+    order = np.argsort(-areas, kind="stable")[: np.count_nonzero(areas)]
+    normals = _distinct_lines(normals[order] / areas[order, None])[:_NORMALS_TRIED]
+    lines = _distinct_lines(np.concatenate([up[None], normals, np.eye(3)]))
+    return np.concatenate([lines, -lines])
+
+
+def _distinct_lines(units: np.ndarray) -> np.ndarray:
+    signs = np.sign(units @ [1, np.e, np.pi])[:, None]
+    return units[np.sort(np.unique(np.round(units * signs, 6) + 0.0, axis=0, return_index=True)[1])]
+
+
+def _bounds(bodies: list[Body], margin: float) -> tuple[np.ndarray, np.ndarray]:
+    points = np.concatenate([body.mesh.points for body in bodies])
+    margin += max(max(body.thickness, body.radius) for body in bodies)
+    return points.min(axis=0) - margin, points.max(axis=0) + margin
+
+
+def _movable_groups(description: Description) -> list[frozenset[str]]:
+    names = ["world", *(body.name for body in description.bodies if body.kind != "collider")]
+    number = {name: index for index, name in enumerate(names)}
+    links = np.array([[number[name] for name in joint.bodies] for joint in description.joints], dtype=int)
+    labels = components(len(names), *links.reshape(-1, 2).T)
+    groups: dict[int, set[str]] = {}
+    for name, label in zip(names, labels, strict=True):
+        groups.setdefault(label, set()).add(name)
+    return [frozenset(group) for group in groups.values() if "world" not in group]
+
+
+def _only(description: Description, names: set[str] | frozenset[str]) -> Description:
+    parts = {
+        part: tuple(each for each in getattr(description, part) if each.name in names)
+        for part in ("bodies", "planes")
+    }
+    links = {
+        part: tuple(each for each in getattr(description, part) if names.issuperset(each.bodies))
+        for part in ("pairs", "stitches", "joints")
+    }
+    return Description(description.settings, **parts, **links)
+
+
+def _moved(description: Description, names: frozenset[str], move: np.ndarray) -> Description:
+    def body(old: Body) -> Body:
+        return replace(
+            old, mesh=with_points(old.mesh, old.mesh.points + move), rest_points=old.rest_points + move
+        )
+
+    def pin(old: Pin) -> Pin:
+        if isinstance(old.script, KeyedMotion):
+            return replace(old, script=replace(old.script, pivots=old.script.pivots + move))
+        if isinstance(old.script, Frames):
+            return replace(old, script=replace(old.script, positions=old.script.positions + move))
+        return old
+
+    def joint(old: Joint) -> Joint:
+        return replace(old, point=tuple((old.point + move).tolist()))
+
+    return replace(
+        description,
+        bodies=tuple(body(each) if each.name in names else each for each in description.bodies),
+        pins=tuple(pin(each) if each.body in names else each for each in description.pins),
+        joints=tuple(joint(each) if each.bodies[0] in names else each for each in description.joints),
+    )

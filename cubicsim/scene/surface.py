@@ -1,0 +1,83 @@
+"""All bodies' elements in one numbering, with the rules on who may touch whom."""
+
+from functools import cached_property
+
+import numpy as np
+
+from cubicsim.meshes.topology import components, used_vertices
+from cubicsim.scene.description import Description
+
+
+class Surface:
+    """Vertices are numbered as in a run: one body after another."""
+
+    def __init__(self, description: Description) -> None:
+        self.description = description
+        self.bodies = description.bodies
+        self.names = [body.name for body in (*description.bodies, *description.planes)]
+        self.number_of = {name: number for number, name in enumerate(self.names)}
+        counts = [len(body.mesh.points) for body in self.bodies]
+        self.starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+        self.body_of = np.repeat(np.arange(len(counts)), counts)
+        self.triangles, self.lines = self.joined("triangles"), self.joined("edges")
+
+    def joined(self, elements: str) -> np.ndarray:
+        meshes = zip((body.mesh for body in self.bodies), self.starts, strict=False)
+        return np.concatenate([getattr(mesh, elements) + start for mesh, start in meshes])
+
+    def span(self, body: int) -> slice:
+        return slice(self.starts[body], self.starts[body + 1])
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        return np.concatenate([body.mesh.points for body in self.bodies])
+
+    @cached_property
+    def used(self) -> np.ndarray:
+        return np.concatenate([used_vertices(body.mesh) for body in self.bodies])
+
+    @cached_property
+    def room(self) -> np.ndarray:
+        """How far each vertex's body reaches beyond its mesh."""
+        room = np.zeros(len(self.body_of))
+        room[self.triangles] = np.array([body.thickness / 2 for body in self.bodies])[
+            self.body_of[self.triangles]
+        ]
+        radii = np.array([body.radius for body in self.bodies])[self.body_of[self.lines]]
+        room[self.lines] = np.maximum(room[self.lines], radii)
+        return room
+
+    @cached_property
+    def collides(self) -> np.ndarray:
+        """A matrix over the bodies and then the planes. Its diagonal is self-contact."""
+        description = self.description
+        moves = np.array(
+            [body.kind != "collider" for body in self.bodies] + [False] * len(description.planes)
+        )
+        collides = moves[:, None] | moves
+        for number, body in enumerate(self.bodies):
+            collides[number, number] &= body.self_contact and body.kind != "rigid"
+        exempt = [pair.bodies for pair in description.pairs if not pair.collide]
+        exempt += [joint.bodies for joint in description.joints if "world" not in joint.bodies]
+        for names in exempt:
+            first, second = (self.number_of[name] for name in names)
+            collides[first, second] = collides[second, first] = False
+        return collides
+
+    @cached_property
+    def seam_of(self) -> np.ndarray:
+        """A label for each vertex, shared by those that are stitched together."""
+        seams = [
+            stitch.vertices + self.starts[[self.number_of[name] for name in stitch.bodies]]
+            for stitch in self.description.stitches
+        ]
+        first, second = np.concatenate([np.zeros((0, 2), dtype=np.int64), *seams]).T
+        return components(len(self.body_of), first, second)
+
+    @cached_property
+    def probes(self) -> np.ndarray:
+        """One vertex of each connected piece of surface."""
+        links = np.concatenate([self.lines, self.triangles[:, :2], self.triangles[:, 1:]])
+        vertices = np.unique(links)
+        pieces = components(len(self.body_of), *links.T)[vertices]
+        return vertices[np.unique(pieces, return_index=True)[1]]
