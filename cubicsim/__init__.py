@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `cubicsim --help` never waits for JAX.
 _HOMES = {
     "Mesh": "meshes.mesh",
+    "Run": "runs.run",
     "Scene": "scene.scene",
     "SceneError": "errors",
     "SimulationError": "errors",

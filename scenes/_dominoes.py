@@ -26,12 +26,12 @@ def add_piece(scene: cs.Scene, index: int, x: float, y: float, heading: float, c
     )
 
 
-def metrics(run: "cs.Run", **parameters: object) -> dict:
+def metrics(run: cs.Run, **parameters: object) -> dict:
     times = [fall_time(run, name) for name in run.bodies if name.startswith("piece-")]
     return {"count": len(times), "fallen": sum(time is not None for time in times), "fall_times": times}
 
 
-def fall_time(run: "cs.Run", name: str) -> float | None:
+def fall_time(run: cs.Run, name: str) -> float | None:
     """When the line from the middle of a piece's foot to the middle of its top first leans 30°."""
     positions = run.body(name).positions
     heights = positions[0, :, 2]

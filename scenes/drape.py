@@ -24,6 +24,6 @@ def build(cells: int = 32, copies: int = 1) -> cs.Scene:
     return scene
 
 
-def metrics(run: "cs.Run", **parameters: object) -> dict:
+def metrics(run: cs.Run, **parameters: object) -> dict:
     cloth = np.concatenate([run.body(name).vertices for name in run.bodies if name.startswith("cloth")])
     return {"mean_height": run.positions[-1][cloth, 2].mean()}

@@ -15,5 +15,5 @@ def build(count: int = 8) -> cs.Scene:
     return scene
 
 
-def metrics(run: "cs.Run", **parameters: object) -> dict:
+def metrics(run: cs.Run, **parameters: object) -> dict:
     return {"mean_height": run.positions[-1, :, 2].mean()}

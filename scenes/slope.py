@@ -27,7 +27,7 @@ def build(
     return scene
 
 
-def metrics(run: "cs.Run", **parameters: object) -> dict:
+def metrics(run: cs.Run, **parameters: object) -> dict:
     centre = run.body("block").center_of_mass
     travel = (centre - centre[0]) @ DOWNHILL
     speeds, times = np.diff(travel) / np.diff(run.times), run.times[1:]

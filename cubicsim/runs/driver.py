@@ -108,10 +108,11 @@ class Driver:
     def _keep(self, chunk: Chunk) -> Failure | None:
         record = self._kept[0]
         summary = record["summary"]
-        if not _is_finite(chunk.frames, chunk.stats):
+        stats = chunk.stats | {"condition": np.nan_to_num(chunk.stats["condition"])}  # only an estimate
+        if not _is_finite(chunk.frames, stats):
             return Failure(Status.NOT_FINITE, summary["sim_time"], (), None)
-        self._store.write(chunk.frames, summary["frames"], chunk.stats, summary["steps"])
-        record = advanced(record, len(chunk.frames.times), chunk.stats, self._description.settings.dt)
+        self._store.write(chunk.frames, summary["frames"], stats, summary["steps"])
+        record = advanced(record, len(chunk.frames.times), stats, self._description.settings.dt)
         self._kept = (record, self._stepper.checkpoint() if isinstance(self._store, FolderStore) else None)
         return chunk.failure
 

@@ -3,6 +3,7 @@
 import errno
 from typing import NamedTuple
 
+from cubicsim.runs.allocation import is_out_of_memory
 from cubicsim.runs.chunk import Failure
 from cubicsim.runs.store import WriteError
 from cubicsim.scene.values import format_point
@@ -55,10 +56,3 @@ def ending_of_error(error: BaseException) -> Ending | None:
     if is_out_of_memory(error):
         return Ending("out_of_memory", "memory ran out. Free some, or use a device that has more.")
     return None
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    signs = ("resource_exhausted", "out of memory", "bad_alloc")  # XLA has no exception of its own for it
-    return isinstance(error, MemoryError) or (
-        isinstance(error, RuntimeError | ValueError) and any(sign in str(error).lower() for sign in signs)
-    )

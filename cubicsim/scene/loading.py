@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cubicsim.errors import SceneError
+from cubicsim.meshes.reading import read_mesh
 from cubicsim.scene.python_files import PythonScene, unknown_parameter
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.toml_files import read_toml_scene
@@ -15,7 +16,7 @@ def built_in_scenes() -> dict[str, Path]:
     """Each built-in scene's file. They lie inside an installed package, and beside it in a checkout."""
     package = Path(__file__).resolve().parents[1]
     folder = package / "_scenes" if (package / "_scenes").is_dir() else package.parent / "scenes"
-    files = (path for path in folder.glob("[!_.]*") if path.suffix in (".py", ".toml"))
+    files = folder.glob("[!_.]*.py")
     return dict(sorted((path.stem.replace("_", "-"), path) for path in files))
 
 
@@ -41,6 +42,14 @@ def load_scene(scene: str | os.PathLike[str], /, **parameters: Any) -> Scene:
         given = ", ".join(f"{key}={value}" for key, value in own.items() if isinstance(value, int | float))
         raise SceneError(f"{scene}{f' ({given})' if given else ''}: {error}") from error.__cause__
     return loaded
+
+
+def mesh_as_scene(path: Path) -> Scene:
+    """A scene of one mesh, named "mesh", to check that mesh alone."""
+    scene = Scene(gravity=(0, 0, 0))
+    scene.add_springs("mesh", read_mesh(path))
+    scene._name = path.stem
+    return scene
 
 
 def _locate(scene: str | os.PathLike[str]) -> tuple[str, Path]:

@@ -1,0 +1,71 @@
+"""The options that the commands which simulate have in common."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cubicsim.errors import SceneError
+
+if TYPE_CHECKING:
+    from cubicsim.scene.scene import Scene
+
+SCENE_HELP = "a built-in name, a .toml file, or a .py file with build(**parameters)"
+
+
+def add_set_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a parameter (mu=0.49) or a dotted path (simulation.dt=0.005, bodies.block.young=1e6); repeatable",
+    )
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--json", action="store_true", help="print one JSON object, and all else on standard error"
+    )
+
+
+def add_simulation_options(parser: argparse.ArgumentParser) -> None:
+    """SCENE, --set, --barrier, --precision, --device, --quiet and --json."""
+    parser.add_argument("scene", metavar="SCENE", help=SCENE_HELP)
+    add_set_option(parser)
+    parser.add_argument(
+        "--barrier", metavar="NAME", help="cubic (the default), quadratic, quadratic-paper or log"
+    )
+    parser.add_argument("--precision", metavar="NAME", help="mixed (the default) or float64")
+    parser.add_argument(
+        "--device", default="auto", metavar="NAME", help="auto (a GPU if there is one), cpu or gpu"
+    )
+    parser.add_argument("--quiet", action="store_true", help="show no progress and no summary")
+    add_json_option(parser)
+
+
+def scene_values(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What `--set`, `--barrier` and `--precision` ask for, as `load_scene` takes it."""
+    from cubicsim.scene.toml_files import parse_value
+
+    values = {}
+    for assignment in arguments.set:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals and text):
+            raise SceneError(f"--set takes KEY=VALUE, such as mu=0.49, not {assignment!r}")
+        values[key] = parse_value(text)
+    for option, path in (("barrier", "contact.barrier"), ("precision", "simulation.precision")):
+        if getattr(arguments, option, None) is not None:
+            values[path] = getattr(arguments, option)
+    return values
+
+
+def load(arguments: argparse.Namespace) -> "Scene":
+    from cubicsim.scene.loading import load_scene
+
+    return load_scene(arguments.scene, **scene_values(arguments))
+
+
+def out_folder(arguments: argparse.Namespace, name: str) -> Path:
+    if arguments.out == "":
+        raise SceneError("--out needs a folder's name")
+    return Path("runs", name) if arguments.out is None else Path(arguments.out)

@@ -1,0 +1,75 @@
+"""Simulate a scene into a run folder."""
+
+import argparse
+import sys
+from functools import partial
+from typing import TYPE_CHECKING
+
+from cubicsim.cli import exits, options
+from cubicsim.cli.output import print_json, print_rows
+
+if TYPE_CHECKING:
+    from cubicsim.runs.run import Run
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", help="the run folder (default: runs/NAME)")
+    existing = parser.add_mutually_exclusive_group()
+    existing.add_argument("--resume", action="store_true", help="go on with the run in that folder")
+    existing.add_argument("--overwrite", action="store_true", help="replace the run in that folder")
+    parser.add_argument("--view", action="store_true", help="watch in a window as it runs")
+    options.add_simulation_options(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from cubicsim.cli.progress import showing_progress
+    from cubicsim.runs.simulation import run_scene, stop_message
+
+    scene = options.load(arguments)
+    folder = options.out_folder(arguments, scene._name)
+    simulate = partial(
+        run_scene,
+        scene,
+        folder,
+        resume=arguments.resume,
+        overwrite=arguments.overwrite,
+        device=arguments.device,
+    )
+    scene._describe()  # its notes and refusals come before any bar or window
+    with showing_progress(scene._name, arguments.quiet) as watcher:
+        if arguments.view:
+            from cubicsim.viewer.live import watch
+
+            run = watch(simulate, watcher)
+        else:
+            run = simulate(watcher=watcher)
+
+    if not arguments.quiet:
+        print_summary(run)
+    if run.status != "ok":
+        print(f"cubicsim: {stop_message(run)}", file=sys.stderr)
+    print_json(arguments, run.summary | {"scene": run.name, "out": str(folder)})
+    return exits.of_run(run.status)
+
+
+def print_summary(run: "Run") -> None:
+    summary = run.summary
+    steps = max(1, summary["steps"])
+    device = summary["device"] + (f" ({summary['device_name']})" if summary["device"] != "cpu" else "")
+    print(f"{run.name}: {run.status}, {summary['sim_time']:g} s in {summary['steps']:,} steps")
+    print_rows(
+        {
+            "device": f"{device}, {summary['precision']} precision, {summary['barrier']} barrier",
+            "time": f"{summary['run_seconds']:.2f} s to run, {summary['compile_seconds']:.1f} s to compile",
+            "iterations": f"{summary['newton_iterations'] / steps:.1f} Newton and "
+            f"{summary['cg_iterations'] / steps:.1f} CG a step",
+            "unconverged": f"{summary['unconverged_steps']:,} steps "
+            f"({summary['retried_steps']:,} retried in smaller ones)",
+            "in float64": f"{summary['float64_fallbacks']:,} steps and {summary['pair_fallbacks']:,} pairs redone",
+            "smallest gap": f"{summary['min_gap']:.3g} m",
+            "stored": f"{summary['frames']:,} frames in {run.folder}",
+        }
+    )
+    if run.metrics:
+        print("metrics:")
+        print_rows(run.metrics)
