@@ -1,13 +1,14 @@
 """Elements of no length, area or volume: finding them, and what removes them without leaving a hole."""
 
+from collections import defaultdict, deque
 from itertools import combinations
 
 import numpy as np
 
-from cubicsim.meshes.topology import components, set_keys, sides, signed_volumes
+from cubicsim.meshes.topology import TET_FACES, components, sides, signed_volumes
 
 _THIN = 1e-7  # height over longest edge, below which an element has no extent in float32
-_FLIP_ROUNDS = 64
+_VISITS = 100  # for each flat triangle, after which those that are left are given up
 
 
 def has_repeated_corner(elements: np.ndarray) -> np.ndarray:
@@ -15,19 +16,13 @@ def has_repeated_corner(elements: np.ndarray) -> np.ndarray:
 
 
 def flat_tets(points: np.ndarray, tets: np.ndarray) -> np.ndarray:
-    lengths = np.sort(
-        [_lengths(points, tets[:, pair]) for pair in map(list, combinations(range(4), 2))], axis=0
-    )
-    # Measured against the shortest edge as well, so that a cell of a slender box is not called flat.
-    return 6 * np.abs(signed_volumes(points, tets)) <= _THIN * lengths[5] * lengths[4] * np.maximum(
-        lengths[0], _THIN * lengths[5]
-    )
+    longest = np.max([_lengths(points, tets[:, pair]) for pair in combinations(range(4), 2)], axis=0)
+    base = np.max([_doubled_areas(points, tets[:, face]) for face in TET_FACES], axis=0)
+    return (6 * np.abs(signed_volumes(points, tets)) <= _THIN * base * longest) | (base <= _THIN * longest**2)
 
 
 def flat_triangles(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
-    a, b, c = (points[triangles[:, corner]] for corner in range(3))
-    longest = _side_lengths(points, triangles).max(axis=1)
-    return np.linalg.norm(np.cross(b - a, c - a), axis=1) <= _THIN * longest**2
+    return _doubled_areas(points, triangles) <= _THIN * _side_lengths(points, triangles).max(axis=1) ** 2
 
 
 def links_of_no_length(points: np.ndarray, triangles: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -56,35 +51,54 @@ def flip_flat_triangles(points: np.ndarray, triangles: np.ndarray) -> tuple[np.n
     """
     triangles = triangles.copy()
     kept = np.ones(len(triangles), dtype=bool)
-    for _ in range(_FLIP_ROUNDS):
-        flat = flat_triangles(points, triangles) & kept
-        if not flat.any():
+    waiting = deque(np.flatnonzero(flat_triangles(points, triangles)).tolist())
+    rows_at: dict[int, set[int]] = defaultdict(set)
+    of_flat = set(triangles[list(waiting)].ravel().tolist())  # All triangles at these vertices are known.
+    for row in np.flatnonzero(np.isin(triangles, list(of_flat)).any(axis=1)).tolist():
+        for vertex in triangles[row]:
+            rows_at[vertex].add(row)
+
+    def long_side_if_flat(row: int) -> int | None:
+        one = triangles[row : row + 1]
+        return int(_side_lengths(points, one).argmax()) if flat_triangles(points, one)[0] else None
+
+    def replace(row: int, corners: tuple[int, int, int] | None) -> None:
+        for start, end in sides(triangles[row : row + 1]):
+            waiting.extend(sorted(rows_at[start] & rows_at[end]))
+        for vertex in triangles[row]:
+            rows_at[vertex].discard(row)
+        kept[row] = corners is not None
+        if corners is not None:
+            triangles[row] = corners
+            for vertex in corners:
+                rows_at[vertex].add(row)
+
+    for _ in range(_VISITS * len(waiting)):
+        if not waiting:
             break
-        longest = _side_lengths(points, triangles).argmax(axis=1)
-        keys = np.where(np.repeat(kept, 3), set_keys(sides(triangles)), -1)
-        order = np.argsort(keys)
-        sorted_keys = keys[order]
-        changed: set[int] = set()
-        for row in np.flatnonzero(flat):
-            key = keys[3 * row + longest[row]]
-            meeting = order[np.searchsorted(sorted_keys, key) : np.searchsorted(sorted_keys, key, "right")]
-            rows = set((meeting // 3).tolist())
-            if len(rows) > 2 or rows & changed:
-                continue
-            if len(rows) == 1:
-                kept[row] = False
-            else:
-                other, side = divmod(int(meeting[meeting // 3 != row][0]), 3)
-                if flat[other] and longest[other] != side:
-                    continue  # The neighbour is the longer, and goes first.
-                middle = triangles[row, (longest[row] + 2) % 3]
-                start, end, apex = np.roll(triangles[other], -side)
-                triangles[row], triangles[other] = (middle, end, apex), (start, middle, apex)
-                kept[[row, other]] = middle != apex
-            changed |= rows
-        if not changed:
-            break
+        row = waiting.popleft()
+        if not kept[row] or (side := long_side_if_flat(row)) is None:
+            continue
+        start, end, middle = np.roll(triangles[row], -side)
+        if start not in of_flat or end not in of_flat:
+            continue
+        others = (rows_at[start] & rows_at[end]) - {row}
+        if not others:
+            replace(row, None)
+        elif len(others) == 1:
+            other = others.pop()
+            corner = int(np.argmax((triangles[other] != start) & (triangles[other] != end)))
+            if long_side_if_flat(other) not in (None, (corner + 1) % 3):
+                continue  # The neighbour is flat and longer. It goes first, and then recalls this one.
+            apex, first, second = np.roll(triangles[other], -corner)
+            replace(row, None if middle == apex else (middle, second, apex))
+            replace(other, None if middle == apex else (first, middle, apex))
     return triangles, kept
+
+
+def _doubled_areas(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    a, b, c = (points[triangles[:, corner]] for corner in range(3))
+    return np.linalg.norm(np.cross(b - a, c - a), axis=1)
 
 
 def _lengths(points: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ _CODES = {
     BRICK: (11, 12, 25, 29, 72),
 }
 _SHAPES = {code: shape for shape, codes in _CODES.items() for code in codes}
+_FIRST_ORDER = (1, 3, 5, 8, 9, 10, 11, 12, 13, 14)
 _EMPTY, _PIXEL, _VOXEL = 0, 8, 11  # Pixels and voxels list their corners row by row.
 
 
@@ -39,7 +40,10 @@ def add_cells(cells: Cells, types: np.ndarray, nodes: np.ndarray, offsets: np.nd
                 f"cell {which[0]} has VTK's type {code}, which is not read; cut it into simplices"
             )
         shape = _SHAPES[code]
-        if (short := which[counts[which] < shape.corners]).size:
-            raise SceneError(f"cell {short[0]} has {counts[short[0]]} vertices, and needs {shape.corners}")
+        most = shape.corners if code in _FIRST_ORDER else len(nodes)
+        if (wrong := which[(counts[which] < shape.corners) | (counts[which] > most)]).size:
+            raise SceneError(
+                f"cell {wrong[0]} has {counts[wrong[0]]} vertices, which does not fit type {code}"
+            )
         corners = np.array([0, 1, 3, 2, 4, 5, 7, 6]) if code in (_PIXEL, _VOXEL) else np.arange(8)
         cells.add(shape, nodes[starts[which, None] + corners[: shape.corners]])
