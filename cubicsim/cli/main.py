@@ -23,6 +23,7 @@ COMMANDS = [
     "run",
     "scenes",
     "check",
+    "oscillator",
 ]
 
 

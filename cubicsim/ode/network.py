@@ -97,7 +97,7 @@ def _solve_implicit(network: Network, dt: Array, residual: Map, guess: Array) ->
 
     def invert(error: Array, solve: Map) -> Array:
         impulse = masses * error[1] + dt * _pull(network, network.stiffness * _across(network, error[0]))
-        v = moving * solve(moving * impulse)
+        v = moving * solve(impulse * moving)
         return jnp.stack([error[0] + dt * v, v])
 
     if network.forces:

@@ -76,5 +76,6 @@ def solve_iteratively(multiply: Map, right_side: Array, precondition: Map) -> Ar
     def unfinished(carry: tuple[Array, ...]) -> Array:
         return (jnp.abs(carry[1]).max() > 1e-13) & (carry[3] < 10 * b.size)
 
-    x, r, *_ = jax.lax.while_loop(unfinished, iterate, (jnp.zeros_like(b), b, b, jnp.array(0)))
+    start: tuple[Array, ...] = (jnp.zeros_like(b), b, b, jnp.array(0))
+    x, r, *_ = jax.lax.while_loop(unfinished, iterate, start)
     return jnp.where(jnp.abs(r).max() <= 1e-8, x * scale, jnp.nan)

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -78,6 +79,6 @@ class Record:
 class RunStoppedError(SimulationError):
     """A run that broke off. `record` holds its steps so far."""
 
-    def __init__(self, message: str, record: Record | None = None) -> None:
+    def __init__(self, message: str, record: Any = None) -> None:
         super().__init__(message)
         self.record = record

@@ -1,0 +1,141 @@
+"""Saves or plays an animated matplotlib figure."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cubicsim.errors import SceneError
+from cubicsim.ode.tables import replacing
+from cubicsim.reports.figures import PICTURE_SUFFIXES, new_figure, save_figure, style
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FPS = 25
+_MOST_GIF_FRAMES = 750  # a GIF is put together in memory
+
+
+@dataclass(frozen=True)
+class Film:
+    size: tuple[float, float]  # inches
+    rows: int  # recorded states
+    seconds: float  # that playing them all takes
+    set_up: Callable[[Figure], Callable[[int], None]]  # draws what stays; its result shows one state
+
+
+def save(film: Film, path: str | os.PathLike[str], row: int | None = None) -> Path:
+    """Writes the whole film, or a picture of one row (by default the last), as the suffix says."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix not in (*PICTURE_SUFFIXES, ".gif", ".mp4"):
+        raise SceneError(
+            f"cannot write {path}: the name must end in .gif, .mp4, {', '.join(PICTURE_SUFFIXES)}"
+        )
+    if row is not None and suffix not in PICTURE_SUFFIXES:
+        raise SceneError(f"cannot write {path}: a single time makes a picture, such as a .png")
+    figure, _ = new_figure(size=film.size)
+    figure.clear()
+    with style():
+        show = film.set_up(figure)
+        if suffix in PICTURE_SUFFIXES:
+            show(film.rows - 1 if row is None else row)
+            return save_figure(figure, path)
+        count = max(2, round(film.seconds * _FPS) + 1)
+        with replacing(path) as draft:
+            if suffix == ".gif":
+                count = min(count, _MOST_GIF_FRAMES)
+                _write_gif(_frames(figure, show, film.rows, count), draft, film.seconds / (count - 1))
+            else:
+                _write_mp4(_frames(figure, show, film.rows, count), draft, figure.canvas.get_width_height())
+    return path
+
+
+def _frames(figure: Figure, show: Callable[[int], None], rows: int, count: int) -> Iterator[np.ndarray]:
+    for row in np.linspace(0, rows - 1, count).round().astype(int):
+        show(row)
+        figure.canvas.draw()
+        figure.set_layout_engine("none")  # keeps the first frame's layout, so nothing jitters
+        yield np.array(figure.canvas.buffer_rgba())[..., :3]  # type: ignore[attr-defined]
+
+
+def _write_gif(frames: Iterator[np.ndarray], path: Path, interval: float) -> None:
+    from PIL import Image
+
+    pictures = (Image.fromarray(frame).quantize(method=Image.Quantize.MAXCOVERAGE) for frame in frames)
+    milliseconds = round(1000 * max(interval, 1 / _FPS))
+    next(pictures).save(path, save_all=True, append_images=pictures, duration=milliseconds, loop=0)
+
+
+def _write_mp4(frames: Iterator[np.ndarray], path: Path, size: tuple[int, int]) -> None:
+    import imageio_ffmpeg
+
+    source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "{}x{}".format(*size), "-r", str(_FPS), "-i", "-"]
+    even = "crop=trunc(iw/2)*2:trunc(ih/2)*2"
+    target = ["-vf", even, "-pix_fmt", "yuv420p", "-y", f"file:{path}"]
+    # Not imageio's own writer: that forks the process, which can deadlock with JAX's threads.
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-loglevel", "error", *source, *target]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as encoder:
+        assert encoder.stdin is not None
+        encoder.stdin.writelines(frame.tobytes() for frame in frames)
+    if encoder.returncode:
+        raise OSError(f"ffmpeg ended with status {encoder.returncode}")
+
+
+def require_window() -> None:
+    """Raises unless a window can open, so that no view waits for one that never will."""
+    advice = "write a picture or a film to a file instead"
+    if sys.platform.startswith("linux") and not (
+        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    ):
+        raise SceneError(f"there is no display to open a window on: {advice}")
+    from matplotlib import pyplot
+
+    try:
+        figure = pyplot.figure()
+    except Exception as error:  # each toolkit has its own
+        raise SceneError(f"cannot open a window ({error}): {advice}") from None
+    pyplot.close(figure)
+    if figure.canvas.required_interactive_framework is None:
+        raise SceneError(
+            f"matplotlib cannot open a window: check the display and install Tk or PySide6, or {advice}"
+        )
+
+
+def play(film: Film) -> None:
+    """Loops the film in a window until that is closed. The space bar pauses."""
+    require_window()
+    from matplotlib import pyplot
+
+    with style():
+        figure = pyplot.figure("cubicsim", figsize=film.size)
+        show = film.set_up(figure)
+        played, last, paused = 0.0, time.monotonic(), False
+
+        def tick() -> None:
+            nonlocal played, last
+            now = time.monotonic()
+            played, last = played + (0.0 if paused else now - last), now
+            # Rests on the last state for a second before starting over.
+            share = played % (film.seconds + 1) / max(film.seconds, 1e-9)
+            show(round(min(share, 1.0) * (film.rows - 1)))
+            figure.canvas.draw_idle()
+
+        def on_key(event: object) -> None:
+            nonlocal paused
+            paused ^= getattr(event, "key", None) == " "
+
+        timer = figure.canvas.new_timer(interval=1000 // _FPS)
+        timer.add_callback(tick)
+        figure.canvas.mpl_connect("key_press_event", on_key)
+        figure.canvas.mpl_connect("close_event", lambda _: timer.stop())
+        timer.start()
+        pyplot.show(block=True)
