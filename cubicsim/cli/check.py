@@ -75,7 +75,7 @@ def _check_scene(arguments: argparse.Namespace, scene: "Scene") -> int:
         except SceneError as error:
             print(f"warning: the marked elements were not saved: {error}", file=sys.stderr)
     else:
-        counts = ", ".join(f"{result[what]:,} {what}" for what in ("bodies", "vertices", "steps"))
+        counts = ", ".join(f"{what}: {result[what]:,}" for what in ("bodies", "vertices", "steps"))
         print(f"{scene._name}: ok ({counts})")
     print_json(arguments, result)
     return exits.BAD_INPUT if clashes else exits.DONE

@@ -18,7 +18,7 @@ def add_set_option(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="a parameter (mu=0.49) or a dotted path (simulation.dt=0.005, bodies.block.young=1e6); repeatable",
+        help="a parameter (mu=0.49) or a dotted path (bodies.block.young=1e6); repeatable",
     )
 
 

@@ -65,7 +65,8 @@ def print_summary(run: "Run") -> None:
             f"{summary['cg_iterations'] / steps:.1f} CG a step",
             "unconverged": f"{summary['unconverged_steps']:,} steps "
             f"({summary['retried_steps']:,} retried in smaller ones)",
-            "in float64": f"{summary['float64_fallbacks']:,} steps and {summary['pair_fallbacks']:,} pairs redone",
+            "in float64": f"{summary['float64_fallbacks']:,} steps "
+            f"and {summary['pair_fallbacks']:,} pairs redone",
             "smallest gap": f"{summary['min_gap']:.3g} m",
             "stored": f"{summary['frames']:,} frames in {run.folder}",
         }

@@ -26,6 +26,7 @@ COMMIT_SECONDS = 1.0  # about the most work that a kill can lose
 
 _CHUNK_BYTES = 32 * 2**20
 _CHUNK_STEPS = 10_000
+_COMMIT_PAUSE = 20.0  # times as long as the last commit took, so that a slow disk costs little
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Driver:
             )
             if now >= commit_at:
                 self._store.commit(self._timed(self._kept[0]), self._kept[1])
-                commit_at = now + max(COMMIT_SECONDS, 20 * (self._busy_seconds() - now))  # for slow disks
+                commit_at = now + max(COMMIT_SECONDS, _COMMIT_PAUSE * (self._busy_seconds() - now))
             self._tell(chunk.frames, chunk.stats)
         return Ending("ok", "")
 
@@ -109,11 +110,12 @@ class Driver:
         record = self._kept[0]
         summary = record["summary"]
         stats = chunk.stats | {"condition": np.nan_to_num(chunk.stats["condition"])}  # only an estimate
-        if not _is_finite(chunk.frames, stats):
+        checkpoint = self._stepper.checkpoint() if isinstance(self._store, FolderStore) else None
+        if not _is_finite(chunk.frames, stats) or any(map(_has_nan, (checkpoint or {}).values())):
             return Failure(Status.NOT_FINITE, summary["sim_time"], (), None)
         self._store.write(chunk.frames, summary["frames"], stats, summary["steps"])
         record = advanced(record, len(chunk.frames.times), stats, self._description.settings.dt)
-        self._kept = (record, self._stepper.checkpoint() if isinstance(self._store, FolderStore) else None)
+        self._kept = (record, checkpoint)
         return chunk.failure
 
     def _tell(self, frames: FrameData, stats: Arrays) -> None:
@@ -145,6 +147,10 @@ class Driver:
             run_seconds=self._before["run_seconds"] + self._busy_seconds(),
             compile_seconds=self._before["compile_seconds"] + self._stepper.compile_seconds,
         )
+
+
+def _has_nan(array: np.ndarray) -> bool:
+    return array.dtype.kind == "f" and bool(np.isnan(array).any())
 
 
 def _is_finite(frames: FrameData, stats: Arrays) -> bool:

@@ -17,7 +17,7 @@ _TOTALS = ("newton_iterations", "cg_iterations", "float64_fallbacks", "pair_fall
 def new_record(description: Description, name: str, parameters: dict[str, Any]) -> Record:
     """The record of a run that holds frame 0 and has taken no step."""
     settings = description.settings
-    summary = {
+    summary: dict[str, Any] = {
         "status": "unfinished",
         "message": "",
         "device": None,

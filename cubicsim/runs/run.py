@@ -88,7 +88,7 @@ class Run:
         return vertex_masses(self._description)
 
     def __repr__(self) -> str:
-        return f"<Run {self.name!r}: {self.status}, {len(self.times)} frames of {self.positions.shape[1]} vertices>"
+        return f"<Run {self.name!r}: {self.status}, {len(self.times)} frames>"
 
 
 class RunBody:

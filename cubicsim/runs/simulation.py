@@ -54,9 +54,7 @@ def simulate(
 
 
 def stop_message(run: Run) -> str:
-    kept = (
-        f" The {len(run.times)} frames so far are in {run.folder}, and can be resumed." if run.folder else ""
-    )
+    kept = f" The frames so far are in {run.folder}, and can be resumed." if run.folder else ""
     return f"{run.status.upper()}: {run.summary['message']}{kept}"
 
 

@@ -14,7 +14,7 @@ from cubicsim.scene.description import Body, Frames, KeyedMotion, Plane
 from cubicsim.scene.placement import MeshFiles, Placement, Source, with_points
 from cubicsim.scene.schema import GEOMETRIES, KINDS
 from cubicsim.scene.scripts import read_frames, read_motion
-from cubicsim.scene.values import Table
+from cubicsim.scene.values import LARGEST, Table
 
 DEFAULT_THICKNESS = 1e-3
 DEFAULT_RADIUS = 1e-3
@@ -58,10 +58,12 @@ def read_body(entry: Table, files: MeshFiles, notes: list[str]) -> tuple[Body | 
     if isinstance(geometry, shapes.PlaneShape):
         return _plane(entry, geometry, placement, place), Source(placement, np.zeros(0, bool), False)
 
+    if np.abs(geometry.points).max(initial=0) * placement.scale.max() > LARGEST:
+        raise SceneError(f"{place} reaches more than {LARGEST:g} m from its origin")
     start = geometry.points * placement.scale
     rest = _rest_points(entry, geometry, files, place) * placement.scale
     # Elements are judged in the rest shape: the start may be squashed flat or inside out.
-    mesh = _elements_for(kind, with_points(geometry, rest), place, notes)
+    mesh = _elements_for(kind, with_points(geometry, rest), files, place, notes)
     start = _with_interior(start, rest, mesh.points) if "rest_mesh" in entry else mesh.points
     source = Source(placement, np.ones(len(start), dtype=bool), has_volume=len(mesh.tets) > 0)
     if kind not in ("springs", "solid"):
@@ -137,7 +139,7 @@ def _rest_points(entry: Table, mesh: Mesh, files: MeshFiles, place: str) -> np.n
     return rest
 
 
-def _elements_for(kind: str, mesh: Mesh, place: str, notes: list[str]) -> Mesh:
+def _elements_for(kind: str, mesh: Mesh, files: MeshFiles, place: str, notes: list[str]) -> Mesh:
     """The mended mesh, with just the elements that this kind is made of."""
     mesh, mended = mend(mesh, place)
     notes.extend(mended)
@@ -158,14 +160,7 @@ def _elements_for(kind: str, mesh: Mesh, place: str, notes: list[str]) -> Mesh:
 
     if kind in ("solid", "rigid") and not len(mesh.tets) and not is_closed(mesh.triangles):
         raise SceneError(f"{place}: kind {kind!r} needs a closed surface, and its mesh is open. Try a shell.")
-    if kind == "solid" and not len(mesh.tets):
-        from cubicsim.meshes.filling import fill
-
-        try:
-            return fill(mesh)
-        except SceneError as error:
-            raise SceneError(f"{place}: {error}") from None
-    return mesh
+    return files.filled(mesh, place) if kind == "solid" and not len(mesh.tets) else mesh
 
 
 def _with_interior(start: np.ndarray, rest: np.ndarray, filled_rest: np.ndarray) -> np.ndarray:

@@ -17,6 +17,8 @@ from cubicsim.scene.values import Table
 
 MAX_STEPS = 1_000_000_000
 
+_MAX_REACH = 1e11  # in gaps: a position in two float32s has about 14 digits
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -47,6 +49,12 @@ def describe(tables: Table, folder: Path) -> Draft:
     )
     if not description.bodies:
         raise SceneError("the scene has no body with a mesh, so there is nothing to simulate")
+    for body in description.bodies:
+        if (reach := abs(body.mesh.points).max()) > _MAX_REACH * settings.gap:
+            raise SceneError(
+                f"bodies.{body.name} reaches {reach:.3g} m from the origin, "
+                f"where a contact.gap of {settings.gap:g} m is lost in rounding"
+            )
     for names, count in Counter(tuple(sorted(pair.bodies)) for pair in description.pairs).items():
         if count > 1:
             raise SceneError(f"pairs: {names[0]!r} and {names[1]!r} are given {count} times")

@@ -34,7 +34,7 @@ def load_scene(scene: str | os.PathLike[str], /, **parameters: Any) -> Scene:
             raise unknown_parameter(next(iter(own)), [])
         else:
             loaded = read_toml_scene(path)
-        loaded._name, loaded._folder = name, path.absolute().parent
+        loaded._name, loaded._folder = name, loaded._folder or path.absolute().parent
         loaded = loaded._with({key: value for key, value in parameters.items() if key not in own})
         loaded._parameters = loaded._parameters | parameters | {key: loaded._parameters[key] for key in own}
         loaded._draft()
@@ -59,9 +59,8 @@ def _locate(scene: str | os.PathLike[str]) -> tuple[str, Path]:
     if path.suffix.lower() in (".toml", ".py"):
         if not os.path.isfile(path):
             nearby = [str(each) for each in path.parent.glob(f"*{path.suffix}")]
-            raise SceneError(
-                f"there is no scene file {str(scene)!r}. {suggestion(scene, nearby) if nearby else ''}".strip()
-            )
+            hint = f" {suggestion(scene, nearby)}" if nearby else ""
+            raise SceneError(f"there is no scene file {str(scene)!r}.{hint}")
         return path.stem, path
     name = str(scene).lower().replace("_", "-")
     if name in known:

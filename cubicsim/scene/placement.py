@@ -1,6 +1,7 @@
 """Where a body's mesh comes from, and how it is put into the world."""
 
 import glob
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from cubicsim.errors import SceneError
+from cubicsim.meshes.filling import fill
 from cubicsim.meshes.mesh import Mesh
 from cubicsim.meshes.reading import read_mesh
 from cubicsim.scene.values import Table
@@ -57,20 +59,27 @@ class Source:
 
 
 class MeshFiles:
-    """Reads the meshes that a scene names, each once, relative to the scene's folder."""
+    """Reads the meshes that a scene names, relative to its folder, and fills them: each only once."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._read: dict[Path, Mesh] = {}
+        self._filled: dict[tuple[bytes, bytes], Mesh] = {}
 
     def mesh(self, name: str, place: str) -> Mesh:
-        path = self._folder / Path(_portable(name)).expanduser()
+        path = self._folder / os.path.expanduser(_portable(name))
         if path not in self._read:
             try:
                 self._read[path] = read_mesh(path)
             except SceneError as error:
                 raise SceneError(f"{place}: {error}") from None
         return self._read[path]
+
+    def filled(self, surface: Mesh, place: str) -> Mesh:
+        key = surface.points.tobytes(), surface.triangles.tobytes()
+        if key not in self._filled:
+            self._filled[key] = fill(surface, place)
+        return self._filled[key]
 
     def points(self, pose: Any, place: str) -> np.ndarray:
         """The points of a file, a Mesh or an array."""

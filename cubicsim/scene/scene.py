@@ -43,7 +43,7 @@ class Scene:
         for section, keys in (("simulation", schema.SIMULATION), ("contact", schema.CONTACT)):
             given = {key: value for key, value in settings.items() if key in keys}
             self._tables[section] = schema.SETTINGS[section](given, section)
-        self._folder = Path.cwd()
+        self._folder: Path | None = None  # of its file, which the names of meshes are relative to
         self._name = "scene"
         self._parameters: Table = {}
         self._metrics: Callable[[Any], Any] | None = None
@@ -125,7 +125,7 @@ class Scene:
 
     def _draft(self) -> Draft:
         if self._drafted is None:
-            self._drafted = describe(self._tables, self._folder)
+            self._drafted = describe(self._tables, self._folder or Path())
         return self._drafted
 
     def _inspect(self) -> Inspection:

@@ -61,7 +61,7 @@ def read_frames(
         raise SceneError(f"{place}: give either meshes or positions")
     times = np.array(frames["times"])
     _check_rising(list(times), place)
-    poses = frames.get("meshes", frames.get("positions"))
+    poses = frames["meshes" if "meshes" in frames else "positions"]
     if isinstance(poses, str):
         poses = files.matching(poses, f"{place}.meshes")
     if len(poses) != len(times) or not len(times):

@@ -44,19 +44,21 @@ class Separator:
     def separate(self) -> list[str]:
         """Moves what it can clear of what lies below, and returns a line for each body moved."""
         notes = []
-        settled = {each.name for each in (*self.description.bodies, *self.description.planes)}
+        settled = {*self._bodies, *(plane.name for plane in self.description.planes)}
         settled.difference_update(*self._groups)
         for group in self._groups:
-            total, cleared = np.zeros(3), {}
+            total, cleared = np.zeros(3), []
             for _ in range(_MOVES_A_BODY):
                 names = self._first_clash(group, settled)
                 if names is None or (move := self._clearing_move(*names, np.inf)) is None:
                     break
                 self.description = _moved(self.description, group, move)
                 self._bodies = {body.name: body for body in self.description.bodies}
-                total, cleared = total + move, cleared | {names[1]: None}
+                total, cleared = total + move, [*cleared, names[1]]
             if cleared:
-                movers, others = (" and ".join(map(repr, names)) for names in (sorted(group), cleared))
+                movers, others = (
+                    " and ".join(map(repr, names)) for names in (sorted(group), dict.fromkeys(cleared))
+                )
                 notes.append(f"contact.separate moved {movers} by {format_point(total)} m, clear of {others}")
             settled |= group
         return notes

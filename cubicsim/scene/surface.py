@@ -14,7 +14,7 @@ class Surface:
     def __init__(self, description: Description) -> None:
         self.description = description
         self.bodies = description.bodies
-        self.names = [body.name for body in (*description.bodies, *description.planes)]
+        self.names = [body.name for body in self.bodies] + [plane.name for plane in description.planes]
         self.number_of = {name: number for number, name in enumerate(self.names)}
         counts = [len(body.mesh.points) for body in self.bodies]
         self.starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)

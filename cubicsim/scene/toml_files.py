@@ -14,8 +14,14 @@ from cubicsim.scene.values import Table, integer_in, suggestion
 
 FORMAT = 1
 
+# Each also matches when it is never closed, so that nothing is scanned twice.
 _STRINGS_AND_COMMENTS = re.compile(
-    r'"""(?:[^\\]|\\.)*?"""|\'\'\'.*?\'\'\'|"(?:[^"\\\n]|\\.)*+"?|\'[^\'\n]*+\'?|#[^\n]*+', re.DOTALL
+    r'"{3}(?:[^\\"]++|\\.?|"(?!""))*+"{0,5}'
+    r"|'{3}.*?(?:'{3,5}|\Z)"
+    r'|"(?:[^"\\\n]|\\.)*+"?'
+    r"|'[^'\n]*+'?"
+    r"|#[^\n]*+",
+    re.DOTALL,
 )
 _QUOTED_PATH = re.compile(r'\b((?:mesh|rest_mesh|meshes)[ \t]*+=[ \t]*+)("[^"\n]*+"|\[[^\[\]]*+\])')
 
@@ -27,9 +33,7 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise SceneError(f"cannot be read: {error.strerror}") from None
     if len(data) > MAX_SCENE_FILE_BYTES:
-        raise SceneError(
-            f"a scene file may be at most {MAX_SCENE_FILE_BYTES // 2**20} MiB. Put meshes in files of their own."
-        )
+        raise SceneError(f"is larger than the limit of {MAX_SCENE_FILE_BYTES // 2**20} MiB for a scene file")
     for encoding in _encodings(data):
         try:
             return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")

@@ -21,10 +21,14 @@ SMALLEST = 1e-18
 
 
 def refusal(place: str, wanted: str, value: Any) -> SceneError:
-    if isinstance(value, np.generic):
-        value = value.item()
-    huge = isinstance(value, int) and value.bit_length() > 1000  # too long for repr
-    return SceneError(f"{place} must be {wanted}, not {'a huge number' if huge else reprlib.repr(value)}")
+    return SceneError(f"{place} must be {wanted}, not {_shown(value)}")
+
+
+def _shown(value: Any) -> str:
+    try:
+        return reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+    except ValueError:  # Python will not print an integer of thousands of digits
+        return "a huge number"
 
 
 def suggestion(word: Any, known: Iterable[str]) -> str:
@@ -110,7 +114,7 @@ def choice(*words: str) -> Reader:
     def read(value: Any, place: str) -> str:
         word = value.strip().lower().replace("_", "-").replace(" ", "-") if isinstance(value, str) else None
         if word not in words:
-            raise SceneError(f"{place}: {reprlib.repr(value)} is not known. {suggestion(value, words)}")
+            raise SceneError(f"{place}: {_shown(value)} is not known. {suggestion(word, words)}")
         return word
 
     return read

@@ -1,0 +1,55 @@
+"""Fixtures for all areas."""
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import falling_stepper
+import pytest
+
+from cubicsim.cli.main import main
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def shared_data() -> Path:
+    """Meshes and queries that are kept beside the checkout, not in it."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip("../shared/data is absent")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def falling(monkeypatch) -> type[falling_stepper.Stepper]:
+    """Puts free fall in the engine's place, so that `simulate` and `run` compile nothing."""
+    monkeypatch.setitem(sys.modules, "cubicsim.runs.stepper", falling_stepper)
+    return falling_stepper.Stepper
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self) -> dict:
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs the command line in this process, in an empty folder: `cli("run", "slope").status`."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*words) -> Outcome:
+        capsys.readouterr()
+        try:
+            status = main([str(word) for word in words])
+        except SystemExit as refusal:
+            status = refusal.code
+        return Outcome(status, *capsys.readouterr())
+
+    return call
