@@ -8,6 +8,7 @@ from cubicsim.errors import SceneError
 MAX_VERTICES = 20_000_000  # in one mesh, and in one scene
 MAX_ELEMENTS = 100_000_000  # of one kind in one mesh
 MAX_POLYGON_CORNERS = 10_000  # of a concave face, which takes quadratic time to cut up
+MAX_CLOSE_PAIRS = 10_000_000  # listed by one test for intersections
 MAX_COORDINATE = 1e30  # keeps volumes and squared areas finite
 MAX_MESH_FILE_BYTES = 4 * 2**30  # also of what a compressed file unpacks to
 MAX_SCENE_FILE_BYTES = 64 * 2**20

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-_BATCH = 16_384  # node pairs at a time: bounds the memory, and stays in the cache
+_BATCH = 8192  # node pairs at a time: bounds the memory, and stays in the cache
 
 
 def element_boxes(coordinates: np.ndarray, elements: np.ndarray) -> np.ndarray:
@@ -48,7 +48,9 @@ class BoxTree:
                 continue
             children = self._children[level]
             hits = overlap(children.take(first, axis=2)[:, :, None], children.take(second, axis=2)[:, None])
-            sides, pair = np.divmod(np.flatnonzero(hits), len(first))
+            # Pair by pair, so that neighbours in space stay neighbours in a batch, and in the cache.
+            places = np.flatnonzero(hits.reshape(4, -1).T)
+            pair, sides = places >> 2, places & 3
             pending[level + 1].append(
                 np.stack([2 * first[pair] + (sides >> 1), 2 * second[pair] + (sides & 1)])
             )

@@ -13,6 +13,7 @@ from cubicsim.meshes import topology
 from cubicsim.meshes.intersections import find_close_pairs, points_inside
 from cubicsim.meshes.mending import mend
 from cubicsim.meshes.mesh import Mesh
+from cubicsim.meshes.slivers import relax_slivers
 
 _WORKER = Path(__file__).with_name("tetgen_worker.py")
 _SECONDS = 120.0  # that the mesher may take, and as much again for each 10,000 triangles
@@ -42,6 +43,7 @@ def fill(mesh: Mesh, label: str = "mesh") -> Mesh:
         raise SceneError(f"{label}: the mesher could not keep the surface's vertices; remesh the surface")
 
     tets = tets[points_inside(points[tets].mean(axis=1), unit, triangles)]
+    points = relax_slivers(points, topology.positive_tets(points, tets), fixed=len(unit))
     added = np.unique(tets[tets >= len(unit)])
     number = np.zeros(len(points), dtype=np.int64)
     number[: len(unit)] = used

@@ -6,6 +6,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cubicsim import limits
+from cubicsim.errors import SceneError
 from cubicsim.meshes import nearest
 from cubicsim.meshes.box_tree import BoxTree, element_boxes, overlap
 from cubicsim.meshes.enclosure import points_inside
@@ -87,6 +89,7 @@ def find_close_pairs(
     nothing = np.zeros(0, dtype=np.int64)
     kinds = ((edge, triangle), (point, triangle), (edge, edge))
     found = [[_measure(coordinates, one, other, nothing, nothing)] for one, other in kinds]
+    total = 0
     for a, b in BoxTree(holder_boxes).overlapping_pairs():
         if body_of is not None and collides is not None:
             wanted = collides[body_of[holders[a, 0]], body_of[holders[b, 0]]]
@@ -96,6 +99,13 @@ def find_close_pairs(
             first, second = _candidates(one, other, *((a, b) if one is other else both_ways))
             if len(first):
                 batches.append(_measure(coordinates, one, other, first, second))
+                total += len(batches[-1])
+                if total > limits.MAX_CLOSE_PAIRS:
+                    raise SceneError(
+                        f"over {limits.MAX_CLOSE_PAIRS:,} pairs of elements touch or cross, some near "
+                        f"{batches[-1].position[0].round(6).tolist()}: do bodies lie in the same place, "
+                        "or is a thickness far larger than the edges?"
+                    )
     crossings, point_triangle, edge_edge = (_joined(batches) for batches in found)
     return ClosePairs(crossings, point_triangle, edge_edge, all_edges)
 

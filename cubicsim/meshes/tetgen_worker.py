@@ -18,7 +18,7 @@ def main() -> None:
         minratio=2.0,
         mindihedral=10.0,
         optmaxdihedral=150.0,
-        opt_iterations=10,
+        smooth_maxiter=30,
         steinerleft=-1,
     )
     np.savez("solid.npz", points=points, tets=tets)

@@ -34,7 +34,8 @@ def test_spot_is_filled_quietly_and_the_same_each_time(capfd, tmp_path, monkeypa
     assert_fills(solid, surface)
     assert_same(fill(surface), solid)
     assert len(solid.points) < 1.5 * len(surface.points)
-    assert (dihedral_angles(solid).min(axis=1) < 10).mean() < 0.01
+    assert dihedral_angles(solid).min() > 4
+    assert (dihedral_angles(solid).min(axis=1) < 10).mean() < 0.003
     assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir())
 
 
@@ -63,3 +64,10 @@ def test_a_missing_mesher_names_its_extra(monkeypatch):
     monkeypatch.setattr(filling, "find_spec", lambda name: None)
     with pytest.raises(SceneError, match=r"cubicsim\[mesher\]"):
         fill(BALL)
+
+
+def test_a_filled_ball_has_no_slivers():
+    surface = surface_only(shapes.sphere(1, 3))
+    solid = fill(surface)
+    assert_fills(solid, surface)
+    assert 12 < dihedral_angles(solid).min() < dihedral_angles(solid).max() < 168

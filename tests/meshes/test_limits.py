@@ -1,6 +1,7 @@
 import pytest
 
-from cubicsim import SceneError, limits, read_mesh
+from cubicsim import SceneError, limits, read_mesh, shapes
+from cubicsim.meshes.intersections import find_close_pairs
 
 CLAIM = b"1000000000000"
 HEADERS = {
@@ -51,3 +52,10 @@ def test_frames_and_disk_space(tmp_path):
         limits.check_frames(limits.MAX_FRAMES + 1, "run")
     with pytest.raises(SceneError, match="GB free"):
         limits.check_disk_space(10**21, tmp_path / "not" / "yet")
+
+
+def test_a_flood_of_close_pairs_is_refused(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CLOSE_PAIRS", 1000)
+    sheet = shapes.sheet(cells=8)
+    with pytest.raises(SceneError, match="over 1,000 pairs"):
+        find_close_pairs(sheet.points, sheet.triangles, room=1.0)

@@ -137,7 +137,7 @@ class Cursor:
     def numbers(self, count: int, dtype: DTypeLike, what: str) -> np.ndarray:
         """The next numbers: of `dtype` in binary data, and float64 from text however it is wrapped."""
         if self.order:
-            return self.records(count, np.dtype(dtype).newbyteorder(self.order), what)  # type: ignore[call-overload]
+            return self.records(count, np.dtype(dtype).newbyteorder(">" if self.order == ">" else "<"), what)
         if 2 * count - 1 > self.left:
             raise self.cut_short(what)
         parts = [np.zeros(0)]

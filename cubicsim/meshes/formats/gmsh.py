@@ -61,7 +61,9 @@ def read(data: bytes) -> Mesh:
             end = cursor.data.find(b"$End" + name, cursor.position)
             if name == b"Elements" and version:
                 raise cursor.fail("$Elements comes before $Nodes")
-            cursor.position = cursor.position if end < 0 else end + 1
+            if end < 0:
+                raise cursor.fail(f"the section {quoted(name)} has no end: the file is cut short")
+            cursor.position = end + 1
             continue
         if cursor.words() != [b"$End" + name]:
             raise cursor.fail(f"expected $End{name.decode()}: the file is cut short, or a count is wrong")

@@ -53,6 +53,8 @@ def _text(cursor: Cursor) -> tuple[np.ndarray | None, _Blocks]:
             dimension = _dimension(cursor)
             continue
         if name == b"vertices":
+            if points is not None:
+                raise cursor.fail("there is a second Vertices section; save one mesh to a file")
             count = cursor.count()
             limits.check_vertices(count, "Vertices")
             start = cursor.position

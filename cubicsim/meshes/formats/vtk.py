@@ -82,7 +82,8 @@ def _lists(cursor: Cursor, count: int, size: int) -> tuple[np.ndarray, np.ndarra
         return cursor.integers(size, _type(heading[1]), "cells"), offsets
     # Before version 5, each cell's vertices follow their count.
     values = cursor.integers(size, "i4", "cells")
-    places, position = [], 0
+    places: list[int] = []
+    position = 0
     while position < size and len(places) < count and (length := values.item(position)) >= 0:
         places.append(position)
         position += 1 + length
