@@ -35,11 +35,11 @@ def execute(arguments: argparse.Namespace) -> int:
         overwrite=arguments.overwrite,
         device=arguments.device,
     )
-    scene._describe()  # its notes and refusals come before any bar or window
     with showing_progress(scene._name, arguments.quiet) as watcher:
         if arguments.view:
             from cubicsim.viewer.live import watch
 
+            scene._describe()  # a refusal comes before any window
             run = watch(simulate, watcher)
         else:
             run = simulate(watcher=watcher)

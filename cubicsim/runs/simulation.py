@@ -14,6 +14,7 @@ from cubicsim.runs.driver import CHUNK_SECONDS, Driver, Watcher
 from cubicsim.runs.encoding import first_difference, jsonable
 from cubicsim.runs.endings import INTERRUPTED
 from cubicsim.runs.records import amended, new_record, starting_frame
+from cubicsim.runs.room import check_room
 from cubicsim.runs.run import Run
 from cubicsim.runs.store import Arrays, FolderStore, MemoryStore, WriteError
 from cubicsim.scene.describing import step_count
@@ -75,9 +76,10 @@ def run_scene(
         raise SceneError(
             "give resume or overwrite, not both" if overwrite else "resume needs the run's folder"
         )
+    folder = None if out is None else Path(out)
+    check_room(scene._draft().description, folder)
     description = scene._describe()
-    steps = step_count(description.settings)
-    store = MemoryStore(description) if out is None else FolderStore(description, Path(out))
+    store = MemoryStore(description) if folder is None else FolderStore(description, folder)
     with closing(store):
         record, checkpoint = new_record(description, scene._name, scene._parameters), None
         if store.committed and not (resume or overwrite):
@@ -89,7 +91,6 @@ def run_scene(
             description, checkpoint = _stored_state(resumed, description)
         elif resume:
             _log.warning("%s holds no run to resume, so one starts from the beginning", out)
-        store.check_room(steps // description.settings.steps_per_frame + 1, steps)
         chosen = choose_device(device)
 
         from cubicsim.runs.stepper import Stepper

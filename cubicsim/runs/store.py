@@ -15,7 +15,6 @@ from typing import IO, Any
 
 import numpy as np
 
-from cubicsim import limits
 from cubicsim.errors import SceneError
 from cubicsim.runs import durable, layout
 from cubicsim.runs.chunk import STATS, FrameData
@@ -39,14 +38,6 @@ class MemoryStore:
         self._frames: dict[int, FrameData] = {}
         self._stats: dict[int, Arrays] = {0: {name: np.zeros(0) for name in STATS}}
         self.committed: Record = {}
-
-    def check_room(self, frames: int, steps: int) -> None:
-        needed = 2 * _size(self._description, frames, steps)  # joining the pieces copies them
-        if hasattr(os, "sysconf") and needed > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
-            raise SceneError(
-                f"the run needs {needed / 1e9:,.1f} GB, which is more than this machine's memory. "
-                "Give it a folder with out=, or lower simulation.fps."
-            )
 
     def begin(self, record: Record, frame: FrameData) -> None:
         self.write(frame, 0)
@@ -96,11 +87,6 @@ class FolderStore:
                 self._check_is_ours()
                 self._take_lock()
                 self.committed = layout.read_record(folder) or {}
-
-    def check_room(self, frames: int, steps: int) -> None:
-        with self._refusing():
-            reused = sum(path.stat().st_size for path in self._row_files() if path.exists())
-            limits.check_disk_space(_size(self._description, frames, steps) - reused, self.folder)
 
     def begin(self, record: Record, frame: FrameData, marks: Marks | None = None) -> None:
         """Starts a run of one frame, in place of any earlier one. Other files in the folder stay."""
@@ -247,7 +233,3 @@ class FolderStore:
         except (OSError, WriteError) as error:
             cause = error.__cause__ if isinstance(error, WriteError) else error
             raise SceneError(f"cannot write to {folder}: {getattr(cause, 'strerror', cause)}") from None
-
-
-def _size(description: Description, frames: int, steps: int) -> int:
-    return frames * sum(layout.row_bytes(description).values()) + steps * 8 * len(STATS)

@@ -4,10 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 from cubicsim import limits
 from cubicsim.errors import SceneError
+from cubicsim.meshes.mesh import Mesh
 from cubicsim.scene import links
 from cubicsim.scene.bodies import read_body
 from cubicsim.scene.description import Body, Description, Plane, Settings
@@ -101,6 +103,8 @@ def _check_names(tables: Table) -> None:
 def _bodies(
     entries: list[Table], files: MeshFiles, notes: list[str]
 ) -> tuple[links.Bodies, dict[str, Source]]:
+    for entry, total in zip(entries, accumulate(map(_least_vertices, entries)), strict=True):
+        limits.check_vertices(total, f"the scene, up to bodies.{entry['name']}")
     bodies: links.Bodies = {}
     sources = {}
     vertices = 0
@@ -110,3 +114,13 @@ def _bodies(
         vertices += int(sources[name].kept.sum())
         limits.check_vertices(vertices, f"the scene, up to bodies.{name}")
     return bodies, sources
+
+
+def _least_vertices(entry: Table) -> int:
+    """What is known without making the mesh, so that a huge scene is refused before any is made."""
+    if isinstance(entry.get("mesh"), Mesh):
+        return len(entry["mesh"].points)
+    if "sphere" in entry:
+        return 10 * 4 ** entry["sphere"].get("subdivisions", 0)
+    cells = next((entry[shape].get("cells", 1) for shape in ("box", "sheet", "line") if shape in entry), 0)
+    return math.prod(count + 1 for count in cells) if isinstance(cells, tuple) else cells

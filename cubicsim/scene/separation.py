@@ -47,7 +47,8 @@ class Separator:
         settled = {*self._bodies, *(plane.name for plane in self.description.planes)}
         settled.difference_update(*self._groups)
         for group in self._groups:
-            total, cleared = np.zeros(3), []
+            total = np.zeros(3)
+            cleared: list[str] = []
             for _ in range(_MOVES_A_BODY):
                 names = self._first_clash(group, settled)
                 if names is None or (move := self._clearing_move(*names, np.inf)) is None:

@@ -215,3 +215,12 @@ def test_dotted_paths_reach_every_part():
 def test_a_bad_value_is_refused_with_its_place_and_cause(path, value, message):
     with pytest.raises(cs.SceneError, match=message):
         cs.load_scene(FORMAT_1, **{path: value})
+
+
+def test_bodies_that_pass_the_limit_together_are_refused_before_any_is_made(monkeypatch):
+    monkeypatch.delattr(cs.shapes, "box")
+    scene = cs.Scene()
+    for name in "abc":
+        scene.add_solid(name, box={"cells": 200})
+    with pytest.raises(cs.SceneError, match=r"up to bodies\.c: 24,361,803 vertices"):
+        scene.build()
