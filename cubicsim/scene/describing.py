@@ -48,6 +48,7 @@ def describe(tables: Table, folder: Path) -> Draft:
             links.read_stitch(entry, bodies, sources, at) for at, entry in _entries(tables, "stitches")
         ),
         joints=tuple(links.read_joint(entry, bodies, at) for at, entry in _entries(tables, "joints")),
+        written_order=tuple(bodies),
     )
     if not description.bodies:
         raise SceneError("the scene has no body with a mesh, so there is nothing to simulate")

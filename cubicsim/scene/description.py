@@ -134,3 +134,9 @@ class Description:
     pairs: tuple[Pair, ...] = ()
     stitches: tuple[Stitch, ...] = ()
     joints: tuple[Joint, ...] = ()
+    written_order: tuple[str, ...] = ()
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        """The names of the bodies and planes together, as the scene lists them."""
+        return self.written_order or tuple(body.name for body in (*self.bodies, *self.planes))

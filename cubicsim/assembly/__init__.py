@@ -1,0 +1,1 @@
+"""Turning a description into the arrays of a model."""

@@ -1,0 +1,127 @@
+"""The pairs that might touch, kept until motion has used up their margin."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.contact.setting import Setting, exception, plane_slots
+from cubicsim.geometry.distance import Polygon, closest, polygon_of
+from cubicsim.geometry.tree import overlapping
+from cubicsim.linalg.ragged import WORD, Span, over_chunks, set_bits, write_at
+from cubicsim.linalg.vectors import dot, epsilon, largest, ratio, take
+from cubicsim.linalg.wide import Wide
+from cubicsim.model import Candidates, Memory, Pairs
+
+_NEIGHBOURS = 0.8  # of their distance at rest: the most room that two elements of one mesh ask for
+_LOOKAHEAD = 3  # further moves like this one that a list is made for, if they are short
+
+
+def covers(candidates: Candidates, setting: Setting, displacement: Array) -> Array:
+    """Whether the list holds for this pose. The poses that it holds for are a convex set."""
+    strayed = (setting.positions.value - candidates.start) + (setting.positions.remainder + displacement)
+    path = candidates.path
+    share = jnp.clip(ratio(jnp.sum(dot(strayed, path)), jnp.sum(dot(path, path))), 0, 1)
+    strayed -= share * path
+    return jnp.all((dot(strayed, strayed) <= candidates.margin**2) & (setting.reach == candidates.reach))
+
+
+def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[Candidates, Array]:
+    """A list that holds between two poses, and the two capacities that it needed."""
+    model, layout = setting.model, setting.model.layout
+    capacity = layout.capacity
+    origin = setting.positions.value + (setting.positions.remainder + start)
+    longest = jnp.max(largest(end - start))
+    path = (end - start) * (
+        1 + jnp.minimum(_LOOKAHEAD, ratio(2 * _LOOKAHEAD * jnp.max(model.surface.margin), longest))
+    )
+    rounding = 4 * epsilon(origin) * (largest(origin) + largest(path))
+    margin = model.surface.margin + rounding
+    radius = setting.reach + margin + rounding
+    ends = jnp.concatenate([origin, origin + path])
+    chunk = layout.chunk(capacity.overlaps)
+    leaves, overlaps, needed = overlapping(
+        model.surface.tree, ends - radius, ends + radius, capacity.overlaps, chunk
+    )
+
+    corners = jnp.minimum(model.surface.tree.leaves, len(radius) - 1)
+    leaf_radius = jnp.max(take(radius, corners), axis=0)
+
+    def pairs_of(found: Array) -> Pairs:
+        first, second = (take(corners, jnp.minimum(leaf, corners.shape[1] - 1)) for leaf in found)
+        edges = first[0] != first[1]
+        vertices = jnp.stack([first[0], second[0], jnp.where(edges, first[1], second[1]), second[2]])
+        return Pairs(vertices, edges, jnp.ones(edges.shape, origin.dtype))
+
+    def cull(span: Span, words: Array) -> Array:
+        found = jnp.minimum(span.read(leaves), corners.shape[1] - 1)
+        pairs = pairs_of(found)
+        before, after = (_polygon(points, pairs) for points in (ends[:3], ends[3:]))
+        direction = closest(before.towards(after, 0.5), pairs.edges).normal
+        apart = jnp.minimum(before.lowest(direction, pairs.edges), after.lowest(direction, pairs.edges))
+        near = apart - 4 * epsilon(apart) * before.size() < take(leaf_radius, found[0]) + take(
+            leaf_radius, found[1]
+        )
+        return span.write_bits(
+            words, near & (exception(model, *take(model.surface.body, pairs.vertices[:2])) >= 0)
+        )
+
+    words = over_chunks(
+        overlaps, capacity.overlaps, chunk, cull, jnp.zeros(capacity.overlaps // WORD, jnp.uint32)
+    )
+    chunk = layout.chunk(capacity.candidates)
+    kept, length = set_bits(words, (overlaps + WORD - 1) // WORD, capacity.candidates, chunk)
+    table = _contact_table(memory, layout.chunk(capacity.contacts))
+
+    def record(span: Span, carry: tuple[Pairs, Array]) -> tuple[Pairs, Array]:
+        pairs = pairs_of(take(leaves, span.read(kept)))
+        pairs = pairs._replace(scale=_scale(setting, pairs))
+        place = take(table, _hash(pairs, len(table)))
+        known = jnp.all(take(memory.contacts.pairs.vertices, jnp.maximum(place, 0)) == pairs.vertices, axis=0)
+        return span.write(carry[0], pairs), write_at(
+            carry[1], jnp.where(known, place, -1), plane_slots(model) + span.start
+        )
+
+    old = memory.candidates
+    pairs, link = over_chunks(length, capacity.candidates, chunk, record, (old.pairs, old.link))
+    return Candidates(pairs, length, origin, path, margin, setting.reach, link), jnp.stack([needed, length])
+
+
+def _polygon(points: Array, pairs: Pairs) -> Polygon:
+    return polygon_of(
+        [Wide(take(points, corner), jnp.zeros((), points.dtype)) for corner in pairs.vertices], pairs.edges
+    )
+
+
+def _scale(setting: Setting, pairs: Pairs) -> Array:
+    """Neighbours that lie closer at rest than their thickness and range must not inflate their mesh."""
+    surface = setting.model.surface
+    first, second = take(surface.body, pairs.vertices[:2])
+    wanted = setting.room_of(pairs) + setting.model.values.gap
+    scale = pairs.scale
+    for points in surface.reference:
+        scale = jnp.minimum(
+            scale, _NEIGHBOURS * closest(_polygon(points, pairs), pairs.edges).distance / wanted
+        )
+    return jnp.where(first == second, jnp.maximum(scale, 1e-3), 1)
+
+
+def _hash(pairs: Pairs, size: int) -> Array:
+    mixed = jnp.zeros(pairs.edges.shape, jnp.uint32)
+    for vertex in pairs.vertices:
+        mixed = (mixed + vertex.astype(jnp.uint32)) * jnp.uint32(0x9E3779B1)
+        mixed ^= mixed >> 15
+    return (mixed & (size - 1)).astype(jnp.int32)
+
+
+def _contact_table(memory: Memory, chunk: int) -> Array:
+    """Lets a new list find its pairs' forces. A pair that loses its place only starts from a worse guess."""
+    capacity = len(memory.contacts.load)
+    size = 1 << (16 * capacity - 1).bit_length()
+
+    def enter(span: Span, table: Array) -> Array:
+        contacts = span.read(memory.contacts)
+        place = jnp.where(
+            span.used & (contacts.load > 0) & (contacts.plane < 0), _hash(contacts.pairs, size), size
+        )
+        return table.at[place].max(span.index, mode="drop", wrap_negative_indices=False)
+
+    return over_chunks(memory.length, capacity, chunk, enter, jnp.full(size, -1, jnp.int32))

@@ -1,0 +1,46 @@
+"""Coulomb friction.
+
+A contact that sticks gives way like a stiff spring, by a thousandth of the barrier's range at most,
+and is as far stretched at the start of a step as it was at the end of the last. So nothing creeps.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.contact.setting import exception
+from cubicsim.linalg.vectors import dot, identity, norm, outer, ratio, take, tangential
+from cubicsim.model import Model
+
+GIVE = 1e-3
+
+
+def coefficient(model: Model, bodies: Array) -> Array:
+    values = model.values
+    first, second = take(values.bodies.friction, bodies)
+    own = jnp.where((first >= 0) & (second >= 0), jnp.minimum(first, second), jnp.maximum(first, second))
+    special = take(values.pair_friction, jnp.maximum(exception(model, *bodies), 0))
+    return jnp.where(special >= 0, special, jnp.where(own >= 0, own, values.friction))
+
+
+def force(slip: Array, limit: Array, give: Array) -> Array:
+    return -slip * (limit / jnp.maximum(norm(slip), give))
+
+
+def stiffness(slip: Array, limit: Array, give: Array, grip: Array, normal: Array) -> Array:
+    """The primal-dual Hessian: exact once `grip` points along the slip, and the lagged one while it is zero.
+
+    A steady slide so meets no false resistance, and one that is about to stop doesn't overshoot.
+    """
+    length = norm(slip)
+    direction = jnp.where(length > give, slip * (0.5 / length), 0)
+    grip = tangential(grip, normal)
+    plane = identity(jnp.ones_like(limit)) - outer(normal, normal)
+    return (plane - outer(grip, direction) - outer(direction, grip)) * (limit / jnp.maximum(length, give))
+
+
+def revise(predicted: Array, slip: Array, limit: Array, negligible: Array) -> tuple[Array, Array]:
+    """The grip for a force that a solve predicted, and how far that force is from Coulomb's law."""
+    size, length = norm(predicted), norm(slip)
+    grip = -ratio(predicted, jnp.maximum(size, limit))
+    sliding = predicted + slip * (limit / length)
+    return grip, jnp.where(length > negligible, jnp.sqrt(dot(sliding, sliding)), jnp.maximum(size - limit, 0))

@@ -1,0 +1,78 @@
+"""From a pair's geometry to the barrier and the friction that act on it."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.contact import friction
+from cubicsim.contact.setting import Setting
+from cubicsim.contact.sweep import Touch
+from cubicsim.energy.barrier import Barrier
+from cubicsim.geometry.distance import vertex_weights
+from cubicsim.linalg.vectors import take, tangential, total
+from cubicsim.model import Model, Pairs
+
+
+class Law(NamedTuple):
+    weights: Array  # of the four vertices
+    barrier: Barrier
+    inertia: Array  # the mean mass of the pair, over dt²
+    mu: Array
+    give: Array
+    slip: Array
+
+
+def bodies_of(model: Model, pairs: Pairs, plane: Array) -> Array:
+    first, second = take(model.surface.body, pairs.vertices[:2])
+    if model.planes.body.size:
+        second = jnp.where(plane >= 0, take(model.planes.body, jnp.maximum(plane, 0)), second)
+    return jnp.stack([first, second])
+
+
+def law_of(
+    setting: Setting,
+    pairs: Pairs,
+    plane: Array,
+    touch: Touch,
+    anchor: Array,
+    displacement: Array,
+    elastic: Array,
+) -> Law:
+    """`elastic` is each vertex's block of the elastic Hessian, as xx, yy, zz, xy, yz, zx."""
+    model, normal = setting.model, touch.normal
+    weights = vertex_weights(touch.s, touch.t, pairs.edges)
+    weights = jnp.concatenate([weights[:1], jnp.where(plane >= 0, 0, weights[1:])])
+
+    # κ = ŵᵀ(H + M/g²)ŵ, in which a vertex that can't move borrows the pair's largest mass.
+    masses = [take(setting.mass, vertex) for vertex in pairs.vertices]
+    heaviest = jnp.maximum(jnp.maximum(masses[0], masses[1]), jnp.maximum(masses[2], masses[3]))
+    squares = weights**2
+    shares = squares / total(squares)
+    mass = total(share * jnp.where(own > 0, own, heaviest) for share, own in zip(shares, masses, strict=True))
+    block = total(share * take(elastic, vertex) for share, vertex in zip(shares, pairs.vertices, strict=True))
+    along = total(
+        normal[k] * (block[k] * normal[k] + 2 * block[3 + k] * normal[(k + 1) % 3]) for k in range(3)
+    )
+    reach = pairs.scale * model.values.gap
+    barrier = Barrier(
+        model.layout.barrier, reach, touch.strength * jnp.maximum(along, 0), touch.strength * mass, setting.dt
+    )
+
+    moved = total(
+        weight * take(displacement, vertex) for weight, vertex in zip(weights, pairs.vertices, strict=True)
+    )
+    if setting.planes.carry is not None:
+        slot = jnp.maximum(plane, 0) * len(setting.room) + pairs.vertices[0]
+        moved -= jnp.where(plane >= 0, take(setting.planes.carry, slot), 0)
+    give = friction.GIVE * model.values.gap
+    mu = friction.coefficient(model, bodies_of(model, pairs, plane))
+    return Law(weights, barrier, mass / setting.dt**2, mu, give, tangential(moved + give * anchor, normal))
+
+
+def vertex_stiffness(model: Model, diagonal: Array) -> Array:
+    """What `law_of` takes as `elastic`, from the nodes' diagonal blocks. Rigid bodies and colliders have none."""
+    packed = jnp.stack([diagonal[k, (k + shift) % 3] for shift in (0, 1) for k in range(3)])
+    index, weight = model.nodes.to_vertices
+    own_node = (weight[0] == 1) & (index[0] == index[-1])
+    return jnp.where(own_node, take(packed, index[0]), 0)

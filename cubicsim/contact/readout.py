@@ -1,0 +1,53 @@
+"""The contacts' forces, summed for people to read."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.contact.law import bodies_of
+from cubicsim.linalg.ragged import Span, count_true, over_chunks
+from cubicsim.linalg.vectors import add_rows, norm, ratio, total
+from cubicsim.linalg.wide import Wide
+from cubicsim.model import Memory, Model
+
+
+class VertexContacts(NamedTuple):
+    forces: Array  # (vertices, 3)
+    offsets: Array  # from each vertex to where its force acts
+    gaps: Array
+
+
+def body_forces(model: Model, memory: Memory) -> tuple[Array, Array]:
+    """The force on each body from all the others, and the number of pairs that carry one."""
+
+    def add(span: Span, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        contacts = span.read(memory.contacts)
+        bodies = bodies_of(model, contacts.pairs, contacts.plane)
+        force = jnp.where(span.used & (bodies[0] != bodies[1]), contacts.force, 0)
+        return add_rows(carry[0], bodies, jnp.stack([force, -force], 1)), carry[1] + count_true(
+            span.used & (contacts.load > 0)
+        )
+
+    capacity = model.layout.capacity.contacts
+    start = jnp.zeros((len(model.layout.bodies), 3), model.values.gap.dtype), jnp.int32(0)
+    return over_chunks(memory.length, capacity, model.layout.chunk(capacity), add, start)
+
+
+def vertex_contacts(model: Model, memory: Memory, positions: Wide) -> VertexContacts:
+    def add(span: Span, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        contacts = span.read(memory.contacts)
+        vertices, weights = contacts.pairs.vertices, jnp.where(span.used, contacts.weights, 0)
+        corners = positions.take(vertices).minus(positions.take(vertices[:1]))
+        middle = total(abs(weights[k]) * corners[:, k] for k in range(4)) / 2
+        size = abs(weights) * norm(contacts.force)
+        sums = jnp.concatenate(
+            [weights * contacts.force[:, None], size * (middle[:, None] - corners), size[None]]
+        )
+        gaps = jnp.where((weights != 0) & (contacts.load > 0), contacts.gap, jnp.inf)
+        return add_rows(carry[0], vertices, sums), carry[1].at[vertices].min(gaps)
+
+    capacity, count, reach = model.layout.capacity.contacts, len(model.surface.body), model.values.gap
+    start = jnp.zeros((count, 7), reach.dtype), jnp.full(count, reach)
+    sums, gaps = over_chunks(memory.length, capacity, model.layout.chunk(capacity), add, start)
+    return VertexContacts(sums[:, :3], ratio(sums[:, 3:6], sums[:, 6:]), gaps)

@@ -1,0 +1,194 @@
+"""The contacts' part of Newton's linear system, and the forces that its solution gives them."""
+
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.contact import friction
+from cubicsim.contact.law import law_of
+from cubicsim.contact.setting import Setting, plane_slots
+from cubicsim.contact.sweep import Sweep, plane_and_vertex, unpack
+from cubicsim.linalg.ragged import WORD, Span, blank, over_chunks, set_bits
+from cubicsim.linalg.schwarz import Levels
+from cubicsim.linalg.vectors import add_rows, apply, dot, norm, outer, ratio, take, total
+from cubicsim.model import Candidates, Contacts, Memory, Model, Pairs
+
+_SETTLED = 0.01  # the share of a contact's load by which its predicted force may miss the law
+
+
+class Springs(NamedTuple):
+    """Each contact as a spring on a weighted sum of nodes: all that conjugate gradients reads."""
+
+    nodes: Array
+    weights: Array
+    stiffness: Array  # (3, 3, contacts)
+
+    def stretch(self, x: Array) -> Array:
+        corners = take(x, self.nodes)
+        return total(weight * corners[:, k] for k, weight in enumerate(self.weights))
+
+    def spread(self, rows: Array, force: Array) -> Array:
+        return add_rows(rows, self.nodes, force[:, None] * self.weights)
+
+
+class Rows(NamedTuple):
+    springs: Springs
+    contacts: Contacts  # with the force of Newton's model, before the step
+    slot: Array
+    normal: Array
+    slip: Array
+    mu: Array
+    inertia: Array
+
+
+class System(NamedTuple):
+    rows: Rows
+    length: Array
+    forces: Array  # (nodes, 3)
+    entries: Array  # of the preconditioner
+
+
+def slot_pairs(setting: Setting, candidates: Candidates, slot: Array) -> tuple[Pairs, Array]:
+    """The pairs in some slots, and the plane of each."""
+    first_pair = plane_slots(setting.model)
+    pairs = jax.tree.map(lambda a: take(a, jnp.maximum(slot - first_pair, 0)), candidates.pairs)
+    if not first_pair:
+        return pairs, jnp.full_like(slot, -1)
+    on_plane = slot < first_pair
+    plane, vertex = plane_and_vertex(setting, slot)
+    pairs = Pairs(
+        jnp.where(on_plane, vertex, pairs.vertices),
+        pairs.edges & ~on_plane,
+        jnp.where(on_plane, 1, pairs.scale),
+    )
+    return pairs, jnp.where(on_plane, plane, -1)
+
+
+def empty_rows(model: Model, contacts: Contacts) -> Rows:
+    corners = 4 if len(model.nodes.to_vertices.index) == 1 else 8
+    number, vector, index = contacts.load[:1], contacts.force[:, :1], contacts.plane[:1]
+    springs = Springs(jnp.tile(index, (corners, 1)), jnp.tile(number, (corners, 1)), outer(vector, vector))
+    return blank(Rows(springs, contacts, index, vector, vector, number, number), len(contacts.load))
+
+
+def linearise(
+    setting: Setting,
+    memory: Memory,
+    swept: Sweep,
+    displacement: Array,
+    elastic: Array,
+    free: Array,
+    levels: Levels,
+    into: System,
+) -> System:
+    """Adds the pressed pairs' forces and stiffness to `into`, whose rows are written over."""
+    model, candidates = setting.model, memory.candidates
+    capacity = model.layout.capacity.contacts
+    chunk = model.layout.chunk(capacity)
+    slots, length = set_bits(
+        swept.pressed, (plane_slots(model) + candidates.length + WORD - 1) // WORD, capacity, chunk
+    )
+
+    def add(span: Span, system: System) -> System:
+        slot = span.read(slots)
+        pairs, plane = slot_pairs(setting, candidates, slot)
+        touch, link = unpack(take(swept.touches, slot)), take(candidates.link, slot)
+        before = memory.contacts
+        load, grip, anchor = (
+            jnp.where(link >= 0, take(known, jnp.maximum(link, 0)), 0)
+            for known in (before.load, before.grip, before.anchor)
+        )
+        law = law_of(setting, pairs, plane, touch, anchor, displacement, elastic)
+        pushing, firmness, load = law.barrier.linearised(touch.gap, load)
+        acts = span.used & (law.inertia > 0)
+        force = jnp.where(acts, pushing * touch.normal + friction.force(law.slip, law.mu * load, law.give), 0)
+        stiffness = outer(firmness * touch.normal, touch.normal)
+        stiffness += friction.stiffness(law.slip, law.mu * load, law.give, grip, touch.normal)
+        nodes, weights = on_nodes(model, pairs, law.weights)
+        springs = Springs(
+            nodes, jnp.where(acts, weights * take(free, nodes), 0), jnp.where(acts, stiffness, 0)
+        )
+        contacts = Contacts(pairs, plane, law.weights, force, touch.gap, load, grip, anchor)
+        rows = Rows(springs, contacts, slot, touch.normal, law.slip, law.mu, law.inertia)
+        return System(
+            span.write(system.rows, rows),
+            length,
+            springs.spread(system.forces, force),
+            _add_entries(levels, system.entries, springs),
+        )
+
+    return over_chunks(length, capacity, chunk, add, into._replace(length=length))
+
+
+def times(model: Model, system: System, x: Array) -> Array:
+    def add(span: Span, rows: Array) -> Array:
+        springs = span.read(system.rows.springs)
+        return springs.spread(rows, apply(springs.stiffness, springs.stretch(x)))
+
+    capacity = model.layout.capacity.contacts
+    return over_chunks(system.length, capacity, model.layout.chunk(capacity), add, jnp.zeros_like(x.T)).T
+
+
+def revise(
+    model: Model, system: System, memory: Memory, step: Array, negligible: Array
+) -> tuple[Memory, Array]:
+    """Takes the forces that the solve predicts as the next duals, made admissible.
+
+    Also returns how far they were from that, in metres: a small step alone proves nothing while a
+    contact pulls, or holds more than Coulomb allows.
+    """
+
+    def update(span: Span, carry: tuple[Contacts, Array, Array]) -> tuple[Contacts, Array, Array]:
+        rows = span.read(system.rows)
+        moved = rows.springs.stretch(step)
+        predicted = rows.contacts.force - apply(rows.springs.stiffness, moved)
+        pushing, opened = dot(predicted, rows.normal), dot(moved, rows.normal)
+        load = jnp.maximum(pushing, 0)
+        slip = rows.slip + moved - opened * rows.normal
+        grip, missed = friction.revise(predicted - pushing * rows.normal, slip, rows.mu * load, negligible)
+        force = load * (rows.normal - rows.mu * grip)
+        contacts = rows.contacts._replace(force=force, gap=rows.contacts.gap + opened, load=load, grip=grip)
+        error = ratio(missed + load - pushing - _SETTLED * norm(force), rows.inertia)
+        link = (
+            carry[1]
+            .at[jnp.where(span.used, rows.slot, len(carry[1]))]
+            .set(jnp.where(load > 0, span.index, -1), mode="drop", wrap_negative_indices=False)
+        )
+        return (
+            span.write(carry[0], contacts),
+            link,
+            jnp.maximum(carry[2], jnp.max(jnp.where(span.used, error, 0))),
+        )
+
+    capacity = model.layout.capacity.contacts
+    start = memory.contacts, memory.candidates.link, jnp.zeros_like(negligible)
+    contacts, link, error = over_chunks(system.length, capacity, model.layout.chunk(capacity), update, start)
+    return memory._replace(
+        candidates=memory.candidates._replace(link=link), contacts=contacts, length=system.length
+    ), error
+
+
+def on_nodes(model: Model, pairs: Pairs, weights: Array) -> tuple[Array, Array]:
+    """A pair's weights on nodes: one a vertex, or in a scene with rigid bodies four for each side."""
+    index, blend = (take(part, pairs.vertices) for part in model.nodes.to_vertices)  # (terms, 4, n)
+    if len(index) == 1:
+        return index[0], blend[0] * weights
+    first_side = jnp.stack(
+        [jnp.ones_like(pairs.edges), jnp.zeros_like(pairs.edges), pairs.edges, jnp.zeros_like(pairs.edges)]
+    )
+    nodes, node_weights = [], []
+    for leader, members in ((0, first_side), (1, ~first_side)):
+        rigid, own = index[0, leader] != index[-1, leader], jnp.where(members, weights, 0)
+        nodes.append(jnp.where(rigid, index[:, leader], index[0]))
+        node_weights.append(jnp.where(rigid, total(own[k] * blend[:, k] for k in range(4)), own * blend[0]))
+    return jnp.concatenate(nodes), jnp.concatenate(node_weights)
+
+
+def _add_entries(levels: Levels, entries: Array, springs: Springs) -> Array:
+    pairs = list(combinations_with_replacement(range(len(springs.nodes)), 2))
+    rows, columns = (jnp.stack([springs.nodes[pair[side]] for pair in pairs]) for side in (0, 1))
+    weights = jnp.stack([springs.weights[a] * springs.weights[b] * (0.5 if a == b else 1) for a, b in pairs])
+    return levels.add(entries, rows, columns, springs.stiffness[:, :, None] * weights)

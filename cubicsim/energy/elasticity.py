@@ -1,0 +1,147 @@
+"""All the energies, summed over the nodes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from cubicsim.energy.element import Energy, Given, Response, corner_pairs, with_first
+from cubicsim.energy.joints import joints
+from cubicsim.energy.membrane import membrane
+from cubicsim.energy.rod_bending import rod_bending
+from cubicsim.energy.shell_bending import shell_bending
+from cubicsim.energy.solid import rigid, solid
+from cubicsim.energy.springs import springs, stitches
+from cubicsim.energy.strain_limits import rod_limit, safe_share, shell_limit
+from cubicsim.linalg.vectors import add_rows, take
+from cubicsim.model import Elements, Model
+
+MATERIALS: dict[str, Energy] = {
+    "springs": springs,
+    "solid": solid,
+    "membrane": membrane,
+    "shell_bending": shell_bending,
+    "rod_bending": rod_bending,
+}
+LIMITS: dict[str, Energy] = {"shell_limit": shell_limit, "rod_limit": rod_limit}
+CONSTRAINTS: dict[str, Energy] = {
+    "rigid": rigid,
+    "stitches": stitches,
+    "joints": joints,
+    **LIMITS,
+}  # never damped
+DUALS = {"shell_limit": 2, "rod_limit": 1, "joints": 1}  # forces that each element carries between solves
+
+Duals = dict[str, Array]
+
+
+class Linearised(NamedTuple):
+    gradient: Array  # (3, nodes)
+    blocks: Array  # (links + 1, 9)
+    revise: Callable[[Array], tuple[Duals, Array]]
+
+
+def offsets_in(elements: Elements, by_node: Array) -> Array:
+    corners = [take(by_node, nodes) for nodes in elements.nodes]
+    return jnp.stack([corner - corners[0] for corner in corners[1:]])
+
+
+class Elasticity(NamedTuple):
+    """The energies of one step, as functions of the nodes' displacement."""
+
+    model: Model
+    givens: dict[str, Given]
+
+    def offsets(self, name: str, displacement: Array) -> Array:
+        return self.givens[name].start + offsets_in(self.model.elements[name], displacement)
+
+    def energy(self, displacement: Array) -> Array:
+        names = [name for name in self.givens if name in MATERIALS]
+        parts = [
+            MATERIALS[name](self.givens[name], self.offsets(name, displacement)).energy.sum()
+            for name in names
+        ]
+        return sum(parts, jnp.zeros((), displacement.dtype))
+
+    def gradient(self, displacement: Array) -> Array:
+        """The plain gradient, in a form that can be differentiated."""
+        rows = jnp.zeros_like(displacement.T)
+        for name, given in self.givens.items():
+            offsets = self.offsets(name, displacement)
+            if name in MATERIALS:
+                rows = self._add_gradient(rows, name, MATERIALS[name](given, offsets), 1)
+                rows = self._add_gradient(rows, name, *self._damper(name, offsets))
+            else:
+                rows = self._add_gradient(rows, name, CONSTRAINTS[name](given, offsets), 1)
+        return rows.T
+
+    def linearise(self, displacement: Array, duals: Duals) -> Linearised:
+        links = self.model.pattern.links.shape[1]
+        sums = jnp.zeros_like(displacement.T), jnp.zeros((links + 1, 9), displacement.dtype)
+
+        def add_materials(damping: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+            for name in sorted(self.givens.keys() & MATERIALS.keys()):
+                sums = self._add(
+                    sums, name, *self._damper(name, self.offsets(name, displacement), damping > 0)
+                )
+            return sums
+
+        # A second turn of the same code adds damping, and costs nothing in a scene that has none.
+        turns = 1 + jnp.any(self.model.values.bodies.damping > 0).astype(jnp.int32)
+        sums = lax.fori_loop(jnp.int32(0), turns, add_materials, sums)
+        revisers = {}
+        for name in sorted(self.givens.keys() & CONSTRAINTS.keys()):
+            response = CONSTRAINTS[name](
+                self.givens[name]._replace(dual=duals.get(name)), self.offsets(name, displacement)
+            )
+            sums = self._add(sums, name, response, 1)
+            if response.revise is not None:
+                revisers[name] = response.revise
+
+        def revise(step: Array) -> tuple[Duals, Array]:
+            revised, worst = {}, jnp.zeros((), step.dtype)
+            for name, reviser in revisers.items():
+                revised[name], error = reviser(offsets_in(self.model.elements[name], step))
+                worst = jnp.maximum(worst, error)
+            return revised, worst
+
+        return Linearised(sums[0].T, sums[1], revise)
+
+    def within_limits(self, start: Array, end: Array) -> tuple[Array, Array]:
+        """The share of a move that passes no strain limit, and a node of the element that stops it."""
+        share, node = jnp.ones((), start.dtype), jnp.int32(0)
+        for name in sorted(self.givens.keys() & LIMITS.keys()):
+            shares = safe_share(self.givens[name], self.offsets(name, start), self.offsets(name, end))
+            least = jnp.min(shares)
+            node = jnp.where(
+                least < share,
+                jnp.max(jnp.where(shares == least, self.model.elements[name].nodes[0], 0)),
+                node,
+            )
+            share = jnp.minimum(share, least)
+        return share, node
+
+    def _damper(self, name: str, offsets: Array, damping: Array | bool = True) -> tuple[Response, Array]:
+        """Damping is the same energy about the shape in which the step began, so no rigid motion feels it."""
+        given = self.givens[name]
+        damped = damping & (given.material.damping > 0)
+        response = MATERIALS[name](given._replace(rest=jnp.where(damped, given.start, given.rest)), offsets)
+        return response, jnp.where(damping, given.material.damping / given.dt, 1)
+
+    def _add_gradient(self, rows: Array, name: str, response: Response, scale: Array | float) -> Array:
+        return add_rows(
+            rows, self.model.elements[name].nodes, scale * jnp.stack(with_first(response.gradient), 1)
+        )
+
+    def _add(
+        self, sums: tuple[Array, Array], name: str, response: Response, scale: Array | float
+    ) -> tuple[Array, Array]:
+        elements, blocks = self.model.elements[name], sums[1]
+        for (a, b), links in zip(corner_pairs(len(elements.nodes)), elements.links, strict=True):
+            block = scale * response.block(a, b)
+            block = jnp.where(elements.nodes[a] < elements.nodes[b], block, block.swapaxes(0, 1))
+            blocks = add_rows(
+                blocks, links, jnp.where(elements.nodes[a] != elements.nodes[b], block, 0).reshape(9, -1)
+            )
+        return self._add_gradient(sums[0], name, response, scale), blocks

@@ -1,0 +1,73 @@
+"""Stable Neo-Hookean tetrahedra (Smith, de Goes and Kim 2018), and the stiff ones that are rigid bodies.
+
+Ψ = μ/2·(|F|² − 3) − μ(J − 1) + (λ + μ)/2·(J − 1)², which is defined for inverted elements too.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.energy.element import Given, Response, with_first
+from cubicsim.linalg.vectors import cross, dot, identity, outer, ratio, root, total
+
+_RIGIDITY = 1e4  # a rigid body's stiffness over its inertia's
+
+
+def solid(given: Given, offsets: Array) -> Response:
+    young, poisson = given.material.young, given.material.poisson
+    mu = young / (2 * (1 + poisson))
+    return _neo_hookean(given.rest, offsets, mu, mu / (1 - 2 * poisson))
+
+
+def rigid(given: Given, offsets: Array) -> Response:
+    """`shape` is the body's volume times its longest and shortest extents, over the element's volume."""
+    mu = _RIGIDITY * given.material.density * given.shape / given.dt**2
+    return _neo_hookean(given.rest, offsets, mu, mu)
+
+
+def _cofactors(columns: list[Array]) -> list[Array]:
+    return [cross(columns[(k + 1) % 3], columns[(k + 2) % 3]) for k in range(3)]
+
+
+def _neo_hookean(rest: Array, offsets: Array, mu: Array, bulk: Array) -> Response:
+    rest_areas = _cofactors(list(rest))
+    determinant = dot(rest[0], rest_areas[0])
+    inverse, volume = jnp.sign(determinant) * ratio(jnp.ones_like(mu), abs(determinant)), abs(determinant) / 6
+    slopes = [area * inverse for area in rest_areas]  # of the shape functions
+    columns = [total(offsets[k] * slopes[k][j] for k in range(3)) for j in range(3)]  # of F
+    swelling = [area * inverse for area in _cofactors(list(offsets))]  # ∂J/∂x
+    jacobian = dot(offsets[0], swelling[0])
+    pressure = bulk * (jacobian - 1) - mu
+    gradient = [
+        volume * (mu * total(columns[j] * slopes[k][j] for j in range(3)) + pressure * swelling[k])
+        for k in range(3)
+    ]
+
+    xx, yy, zz = (0.5 * (dot(column, column) - 1) for column in columns)  # Green's strain
+    xy, yz, zx = (0.5 * dot(columns[k], columns[(k + 1) % 3]) for k in range(3))
+    trace = xx + yy + zz
+    second = xx * yy + yy * zz + zz * xx - xy**2 - yz**2 - zx**2
+    third = xx * yy * zz + 2 * xy * yz * zx - xx * yz**2 - yy * zx**2 - zz * xy**2
+    # trace − (J − 1), without the cancellation that would drown a small strain's energy.
+    shear = jnp.where(
+        jacobian > 0.5, ratio(trace**2 - 4 * second - 8 * third, 1 + trace + jacobian), trace + 1 - jacobian
+    )
+
+    # Only the term pressure·∇²J is indefinite. These bounds, from one on F's largest singular
+    # value, keep the sum positive without an SVD, and leave it exact at rest.
+    spread = (
+        (xx - trace / 3) ** 2 + (yy - trace / 3) ** 2 + (zz - trace / 3) ** 2 + 2 * (xy**2 + yz**2 + zx**2)
+    )
+    bound = mu / root(1 + 2 * (trace / 3 + root(2 / 3 * spread)))
+    kept = jnp.clip(pressure, -jnp.clip(bulk * jacobian, 0.5 * bound, bound), 0.5 * bound) * inverse
+    all_slopes, all_swelling = with_first(slopes), with_first(swelling)
+    corners = [jnp.zeros_like(offsets[0]), *offsets]
+
+    def block(a: int, b: int) -> Array:
+        c, d = (k for k in range(4) if k not in (a, b))
+        x, y, z = (corners[d] - corners[c]) * (kept if (a + b) % 2 else -kept)
+        zero = jnp.zeros_like(x)
+        turn = jnp.stack([jnp.stack([zero, z, -y]), jnp.stack([-z, zero, x]), jnp.stack([y, -x, zero])])
+        stretch = identity(mu * dot(all_slopes[a], all_slopes[b]))
+        return volume * (stretch + outer(bulk * all_swelling[a], all_swelling[b]) - turn)
+
+    return Response(volume * (mu * shear + 0.5 * bulk * (jacobian - 1) ** 2), gradient, block)

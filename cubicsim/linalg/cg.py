@@ -1,0 +1,87 @@
+"""Preconditioned conjugate gradients."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from cubicsim.linalg.ragged import write_at
+from cubicsim.linalg.vectors import dot, largest, ratio
+
+Operator = Callable[[Array], Array]
+RECORDED = 48
+
+
+class Solution(NamedTuple):
+    x: Array
+    iterations: Array
+    converged: Array
+    broke_down: Array  # rounding made the matrix or the preconditioner indefinite
+    coefficients: Array  # (2, RECORDED): the first α and β, from which the condition number follows
+
+
+class _Loop(NamedTuple):
+    x: Array
+    residual: Array
+    direction: Array
+    product: Array
+    error: Array
+    iterations: Array
+    coefficients: Array
+
+
+def solve(
+    matrix: Operator,
+    precondition: Operator,
+    rhs: Array,
+    relative: Array | float,
+    absolute: Array | float,
+    limit: int,
+) -> Solution:
+    """Stops on the largest preconditioned residual, a length: no heavy body can hide a light one's error."""
+    first = precondition(rhs)
+    error = jnp.max(largest(first))
+    goal = jnp.maximum(relative * error, jnp.minimum(absolute, 0.1 * error))
+
+    def unfinished(loop: _Loop) -> Array:
+        return (loop.error > goal) & (loop.product > 0) & (loop.iterations < limit)
+
+    def iterate(loop: _Loop) -> _Loop:
+        image = matrix(loop.direction)
+        curvature = jnp.sum(dot(loop.direction, image))
+        alpha = ratio(loop.product, curvature)
+        residual = loop.residual - alpha * image
+        preconditioned = precondition(residual)
+        product = jnp.sum(dot(residual, preconditioned))
+        beta = product / loop.product
+        return _Loop(
+            x=loop.x + alpha * loop.direction,
+            residual=residual,
+            direction=preconditioned + beta * loop.direction,
+            product=jnp.where(curvature < 0, -1, jnp.where(alpha > 0, product, 0)),
+            error=jnp.max(largest(preconditioned)),
+            iterations=loop.iterations + 1,
+            coefficients=write_at(loop.coefficients, jnp.stack([alpha, beta])[:, None], loop.iterations),
+        )
+
+    record = jnp.zeros((2, RECORDED + 1), rhs.dtype)  # the last column takes what comes later
+    start = _Loop(jnp.zeros_like(rhs), rhs, first, jnp.sum(dot(rhs, first)), error, jnp.int32(0), record)
+    end = lax.while_loop(unfinished, iterate, start)
+    converged = (end.error <= goal) | (end.product == 0)
+    return Solution(
+        end.x, end.iterations, converged, ~converged & ~(end.product > 0), end.coefficients[:, :RECORDED]
+    )
+
+
+def condition_number(coefficients: np.ndarray) -> float:
+    """A lower bound for the preconditioned matrix: that of the Lanczos matrix which a solve's α and β make."""
+    alpha, beta = coefficients[:, : int(np.argmin(np.append(coefficients[0], 0) > 0))].astype(np.float64)
+    if len(alpha) < 2:
+        return 1.0
+    lanczos = np.diag(1 / alpha + np.append(0, beta / alpha)[:-1]) + np.diag(
+        (np.sqrt(abs(beta)) / alpha)[:-1], -1
+    )
+    values = np.linalg.eigvalsh(lanczos)
+    return float(values[-1] / values[0]) if values[0] > 0 else float(np.finfo(np.float32).max)

@@ -1,0 +1,81 @@
+"""Batches of 3-vectors, of shape (3, n).
+
+The long axis is last and sums over the short one are written out: XLA then emits vector
+instructions, ten times as fast as a reduction, and no product runs at reduced precision on a GPU.
+"""
+
+from collections.abc import Iterable
+from functools import reduce
+from operator import add
+
+import jax.numpy as jnp
+from jax import Array
+
+
+def total(terms: Iterable[Array]) -> Array:
+    return reduce(add, terms)
+
+
+def dot(a: Array, b: Array) -> Array:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+def cross(a: Array, b: Array) -> Array:
+    return jnp.stack([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]])
+
+
+def tiny(like: Array) -> float:
+    return float(jnp.finfo(like.dtype).tiny)
+
+
+def epsilon(like: Array) -> float:
+    return float(jnp.finfo(like.dtype).eps)
+
+
+def root(square: Array) -> Array:
+    """A square root that is never zero, so that it can be divided by and differentiated."""
+    return jnp.sqrt(jnp.where(square > tiny(square), square, tiny(square)))
+
+
+def norm(a: Array) -> Array:
+    return root(dot(a, a))
+
+
+def unit(a: Array) -> Array:
+    return a * (1 / norm(a))
+
+
+def ratio(top: Array, bottom: Array) -> Array:
+    """top / bottom, and 0 where bottom is not positive."""
+    usable = bottom > tiny(bottom)
+    return jnp.where(usable, top, 0) / jnp.where(usable, bottom, 1)
+
+
+def largest(a: Array) -> Array:
+    return jnp.maximum(jnp.maximum(abs(a[0]), abs(a[1])), abs(a[2]))
+
+
+def tangential(a: Array, normal: Array) -> Array:
+    return a - dot(a, normal) * normal
+
+
+def outer(a: Array, b: Array) -> Array:
+    return a[:, None] * b[None]
+
+
+def identity(scale: Array) -> Array:
+    return jnp.eye(3, dtype=scale.dtype)[:, :, None] * scale
+
+
+def apply(matrix: Array, a: Array) -> Array:
+    return matrix[:, 0] * a[0] + matrix[:, 1] * a[1] + matrix[:, 2] * a[2]
+
+
+def take(values: Array, index: Array) -> Array:
+    """values[..., index], for indices known to be in range."""
+    return values.at[..., index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def add_rows(rows: Array, index: Array, values: Array) -> Array:
+    """Adds values (c, ...) to rows (n, c): a scatter is three times as fast on whole rows."""
+    return rows.at[index].add(jnp.moveaxis(values, 0, -1), mode="drop", wrap_negative_indices=False)

@@ -1,0 +1,268 @@
+"""What stays, what changes, and what a step reports: plain pytrees.
+
+Users see vertices. The solver moves nodes: a deformable vertex has one, a rigid body has four, and
+a collider has none. Private arrays have their long axis last.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from cubicsim.errors import SceneError
+from cubicsim.values import Values, changed, nearest
+
+
+class Blend(NamedTuple):
+    """Each item as a weighted sum of others."""
+
+    index: Array  # (terms, items)
+    weight: Array
+
+
+class Nodes(NamedTuple):
+    from_vertices: Blend
+    to_vertices: Blend
+    offset: Array  # (2, 3, nodes), wide: where the nodes that stand for the world are
+    body: Array
+    measure: Array  # volume, area or length; 0 for padding
+    pinned_until: Array
+
+
+class Pattern(NamedTuple):
+    """Which nodes elasticity links. Rows have one width; the few longer ones spill into a list."""
+
+    links: Array  # (2, links), lower node first
+    neighbours: Array  # (width, nodes)
+    row_links: Array
+    spill: Array  # (2, entries): row and column
+    spill_links: Array
+
+
+class Elements(NamedTuple):
+    nodes: Array  # (corners, elements)
+    body: Array
+    rest: Array  # (corners - 1, 3, elements): from the first corner to the others
+    shape: Any  # what else the energy needs to know of each element
+    links: Array  # (pairs of corners, elements)
+
+
+class Tree(NamedTuple):
+    leaves: Array  # (3, leaves): the vertices of each point, edge and triangle
+    labels: Array  # (groups, 3, 8): children that share a label don't collide
+    first_child: Array
+    children: tuple[Array, ...]  # for each level above the leaves
+    roots: Array
+
+
+class Surface(NamedTuple):
+    tree: Tree
+    body: Array  # of each vertex
+    measure: Array  # what a vertex's contacts have to move
+    exposed: Array  # whether planes touch the vertex
+    margin: Array  # how far the vertex may stray before pairs are looked for again
+    reference: Array  # (shapes, 3, vertices) in which neighbours' distances are taken
+    group: Array  # of each body, in `exceptions`
+    exceptions: (
+        Array  # (groups, groups): 0 for none, else a place in `Values.pair_friction`; -1 to pass through
+    )
+
+
+class Planes(NamedTuple):
+    body: Array
+    point: Array  # (2, 3, planes), wide
+    normal: Array
+
+
+class Script(NamedTuple):
+    """Keyed poses, or frames where `frames` is given. All is measured from `start`."""
+
+    times: Array
+    start: Array  # (2, 3, vertices), wide
+    keys: Array | None  # (9, keys): translation, rotation, and pivot from the first vertex
+    frames: Array | None  # (3, vertices, frames)
+
+
+class Capacity(NamedTuple):
+    overlaps: int
+    candidates: int
+    contacts: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the compiled code depends on, beside the arrays' shapes."""
+
+    bodies: tuple[tuple[str, int, int], ...]  # name, first vertex and vertex count, in the scene's order
+    joints: tuple[str | None, ...]
+    barrier: str
+    bdf2: bool
+    depth: int  # of the preconditioner
+    capacity: Capacity
+    wide_chunks: bool  # a GPU wants whole lists at once, a CPU what fits its cache
+    limited: frozenset[str]  # bodies with a strain limit
+
+    def chunk(self, capacity: int) -> int:
+        share = 2 if self.wide_chunks else 32
+        return min(
+            max(1 << (max(capacity // share, 1).bit_length() - 1), 32),
+            1 << 18 if self.wide_chunks else 1 << 12,
+        )
+
+
+class BodyView(NamedTuple):
+    vertices: np.ndarray  # its rows in `state.positions`
+    row: int  # its row in `report.contact_forces`
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Model:
+    """All that stays the same through a run. Only its methods are public."""
+
+    values: Values
+    nodes: Nodes
+    pattern: Pattern
+    elements: dict[str, Elements]
+    surface: Surface
+    planes: Planes
+    handles: dict[str, Array]  # the vertices of each pin and mesh collider
+    scripts: dict[str, Script]
+    layout: Layout = field(metadata={"static": True})
+
+    def body(self, name: str) -> BodyView:
+        """Where a body is in the state's and the report's arrays."""
+        for row, (known, first, count) in enumerate(self.layout.bodies):
+            if known == name:
+                return BodyView(np.arange(first, first + count), row)
+        raise SceneError(
+            f"there is no body {name!r}{nearest(name, [body[0] for body in self.layout.bodies])}"
+        )
+
+    def with_values(self, values: Mapping[str, Any]) -> "Model":
+        """A copy with other numbers, which may be traced, under dotted keys such as "contact.friction"."""
+        names = [body[0] for body in self.layout.bodies]
+        return replace(
+            self, values=changed(self.values, values, names, self.layout.joints, self.layout.limited)
+        )
+
+
+class Pairs(NamedTuple):
+    vertices: Array  # (4, pairs), in the order of geometry/distance.py
+    edges: Array
+    scale: Array  # of the pair's room and range: below 1 for close neighbours in one mesh
+
+
+class Candidates(NamedTuple):
+    """The pairs that can touch while all vertices stay within `margin` of start + t·path, for one t in [0, 1]."""
+
+    pairs: Pairs
+    length: Array
+    start: Array
+    path: Array
+    margin: Array
+    reach: Array  # of each vertex, when the list was made
+    link: Array  # for each plane slot and then each pair: its place among the contacts, or -1
+
+
+class Contacts(NamedTuple):
+    pairs: Pairs
+    plane: Array  # that the first vertex touches, or -1
+    weights: Array
+    force: Array  # on the first element
+    gap: Array
+    load: Array  # the normal force
+    grip: Array  # friction, as a share of its limit
+    anchor: Array  # the grip when the step began
+
+
+class Memory(NamedTuple):
+    """What one solve leaves to speed up the next."""
+
+    candidates: Candidates
+    contacts: Contacts
+    length: Array
+    duals: dict[str, Array]  # the forces of strain limits and motors
+
+
+class History(NamedTuple):
+    """The step before, for BDF2. `weight` is 0 where there was none."""
+
+    displacement: Array
+    velocities: Array
+    weight: Array
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class State:
+    """All that changes: `positions` and `velocities`, both (vertices, 3), and `time`."""
+
+    positions: Array
+    velocities: Array
+    time: Array
+    _remainder: Array
+    _time_remainder: Array
+    _joints: Array
+    _history: History | None
+    _memory: Memory
+
+    def replace(self, *, positions: Any = None, velocities: Any = None, time: Any = None) -> "State":
+        """A copy with other positions, velocities or time, which may be traced."""
+        changes: dict[str, Any] = {}
+        if positions is not None:
+            changes["positions"], changes["_remainder"] = _like(self.positions, positions, "positions")
+        if velocities is not None:
+            changes["velocities"] = _like(self.velocities, velocities, "velocities")[0]
+        if self._history is not None and changes:
+            changes["_history"] = self._history._replace(weight=jnp.zeros_like(self._history.weight))
+        if time is not None:
+            changes["time"], changes["_time_remainder"] = _like(self.time, time, "time")
+        return replace(self, **changes)
+
+
+def _like(old: Array, new: Any, name: str) -> tuple[Array, Array]:
+    """`new` in the type and shape of `old`, and what rounding took from it."""
+    with jax.enable_x64(True):
+        whole = jnp.asarray(new)
+        try:
+            whole = jnp.broadcast_to(whole, old.shape)
+        except ValueError:
+            raise SceneError(f"{name} must have the shape {old.shape}, not {whole.shape}") from None
+        rounded = whole.astype(old.dtype)
+        if whole.dtype != jnp.float64:
+            return rounded, jnp.zeros_like(rounded)
+        return rounded, jax.lax.stop_gradient(whole - jax.lax.optimization_barrier(rounded)).astype(old.dtype)
+
+
+class Report(NamedTuple):
+    """What a step did. `status` is a `Status`; runs/chunk.py explains the counts."""
+
+    status: Array
+    converged: Array
+    newton_iterations: Array
+    cg_iterations: Array
+    contacts: Array
+    min_gap: Array
+    float64_fallbacks: Array
+    pair_fallbacks: Array
+    substeps: Array
+    kinetic_energy: Array
+    elastic_energy: Array
+    gravity_energy: Array
+    contact_forces: Array  # (bodies, 3), in the scene's order
+    joint_positions: Array  # degrees or metres
+    room_needed: Array  # private: what `grow` reads
+
+
+class Trajectory(NamedTuple):
+    """A row for each step."""
+
+    times: Array
+    positions: Array
+    velocities: Array
+    reports: Report

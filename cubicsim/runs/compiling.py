@@ -1,0 +1,44 @@
+"""Compiling for the driver, with the result kept on disk."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax.experimental.compilation_cache import compilation_cache
+
+# Library kernels for reductions cost more than they give on arrays this small.
+_CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_enable_fast_min_max": False}
+
+
+def cache_folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("CUBICSIM_CACHE") or Path(home) / "cubicsim")
+
+
+def compiled(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    with jax.enable_x64(True), _disk_cache():
+        lowered = jax.jit(function).lower(*arguments)
+        try:
+            return lowered.compile(compiler_options=_CPU_OPTIONS)
+        except jax.errors.JaxRuntimeError as error:
+            if "option" not in str(error):
+                raise
+            return lowered.compile()  # the options are experimental, and this jaxlib lacks one
+
+
+@contextmanager
+def _disk_cache() -> Iterator[None]:
+    """Uses the user's own JAX cache if they have one, and leaves their settings as they were."""
+    if jax.config.jax_compilation_cache_dir:
+        yield
+        return
+    jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
+    compilation_cache.reset_cache()
+    try:
+        yield
+    finally:
+        jax.config.update("jax_compilation_cache_dir", None)
+        compilation_cache.reset_cache()

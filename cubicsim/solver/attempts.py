@@ -1,0 +1,206 @@
+"""One step, tried whole, then in pieces, and in float64 where float32 stalls."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from cubicsim.contact.law import bodies_of
+from cubicsim.contact.readout import body_forces
+from cubicsim.contact.system import slot_pairs
+from cubicsim.linalg import cg
+from cubicsim.linalg.ragged import only_if
+from cubicsim.linalg.vectors import epsilon, largest, take
+from cubicsim.linalg.wide import Wide
+from cubicsim.model import Model, Report, State
+from cubicsim.solver import newton
+from cubicsim.solver.problem import (
+    Inputs,
+    Problem,
+    advance,
+    energies,
+    joint_units,
+    node_positions,
+    pose_problem,
+)
+from cubicsim.status import Status
+
+T = TypeVar("T")
+_CUT = 4  # each retry cuts the step into this many times more pieces
+_MOST_PIECES = 16
+
+
+class Outcome(NamedTuple):
+    state: State  # meaningless where the step failed or stalled
+    report: Report
+    stalled: Array  # float64 might do better
+    coefficients: Array
+    culprits: Array  # the two bodies that stopped a failed step
+    place: Array
+
+
+def choose(condition: Array, yes: T, no: T) -> T:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
+
+
+def attempt(model: Model, state: State, inputs: Inputs) -> Outcome:
+    """The step in the model's own precision."""
+    Loop = tuple[Outcome, Array, Array, Array]
+
+    def next_piece(loop: Loop) -> Loop:
+        before, pieces, piece, _ = loop
+        after = _piece(model, before, inputs, pieces, piece)
+        report = after.report
+        may_retry = (
+            model.values.retry
+            & (pieces < _MOST_PIECES)
+            & ~after.stalled
+            & (report.status != Status.PAIRS_FULL)
+        )
+        retry = ~after.settled & may_retry
+        outcome = after.outcome._replace(state=only_if(retry, lambda _: state, after.outcome.state))
+        finished = ~retry & ((piece + 1 == pieces) | (report.status != Status.OK) | after.stalled)
+        return outcome, jnp.where(retry, _CUT * pieces, pieces), jnp.where(retry, 0, piece + 1), finished
+
+    start = blank_outcome(model, state), jnp.int32(1), jnp.int32(0), jnp.bool_(False)
+    return lax.while_loop(lambda loop: ~loop[3], next_piece, start)[0]
+
+
+def redo_in_float64(model: Model, state: State, inputs: Inputs, stalled: Outcome) -> Outcome:
+    wide = attempt(_cast(model, jnp.float64), _cast_state(state, jnp.float64), _cast(inputs, jnp.float64))
+    narrow = _cast(wide._replace(state=None), jnp.float32)._replace(
+        state=_cast_state(wide.state, jnp.float32)
+    )  # type: ignore[arg-type]
+    spent, report = stalled.report, narrow.report
+    report = report._replace(
+        newton_iterations=report.newton_iterations + spent.newton_iterations,
+        cg_iterations=report.cg_iterations + spent.cg_iterations,
+        pair_fallbacks=spent.pair_fallbacks,
+        float64_fallbacks=jnp.int32(1),
+    )
+    return narrow._replace(report=report)
+
+
+def blank_outcome(model: Model, state: State) -> Outcome:
+    zero, nought, no = jnp.int32(0), jnp.zeros_like(model.values.dt), jnp.bool_(False)
+    report = Report(
+        status=zero,
+        converged=no,
+        newton_iterations=zero,
+        cg_iterations=zero,
+        contacts=zero,
+        min_gap=nought,
+        float64_fallbacks=zero,
+        pair_fallbacks=zero,
+        substeps=zero,
+        kinetic_energy=nought,
+        elastic_energy=nought,
+        gravity_energy=nought,
+        contact_forces=jnp.zeros((len(model.layout.bodies), 3), nought.dtype),
+        joint_positions=jnp.zeros_like(state._joints),
+        room_needed=jnp.zeros(3, jnp.int32),
+    )
+    return Outcome(
+        state,
+        report,
+        no,
+        jnp.zeros((2, cg.RECORDED), nought.dtype),
+        jnp.zeros(2, jnp.int32),
+        jnp.zeros(3, nought.dtype),
+    )
+
+
+class _Piece(NamedTuple):
+    outcome: Outcome
+    settled: Array
+
+    @property
+    def report(self) -> Report:
+        return self.outcome.report
+
+    @property
+    def stalled(self) -> Array:
+        return self.outcome.stalled
+
+
+def _piece(model: Model, before: Outcome, inputs: Inputs, pieces: Array, piece: Array) -> _Piece:
+    problem = pose_problem(model, before.state, inputs, pieces, piece)
+    solved = newton.solve(problem, before.state._memory)
+    state = advance(problem, before.state, solved.safe, solved.memory, pieces)
+    forces, contacts = body_forces(model, solved.memory)
+    kinetic, elastic, gravity = energies(problem, state, solved.safe)
+    spent, tally = before.report, solved.tally
+    status = _status(problem, solved)
+    min_gap = solved.swept.min_gap
+    report = Report(
+        status=status,
+        converged=solved.converged & (pieces == 1) & (status == Status.OK),
+        newton_iterations=spent.newton_iterations + tally.iterations,
+        cg_iterations=spent.cg_iterations + tally.cg_iterations,
+        contacts=contacts,
+        min_gap=min_gap,
+        float64_fallbacks=spent.float64_fallbacks,
+        pair_fallbacks=spent.pair_fallbacks + tally.pair_fallbacks,
+        substeps=pieces,
+        kinetic_energy=kinetic,
+        elastic_energy=elastic,
+        gravity_energy=gravity,
+        contact_forces=jnp.where(piece > 0, spent.contact_forces, 0) + forces / pieces.astype(forces.dtype),
+        joint_positions=state._joints / joint_units(model),
+        room_needed=tally.needed,
+    )
+    stalled = _stalled(problem, solved) & (status != Status.PAIRS_FULL)
+    return _Piece(
+        Outcome(state, report, stalled, tally.coefficients, *_blame(problem, solved)), solved.converged
+    )
+
+
+def _status(problem: Problem, solved: newton.Solved) -> Array:
+    full = jnp.any(solved.tally.needed > jnp.array(problem.setting.model.layout.capacity, jnp.int32))
+    stopped = jnp.where(solved.strained >= 0, Status.STRAIN_LIMIT.value, Status.BLOCKED.value)
+    # With no script to follow, a step that gets nowhere is still safe: it is only unconverged.
+    status = jnp.where(problem.scripted & ~solved.arrived, stopped, Status.OK.value)
+    status = jnp.where(solved.broke_down, Status.NOT_FINITE.value, status)
+    return jnp.where(full, Status.PAIRS_FULL.value, status).astype(jnp.int32)
+
+
+def _stalled(problem: Problem, solved: newton.Solved) -> Array:
+    """Whether rounding is the likely reason that Newton didn't converge."""
+    if problem.h.dtype == jnp.float64:
+        return jnp.bool_(False)
+    size = jnp.max(largest(solved.trial.vertices))
+    for given in problem.elasticity.givens.values():
+        size = jnp.maximum(size, jnp.max(abs(given.start)))
+    in_the_noise = solved.step_size < 1e3 * epsilon(size) * size
+    return ~solved.converged & (solved.broke_down | in_the_noise | (solved.swept.fallbacks > 0))
+
+
+def _blame(problem: Problem, solved: newton.Solved) -> tuple[Array, Array]:
+    setting, model = problem.setting, problem.setting.model
+    pairs, plane = slot_pairs(setting, solved.memory.candidates, solved.swept.blocker[None])
+    bodies, place = bodies_of(model, pairs, plane)[:, 0], take(setting.positions.value, pairs.vertices[0, 0])
+    node = jnp.maximum(solved.strained, 0)
+    at_node = take(node_positions(model, setting.positions).value, node)
+    return choose(solved.strained >= 0, (jnp.full(2, model.nodes.body[node]), at_node), (bodies, place))
+
+
+def _cast(tree: T, dtype: Any) -> T:
+    return jax.tree.map(lambda a: a.astype(dtype) if jnp.issubdtype(a.dtype, jnp.floating) else a, tree)
+
+
+def _cast_state(state: State, dtype: Any) -> State:
+    positions = Wide(state.positions, state._remainder).astype(dtype).normalised()
+    time = Wide(state.time, state._time_remainder).astype(dtype).normalised()
+    cast = _cast(state, dtype)
+    # Rounding moves the path that the pairs were found along, so they are looked for afresh.
+    candidates = cast._memory.candidates._replace(reach=jnp.zeros_like(cast._memory.candidates.reach))
+    return replace(
+        cast,
+        positions=positions.value,
+        _remainder=positions.remainder,
+        time=time.value,
+        _time_remainder=time.remainder,
+        _memory=cast._memory._replace(candidates=candidates),
+    )

@@ -1,0 +1,63 @@
+"""Newton's direction: assemble the linear system at a trial pose, and solve it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.contact import system as contact
+from cubicsim.contact.law import vertex_stiffness
+from cubicsim.contact.setting import Pose
+from cubicsim.contact.sweep import Sweep
+from cubicsim.energy.elasticity import Duals
+from cubicsim.linalg.cg import Operator
+from cubicsim.linalg.schwarz import Levels
+from cubicsim.linalg.sparse import BlockMatrix
+from cubicsim.linalg.vectors import identity, take
+from cubicsim.model import Memory
+from cubicsim.solver.problem import Problem
+
+
+class LinearSystem(NamedTuple):
+    matrix: Operator
+    precondition: Operator
+    forces: Array  # minus the gradient
+    contacts: contact.System
+    revise_duals: Callable[[Array], tuple[Duals, Array]]
+
+
+def assemble(problem: Problem, trial: Pose, memory: Memory, swept: Sweep, rows: contact.Rows) -> LinearSystem:
+    """`rows` are those of an earlier system, to be written over."""
+    model, free = problem.setting.model, problem.free
+    inertia = problem.mass / problem.h**2
+    levels = Levels(len(free), model.layout.depth)
+
+    with jax.named_scope("assembly"):
+        elastic = problem.elasticity.linearise(trial.nodes, memory.duals)
+        stiffness = BlockMatrix.from_links(model.pattern, elastic.blocks)
+        diagonal = stiffness.diagonal()
+
+    with jax.named_scope("preconditioner"):
+        low, high = model.pattern.links
+        entries = levels.on_diagonal(free * (diagonal + identity(inertia)))
+        entries = levels.add(entries, low, high, elastic.blocks[:-1].T * (take(free, low) * take(free, high)))
+
+    with jax.named_scope("assembly"):
+        start = contact.System(rows, memory.length, jnp.zeros_like(trial.nodes.T), entries)
+        elastic_at_vertices = vertex_stiffness(model, diagonal)
+        contacts = contact.linearise(
+            problem.setting, memory, swept, trial.vertices, elastic_at_vertices, free, levels, start
+        )
+        forces = free * (contacts.forces.T - elastic.gradient - problem.inertial_gradient(trial.nodes))
+
+    with jax.named_scope("preconditioner"):
+        inverses = levels.invert(contacts.entries)
+
+    def matrix(x: Array) -> Array:
+        return free * (inertia * x + stiffness.times(x) + contact.times(model, contacts, x))
+
+    return LinearSystem(
+        matrix, lambda residual: free * levels.apply(inverses, residual), forces, contacts, elastic.revise
+    )

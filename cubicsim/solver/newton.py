@@ -1,0 +1,168 @@
+"""Newton's method on the incremental potential.
+
+Two poses advance. Newton moves the trial, which may pass through things. The safe pose follows it
+along straight lines, as far as collision detection allows, and only it is ever returned. Whatever
+stops the safe pose becomes a contact in the next solve, so all the contacts of an impact are found
+together and not one an iteration.
+"""
+
+import os
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from cubicsim.contact import candidates
+from cubicsim.contact import system as contact
+from cubicsim.contact.setting import Pose
+from cubicsim.contact.sweep import Sweep, empty_sweep, sweep
+from cubicsim.linalg import cg
+from cubicsim.linalg.ragged import only_if
+from cubicsim.linalg.vectors import largest
+from cubicsim.model import Memory
+from cubicsim.solver.direction import assemble
+from cubicsim.solver.problem import Problem
+
+_FOLLOW = 0.7  # of the way to an obstacle, so that the safe pose never gets too close to move
+_CG_RELATIVE = 1e-2
+_CG_ABSOLUTE = 1e-3  # of Newton's tolerance
+_CG_LIMIT = 2000
+
+
+class Tally(NamedTuple):
+    iterations: Array
+    cg_iterations: Array
+    pair_fallbacks: Array
+    needed: Array  # the three capacities
+    coefficients: Array  # of the longest linear solve
+
+
+class Solved(NamedTuple):
+    safe: Pose
+    trial: Pose
+    memory: Memory
+    swept: Sweep
+    rows: contact.Rows
+    tally: Tally
+    step_size: Array  # of the last iteration, or its error in the contact forces if that is larger
+    arrived: Array  # whether the safe pose has ever reached a trial, and so every script's target
+    strained: Array  # the node at which a strain limit last stopped the safe pose, or -1
+    broke_down: Array
+    converged: Array
+    finished: Array
+
+
+def solve(problem: Problem, memory: Memory) -> Solved:
+    model = problem.setting.model
+    tolerance = model.values.tolerance * problem.setting.dt
+    capacity = jnp.array(model.layout.capacity, jnp.int32)
+
+    def iterate(now: Solved) -> Solved:
+        now = _follow(problem, _refresh_candidates(problem, now))
+        converged = (now.swept.share == 1) & (now.strained < 0) & (now.step_size <= tolerance)
+        gave_up = (now.tally.iterations >= model.values.max_iterations) | now.broke_down
+        finished = converged | gave_up | jnp.any(now.tally.needed > capacity)
+        now = now._replace(converged=converged & ~now.broke_down, finished=finished)
+        return only_if(~finished, lambda now: _newton_step(problem, now, tolerance), now)
+
+    return lax.while_loop(lambda now: ~now.finished, iterate, _start(problem, memory))
+
+
+def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
+    system = assemble(problem, now.trial, now.memory, now.swept, now.rows)
+    with jax.named_scope("cg"):
+        step = cg.solve(
+            system.matrix,
+            system.precondition,
+            system.forces,
+            _CG_RELATIVE,
+            _CG_ABSOLUTE * tolerance,
+            _CG_LIMIT,
+        )
+    with jax.named_scope("assembly"):
+        memory, contact_error = contact.revise(
+            problem.setting.model, system.contacts, now.memory, step.x, tolerance
+        )
+        duals, dual_error = system.revise_duals(step.x)
+    size = jnp.maximum(jnp.max(largest(step.x)), jnp.maximum(contact_error, dual_error))
+    if os.environ.get("DBG"):
+        jax.debug.print(
+            "it {} share {:.3f} cand {} con {} cg {} p {:.2e} err {:.2e} mingap {:.2e}",
+            now.tally.iterations,
+            now.swept.share,
+            now.memory.candidates.length,
+            memory.length,
+            step.iterations,
+            jnp.max(largest(step.x)),
+            contact_error,
+            now.swept.min_gap,
+        )
+    sound = jnp.isfinite(jnp.sum(step.x) + jnp.sum(system.forces))
+    longest = step.iterations >= jnp.sum(now.tally.coefficients[0] > 0, dtype=jnp.int32)
+    tally = now.tally._replace(
+        iterations=now.tally.iterations + 1,
+        cg_iterations=now.tally.cg_iterations + step.iterations,
+        needed=now.tally.needed.at[2].max(memory.length),
+        coefficients=jnp.where(longest, step.coefficients, now.tally.coefficients),
+    )
+    return now._replace(
+        trial=problem.pose(now.trial.nodes + jnp.where(sound, step.x, 0)),
+        memory=memory._replace(duals=duals),
+        rows=system.contacts.rows,
+        tally=tally,
+        step_size=jnp.where(step.converged, size, jnp.inf),
+        broke_down=step.broke_down | ~sound,
+    )
+
+
+def _follow(problem: Problem, now: Solved) -> Solved:
+    """Moves the safe pose towards the trial."""
+    with jax.named_scope("narrow_phase"):
+        swept = sweep(problem.setting, now.memory.candidates, now.safe, now.trial, now.swept)
+    within, node = problem.elasticity.within_limits(now.safe.nodes, now.trial.nodes)
+    share = jnp.minimum(swept.share, within)
+    return now._replace(
+        safe=now.safe.towards(now.trial, jnp.where(share < 1, _FOLLOW * share, 1)),
+        swept=swept,
+        tally=now.tally._replace(pair_fallbacks=now.tally.pair_fallbacks + swept.fallbacks),
+        arrived=now.arrived | (share == 1),
+        strained=jnp.where(within < swept.share, node, -1),
+    )
+
+
+def _refresh_candidates(problem: Problem, now: Solved) -> Solved:
+    setting, memory = problem.setting, now.memory
+
+    def search(carry: tuple) -> tuple:
+        with jax.named_scope("broad_phase"):
+            return candidates.search(
+                setting, memory._replace(candidates=carry[0]), now.safe.vertices, now.trial.vertices
+            )
+
+    holds = [candidates.covers(memory.candidates, setting, pose.vertices) for pose in (now.safe, now.trial)]
+    found, needed = only_if(~(holds[0] & holds[1]), search, (memory.candidates, jnp.zeros(2, jnp.int32)))
+    tally = now.tally._replace(needed=now.tally.needed.at[:2].max(needed))
+    return now._replace(memory=memory._replace(candidates=found), tally=tally)
+
+
+def _start(problem: Problem, memory: Memory) -> Solved:
+    model, no, zero = problem.setting.model, jnp.bool_(False), jnp.int32(0)
+    finite = jnp.isfinite(
+        jnp.sum(problem.guess) + jnp.sum(problem.carried) + jnp.sum(problem.setting.positions.value)
+    )
+    trial = problem.pose(problem.guess)
+    return Solved(
+        safe=jax.tree.map(jnp.zeros_like, trial),
+        trial=trial,
+        memory=memory._replace(contacts=memory.contacts._replace(anchor=memory.contacts.grip)),
+        swept=empty_sweep(problem.setting, memory.candidates),
+        rows=contact.empty_rows(model, memory.contacts),
+        tally=Tally(zero, zero, zero, jnp.zeros(3, jnp.int32), jnp.zeros((2, cg.RECORDED), problem.h.dtype)),
+        step_size=jnp.full_like(problem.h, jnp.inf),
+        arrived=no,
+        strained=jnp.int32(-1),
+        broke_down=~finite,
+        converged=no,
+        finished=~finite,
+    )
