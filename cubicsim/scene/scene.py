@@ -14,13 +14,14 @@ from cubicsim.scene.describing import Draft, describe
 from cubicsim.scene.description import Description
 from cubicsim.scene.inspection import Inspection, inspect
 from cubicsim.scene.overrides import override
-from cubicsim.scene.values import Table, suggestion
+from cubicsim.scene.values import Table, integer_in, suggestion
 from cubicsim.shapes import PlaneShape
 
 if TYPE_CHECKING:
     from cubicsim.model import Model, State
 
 MAX_ENTRIES = 10_000  # of bodies, and of each other list
+_MAX_CAPACITY = 10**8  # pairs are numbered in 32 bits, with several candidates for each
 
 Geometry = Mesh | PlaneShape | str | os.PathLike[str] | None
 
@@ -97,6 +98,8 @@ class Scene:
 
     def build(self, capacity: int | None = None) -> "tuple[Model, State]":
         """Checks the scene and returns what `step` and `rollout` take. `capacity` reserves room for pairs."""
+        if capacity is not None:
+            capacity = integer_in(0, _MAX_CAPACITY)(capacity, "capacity")
         description = self._describe()
         from cubicsim.assembly.building import build
 

@@ -224,3 +224,9 @@ def test_bodies_that_pass_the_limit_together_are_refused_before_any_is_made(monk
         scene.add_solid(name, box={"cells": 200})
     with pytest.raises(cs.SceneError, match=r"up to bodies\.c: 24,361,803 vertices"):
         scene.build()
+
+
+@pytest.mark.parametrize("capacity", [-1, 2.5, "many", 10**12])
+def test_a_bad_capacity_is_refused(capacity):
+    with pytest.raises(cs.SceneError, match="capacity must be"):
+        cs.load_scene("slope").build(capacity=capacity)
