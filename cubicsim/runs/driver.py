@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -61,6 +62,7 @@ class Driver:
         self._total = step_count(description.settings)
         # Replaced as one, so that an interrupt at any moment finds a record and the state that it ends in.
         self._kept: tuple[Record, Arrays | None] = (amended(record, status="unfinished", message=""), None)
+        self._worker = ThreadPoolExecutor(max_workers=1)
         self._before = record["summary"]
         self._started = time.perf_counter()
         self._idle_seconds = -stepper.compile_seconds  # of the time since then, beside compiling
@@ -75,6 +77,8 @@ class Driver:
             if known is None:
                 raise
             return record
+        finally:
+            self._worker.shutdown(wait=False)
         return self._finish(ending)
 
     def _step_to_end(self) -> Ending:
@@ -93,7 +97,7 @@ class Driver:
         steps, commit_at = 1, self._busy_seconds() + COMMIT_SECONDS
         while (left := self._total - self._stepper.steps_done) > 0:
             began = self._busy_seconds()
-            chunk = self._stepper.advance(min(steps, left))
+            chunk = self._advance(min(steps, left))
             if failure := self._keep(chunk):
                 return ending_of_failure(failure)
             now = self._busy_seconds()
@@ -105,6 +109,18 @@ class Driver:
                 commit_at = now + max(COMMIT_SECONDS, _COMMIT_PAUSE * (self._busy_seconds() - now))
             self._tell(chunk.frames, chunk.stats)
         return Ending("ok", "")
+
+    def _advance(self, steps: int) -> Chunk:
+        """In a thread of its own, because Python heeds no signal while XLA compiles or runs."""
+        began = self._busy_seconds()
+        try:
+            future = self._worker.submit(self._stepper.advance, steps)
+            while not wait([future], timeout=0.1).done:  # Windows interrupts no endless wait
+                pass
+            return future.result()
+        except BaseException:
+            self._idle_seconds += self._busy_seconds() - began  # lost work, or an unfinished compile
+            raise
 
     def _keep(self, chunk: Chunk) -> Failure | None:
         record = self._kept[0]

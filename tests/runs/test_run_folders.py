@@ -1,8 +1,10 @@
 """Storing, opening and resuming runs, with free fall for an engine."""
 
+import _thread
 import errno
 import json
 import shutil
+import threading
 import tracemalloc
 from pathlib import Path
 
@@ -223,3 +225,18 @@ def test_memory_does_not_grow_with_a_runs_length(tmp_path, monkeypatch):
     tracemalloc.stop()
     assert last[2] == pytest.approx(9 - 9.81e-4 * 2000 * 2001 / 2)
     assert peak < run.positions.nbytes / 2
+
+
+def test_an_interrupt_does_not_wait_for_the_engine(tmp_path, falling, monkeypatch):
+    released, finished = threading.Event(), threading.Event()
+
+    def stuck(stepper):
+        assert threading.current_thread() is not threading.main_thread()
+        _thread.interrupt_main()
+        released.wait(30)
+        finished.set()
+
+    monkeypatch.setattr(falling, "mishap", stuck)
+    run = run_scene(drop(), tmp_path)
+    assert run.status == "interrupted" and not finished.is_set()
+    released.set()
