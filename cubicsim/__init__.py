@@ -16,13 +16,17 @@ _HOMES = {
     "SceneError": "errors",
     "SimulationError": "errors",
     "Status": "status",
+    "compare": "reports.comparison",
+    "export": "runs.export.exporting",
     "grow": "solver.stepping",
     "load_scene": "scene.loading",
     "open_run": "runs.run",
     "read_mesh": "meshes.reading",
+    "render": "viewer.rendering",
     "rollout": "solver.stepping",
     "simulate": "runs.simulation",
     "step": "solver.stepping",
+    "view": "viewer.window",
 }
 _MODULES = ("barriers", "ccd", "ode", "planar", "shapes")
 

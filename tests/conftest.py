@@ -53,3 +53,16 @@ def cli(capsys, tmp_path, monkeypatch):
         return Outcome(status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def opengl() -> None:
+    from pictures_seen import lacking
+
+    from cubicsim.viewer.graphics import NoGraphics, graphics
+
+    try:
+        with graphics((64, 64), window=False):
+            pass
+    except NoGraphics as error:
+        lacking(error)

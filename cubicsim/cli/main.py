@@ -23,6 +23,10 @@ COMMANDS = [
     "run",
     "scenes",
     "check",
+    "compare",
+    "view",
+    "render",
+    "export",
     "oscillator",
 ]
 

@@ -40,7 +40,7 @@ def execute(arguments: argparse.Namespace) -> int:
             from cubicsim.viewer.live import watch
 
             scene._describe()  # a refusal comes before any window
-            run = watch(simulate, watcher)
+            run = watch(simulate, watcher, folder)
         else:
             run = simulate(watcher=watcher)
 

@@ -1,0 +1,90 @@
+"""A run as the viewer sees it, whether it is stored or still going."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from cubicsim.errors import SceneError
+from cubicsim.runs import layout
+from cubicsim.runs.chunk import FrameData
+from cubicsim.runs.fields import Fields
+from cubicsim.runs.run import Run, read_run
+from cubicsim.runs.salvage import RunSource, open_whole
+from cubicsim.scene.clashes import Marks
+from cubicsim.scene.surface import Surface
+from cubicsim.scene.values import refusal
+
+_SAMPLES = 24  # frames that are read to set the camera and the scales
+
+
+@dataclass
+class Track:
+    label: str
+    surface: Surface
+    frames: FrameData
+    stats: dict[str, np.ndarray]
+    marks: Marks | None
+    folder: Path | None
+    version: tuple  # changes whenever the folder gains frames or is replaced
+
+    @classmethod
+    def of(cls, run: Run, label: str) -> "Track":
+        return cls(label, run._surface, run._frames, run.stats, run._marks, run.folder, _version(run.summary))
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.version[0] == "unfinished"
+
+    def renewed(self) -> "Track":
+        """The run as its folder has it now: this very track if nothing has changed or can be read."""
+        with suppress(SceneError, KeyError, TypeError):
+            record = layout.read_record(self.folder) if self.folder and self.version[0] != "damaged" else None
+            if self.folder and record and _version(record["summary"]) != self.version:
+                run = read_run(self.folder, record)
+                return Track.of(run, self.label) if len(run.times) else self
+        return self
+
+    @cached_property
+    def fields(self) -> Fields:
+        return Fields(self.surface)
+
+    def frame_at(self, time: float) -> int:
+        """The nearest stored frame. A run that has ended rests on its last."""
+        times = self.frames.times
+        after = min(int(np.searchsorted(times, time)), len(times) - 1)
+        return after - 1 if after and time - times[after - 1] < times[after] - time else after
+
+    def samples(self) -> np.ndarray:
+        return np.unique(np.linspace(0, len(self.frames.times) - 1, _SAMPLES).round().astype(int))
+
+
+def _version(summary: dict) -> tuple:
+    return summary["status"], summary["steps"], summary["run_seconds"]
+
+
+def open_tracks(sources: RunSource | Sequence[RunSource], labels: Sequence[str] | None) -> list[Track]:
+    runs = [open_whole(each) for each in (sources if isinstance(sources, list | tuple) else [sources])]  # type: ignore[arg-type]
+    if not runs:
+        raise SceneError("give at least one run")
+    if labels is None:
+        labels = _labels(runs)
+    elif not isinstance(labels, list | tuple) or len(labels) != len(runs):
+        raise refusal("labels", f"a list of {len(runs)}, one for each run", labels)
+    return [Track.of(run, " ".join(str(label).split())) for run, label in zip(runs, labels, strict=True)]
+
+
+def _labels(runs: list[Run]) -> list[str]:
+    """The shortest kind of name that tells the runs apart."""
+    short = [run.folder.resolve().name if run.folder else run.name for run in runs]
+    for labels in (
+        short,
+        [str(run.folder or run.name) for run in runs],
+        [f"{name} ({run.settings.barrier})" for name, run in zip(short, runs, strict=True)],
+    ):
+        if len(set(labels)) == len(runs):
+            return labels
+    return [f"{name} ({number})" for number, name in enumerate(short, 1)]

@@ -1,0 +1,176 @@
+"""`compare` and its report. The engine's place is taken by free fall, or the runs are made up."""
+
+import csv
+import os
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+from synthetic_runs import AWKWARD_NAMES, write_run
+
+import cubicsim as cs
+from cubicsim.reports import pictures, report
+from cubicsim.reports.dominoes import measure_chain
+from cubicsim.reports.slope_section import exact_travel
+from cubicsim.reports.solver_section import curvatures
+from cubicsim.runs.chunk import Failure
+from cubicsim.viewer.graphics import NoGraphics
+
+BRIEF = ("--set", "simulation.duration=0.2", "--quiet")
+
+
+class Parsed(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.links = set(), "", []
+        self.feed(Path(path).read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def read_csv(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    monkeypatch.setattr(report, "write", lambda folder, *rest: ({}, folder / "report.html"))
+
+
+def toppling(folder, interval, kept):
+    """Piece i turns at 2 rad/s from i·interval on, and keeps a share of that once the next one starts."""
+
+    def motion(time, points):
+        pieces = points.reshape(-1, 8, 3).copy()
+        for index, piece in enumerate(pieces):
+            own = max(time - index * interval, 0)
+            angle = 2 * (min(own, interval) + kept[index] * max(own - interval, 0))
+            foot = (piece[:, 0].max(), 0, piece[:, 2].min())
+            piece[:] = Rotation.from_euler("y", min(angle, 1.5)).apply(piece - foot) + foot
+        return pieces.reshape(-1, 3)
+
+    scene = cs.load_scene("domino-row", count=len(kept))
+    return cs.open_run(write_run(folder, scene, motion, count=201, metrics={"fall_times": []}))
+
+
+def test_the_chain_is_measured_as_it_was_made(tmp_path):
+    chain = measure_chain(toppling(tmp_path / "run", 0.3, [0.6, 0.6, 0.1, 0.6]))
+    assert chain.fall_times == pytest.approx([0.27, 0.57, 0.87, 1.17])  # 30° at 2 rad/s takes 0.262 s
+    assert chain.wave_speed == pytest.approx(0.15 / 0.3)
+    assert [touch.snag for touch in chain.touches] == pytest.approx([0.4, 0.4, 0.9])
+    assert (chain.worst.pusher, chain.worst.time, chain.worst.before) == pytest.approx((2, 0.91, 0.5))
+
+
+def test_the_domino_report_finds_and_pictures_the_worst_snag(opengl, tmp_path):
+    runs = {
+        "cubic": toppling(tmp_path / "a", 0.3, [0.6] * 3),
+        "log": toppling(tmp_path / "b", 0.3, [0.6, 0, 1]),
+    }
+    table, path = report.write(tmp_path, runs, {}, [])
+    assert [table[name]["worst snag"] for name in runs] == pytest.approx([0.4, 1.0])
+    assert "Under the log barrier, piece 1 touches piece 2 at 0.61 s" in Parsed(path).text
+    assert len(Parsed(path).links) == len(list(tmp_path.glob("*.png"))) == 6
+    assert [row["snag"][:3] for row in read_csv(tmp_path / "dominoes.csv")[4:]] == ["1.0", ""]
+
+
+def test_curvature_is_as_published():
+    gaps = np.array([1e-9, 0.5e-3, 1.1e-3])
+    assert curvatures("cubic", gaps, 1e-3) == pytest.approx([4, 2, 0], abs=1e-5)
+    assert curvatures("quadratic", gaps, 1e-3) == pytest.approx([2, 2, 0])
+    assert curvatures("quadratic-paper", gaps, 1e-3) == pytest.approx([1000, 1000, 0])
+
+
+@pytest.mark.parametrize(
+    ("mu", "speed", "travel"), [(0.51, 0.1, 0.05698), (0.49, 0.1, 0.37549), (0.51, 0, 0), (0.6, -1, -0.05180)]
+)
+def test_the_exact_slope(tmp_path, mu, speed, travel):
+    scene = cs.load_scene("slope", mu=mu, speed=speed)
+    run = cs.open_run(write_run(tmp_path / "run", scene, lambda time, points: points, count=2))
+    assert exact_travel(run, np.array([2.0])) == pytest.approx([travel], abs=1e-5)
+
+
+def test_compare_slope(opengl, falling, cli):
+    outcome = cli("compare", "slope", "--set", "simulation.duration=0.2", "--json")
+    assert outcome.status == 0 and "unconverged steps" in outcome.err
+    assert {name: each["barrier"] for name, each in outcome.json["barriers"].items()} == {
+        "cubic": "cubic",
+        "quadratic": "quadratic",
+    }
+    folder = Path("runs/slope-compare")
+    cubic, quadratic = (vars(cs.open_run(folder / name).settings) for name in ("cubic", "quadratic"))
+    assert cubic == quadratic | {"barrier": "cubic"} and cubic["retry"] is False
+    assert cs.open_run(folder / "cubic-mu0.49").settings.friction == 0.49
+    assert {row["mu"] for row in read_csv(folder / "slope.csv")} == {"0.49", "0.51"}
+    steps = [row for row in read_csv(folder / "steps.csv") if row["barrier"] == "quadratic"]
+    assert [int(row["cg_iterations"]) for row in steps] == list(range(1, 21))
+    assert [row["time"] for row in steps if row["converged"] == "0"] == ["0.1", "0.2"]
+    links = Parsed(folder / "report.html").links
+    assert len(links) == 4 and all(link.startswith("data:image/png") for link in links)
+
+
+def test_names_stay_text_and_missing_pictures_are_named(falling, tmp_path, monkeypatch):
+    def no_graphics(*arguments):
+        raise NoGraphics("OpenGL is not available")
+
+    monkeypatch.setattr(pictures, "stills", no_graphics)
+    scene = cs.Scene(duration=0.05)
+    for number, name in enumerate(AWKWARD_NAMES):
+        scene.add_springs(name, cs.shapes.box(), position=(2 * number, 0, 0))
+    scene._name, scene._metrics = "<i>$", lambda run: {"=2+2": "=3+3", "<u>": 1}
+    comparison = cs.compare(scene, ["cubic", "log"], tmp_path / "out")
+    page = Parsed(comparison.report)
+    assert not page.tags & {"b", "i", "u"} and all(name in page.text for name in (*AWKWARD_NAMES, "<i>$"))
+    assert "Missing picture frames.png" in page.text and len(page.links) == 2
+    assert read_csv(tmp_path / "out" / "summary.csv")[0]["'=2+2"] == "'=3+3"
+    assert os.listdir(tmp_path) == ["out"]
+
+
+def test_a_failed_run_is_reported_beside_the_others(opengl, falling, cli, monkeypatch):
+    failure = Failure(cs.Status.NOT_FINITE, 0.0, (), None)
+    monkeypatch.setattr(falling, "mishap", lambda self: failure if self.settings.barrier == "cubic" else None)
+    outcome = cli("compare", "domino-row", "--set", "count=2", *BRIEF, "--out", "out", "--json")
+    assert outcome.status == 3
+    assert [each["status"] for each in outcome.json["barriers"].values()] == ["not_finite", "ok"]
+    assert "cubic: NOT_FINITE" in Parsed("out/report.html").text
+
+
+def test_an_interrupted_comparison_resumes(falling, no_report, cli, monkeypatch):
+    def interrupt(self):
+        if self.steps_done == 12:
+            raise KeyboardInterrupt
+
+    words = ("compare", "domino-row", "--set", "count=2", *BRIEF, "--out", "out")
+    with monkeypatch.context() as patch:
+        patch.setattr(falling, "mishap", interrupt)
+        assert cli(*words).status == 130
+    assert "--overwrite" in cli(*words).err
+    assert cli(*words, "--resume").status == 0
+    assert [len(cs.open_run(f"out/{name}").times) for name in ("cubic", "quadratic")] == [21, 21]
+    assert cli(*words, "--overwrite").status == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--barriers cubic,quadratik", "quadratic"),
+        ("--barriers cubic,cubic", "only once"),
+        ("--barrier log", "--barriers"),
+        ("--set simulation.retry=true", "retry"),
+        ("--device abacus", "device"),
+        ("--out . --overwrite", "never written to"),
+        ("--out mine", "cannot write"),
+    ],
+)
+def test_bad_requests_leave_nothing_behind(cli, words, message):
+    Path("mine").write_text("mine")
+    outcome = cli("compare", "slope", *words.split())
+    assert outcome.status == 2 and message in outcome.err
+    assert os.listdir() == ["mine"]
