@@ -68,6 +68,6 @@ def _neo_hookean(rest: Array, offsets: Array, mu: Array, bulk: Array) -> Respons
         zero = jnp.zeros_like(x)
         turn = jnp.stack([jnp.stack([zero, z, -y]), jnp.stack([-z, zero, x]), jnp.stack([y, -x, zero])])
         stretch = identity(mu * dot(all_slopes[a], all_slopes[b]))
-        return volume * (stretch + outer(bulk * all_swelling[a], all_swelling[b]) - turn)
+        return volume * (stretch + outer(bulk * all_swelling[a], all_swelling[b]) + turn)
 
     return Response(volume * (mu * shear + 0.5 * bulk * (jacobian - 1) ** 2), gradient, block)
