@@ -178,6 +178,7 @@ class Contacts(NamedTuple):
     load: Array  # the normal force
     grip: Array  # friction, as a share of its limit
     anchor: Array  # the grip when the step began
+    origin: Array  # its place among the contacts then, or -1
 
 
 class Memory(NamedTuple):

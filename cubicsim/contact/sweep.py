@@ -7,6 +7,7 @@ carry through is met where it would hit, and pushes back in the very next solve.
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -123,9 +124,9 @@ def sweep(setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, buf
         pairs = span.read(candidates.pairs)
         move = partial(setting.move, pairs, safe.vertices, trial.vertices)
         narrow = move()
-        advance = accd.advance(
-            narrow, span.used, _RULE, partial(move, float64=True) if reach.dtype == jnp.float32 else None
-        )
+        fallback = partial(move, float64=True) if reach.dtype == jnp.float32 else None
+        with jax.named_scope("accd"):
+            advance = accd.advance(narrow, span.used, _RULE, fallback)
         touch = touch_at(advance.points, narrow.end, pairs.edges, narrow.room)
         slots = Span(span.start + first_pair, span.size, span.length + first_pair)
         found = note(

@@ -1,5 +1,6 @@
 """The contacts' part of Newton's linear system, and the forces that its solution gives them."""
 
+from collections.abc import Callable
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from jax import Array
 from cubicsim.contact import friction
 from cubicsim.contact.law import law_of
 from cubicsim.contact.setting import Setting, plane_slots
-from cubicsim.contact.sweep import Sweep, plane_and_vertex, unpack
+from cubicsim.contact.sweep import Sweep, Touch, plane_and_vertex, unpack
 from cubicsim.linalg.ragged import WORD, Span, blank, over_chunks, set_bits
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.vectors import add_rows, apply, dot, norm, outer, ratio, take, total
@@ -74,10 +75,37 @@ def empty_rows(model: Model, contacts: Contacts) -> Rows:
     return blank(Rows(springs, contacts, index, vector, vector, number, number), len(contacts.load))
 
 
+class Pressed(NamedTuple):
+    slot: Array
+    before: Contacts  # the pairs, with what the last solve left them
+    touch: Touch
+
+
+def pressed_in(setting: Setting, memory: Memory, swept: Sweep) -> tuple[Array, Callable[[Span], Pressed]]:
+    """How many pairs a sweep found pressed, and a way to read them."""
+    model, candidates = setting.model, memory.candidates
+    capacity = model.layout.capacity.contacts
+    words = (plane_slots(model) + candidates.length + WORD - 1) // WORD
+    slots, length = set_bits(swept.pressed, words, capacity, model.layout.chunk(capacity))
+
+    def read(span: Span) -> Pressed:
+        slot = span.read(slots)
+        pairs, plane = slot_pairs(setting, candidates, slot)
+        link, old = take(candidates.link, slot), memory.contacts
+        kept = {
+            name: jnp.where(link >= 0, take(getattr(old, name), jnp.maximum(link, 0)), new)
+            for name, new in (("load", 0), ("grip", 0), ("anchor", 0), ("origin", -1))
+        }
+        return Pressed(
+            slot, old._replace(pairs=pairs, plane=plane, **kept), unpack(take(swept.touches, slot))
+        )
+
+    return length, read
+
+
 def linearise(
     setting: Setting,
-    memory: Memory,
-    swept: Sweep,
+    read: Callable[[Span], Pressed],
     displacement: Array,
     elastic: Array,
     free: Array,
@@ -85,23 +113,13 @@ def linearise(
     into: System,
 ) -> System:
     """Adds the pressed pairs' forces and stiffness to `into`, whose rows are written over."""
-    model, candidates = setting.model, memory.candidates
+    model, length = setting.model, into.length
     capacity = model.layout.capacity.contacts
-    chunk = model.layout.chunk(capacity)
-    slots, length = set_bits(
-        swept.pressed, (plane_slots(model) + candidates.length + WORD - 1) // WORD, capacity, chunk
-    )
 
     def add(span: Span, system: System) -> System:
-        slot = span.read(slots)
-        pairs, plane = slot_pairs(setting, candidates, slot)
-        touch, link = unpack(take(swept.touches, slot)), take(candidates.link, slot)
-        before = memory.contacts
-        load, grip, anchor = (
-            jnp.where(link >= 0, take(known, jnp.maximum(link, 0)), 0)
-            for known in (before.load, before.grip, before.anchor)
-        )
-        law = law_of(setting, pairs, plane, touch, anchor, displacement, elastic)
+        slot, before, touch = read(span)
+        pairs, load, grip = before.pairs, before.load, before.grip
+        law = law_of(setting, pairs, before.plane, touch, before.anchor, displacement, elastic)
         pushing, firmness, load = law.barrier.linearised(touch.gap, load)
         acts = span.used & (law.inertia > 0)
         force = jnp.where(acts, pushing * touch.normal + friction.force(law.slip, law.mu * load, law.give), 0)
@@ -111,7 +129,7 @@ def linearise(
         springs = Springs(
             nodes, jnp.where(acts, weights * take(free, nodes), 0), jnp.where(acts, stiffness, 0)
         )
-        contacts = Contacts(pairs, plane, law.weights, force, touch.gap, load, grip, anchor)
+        contacts = before._replace(weights=law.weights, force=force, gap=touch.gap, load=load)
         rows = Rows(springs, contacts, slot, touch.normal, law.slip, law.mu, law.inertia)
         return System(
             span.write(system.rows, rows),
@@ -120,7 +138,7 @@ def linearise(
             _add_entries(levels, system.entries, springs),
         )
 
-    return over_chunks(length, capacity, chunk, add, into._replace(length=length))
+    return over_chunks(length, capacity, model.layout.chunk(capacity), add, into)
 
 
 def times(model: Model, system: System, x: Array) -> Array:

@@ -36,6 +36,7 @@ class Outcome(NamedTuple):
     state: State  # meaningless where the step failed or stalled
     report: Report
     stalled: Array  # float64 might do better
+    displacement: Array  # of the nodes
     coefficients: Array
     culprits: Array  # the two bodies that stopped a failed step
     place: Array
@@ -45,31 +46,41 @@ def choose(condition: Array, yes: T, no: T) -> T:
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
 
 
-def attempt(model: Model, state: State, inputs: Inputs) -> Outcome:
+def complete_step(model: Model, state: State, inputs: Inputs, going: Array) -> Outcome:
+    """The step, with all that is done to save it. If it fails, or isn't `going`, the state stays."""
+    outcome = attempt(model, state, inputs, going)
+    if state.positions.dtype == jnp.float32:
+        outcome = only_if(
+            outcome.stalled, lambda stalled: redo_in_float64(model, state, inputs, stalled), outcome
+        )
+    return outcome._replace(state=only_if(outcome.report.status != Status.OK, lambda _: state, outcome.state))
+
+
+def attempt(model: Model, state: State, inputs: Inputs, going: Array | bool = True) -> Outcome:
     """The step in the model's own precision."""
     Loop = tuple[Outcome, Array, Array, Array]
 
     def next_piece(loop: Loop) -> Loop:
         before, pieces, piece, _ = loop
-        after = _piece(model, before, inputs, pieces, piece)
-        report = after.report
-        may_retry = (
-            model.values.retry
-            & (pieces < _MOST_PIECES)
-            & ~after.stalled
-            & (report.status != Status.PAIRS_FULL)
-        )
-        retry = ~after.settled & may_retry
-        outcome = after.outcome._replace(state=only_if(retry, lambda _: state, after.outcome.state))
-        finished = ~retry & ((piece + 1 == pieces) | (report.status != Status.OK) | after.stalled)
-        return outcome, jnp.where(retry, _CUT * pieces, pieces), jnp.where(retry, 0, piece + 1), finished
+        outcome, converged = _piece(model, before, inputs, pieces, piece)
+        status = outcome.report.status
+        hopeless = outcome.stalled | (status == Status.PAIRS_FULL)
+        retry = ~converged & model.values.retry & (pieces < _MOST_PIECES) & ~hopeless
+        outcome = outcome._replace(state=only_if(retry, lambda _: state, outcome.state))
+        more = retry | ((piece + 1 < pieces) & (status == Status.OK) & ~hopeless)
+        return outcome, jnp.where(retry, _CUT * pieces, pieces), jnp.where(retry, 0, piece + 1), more
 
-    start = blank_outcome(model, state), jnp.int32(1), jnp.int32(0), jnp.bool_(False)
-    return lax.while_loop(lambda loop: ~loop[3], next_piece, start)[0]
+    start = blank_outcome(model, state), jnp.int32(1), jnp.int32(0), jnp.asarray(going)
+    return lax.while_loop(lambda loop: loop[3], next_piece, start)[0]
 
 
 def redo_in_float64(model: Model, state: State, inputs: Inputs, stalled: Outcome) -> Outcome:
-    wide = attempt(_cast(model, jnp.float64), _cast_state(state, jnp.float64), _cast(inputs, jnp.float64))
+    wide = attempt(
+        _cast(model, jnp.float64),
+        _cast_state(state, jnp.float64),
+        _cast(inputs, jnp.float64),
+        stalled.stalled,
+    )
     narrow = _cast(wide._replace(state=None), jnp.float32)._replace(
         state=_cast_state(wide.state, jnp.float32)
     )  # type: ignore[arg-type]
@@ -106,26 +117,16 @@ def blank_outcome(model: Model, state: State) -> Outcome:
         state,
         report,
         no,
+        jnp.zeros((3, len(model.nodes.body)), nought.dtype),
         jnp.zeros((2, cg.RECORDED), nought.dtype),
         jnp.zeros(2, jnp.int32),
         jnp.zeros(3, nought.dtype),
     )
 
 
-class _Piece(NamedTuple):
-    outcome: Outcome
-    settled: Array
-
-    @property
-    def report(self) -> Report:
-        return self.outcome.report
-
-    @property
-    def stalled(self) -> Array:
-        return self.outcome.stalled
-
-
-def _piece(model: Model, before: Outcome, inputs: Inputs, pieces: Array, piece: Array) -> _Piece:
+def _piece(
+    model: Model, before: Outcome, inputs: Inputs, pieces: Array, piece: Array
+) -> tuple[Outcome, Array]:
     problem = pose_problem(model, before.state, inputs, pieces, piece)
     solved = newton.solve(problem, before.state._memory)
     state = advance(problem, before.state, solved.safe, solved.memory, pieces)
@@ -152,9 +153,9 @@ def _piece(model: Model, before: Outcome, inputs: Inputs, pieces: Array, piece: 
         room_needed=tally.needed,
     )
     stalled = _stalled(problem, solved) & (status != Status.PAIRS_FULL)
-    return _Piece(
-        Outcome(state, report, stalled, tally.coefficients, *_blame(problem, solved)), solved.converged
-    )
+    return Outcome(
+        state, report, stalled, solved.safe.nodes, tally.coefficients, *_blame(problem, solved)
+    ), solved.converged
 
 
 def _status(problem: Problem, solved: newton.Solved) -> Array:

@@ -10,13 +10,13 @@ from jax import Array
 from cubicsim.contact import system as contact
 from cubicsim.contact.law import vertex_stiffness
 from cubicsim.contact.setting import Pose
-from cubicsim.contact.sweep import Sweep
+
 from cubicsim.energy.elasticity import Duals
 from cubicsim.linalg.cg import Operator
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.sparse import BlockMatrix
 from cubicsim.linalg.vectors import identity, take
-from cubicsim.model import Memory
+from cubicsim.linalg.ragged import Span
 from cubicsim.solver.problem import Problem
 
 
@@ -25,17 +25,25 @@ class LinearSystem(NamedTuple):
     precondition: Operator
     forces: Array  # minus the gradient
     contacts: contact.System
+    elastic: Array  # at each vertex, for κ
     revise_duals: Callable[[Array], tuple[Duals, Array]]
 
 
-def assemble(problem: Problem, trial: Pose, memory: Memory, swept: Sweep, rows: contact.Rows) -> LinearSystem:
+def assemble(
+    problem: Problem,
+    trial: Pose,
+    duals: Duals,
+    length: Array,
+    pressed: Callable[[Span], contact.Pressed],
+    rows: contact.Rows,
+) -> LinearSystem:
     """`rows` are those of an earlier system, to be written over."""
     model, free = problem.setting.model, problem.free
     inertia = problem.mass / problem.h**2
     levels = Levels(len(free), model.layout.depth)
 
     with jax.named_scope("assembly"):
-        elastic = problem.elasticity.linearise(trial.nodes, memory.duals)
+        elastic = problem.elasticity.linearise(trial.nodes, duals)
         stiffness = BlockMatrix.from_links(model.pattern, elastic.blocks)
         diagonal = stiffness.diagonal()
 
@@ -45,10 +53,10 @@ def assemble(problem: Problem, trial: Pose, memory: Memory, swept: Sweep, rows: 
         entries = levels.add(entries, low, high, elastic.blocks[:-1].T * (take(free, low) * take(free, high)))
 
     with jax.named_scope("assembly"):
-        start = contact.System(rows, memory.length, jnp.zeros_like(trial.nodes.T), entries)
+        start = contact.System(rows, length, jnp.zeros_like(trial.nodes.T), entries)
         elastic_at_vertices = vertex_stiffness(model, diagonal)
         contacts = contact.linearise(
-            problem.setting, memory, swept, trial.vertices, elastic_at_vertices, free, levels, start
+            problem.setting, pressed, trial.vertices, elastic_at_vertices, free, levels, start
         )
         forces = free * (contacts.forces.T - elastic.gradient - problem.inertial_gradient(trial.nodes))
 
@@ -59,5 +67,10 @@ def assemble(problem: Problem, trial: Pose, memory: Memory, swept: Sweep, rows: 
         return free * (inertia * x + stiffness.times(x) + contact.times(model, contacts, x))
 
     return LinearSystem(
-        matrix, lambda residual: free * levels.apply(inverses, residual), forces, contacts, elastic.revise
+        matrix,
+        lambda residual: free * levels.apply(inverses, residual),
+        forces,
+        contacts,
+        elastic_at_vertices,
+        elastic.revise,
     )

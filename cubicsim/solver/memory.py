@@ -46,6 +46,7 @@ def empty_memory(model: Model) -> Memory:
             whole(count),
             numbers(4, count),
             *(numbers(*shape, count) for shape in ((3,), (), (), (3,), (3,))),
+            whole(count),
         ),
         whole(),
         {

@@ -70,7 +70,9 @@ def solve(problem: Problem, memory: Memory) -> Solved:
 
 
 def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
-    system = assemble(problem, now.trial, now.memory, now.swept, now.rows)
+    with jax.named_scope("narrow_phase"):
+        length, pressed = contact.pressed_in(problem.setting, now.memory, now.swept)
+    system = assemble(problem, now.trial, now.memory.duals, length, pressed, now.rows)
     with jax.named_scope("cg"):
         step = cg.solve(
             system.matrix,
@@ -155,7 +157,11 @@ def _start(problem: Problem, memory: Memory) -> Solved:
     return Solved(
         safe=jax.tree.map(jnp.zeros_like, trial),
         trial=trial,
-        memory=memory._replace(contacts=memory.contacts._replace(anchor=memory.contacts.grip)),
+        memory=memory._replace(
+            contacts=memory.contacts._replace(
+                anchor=memory.contacts.grip, origin=jnp.arange(len(memory.contacts.origin), dtype=jnp.int32)
+            )
+        ),
         swept=empty_sweep(problem.setting, memory.candidates),
         rows=contact.empty_rows(model, memory.contacts),
         tally=Tally(zero, zero, zero, jnp.zeros(3, jnp.int32), jnp.zeros((2, cg.RECORDED), problem.h.dtype)),
