@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from cubicsim.geometry.distance import along_segment
 from cubicsim.planar.mechanism import Mechanism, Pose, Rows
 from cubicsim.planar.vectors import cross, dot, left_of, turned
 
@@ -49,10 +50,13 @@ def in_edge_frame(mechanism: Mechanism, pose: Pose, pairs: Pairs) -> Array:
 
 def separate(mechanism: Mechanism, pose: Pose, pairs: Pairs) -> Lines:
     along, aside = in_edge_frame(mechanism, pose, pairs)
-    closest = jnp.clip(along, 0.0, mechanism.lengths[pairs.links])
+    lengths, none = mechanism.lengths[pairs.links], jnp.zeros_like(along)
+    share = along_segment(jnp.stack([-along, -aside, none]), jnp.stack([lengths, none, none]))
+    beside = (share > 0) & (share < 1)
+    closest = jnp.where(beside, along, share * lengths)  # `along` itself keeps a side's normal exact
     distances = jnp.sqrt((along - closest) ** 2 + aside**2)
     normals = jnp.stack([along - closest, aside]) / jnp.maximum(distances, 1e-300)
-    skins = mechanism.skin * jnp.where(along == closest, 1.0, _END_SKIN)
+    skins = mechanism.skin * jnp.where(beside, 1.0, _END_SKIN)
     return Lines(pairs, normals, normals[0] * closest, distances, skins)
 
 

@@ -8,54 +8,73 @@ from jax.scipy.linalg import cho_solve
 
 from cubicsim.ode.integrators import backward_euler
 from cubicsim.ode.newton import Map, newton
-from cubicsim.planar.strains import (
-    Springs,
-    Strains,
-    assemble,
-    force_of,
-    rates_of,
-    squared_slopes,
-    stiffness_blocks,
-    strains_at,
-)
+from cubicsim.planar.strains import LENGTH, Springs, Strains, force_of, hessian, rates_of, strains_at
+from cubicsim.planar.vectors import dot
 
 CHUNK_STEPS = 64
+_MOST_TRIES = 300  # a step
 _SETTLED = 1e-10  # of the sketch's size
 
 
-def _acceleration(springs: Springs, strains: Strains, dampers: Strains, v: Array) -> Array:
-    force = force_of(springs, strains, springs.stiffness * strains.errors)
-    force += force_of(springs, dampers, springs.damping * rates_of(springs, dampers, v))
+def _acceleration(springs: Springs, strains: Strains, rates: Array, v: Array) -> Array:
+    force = force_of(springs, strains, springs.stiffness * strains.errors + springs.damping * rates)
     return force / springs.masses - springs.drag * v
 
 
 def _step(springs: Springs, y: Array, dt: Array) -> Array:
-    """Backward Euler. Holding the dampers' directions for the step makes it a safe minimisation."""
+    """Cut into pieces where a torsion spring is fast. In one piece it would crush its line, not turn it."""
+
+    def try_piece(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        y, left, piece, tries = carry
+        last_try = tries >= _MOST_TRIES
+        piece = jnp.where(last_try, left, jnp.minimum(piece, left))
+        after = _implicit_step(springs, y, piece)
+        old, new = (strains_at(springs, state[0]).levers for state in (y, after))
+        # No lever may turn by more than 25° or lose three quarters of its length.
+        least = jnp.maximum(0.9 * jnp.sqrt(dot(old, old) * dot(new, new)), 0.25 * dot(old, old))
+        kept = last_try | jnp.all(dot(old, new) >= least)
+        return jnp.where(kept, after, y), left - kept * piece, piece * jnp.where(kept, 2.0, 0.25), tries + 1
+
+    start: tuple[Array, ...] = (y, dt, dt, jnp.array(0))
+    return jax.lax.while_loop(lambda carry: carry[1] > 1e-6 * dt, try_piece, start)[0]
+
+
+def _implicit_step(springs: Springs, y: Array, dt: Array) -> Array:
+    """Backward Euler. The dampers resist each error's change over the step, which makes it a minimisation."""
     start, velocity = y
-    dampers = strains_at(springs, start)
+    before = strains_at(springs, start).errors
+
+    def measure(x: Array) -> tuple[Strains, Array]:
+        strains = strains_at(springs, x)
+        change = strains.errors - before
+        whole_turns = jnp.where(springs.kinds == LENGTH, 0.0, jnp.round(change / (2 * jnp.pi)))
+        return strains, (change - 2 * jnp.pi * whole_turns) / dt
 
     def potential(x: Array) -> Array:
-        v = (x - start) / dt
+        v, (strains, rates) = (x - start) / dt, measure(x)
         inertia = jnp.sum(springs.masses * ((v - velocity) ** 2 + dt * springs.drag * v**2))
-        elastic = springs.stiffness * strains_at(springs, x).errors ** 2
-        return (inertia + jnp.sum(elastic + dt * springs.damping * rates_of(springs, dampers, v) ** 2)) / 2
+        return (
+            inertia + jnp.sum(springs.stiffness * strains.errors**2 + dt * springs.damping * rates**2)
+        ) / 2
 
     def solve(residual: Map, _: Array) -> Array:
         def state_at(x: Array) -> Array:
             return jnp.stack([x, (x - start) / dt])
 
         def downhill(x: Array) -> Array:
-            blocks = stiffness_blocks(springs, strains_at(springs, x))
-            blocks += springs.damping / dt * squared_slopes(dampers)
-            factor = _positive_factor(
-                assemble(springs, blocks, springs.masses * (1 / dt + springs.drag) / dt)
+            strains, rates = measure(x)
+            tensions = springs.stiffness * strains.errors + springs.damping * rates
+            stiffness, inertia = (
+                springs.stiffness + springs.damping / dt,
+                springs.masses * (1 / dt + springs.drag),
             )
+            factor = _positive_factor(hessian(springs, strains, stiffness, tensions, inertia / dt))
             return -cho_solve((factor, True), springs.masses * residual(state_at(x))[1] / dt)
 
         return state_at(newton(downhill, potential, start, 1e-11)[0])
 
     def rate(_: Array, y: Array) -> Array:
-        return jnp.stack([y[1], _acceleration(springs, strains_at(springs, y[0]), dampers, y[1])])
+        return jnp.stack([y[1], _acceleration(springs, *measure(y[0]), y[1])])
 
     return backward_euler(rate, jnp.zeros(()), y, dt, solve)
 
@@ -83,7 +102,11 @@ def observe(springs: Springs, y: Array) -> tuple[Array, Array, Array]:
     rounding = 1e-14 * springs.stiffest * jnp.abs(x).max()
     balanced = force <= _SETTLED * springs.size * springs.softest + rounding
     still = jnp.abs(v).max() <= _SETTLED * springs.size * jnp.sqrt(springs.softest / springs.masses.max())
-    return jnp.stack([x, v, _acceleration(springs, strains, strains, v)]), strains.errors, balanced & still
+    return (
+        jnp.stack([x, v, _acceleration(springs, strains, rates_of(springs, strains, v), v)]),
+        strains.errors,
+        balanced & still,
+    )
 
 
 @jax.jit
@@ -105,7 +128,8 @@ def relax(
 
 @jax.jit
 def _curvature(springs: Springs, x: Array) -> Array:
-    return assemble(springs, stiffness_blocks(springs, strains_at(springs, x)), jnp.zeros_like(x))
+    strains = strains_at(springs, x)
+    return hessian(springs, strains, springs.stiffness, springs.stiffness * strains.errors, jnp.zeros_like(x))
 
 
 def way_down(springs: Springs, x: np.ndarray) -> np.ndarray | None:

@@ -168,14 +168,14 @@ class Sketch:
         kinds, ends, (targets, stiffness, damping) = table[0].astype(int), table[1:5].astype(int), table[5:]
         lengths = targets[(kinds == LENGTH) & (targets > 0)]
         size = float(np.median(lengths) if len(lengths) else np.ptp(self._points, axis=0).max() or 1.0)
-        lever = np.where(kinds == LENGTH, 1.0, size)
-        linear = stiffness / lever**2 if len(kinds) else np.ones(1)
+        linear = stiffness / np.where(kinds == LENGTH, 1.0, size**2) if len(kinds) else np.ones(1)
         free, mass = np.array(self._masses) > 0, max(self._masses) or 1.0
         masses = np.where(free, self._masses, mass)
-        lighter = np.minimum(masses[ends[0]], masses[ends[1]])
-        damping = np.where(np.isnan(damping), lever * np.sqrt(stiffness * lighter) / 2, damping)
         softest, stiffest = float(linear.min()), float(linear.max())
-        drag = (softest / mass) ** 0.5 if self._drag is None else self._drag
+        frequency = (softest / mass) ** 0.5
+        # With the default drag, this is the least damping at which no mode overshoots.
+        damping = np.where(np.isnan(damping), stiffness / frequency, damping)
+        drag = frequency if self._drag is None else self._drag
         return Springs(
             kinds,
             ends,

@@ -39,6 +39,7 @@ class Strains(NamedTuple):
     errors: Array  # (2, constraints)
     slopes: Array  # (2, 8, constraints): by the coordinates of the four ends
     curvatures: Array  # (8, 8, constraints): of the first error
+    levers: Array  # (2, 2, constraints): the lines that torsion springs act on; 0 for the others
 
 
 def _coordinates(springs: Springs) -> Array:
@@ -70,6 +71,7 @@ def strains_at(springs: Springs, x: Array) -> Strains:
         jnp.where(is_join, lines[:, 0], errors),
         jnp.where(is_join, np.kron(_SIGNS[0], np.eye(2))[..., None], slopes),
         jnp.einsum("lef,ijlc->eifjc", _SIGNS[:, None] * _SIGNS[..., None], curvature).reshape(8, 8, count),
+        lines * (directed & ~is_length),
     )
 
 
@@ -84,16 +86,12 @@ def force_of(springs: Springs, strains: Strains, tensions: Array) -> Array:
     return springs.free * jnp.zeros(len(springs.free)).at[_coordinates(springs)].add(-local)
 
 
-def squared_slopes(strains: Strains) -> Array:
-    return jnp.sum(strains.slopes[:, None] * strains.slopes[:, :, None], axis=0)
-
-
-def stiffness_blocks(springs: Springs, strains: Strains) -> Array:
-    return springs.stiffness * (squared_slopes(strains) + strains.errors[0] * strains.curvatures)
-
-
-def assemble(springs: Springs, blocks: Array, diagonal: Array) -> Array:
-    """The dense matrix of (8, 8, constraints) blocks, with fixed coordinates left out of it."""
+def hessian(
+    springs: Springs, strains: Strains, stiffness: Array | np.ndarray, tensions: Array, diagonal: Array
+) -> Array:
+    """Minus the derivative of the force, as a dense matrix with the fixed coordinates left out of it."""
+    blocks = stiffness * jnp.sum(strains.slopes[:, None] * strains.slopes[:, :, None], axis=0)
+    blocks += tensions[0] * strains.curvatures
     index = _coordinates(springs)
     matrix = jnp.diag(diagonal).at[index[:, None], index].add(blocks)
     return jnp.where(springs.free & springs.free[:, None], matrix, springs.softest * jnp.eye(len(matrix)))

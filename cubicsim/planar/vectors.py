@@ -1,5 +1,6 @@
 """Plane vectors whose first axis is (x, y), which keeps the long axis last."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -24,4 +25,5 @@ def turned(a: Array | np.ndarray, by: Array) -> Array:
 
 
 def heading(angle: Array | np.ndarray) -> Array:
-    return jnp.stack([jnp.cos(angle), jnp.sin(angle)])
+    # Without the barrier, XLA evaluates the sine and cosine again for every element that uses them.
+    return jax.lax.optimization_barrier(jnp.stack([jnp.cos(angle), jnp.sin(angle)]))

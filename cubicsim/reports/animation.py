@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -16,12 +15,12 @@ import numpy as np
 from cubicsim.errors import SceneError
 from cubicsim.ode.tables import replacing
 from cubicsim.reports.figures import PICTURE_SUFFIXES, new_figure, save_figure, style
+from cubicsim.viewer.films import MOST_GIF_FRAMES, write_film
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FPS = 25
-_MOST_GIF_FRAMES = 750  # a GIF is put together in memory
 
 
 @dataclass(frozen=True)
@@ -50,12 +49,11 @@ def save(film: Film, path: str | os.PathLike[str], row: int | None = None) -> Pa
             show(film.rows - 1 if row is None else row)
             return save_figure(figure, path)
         count = max(2, round(film.seconds * _FPS) + 1)
+        fps: float = _FPS
+        if suffix == ".gif" and count > MOST_GIF_FRAMES:
+            count, fps = MOST_GIF_FRAMES, MOST_GIF_FRAMES / film.seconds
         with replacing(path) as draft:
-            if suffix == ".gif":
-                count = min(count, _MOST_GIF_FRAMES)
-                _write_gif(_frames(figure, show, film.rows, count), draft, film.seconds / (count - 1))
-            else:
-                _write_mp4(_frames(figure, show, film.rows, count), draft, figure.canvas.get_width_height())
+            write_film(_frames(figure, show, film.rows, count), draft, fps)
     return path
 
 
@@ -65,29 +63,6 @@ def _frames(figure: Figure, show: Callable[[int], None], rows: int, count: int) 
         figure.canvas.draw()
         figure.set_layout_engine("none")  # keeps the first frame's layout, so nothing jitters
         yield np.array(figure.canvas.buffer_rgba())[..., :3]  # type: ignore[attr-defined]
-
-
-def _write_gif(frames: Iterator[np.ndarray], path: Path, interval: float) -> None:
-    from PIL import Image
-
-    pictures = (Image.fromarray(frame).quantize(method=Image.Quantize.MAXCOVERAGE) for frame in frames)
-    milliseconds = round(1000 * max(interval, 1 / _FPS))
-    next(pictures).save(path, save_all=True, append_images=pictures, duration=milliseconds, loop=0)
-
-
-def _write_mp4(frames: Iterator[np.ndarray], path: Path, size: tuple[int, int]) -> None:
-    import imageio_ffmpeg
-
-    source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "{}x{}".format(*size), "-r", str(_FPS), "-i", "-"]
-    even = "crop=trunc(iw/2)*2:trunc(ih/2)*2"
-    target = ["-vf", even, "-pix_fmt", "yuv420p", "-y", f"file:{path}"]
-    # Not imageio's own writer: that forks the process, which can deadlock with JAX's threads.
-    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-loglevel", "error", *source, *target]
-    with subprocess.Popen(command, stdin=subprocess.PIPE) as encoder:
-        assert encoder.stdin is not None
-        encoder.stdin.writelines(frame.tobytes() for frame in frames)
-    if encoder.returncode:
-        raise OSError(f"ffmpeg ended with status {encoder.returncode}")
 
 
 def require_window() -> None:
@@ -103,8 +78,9 @@ def require_window() -> None:
         figure = pyplot.figure()
     except Exception as error:  # each toolkit has its own
         raise SceneError(f"cannot open a window ({error}): {advice}") from None
+    toolkit = figure.canvas.required_interactive_framework
     pyplot.close(figure)
-    if figure.canvas.required_interactive_framework is None:
+    if toolkit is None:
         raise SceneError(
             f"matplotlib cannot open a window: check the display and install Tk or PySide6, or {advice}"
         )
@@ -120,22 +96,23 @@ def play(film: Film) -> None:
         show = film.set_up(figure)
         played, last, paused = 0.0, time.monotonic(), False
 
-        def tick() -> None:
-            nonlocal played, last
-            now = time.monotonic()
-            played, last = played + (0.0 if paused else now - last), now
-            # Rests on the last state for a second before starting over.
-            share = played % (film.seconds + 1) / max(film.seconds, 1e-9)
-            show(round(min(share, 1.0) * (film.rows - 1)))
-            figure.canvas.draw_idle()
-
         def on_key(event: object) -> None:
             nonlocal paused
             paused ^= getattr(event, "key", None) == " "
 
-        timer = figure.canvas.new_timer(interval=1000 // _FPS)
-        timer.add_callback(tick)
         figure.canvas.mpl_connect("key_press_event", on_key)
-        figure.canvas.mpl_connect("close_event", lambda _: timer.stop())
-        timer.start()
-        pyplot.show(block=True)
+        pyplot.show(block=False)
+        # A loop of our own, because Tk swallows a Ctrl-C that arrives inside one of its timers.
+        try:
+            while figure.canvas.manager is not None and pyplot.fignum_exists(figure.number):
+                now = time.monotonic()
+                played, last = played + (0.0 if paused else now - last), now
+                share = (
+                    played % (film.seconds + 1) / max(film.seconds, 1e-9)
+                )  # with a second's rest at the end
+                show(round(min(share, 1.0) * (film.rows - 1)))
+                figure.canvas.draw()
+                figure.canvas.flush_events()
+                time.sleep(max(0.0, now + 1 / _FPS - time.monotonic()))
+        finally:
+            pyplot.close(figure)

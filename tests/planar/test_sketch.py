@@ -63,6 +63,13 @@ def test_random_starts_sizes_and_stiffnesses_settle():
         assert not result.unmet
 
 
+@pytest.mark.parametrize("start", [(1, 0), (0, 0)])
+def test_a_stiff_torsion_spring_turns_its_line_without_crushing_it(start):
+    result = triangle([(0, 0), start, (0.5, 1)], direction=3.0, stiffness=[1e-6] * 3).solve()
+    assert result.converged
+    np.testing.assert_allclose(result.points[1] - result.points[0], [math.cos(3), math.sin(3)], atol=1e-6)
+
+
 def test_an_impossible_triangle_settles_on_the_weighted_compromise():
     stiffness = np.array([1.0, 2.0, 4.0])
     result = triangle([(0, 0), (0.2, 1), (1, 2)], lengths=(1, 1, 3), stiffness=stiffness).solve()
