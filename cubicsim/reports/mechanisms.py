@@ -42,7 +42,7 @@ def sketch_film(result: SketchResult) -> Film:
         return f"step {row}" + (f" (red: {len(result.unmet)} not met at the end)" if result.unmet else "")
 
     set_up = _drawing(result.history.positions, result._lines[order], colors, result._fixed, names, title)
-    return Film(_SIZE, len(result.history), min(len(result.history) / 25, 20.0), set_up)
+    return Film(_SIZE, len(result.history), min((len(result.history) - 1) / 25, 20.0), set_up)
 
 
 def _drawing(
