@@ -20,7 +20,7 @@ import jax
 import numpy as np
 
 from benchmarks import hlo, host
-from benchmarks.tables import figure, markdown
+from benchmarks.tables import figure, markdown, positive
 from cubicsim.cli import options
 from cubicsim.errors import SceneError
 from cubicsim.runs import compiling
@@ -208,8 +208,10 @@ def main() -> int:
     options.add_set_option(parser)
     parser.add_argument("--precision", help="mixed (the default) or float64")
     parser.add_argument("--device", default="auto", help="auto, cpu or gpu")
-    parser.add_argument("--windows", type=int, default=4, metavar="N", help="moments of the run to sample")
-    parser.add_argument("--steps", type=int, default=2, metavar="N", help="steps at each moment")
+    parser.add_argument(
+        "--windows", type=positive, default=4, metavar="N", help="moments of the run to sample"
+    )
+    parser.add_argument("--steps", type=positive, default=2, metavar="N", help="steps at each moment")
     parser.add_argument(
         "--kernels", type=int, default=0, metavar="N", help="also list the N costliest kernels"
     )

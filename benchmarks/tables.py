@@ -1,6 +1,34 @@
-"""Markdown tables that also read well in a terminal."""
+"""Text in and out: counts, figures, and Markdown tables that also read well in a terminal."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Check(NamedTuple):
+    """A figure against its target. One that is not a number misses it."""
+
+    what: str
+    value: float
+    least: float = 0.0
+    most: float = math.inf
+
+    @property
+    def met(self) -> bool:
+        return self.least <= self.value <= self.most
+
+
+def check_table(checks: Sequence[Check]) -> str:
+    rows = [
+        (
+            check.what,
+            figure(check.value),
+            f"at least {figure(check.least)}" if check.least else f"at most {figure(check.most)}",
+            "yes" if check.met else "NO",
+        )
+        for check in checks
+    ]
+    return markdown(("measure", "figure", "target", "met"), rows)
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -15,4 +43,13 @@ def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 def figure(value: float) -> str:
     """Three digits, with no exponent for a large number."""
+    if math.isnan(value):
+        return "none"
     return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
+
+
+def positive(text: str) -> int:
+    """A count on the command line."""
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)

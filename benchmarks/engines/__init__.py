@@ -1,0 +1,1 @@
+"""Each engine, set up from the same scene description."""

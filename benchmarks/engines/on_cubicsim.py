@@ -1,0 +1,65 @@
+"""cubicsim, at the settings that users get."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+import cubicsim as cs
+from benchmarks.engines.common import Result
+from cubicsim.runs.devices import choose_device
+from cubicsim.runs.simulation import RunStopped
+from cubicsim.scene.description import Description
+from cubicsim.scene.scene import Scene
+
+
+def run(scene: Scene, device: str = "auto", window: tuple[int, int] | None = None) -> Result:
+    """The whole run, or only the steps in `window`, after those before it have been taken untimed."""
+    if window:
+        return _run_window(scene._describe(), choose_device(device), *window)
+    try:
+        done = cs.simulate(scene, device=device)
+    except RunStopped as error:
+        if error.run is None:
+            raise
+        done = error.run
+    result = _result(done._description, choose_device(device), done.stats)
+    result.seconds, result.compile_seconds = done.summary["run_seconds"], done.summary["compile_seconds"]
+    result.metrics, result.failure = done.metrics, "" if done.status == "ok" else done.status
+    return result
+
+
+def _run_window(description: Description, device: Any, first: int, last: int) -> Result:
+    from cubicsim.runs.stepper import Stepper
+
+    stepper, stats, failure = Stepper(description, device), [], None
+    began = time.perf_counter()
+    while stepper.steps_done < last and failure is None:
+        if stepper.steps_done == first:
+            began, stats = time.perf_counter() - stepper.compile_seconds, []
+        chunk = stepper.advance(1)  # so that no frames pile up in memory
+        stats.append(chunk.stats)
+        failure = chunk.failure
+    seconds = time.perf_counter() - stepper.compile_seconds - began
+    columns = {name: np.concatenate([each[name] for each in stats]) for name in stats[0]}
+    result = _result(description, device, columns)
+    result.seconds, result.compile_seconds = seconds, stepper.compile_seconds
+    result.failure = failure.status.name.lower() if failure else ""
+    return result
+
+
+def _result(description: Description, device: Any, stats: dict[str, np.ndarray]) -> Result:
+    steps = len(stats["converged"])
+    troubles = {
+        "steps unconverged": steps - int(stats["converged"].sum()),
+        "steps redone in float64": int(stats["float64_fallbacks"].sum()),
+    }
+    return Result(
+        f"cubicsim ({device.device_kind})",
+        steps=steps,
+        iterations={"Newton": int(stats["newton_iterations"].sum()), "CG": int(stats["cg_iterations"].sum())},
+        warnings=[f"{count} {what}" for what, count in troubles.items() if count],
+        vertices=sum(len(body.mesh.points) for body in description.bodies if body.kind != "collider"),
+        contacts=float(stats["contacts"].sum() / max(steps, 1)),
+        device_peak_bytes=(device.memory_stats() or {}).get("peak_bytes_in_use", 0),
+    )

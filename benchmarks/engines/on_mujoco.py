@@ -1,0 +1,121 @@
+"""MuJoCo in its intersection-free mode: flexes with IPC contact, under the discrete integrator."""
+
+import math
+import time
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import mujoco
+import numpy as np
+
+from benchmarks.engines.common import Result, measure_outcome, plain_description, starting_velocities
+from cubicsim.assembly.masses import vertex_masses
+from cubicsim.scene.describing import step_count
+from cubicsim.scene.description import Body, Description, Settings
+from cubicsim.scene.scene import Scene
+
+
+def run(scene: Scene, solver: str = "Newton", limit: float = math.inf) -> Result:
+    """Gives up after `limit` seconds of stepping."""
+    description, result = plain_description(scene), Result(f"MuJoCo {mujoco.__version__} ({solver})")
+    mujoco.set_mju_user_warning(lambda _: None)  # they are counted in the data, and need no log file
+    began = time.perf_counter()
+    model = mujoco.MjModel.from_xml_string(model_text(description, solver))
+    data = mujoco.MjData(model)
+    _set_velocities(model, data, description)
+    result.compile_seconds = time.perf_counter() - began
+
+    frames, iterations = [_vertices(model, data)], 0
+    for _ in range(step_count(description.settings)):
+        began = time.perf_counter()
+        mujoco.mj_step(model, data)
+        result.seconds += time.perf_counter() - began
+        iterations += int(data.solver_niter.sum())
+        frames.append(_vertices(model, data))
+        if result.seconds > limit:
+            result.failure = f"given up after {result.seconds:.3g} s, at step {len(frames) - 1}"
+            break
+    result.steps, result.vertices, result.iterations = len(frames) - 1, model.nflexvert, {solver: iterations}
+    result.warnings = [
+        f"{count} × {mujoco.mjtWarning(kind).name}" for kind, count in enumerate(data.warning.number) if count
+    ]
+    result.metrics = measure_outcome(scene, description, np.arange(len(frames)) * model.opt.timestep, frames)
+    return result
+
+
+def model_text(description: Description, solver: str) -> str:
+    settings, root = description.settings, Element("mujoco")
+    solving = {"integrator": "discrete", "solver": solver, "tolerance": 1e-6}  # as its manual advises
+    _add(root, "option", timestep=settings.dt, gravity=settings.gravity, **solving)
+    _add(root, "size", memory="2G")  # reserved, and counted only as it is used
+    assets, world = _add(root, "asset"), _add(root, "worldbody")
+    for plane in description.planes:
+        shape = {"type": "plane", "size": (0, 0, 1), "pos": plane.point, "zaxis": plane.normal}
+        _add(world, "geom", **shape, friction=settings.friction)
+    for body, masses in zip(description.bodies, vertex_masses(description), strict=True):
+        if body.kind == "collider":
+            _add(assets, "mesh", name=body.name, vertex=body.mesh.points)  # MuJoCo takes the convex hull
+            _add(world, "geom", type="mesh", mesh=body.name, friction=settings.friction)
+        else:
+            _add_flex(world, body, masses.sum(), settings)
+    return tostring(root, encoding="unicode")
+
+
+def _add_flex(world: Element, body: Body, mass: float, settings: Settings) -> None:
+    shape: dict[str, Any]
+    if body.kind == "shell":
+        shape = {"dim": 2, "point": body.mesh.points, "element": body.mesh.triangles}
+        material, self_contact = {"thickness": body.thickness, "elastic2d": "both"}, body.self_contact
+    else:
+        shape, material, self_contact = _lattice(body), {}, False  # a box this stiff cannot fold on itself
+    # Bodies rest a radius apart, so it plays the part of the barrier's range.
+    flex = _add(world, "flexcomp", name=body.name, type="direct", mass=mass, radius=settings.gap, **shape)
+    _add(flex, "elasticity", young=body.young, poisson=body.poisson, **material)
+    _add(
+        flex,
+        "contact",
+        ipc="true",
+        friction=settings.friction,
+        selfcollide="auto" if self_contact else "none",
+    )
+
+
+def _lattice(body: Body) -> dict[str, Any]:
+    """A box as a trilinear lattice of its own cells, which MuJoCo lays along the flex's axes."""
+    points, cell = body.mesh.points, body.mesh._cells[0]
+    sides = points[cell[[4, 2, 1]]] - points[cell[0]]
+    lengths = np.linalg.norm(sides, axis=1)
+    axes, centre = sides / lengths[:, None], points.mean(axis=0)
+    local = (points - centre) @ axes.T
+    return {
+        "dim": 3,
+        "dof": "trilinear",
+        "cellcount": np.rint(np.ptp(local, axis=0) / lengths).astype(int),
+        "point": local,
+        "element": body.mesh.tets,
+        "pos": centre,
+        "xyaxes": axes[:2],
+    }
+
+
+def _add(parent: Element, tag: str, **attributes: Any) -> Element:
+    words = {name: " ".join(map(str, np.ravel(value).tolist())) for name, value in attributes.items()}
+    return SubElement(parent, tag, words)
+
+
+def _set_velocities(model: Any, data: Any, description: Description) -> None:
+    """Each degree of freedom slides a point that starts on one of the scene's vertices."""
+    mujoco.mj_kinematics(model, data)
+    for body, velocities in zip(description.bodies, starting_velocities(description), strict=True):
+        if not velocities.any():
+            continue
+        for joint, owner in enumerate(model.jnt_bodyid):
+            if model.body(owner).name.startswith(f"{body.name}_"):
+                vertex = np.linalg.norm(body.mesh.points - data.xpos[owner], axis=1).argmin()
+                data.qvel[model.jnt_dofadr[joint]] = velocities[vertex] @ data.xaxis[joint]
+
+
+def _vertices(model: Any, data: Any) -> np.ndarray:
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_flex(model, data)
+    return data.flexvert_xpos.copy()

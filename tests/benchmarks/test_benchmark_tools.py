@@ -1,0 +1,67 @@
+"""The benchmarks' bookkeeping and their set-up of MuJoCo. Nothing here depends on speed."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import cubicsim as cs
+from benchmarks import hlo, peers, scaling
+from benchmarks.engines.common import Result
+from benchmarks.worker import code_cache, run_apart
+
+
+def test_kernels_get_their_scope_and_their_work():
+    def function(x, y):
+        with jax.named_scope("assembly"), jax.named_scope("cg"):
+            return x[:100] * y + y
+
+    text = jax.jit(function).lower(jnp.ones(10_000, "float32"), jnp.ones(100, "float32")).compile().as_text()
+    program = hlo.Program(text, ("assembly", "cg"))
+    (kernel,) = (name for name, each in program.instructions.items() if each.opcode == "fusion")
+    assert program.phase(kernel) == "cg"
+    assert program.operations(kernel) == 200
+    assert program.traffic(kernel) == 3 * 100 * 4
+
+
+@pytest.mark.parametrize(
+    ("newton", "cg", "chosen"),
+    [
+        ({"seconds": 2}, {"seconds": 1}, "CG"),
+        ({"seconds": 2}, {"seconds": 1, "warnings": ["inertia"]}, "Newton"),
+        ({"seconds": 1, "warnings": ["inertia"]}, {"seconds": 9}, "CG"),
+        ({"seconds": 2}, {"failure": "exit 1"}, "Newton"),
+    ],
+)
+def test_mujoco_gets_its_faster_clean_solver(monkeypatch, newton, cg, chosen):
+    def trial(*_, solver, limit=np.inf):
+        result = Result(solver, **{"Newton": newton, "CG": cg}[solver])
+        return result if result.seconds <= limit else Result(solver, failure="given up")
+
+    monkeypatch.setattr(peers, "run_apart", trial)
+    solver, trials = peers.choose_solver("pile", {}, {})
+    assert solver == trials[0].engine == chosen
+
+
+def test_ratios_are_within_a_round_and_leave_out_failures():
+    ours = [Result("ours", seconds) for seconds in (1, 2, 4, 1)]
+    theirs = [*(Result("theirs", seconds) for seconds in (2, 10, 12)), Result("theirs", failure="crash")]
+    row = peers.table({"pile": {"cubicsim": ours, "mujoco": theirs}}).splitlines()[-1]
+    assert "3 (2–5)" in row and "FAILED: crash" in row
+
+
+def test_a_crashed_worker_misses_its_targets():
+    with code_cache() as environment:
+        crashed = run_apart("cubicsim", "no-such-scene", {}, environment)
+    assert "unknown scene" in crashed.failure
+    runs = {100: [Result("", 1, steps=1, peak_bytes=1)], 1000: [crashed]}
+    assert [check.met for check in scaling.checks(scaling.SERIES["pieces"], runs)] == [False, False]
+
+
+def test_mujoco_fells_the_row_on_time():
+    pytest.importorskip("mujoco")
+    from benchmarks.engines import on_mujoco
+
+    result = on_mujoco.run(cs.load_scene("domino-row"))
+    assert not result.warnings and result.metrics["fallen"] == 16
+    assert result.metrics["fall_times"][-1] == pytest.approx(1.78, rel=0.02)
