@@ -48,7 +48,7 @@ class Elements(NamedTuple):
     body: Array
     rest: Array  # (corners - 1, 3, elements): from the first corner to the others
     shape: Any  # what else the energy needs to know of each element
-    links: Array  # (pairs of corners, elements)
+    links: Array  # (pairs of corners, elements): the link, plus their number where it runs backwards
 
 
 class Tree(NamedTuple):
@@ -107,11 +107,11 @@ class Layout:
     limited: frozenset[str]  # bodies with a strain limit
 
     def chunk(self, capacity: int) -> int:
-        share = 2 if self.wide_chunks else 32
-        return min(
-            max(1 << (max(capacity // share, 1).bit_length() - 1), 32),
-            1 << 18 if self.wide_chunks else 1 << 12,
-        )
+        """Halves a capacity down to a size that balances the cost of a turn against that of a part-filled one."""
+        wanted = min(capacity // 2, 1 << 18) if self.wide_chunks else min(4 * capacity**0.5, 4800)
+        while capacity > wanted and capacity % 64 == 0:
+            capacity //= 2
+        return capacity
 
 
 class BodyView(NamedTuple):

@@ -85,8 +85,8 @@ def _narrowed(tree: Any, dtype: type) -> Any:
 def _capacity(vertices: int, bodies: int, reserved: int) -> Capacity:
     """Spare room costs only memory and growing costs a compile, so small scenes get plenty."""
     plenty = min(vertices, 4096) if bodies > 1 or vertices > 64 else 0
-    contacts = max(2 * vertices + 6 * plenty, reserved)
-    return rounded_capacity(max(16 * contacts, 512), 4 * contacts, contacts)
+    contacts = max(2 * vertices + 3 * plenty, reserved)
+    return rounded_capacity(16 * contacts, 4 * contacts, contacts)
 
 
 def _values(description: Description) -> Values:

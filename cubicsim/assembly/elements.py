@@ -12,6 +12,7 @@ from cubicsim.energy.element import corner_pairs
 from cubicsim.model import Elements, Pattern
 from cubicsim.scene.description import Description
 
+_LINKED = {"soft_bending": 3}  # corners that the Hessian links, where not all
 _SPILL_COST = 6  # of an entry in the list, over one in a row
 _WIDEST = 28  # rows are written out, so this bounds the compile time
 
@@ -30,7 +31,7 @@ def assemble(description: Description, numbering: Numbering) -> tuple[dict[str, 
             for pin in description.pins:
                 if pin.body == name and pin.until == np.inf:
                     clamped[pin.vertices] = True
-            for group in materials.groups(body, clamped):
+            for group in materials.groups(body, clamped, description.settings.dt):
                 add(name, group, numbering.nodes[name][group.corners], body.rest_points[group.corners])
     for name, group in mechanisms.groups(description, numbering):
         add(name, group, group.corners, numbering.node_points[group.corners])
@@ -40,18 +41,23 @@ def assemble(description: Description, numbering: Numbering) -> tuple[dict[str, 
         for name, found in parts.items()
     }
     count = len(numbering.node_points)
-    keys = {name: _link_keys(fields[0], count) for name, fields in joined.items()}
+    # Corners that are one node get the key count², which stands for no link.
+    ends = {
+        name: fields[0][np.array(corner_pairs(_LINKED.get(name, len(fields[0])))).T]
+        for name, fields in joined.items()
+    }
+    keys = {
+        name: np.where(a == b, count**2, np.minimum(a, b) * count + np.maximum(a, b))
+        for name, (a, b) in ends.items()
+    }
     links = np.unique(np.concatenate([[count**2], *(key.ravel() for key in keys.values())]))
-    elements = {
-        name: Elements(*fields, np.searchsorted(links, keys[name])) for name, fields in joined.items()
-    }  # type: ignore[call-arg]
+    elements = {}
+    for name, (a, b) in ends.items():
+        nodes, body, rest, shape = joined[name]
+        elements[name] = Elements(
+            nodes, body, rest, shape, np.searchsorted(links, keys[name]) + (len(links) - 1) * (a >= b)
+        )
     return elements, _pattern(np.stack(np.divmod(links[:-1], count)), count)
-
-
-def _link_keys(nodes: np.ndarray, count: int) -> np.ndarray:
-    """Corners that are one node get the key count², which stands for no link."""
-    a, b = nodes[np.array(corner_pairs(len(nodes))).T]
-    return np.where(a == b, count**2, np.minimum(a, b) * count + np.maximum(a, b))
 
 
 def _pattern(links: np.ndarray, count: int) -> Pattern:

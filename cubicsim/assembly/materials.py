@@ -9,6 +9,7 @@ import numpy as np
 from cubicsim.assembly.masses import cell_volumes, simplices
 from cubicsim.scene.description import Body
 
+_SOFT = 0.5
 _EDGE_SHARE = 17 / 36  # of a diagonal's, at which a cubic cell of 28 springs is isotropic
 
 
@@ -18,7 +19,7 @@ class Group(NamedTuple):
     shape: Any = None  # with the elements along its last axis
 
 
-def groups(body: Body, clamped: np.ndarray) -> Iterator[Group]:
+def groups(body: Body, clamped: np.ndarray, dt: float) -> Iterator[Group]:
     """`clamped` marks the vertices that are pinned for good."""
     elements, sizes = simplices(body)
     corners = elements.shape[1]
@@ -27,7 +28,8 @@ def groups(body: Body, clamped: np.ndarray) -> Iterator[Group]:
     else:
         yield Group("solid" if corners == 4 else "membrane", elements)
     if corners == 3:
-        yield _hinges(elements, sizes, clamped)
+        hinges = _hinges(elements, sizes, clamped)
+        yield hinges._replace(energy="soft_bending") if _bends_softly(body, sizes, dt) else hinges
     if corners == 2:
         yield _bends(elements, sizes, clamped)
     if body.strain_limit is not None:
@@ -52,6 +54,15 @@ def _springs(body: Body, elements: np.ndarray, sizes: np.ndarray) -> Group:
         "springs",
         np.stack(np.divmod(keys, count), axis=1),
         np.bincount(spring, np.outer(sizes, shares).ravel()),
+    )
+
+
+def _bends_softly(body: Body, areas: np.ndarray, dt: float) -> bool:
+    """Whether even the finest wrinkle is held more by inertia than by bending."""
+    corners = body.rest_points[body.mesh.triangles]
+    heights = 2 * areas / np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1)
+    return bool(
+        body.young * body.thickness**2 * dt * (dt + body.damping) < _SOFT * body.density * heights.min() ** 4
     )
 
 

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.linalg.fusion import once
 from cubicsim.contact.setting import Setting, exception, plane_slots
 from cubicsim.geometry.distance import Polygon, closest, polygon_of
 from cubicsim.geometry.tree import overlapping
@@ -12,6 +13,7 @@ from cubicsim.linalg.wide import Wide
 from cubicsim.model import Candidates, Memory, Pairs
 
 _NEIGHBOURS = 0.8  # of their distance at rest: the most room that two elements of one mesh ask for
+_LEAST_MARGIN = 0.2
 _LOOKAHEAD = 3  # further moves like this one that a list is made for, if they are short
 
 
@@ -34,7 +36,8 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
         1 + jnp.minimum(_LOOKAHEAD, ratio(2 * _LOOKAHEAD * jnp.max(model.surface.margin), longest))
     )
     rounding = 4 * epsilon(origin) * (largest(origin) + largest(path))
-    margin = model.surface.margin + rounding
+    # What is slow needs little margin, and it is at slow contacts that a wide one would cost most pairs.
+    margin = jnp.minimum(model.surface.margin, _LEAST_MARGIN * model.surface.margin + largest(end)) + rounding
     radius = setting.reach + margin + rounding
     ends = jnp.concatenate([origin, origin + path])
     chunk = layout.chunk(capacity.overlaps)
@@ -55,7 +58,7 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
         found = jnp.minimum(span.read(leaves), corners.shape[1] - 1)
         pairs = pairs_of(found)
         before, after = (_polygon(points, pairs) for points in (ends[:3], ends[3:]))
-        direction = closest(before.towards(after, 0.5), pairs.edges).normal
+        direction = closest(once(before.towards(after, 0.5)), pairs.edges).normal
         apart = jnp.minimum(before.lowest(direction, pairs.edges), after.lowest(direction, pairs.edges))
         near = apart - 4 * epsilon(apart) * before.size() < take(leaf_radius, found[0]) + take(
             leaf_radius, found[1]

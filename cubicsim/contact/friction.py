@@ -7,6 +7,7 @@ and is as far stretched at the start of a step as it was at the end of the last.
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.linalg.fusion import once
 from cubicsim.contact.setting import exception
 from cubicsim.linalg.vectors import dot, identity, norm, outer, ratio, take, tangential
 from cubicsim.model import Model
@@ -32,8 +33,8 @@ def stiffness(slip: Array, limit: Array, give: Array, grip: Array, normal: Array
     A steady slide so meets no false resistance, and one that is about to stop doesn't overshoot.
     """
     length = norm(slip)
-    direction = jnp.where(length > give, slip * (0.5 / length), 0)
-    grip = tangential(grip, normal)
+    direction = jnp.where(length > give, slip, 0) / (2 * length)
+    grip = once(tangential(grip, normal))
     plane = identity(jnp.ones_like(limit)) - outer(normal, normal)
     return (plane - outer(grip, direction) - outer(direction, grip)) * (limit / jnp.maximum(length, give))
 

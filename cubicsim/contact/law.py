@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.linalg.fusion import once
 from cubicsim.contact import friction
 from cubicsim.contact.setting import Setting
 from cubicsim.contact.sweep import Touch
@@ -42,21 +43,27 @@ def law_of(
     """`elastic` is each vertex's block of the elastic Hessian, as xx, yy, zz, xy, yz, zx."""
     model, normal = setting.model, touch.normal
     weights = vertex_weights(touch.s, touch.t, pairs.edges)
-    weights = jnp.concatenate([weights[:1], jnp.where(plane >= 0, 0, weights[1:])])
+    weights = once(jnp.where((plane >= 0) & (jnp.arange(4) > 0)[:, None], 0, weights))
 
     # κ = ŵᵀ(H + M/g²)ŵ, in which a vertex that can't move borrows the pair's largest mass.
     masses = [take(setting.mass, vertex) for vertex in pairs.vertices]
     heaviest = jnp.maximum(jnp.maximum(masses[0], masses[1]), jnp.maximum(masses[2], masses[3]))
     squares = weights**2
     shares = squares / total(squares)
-    mass = total(share * jnp.where(own > 0, own, heaviest) for share, own in zip(shares, masses, strict=True))
+    mass = once(
+        total(share * jnp.where(own > 0, own, heaviest) for share, own in zip(shares, masses, strict=True))
+    )
     block = total(share * take(elastic, vertex) for share, vertex in zip(shares, pairs.vertices, strict=True))
     along = total(
         normal[k] * (block[k] * normal[k] + 2 * block[3 + k] * normal[(k + 1) % 3]) for k in range(3)
     )
     reach = pairs.scale * model.values.gap
     barrier = Barrier(
-        model.layout.barrier, reach, touch.strength * jnp.maximum(along, 0), touch.strength * mass, setting.dt
+        model.layout.barrier,
+        reach,
+        once(touch.strength * jnp.maximum(along, 0)),
+        touch.strength * mass,
+        setting.dt,
     )
 
     moved = total(
@@ -67,7 +74,14 @@ def law_of(
         moved -= jnp.where(plane >= 0, take(setting.planes.carry, slot), 0)
     give = friction.GIVE * model.values.gap
     mu = friction.coefficient(model, bodies_of(model, pairs, plane))
-    return Law(weights, barrier, mass / setting.dt**2, mu, give, tangential(moved + give * anchor, normal))
+    return Law(
+        weights,
+        barrier,
+        mass / setting.dt**2,
+        once(mu),
+        give,
+        once(tangential(once(moved + give * anchor), normal)),
+    )
 
 
 def vertex_stiffness(model: Model, diagonal: Array) -> Array:

@@ -14,6 +14,7 @@ from jax import Array
 from cubicsim.contact.setting import Pose, Setting, plane_slots
 from cubicsim.geometry import accd
 from cubicsim.geometry.distance import Closest, Polygon
+from cubicsim.linalg.fusion import stored
 from cubicsim.linalg.ragged import WORD, Span, count_true, over_chunks
 from cubicsim.linalg.vectors import cross, dot, epsilon, largest, ratio, take, unit
 from cubicsim.model import Candidates
@@ -92,7 +93,7 @@ def sweep(setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, buf
         share = jnp.where(span.used, share, 1)
         least = jnp.min(share)
         return found._replace(
-            touches=span.write(found.touches, _pack(touch)),
+            touches=span.write(found.touches, stored(_pack(touch))),
             pressed=span.write_bits(found.pressed, in_range | (span.read(candidates.link) >= 0)),
             share=jnp.minimum(found.share, least),
             blocker=jnp.where(

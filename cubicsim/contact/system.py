@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.linalg.fusion import once
 from cubicsim.contact import friction
 from cubicsim.contact.law import law_of
 from cubicsim.contact.setting import Setting, plane_slots
@@ -29,10 +30,10 @@ class Springs(NamedTuple):
 
     def stretch(self, x: Array) -> Array:
         corners = take(x, self.nodes)
-        return total(weight * corners[:, k] for k, weight in enumerate(self.weights))
+        return once(total(weight * corners[:, k] for k, weight in enumerate(self.weights)))
 
     def spread(self, rows: Array, force: Array) -> Array:
-        return add_rows(rows, self.nodes, force[:, None] * self.weights)
+        return add_rows(rows, self.nodes, once(force)[:, None] * self.weights)
 
 
 class Rows(NamedTuple):
@@ -127,7 +128,7 @@ def linearise(
         stiffness += friction.stiffness(law.slip, law.mu * load, law.give, grip, touch.normal)
         nodes, weights = on_nodes(model, pairs, law.weights)
         springs = Springs(
-            nodes, jnp.where(acts, weights * take(free, nodes), 0), jnp.where(acts, stiffness, 0)
+            nodes, *once((jnp.where(acts, weights * take(free, nodes), 0), jnp.where(acts, stiffness, 0)))
         )
         contacts = before._replace(weights=law.weights, force=force, gap=touch.gap, load=load)
         rows = Rows(springs, contacts, slot, touch.normal, law.slip, law.mu, law.inertia)
@@ -162,7 +163,7 @@ def revise(
     def update(span: Span, carry: tuple[Contacts, Array, Array]) -> tuple[Contacts, Array, Array]:
         rows = span.read(system.rows)
         moved = rows.springs.stretch(step)
-        predicted = rows.contacts.force - apply(rows.springs.stiffness, moved)
+        predicted = once(rows.contacts.force - apply(rows.springs.stiffness, moved))
         pushing, opened = dot(predicted, rows.normal), dot(moved, rows.normal)
         load = jnp.maximum(pushing, 0)
         slip = rows.slip + moved - opened * rows.normal

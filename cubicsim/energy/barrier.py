@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim import barriers
+from cubicsim.linalg.fusion import once
 from cubicsim.linalg.vectors import ratio
 
 ENERGIES = {
@@ -60,6 +61,7 @@ class Barrier(NamedTuple):
         # A pair with no load yet starts from the force that would push its own mass back out.
         pushing = self.mass * jnp.maximum(self.reach - gap, 0) / self.dt**2
         load = jnp.maximum(load, jnp.minimum(pushing, self.force(jnp.maximum(gap, self.reach / _SPAN))))
-        anchor = self.gap_carrying(load)
-        force, stiffness = (jnp.where(load > 0, value, 0) for value in self.tangent(anchor))
+        load = once(load)
+        anchor = once(self.gap_carrying(load))
+        force, stiffness = once([jnp.where(load > 0, value, 0) for value in self.tangent(anchor)])
         return force + stiffness * (anchor - gap), stiffness, load

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from cubicsim.linalg.fusion import once
 from cubicsim.energy.element import Energy, Given, Response, corner_pairs, with_first
 from cubicsim.energy.joints import joints
 from cubicsim.energy.membrane import membrane
 from cubicsim.energy.rod_bending import rod_bending
-from cubicsim.energy.shell_bending import shell_bending
+from cubicsim.energy.shell_bending import shell_bending, soft_bending
 from cubicsim.energy.solid import rigid, solid
 from cubicsim.energy.springs import springs, stitches
 from cubicsim.energy.strain_limits import rod_limit, safe_share, shell_limit
@@ -22,6 +23,7 @@ MATERIALS: dict[str, Energy] = {
     "solid": solid,
     "membrane": membrane,
     "shell_bending": shell_bending,
+    "soft_bending": soft_bending,
     "rod_bending": rod_bending,
 }
 LIMITS: dict[str, Energy] = {"shell_limit": shell_limit, "rod_limit": rod_limit}
@@ -54,7 +56,7 @@ class Elasticity(NamedTuple):
     givens: dict[str, Given]
 
     def offsets(self, name: str, displacement: Array) -> Array:
-        return self.givens[name].start + offsets_in(self.model.elements[name], displacement)
+        return once(self.givens[name].start + offsets_in(self.model.elements[name], displacement))
 
     def energy(self, displacement: Array) -> Array:
         names = [name for name in self.givens if name in MATERIALS]
@@ -78,7 +80,7 @@ class Elasticity(NamedTuple):
 
     def linearise(self, displacement: Array, duals: Duals) -> Linearised:
         links = self.model.pattern.links.shape[1]
-        sums = jnp.zeros_like(displacement.T), jnp.zeros((links + 1, 9), displacement.dtype)
+        sums = jnp.zeros_like(displacement.T), jnp.zeros((2 * links, 9), displacement.dtype)
 
         def add_materials(damping: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             for name in sorted(self.givens.keys() & MATERIALS.keys()):
@@ -106,7 +108,8 @@ class Elasticity(NamedTuple):
                 worst = jnp.maximum(worst, error)
             return revised, worst
 
-        return Linearised(sums[0].T, sums[1], revise)
+        blocks = sums[1][:links] + sums[1][links:].reshape(-1, 3, 3).swapaxes(1, 2).reshape(-1, 9)
+        return Linearised(sums[0].T, jnp.pad(blocks, ((0, 1), (0, 0))), revise)
 
     def within_limits(self, start: Array, end: Array) -> tuple[Array, Array]:
         """The share of a move that passes no strain limit, and a node of the element that stops it."""
@@ -126,22 +129,22 @@ class Elasticity(NamedTuple):
         """Damping is the same energy about the shape in which the step began, so no rigid motion feels it."""
         given = self.givens[name]
         damped = damping & (given.material.damping > 0)
-        response = MATERIALS[name](given._replace(rest=jnp.where(damped, given.start, given.rest)), offsets)
+        response = MATERIALS[name](
+            given._replace(rest=once(jnp.where(damped, given.start, given.rest))), offsets
+        )
         return response, jnp.where(damping, given.material.damping / given.dt, 1)
 
     def _add_gradient(self, rows: Array, name: str, response: Response, scale: Array | float) -> Array:
         return add_rows(
-            rows, self.model.elements[name].nodes, scale * jnp.stack(with_first(response.gradient), 1)
+            rows, self.model.elements[name].nodes, scale * jnp.stack(with_first(once(response.gradient)), 1)
         )
 
     def _add(
         self, sums: tuple[Array, Array], name: str, response: Response, scale: Array | float
     ) -> tuple[Array, Array]:
         elements, blocks = self.model.elements[name], sums[1]
-        for (a, b), links in zip(corner_pairs(len(elements.nodes)), elements.links, strict=True):
+        for (a, b), links in zip(corner_pairs(len(elements.nodes)), elements.links, strict=False):
             block = scale * response.block(a, b)
-            block = jnp.where(elements.nodes[a] < elements.nodes[b], block, block.swapaxes(0, 1))
-            blocks = add_rows(
-                blocks, links, jnp.where(elements.nodes[a] != elements.nodes[b], block, 0).reshape(9, -1)
-            )
+
+            blocks = add_rows(blocks, links, block.reshape(9, -1))
         return self._add_gradient(sums[0], name, response, scale), blocks

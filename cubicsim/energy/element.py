@@ -5,7 +5,7 @@ corner, so it can't resist a translation, and it returns a Hessian that is posit
 """
 
 from collections.abc import Callable, Sequence
-from itertools import combinations
+
 from typing import Any, NamedTuple
 
 from jax import Array
@@ -36,7 +36,8 @@ Energy = Callable[[Given, Array], Response]
 
 
 def corner_pairs(corners: int) -> list[tuple[int, int]]:
-    return list(combinations(range(corners), 2))
+    """Those of the first k corners come first."""
+    return [(a, b) for b in range(corners) for a in range(b)]
 
 
 def with_first(others: Sequence[Array]) -> list[Array]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.linalg.fusion import once
 from cubicsim.energy.element import Given, Response, with_first
 from cubicsim.linalg.vectors import cross, dot, norm, outer, ratio, root, unit
 
@@ -24,7 +25,9 @@ class Deformation(NamedTuple):
             with_first([-lean * inverse_height, inverse_height]),
         )
         return Deformation(
-            0.5 * doubled, slopes, (offsets[0] / base, (offsets[1] - lean * offsets[0]) * inverse_height)
+            0.5 * doubled,
+            slopes,
+            (offsets[0] / base, once((offsets[1] - lean * offsets[0]) * inverse_height)),
         )
 
     def principal(self) -> "Deformation":
@@ -38,7 +41,9 @@ class Deformation(NamedTuple):
         along = [cos * p + sin * q for p, q in zip(*self.slopes, strict=True)]
         across = [cos * q - sin * p for p, q in zip(*self.slopes, strict=True)]
         return Deformation(
-            self.area, (along, across), (cos * first + sin * second, cos * second - sin * first)
+            self.area,
+            (with_first(once(along[1:])), with_first(once(across[1:]))),
+            once((cos * first + sin * second, cos * second - sin * first)),
         )
 
     def blocks(
@@ -62,8 +67,8 @@ class Deformation(NamedTuple):
         def block(a: int, b: int) -> Array:
             pp, qq, pq, qp = p[a] * p[b], q[a] * q[b], p[a] * q[b], q[a] * p[b]
             return (
-                outer(u, (stiffness[0] * pp + same * qq) * u + (mixed * pq + opposite * qp) * v)
-                + outer(v, (stiffness[1] * qq + same * pp) * v + (mixed * qp + opposite * pq) * u)
+                outer(u, once((stiffness[0] * pp + same * qq) * u + (mixed * pq + opposite * qp) * v))
+                + outer(v, once((stiffness[1] * qq + same * pp) * v + (mixed * qp + opposite * pq) * u))
                 + outer(normal, (taut[0] * pp + taut[1] * qq) * normal)
             )
 

@@ -10,8 +10,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.linalg.fusion import once
 from cubicsim.energy.element import Given, Response
-from cubicsim.linalg.vectors import cross, dot, norm, outer, ratio, total
+from cubicsim.linalg.vectors import cross, dot, norm, outer, ratio, total, unit
+
+
+_MAJORANT = 2
 
 
 class _Hinge(NamedTuple):
@@ -56,10 +60,28 @@ def _stiffness(given: Given, rest: list[_Hinge], area: Array) -> list[list[Array
     for k in range(3):  # a free edge carries no moment: its angle is solved for
         free = jnp.where(shares[k] > 0, 0, ratio(jnp.ones_like(area), matrix[k][k]))
         matrix = [[matrix[i][j] - matrix[i][k] * free * matrix[k][j] for j in range(3)] for i in range(3)]
-    return [[rigidity * shares[i] * shares[j] * matrix[i][j] for j in range(3)] for i in range(3)]
+    upper = {
+        (i, j): once(rigidity * shares[i] * shares[j] * matrix[i][j]) for j in range(3) for i in range(j + 1)
+    }
+    return [[upper[min(i, j), max(i, j)] for j in range(3)] for i in range(3)]
 
 
 def shell_bending(given: Given, offsets: Array) -> Response:
+    return _bending(given, offsets)[0]
+
+
+def soft_bending(given: Given, offsets: Array) -> Response:
+    """The same energy for cloth, whose bending is weak beside its inertia.
+
+    Springs on the triangle's own sides stand in for the Hessian and are at least as stiff. That
+    leaves a third of the matrix, and where bending isn't weak after all Newton is only slower.
+    """
+    response, bound = _bending(given, offsets)
+    normal = unit(cross(offsets[0], offsets[1]))
+    return response._replace(block=lambda a, b: -outer(bound * normal, normal))
+
+
+def _bending(given: Given, offsets: Array) -> tuple[Response, Array]:
     (rest, area), (now, _) = _hinges(given.rest), _hinges(offsets)
     stiffness = _stiffness(given, rest, area)
     angles = [
@@ -69,11 +91,15 @@ def shell_bending(given: Given, offsets: Array) -> Response:
         )
         for old, new, share in zip(rest, now, given.shape, strict=True)
     ]
-    moments = [total(stiffness[i][j] * angles[j] for j in range(3)) for i in range(3)]
+    moments = once([total(stiffness[i][j] * angles[j] for j in range(3)) for i in range(3)])
 
     def through_hinges(factors: list[Array], corner: int) -> Array:
-        return total(
-            f * hinge.slopes[corner] for f, hinge in zip(factors, now, strict=True) if corner in hinge.slopes
+        return once(
+            total(
+                f * hinge.slopes[corner]
+                for f, hinge in zip(factors, now, strict=True)
+                if corner in hinge.slopes
+            )
         )
 
     def block(a: int, b: int) -> Array:
@@ -82,4 +108,7 @@ def shell_bending(given: Given, offsets: Array) -> Response:
         )
 
     energy = 0.5 * total(moment * angle for moment, angle in zip(moments, angles, strict=True))
-    return Response(energy, [through_hinges(moments, corner) for corner in range(1, 6)], block)
+    bound = once(
+        _MAJORANT * total(stiffness[k][k] * dot(now[k].slopes[k], now[k].slopes[k]) for k in range(3))
+    )
+    return Response(energy, [through_hinges(moments, corner) for corner in range(1, 6)], block), bound

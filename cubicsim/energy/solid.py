@@ -6,8 +6,9 @@
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.linalg.fusion import once
 from cubicsim.energy.element import Given, Response, with_first
-from cubicsim.linalg.vectors import cross, dot, identity, outer, ratio, root, total
+from cubicsim.linalg.vectors import cross, dot, identity, outer, ratio, root, skew, total
 
 _RIGIDITY = 1e4  # a rigid body's stiffness over its inertia's
 
@@ -32,9 +33,9 @@ def _neo_hookean(rest: Array, offsets: Array, mu: Array, bulk: Array) -> Respons
     rest_areas = _cofactors(list(rest))
     determinant = dot(rest[0], rest_areas[0])
     inverse, volume = jnp.sign(determinant) * ratio(jnp.ones_like(mu), abs(determinant)), abs(determinant) / 6
-    slopes = [area * inverse for area in rest_areas]  # of the shape functions
-    columns = [total(offsets[k] * slopes[k][j] for k in range(3)) for j in range(3)]  # of F
-    swelling = [area * inverse for area in _cofactors(list(offsets))]  # ∂J/∂x
+    slopes = once([area * inverse for area in rest_areas])  # of the shape functions
+    columns = once([total(offsets[k] * slopes[k][j] for k in range(3)) for j in range(3)])  # of F
+    swelling = once([area * inverse for area in _cofactors(list(offsets))])  # ∂J/∂x
     jacobian = dot(offsets[0], swelling[0])
     pressure = bulk * (jacobian - 1) - mu
     gradient = [
@@ -58,16 +59,14 @@ def _neo_hookean(rest: Array, offsets: Array, mu: Array, bulk: Array) -> Respons
         (xx - trace / 3) ** 2 + (yy - trace / 3) ** 2 + (zz - trace / 3) ** 2 + 2 * (xy**2 + yz**2 + zx**2)
     )
     bound = mu / root(1 + 2 * (trace / 3 + root(2 / 3 * spread)))
-    kept = jnp.clip(pressure, -jnp.clip(bulk * jacobian, 0.5 * bound, bound), 0.5 * bound) * inverse
+    kept = once(jnp.clip(pressure, -jnp.clip(bulk * jacobian, 0.5 * bound, bound), 0.5 * bound) * inverse)
     all_slopes, all_swelling = with_first(slopes), with_first(swelling)
     corners = [jnp.zeros_like(offsets[0]), *offsets]
 
     def block(a: int, b: int) -> Array:
         c, d = (k for k in range(4) if k not in (a, b))
-        x, y, z = (corners[d] - corners[c]) * (kept if (a + b) % 2 else -kept)
-        zero = jnp.zeros_like(x)
-        turn = jnp.stack([jnp.stack([zero, z, -y]), jnp.stack([-z, zero, x]), jnp.stack([y, -x, zero])])
-        stretch = identity(mu * dot(all_slopes[a], all_slopes[b]))
+        turn = skew(once((corners[d] - corners[c]) * (kept if (a + b) % 2 else -kept)))
+        stretch = identity(once(mu * dot(all_slopes[a], all_slopes[b])))
         return volume * (stretch + outer(bulk * all_swelling[a], all_swelling[b]) + turn)
 
     return Response(volume * (mu * shear + 0.5 * bulk * (jacobian - 1) ** 2), gradient, block)

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from cubicsim.linalg.fusion import decided, once
 from cubicsim.geometry.distance import Closest, Polygon, closest
 from cubicsim.linalg.ragged import only_if
 from cubicsim.linalg.vectors import dot, epsilon, tiny
@@ -47,11 +48,11 @@ class Advance(NamedTuple):
 
 def advance(move: Move, used: Array, rule: Rule, in_float64: Callable[[], Move] | None) -> Advance:
     """How far each pair in use can go."""
-    error = move.error() if rule.guarded else jnp.zeros_like(move.room)
+    error = once(move.error()) if rule.guarded else jnp.zeros_like(move.room)
     at_end = closest(move.end, move.edges)
     # Most pairs are parted all the way by the direction that parts them at the end.
     before, after = (polygon.lowest(at_end.normal, move.edges) - move.room - error for polygon in move[:2])
-    clear = ~used | ((before > 0) & (after > rule.slack * jnp.minimum(before, move.reach)))
+    clear = decided(~used | ((before > 0) & (after > rule.slack * jnp.minimum(before, move.reach))))
     share, points, floor = _march(move, clear, error, rule, at_end)
 
     unsure = (share < 1) & ~(floor > 2 * error)
@@ -80,9 +81,9 @@ def _march(
 
     def iterate(loop: Loop) -> Loop:
         iteration, going, share, points, floor = loop
-        polygon = move.start.towards(move.end, share)
+        polygon = once(move.start.towards(move.end, share))
         here = closest(polygon, move.edges)
-        gaps = [height - margin for height in polygon.heights(here.normal, move.edges)]
+        gaps = once([height - margin for height in polygon.heights(here.normal, move.edges)])
         gap = reduce(jnp.minimum, gaps)
         floor = jnp.where(iteration == 0, rule.slack * jnp.minimum(gap, move.reach), floor)
         # Each corner closes on the separating plane at its own speed. No point of the pair is

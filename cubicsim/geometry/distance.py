@@ -11,7 +11,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.linalg.vectors import cross, dot, largest, ratio, unit
+from cubicsim.linalg.fusion import once
+from cubicsim.linalg.vectors import cross, dot, largest, norm, ratio, unit
 from cubicsim.linalg.wide import Wide
 
 
@@ -49,8 +50,12 @@ class Closest(NamedTuple):
 
 def polygon_of(corners: list[Wide], edges: Array) -> Polygon:
     first, second, third, fourth = corners
-    return Polygon(
-        first.minus(second), jnp.where(edges, third.minus(first), second.minus(third)), second.minus(fourth)
+    return once(
+        Polygon(
+            first.minus(second),
+            jnp.where(edges, third.minus(first), second.minus(third)),
+            second.minus(fourth),
+        )
     )
 
 
@@ -68,54 +73,48 @@ def along_segment(start: Array, side: Array) -> Array:
 def closest(polygon: Polygon, edges: Array) -> Closest:
     """The closest points. The normal comes from the sides, so it stays true however small the gap is."""
     origin, a, b = polygon
-    s, t, side = _closest_on_rim(polygon, edges)
-    rim = polygon.at(s, t)
-    rim_normal = unit(rim - ratio(dot(rim, side), dot(side, side)) * side)
+    s, t, within = _closest_on_rim(polygon, edges)
+    rim = once(polygon.at(s, t))
+    side = jnp.where(within == 1, a, jnp.where(within == 2, b, jnp.where(within == 3, b - a, 0)))
+    off_rim = rim - ratio(dot(rim, side), dot(side, side)) * side
+    rim_normal = unit(off_rim)
 
     # Taking a out of b first keeps the normal square to both where they are nearly parallel.
     a_squared = dot(a, a)
     lean = ratio(dot(a, b), a_squared)
     across = b - lean * a
-    face = unit(cross(a, across))
-    face_normal = jnp.where(dot(face, origin) < 0, -face, face)
+    face = cross(a, across)
+    face_normal = face / jnp.where(dot(face, origin) < 0, -norm(face), norm(face))
     face_t = ratio(-dot(origin, across), dot(across, across))
-    face_s = ratio(-dot(origin, a), a_squared) - lean * face_t
+    face_s = ratio(-dot(origin, a) - lean * face_t * a_squared, a_squared)
     inside = (
         (face_s > 0) & (face_t > 0) & (jnp.where(edges, jnp.maximum(face_s, face_t), face_s + face_t) < 1)
     )
 
     # Rounding blurs the border of the two cases: take the direction that proves the wider gap.
     by_face, by_rim = polygon.lowest(face_normal, edges), polygon.lowest(rim_normal, edges)
-    on_face = (by_face > by_rim) | (inside & (by_face > 0.999 * by_rim))
-    inside &= on_face
-    return Closest(
-        s=jnp.where(inside, face_s, s),
-        t=jnp.where(inside, face_t, t),
-        normal=jnp.where(on_face, face_normal, rim_normal),
-        distance=jnp.where(on_face, dot(face_normal, jnp.where(inside, origin, rim)), dot(rim_normal, rim)),
-    )
+    case = once(jnp.where(inside & (by_face > 0.999 * by_rim), 2, by_face > by_rim).astype(a.dtype))
+    s, t = jnp.where(case == 2, face_s, s), jnp.where(case == 2, face_t, t)
+    normal = once(jnp.where(case > 0, face_normal, rim_normal))
+    return Closest(s, t, normal, dot(normal, polygon.at(s, t)))
 
 
 def _closest_on_rim(polygon: Polygon, edges: Array) -> tuple[Array, Array, Array]:
-    """The closest point of the four sides, and the side it lies within (zero at a corner)."""
+    """The closest point of the four sides, and whether it is at a corner (0) or within a side along a, b or b − a."""
     origin, a, b = polygon
-    far_a = jnp.where(edges, b, b - a)  # from corner a; a triangle's third side
-    far_b = jnp.where(edges, a, a - b)
-    slant = jnp.where(edges, 0, 1).astype(a.dtype)
-    best: tuple[Array, ...] = ()
-    for k, (start, side) in enumerate([(origin, a), (origin, b), (origin + a, far_a), (origin + b, far_b)]):
-        share = along_segment(start, side)
-        point = start + share * side
-        s, t = [
-            (share, 0 * share),
-            (0 * share, share),
-            (1 - slant * share, share),
-            (share, 1 - slant * share),
-        ][k]
-        found = (dot(point, point), s, t, jnp.where((share > 0) & (share < 1), side, 0))
-        best = (
-            tuple(jnp.where(found[0] < best[0], new, old) for new, old in zip(found, best, strict=True))
-            if k
-            else found
-        )
-    return best[1], best[2], best[3]
+    slant = jnp.where(edges, 0, 1).astype(a.dtype)  # a triangle's third side serves as both far ones
+    sides = [(origin, a), (origin, b), (origin + a, b - slant * a), (origin + b, a - slant * b)]
+    shares = [along_segment(start, side) for start, side in sides]
+    points = [start + share * side for (start, side), share in zip(sides, shares, strict=True)]
+    least, best = dot(points[0], points[0]), jnp.zeros_like(slant)
+    for k in range(1, 4):
+        squared = dot(points[k], points[k])
+        least, best = jnp.minimum(least, squared), jnp.where(squared < least, k, best)
+    best = once(best)
+
+    def of_best(*options: Array | int) -> Array:
+        return jnp.where(best < 2, jnp.where(best == 0, *options[:2]), jnp.where(best == 2, *options[2:]))
+
+    share = once(of_best(*shares))
+    within = jnp.where((share > 0) & (share < 1), of_best(1, 2, 2 + slant, 1 + 2 * slant), 0)
+    return of_best(share, 0, 1 - slant * share, share), of_best(0, share, share, 1 - slant * share), within

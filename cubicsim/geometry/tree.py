@@ -9,6 +9,7 @@ from functools import reduce
 import jax.numpy as jnp
 from jax import Array, lax
 
+from cubicsim.linalg.fusion import stored
 from cubicsim.linalg.ragged import WORD, Span, over_chunks, set_bits, write_at
 from cubicsim.linalg.vectors import take
 from cubicsim.model import Tree
@@ -23,7 +24,7 @@ def overlapping(tree: Tree, low: Array, high: Array, capacity: int, chunk: int) 
     Returns the pairs (2, capacity), their number, and the capacity that was needed on the way.
     """
     boxes = _fit(tree, low, high)
-    parents, parent_chunk = capacity // 4, max(chunk // 4, FAN)
+    parents, parent_chunk = capacity // 4, chunk // 4
     child = jnp.arange(FAN, dtype=jnp.int32)
     weights = (jnp.uint32(1) << jnp.arange(FAN * FAN, dtype=jnp.uint32) % WORD).reshape(FAN, FAN, 1)
 
@@ -32,26 +33,26 @@ def overlapping(tree: Tree, low: Array, high: Array, capacity: int, chunk: int) 
 
         def test(span: Span, words: Array) -> Array:
             first, second = span.read(pairs)
-            a, b = _children(boxes, first)[:, :, None], _children(boxes, second)[:, None]
-            apart = [
-                (p[k] + q[6 + k] > 0) & (p[3 + k] + q[9 + k] > 0)
-                for k in range(3)
-                for p, q in ((a, b), (b, a))
-            ]
-            i, j = _children(tree.labels, first)[:, :, None], _children(tree.labels, second)[:, None]
-            joined = [(i[m] == j[n]) & (i[m] >= 0) for m in range(2) for n in range(3)]
+            a, b = _children(boxes, first, second)
+            apart = jnp.zeros((), low.dtype)
+            for k in range(3):  # a kernel for each axis: one for all three is too long to be vectorised
+                beyond = (jnp.minimum(p[k] + q[6 + k], p[3 + k] + q[9 + k]) for p, q in ((a, b), (b, a)))
+                apart = stored(reduce(jnp.maximum, beyond, apart))
+            i, j = _children(tree.labels, first, second)
+            i = jnp.where(i < 0, -3, i)  # children without a label have none in common
+            unlike = stored(reduce(jnp.minimum, (abs(i[m] - j[n]) for m in range(2) for n in range(3))))
             mirrored = (first == second) & (child[:, None, None] > child[:, None])
-            bits = jnp.where(reduce(jnp.logical_or, [*apart, *joined, mirrored]), jnp.uint32(0), weights)
+            bits = stored(jnp.where((apart > 0) | (unlike == 0) | mirrored, jnp.uint32(0), weights))
             packed = lax.reduce(bits.reshape(_WORDS, WORD, -1), jnp.uint32(0), lax.bitwise_or, (1,))
-            return write_at(words, packed.T.ravel(), span.start * _WORDS)
+            return write_at(words, stored(packed).T.ravel(), span.start * _WORDS)
 
         words = over_chunks(count, parents, parent_chunk, test, jnp.zeros(parents * _WORDS, jnp.uint32))
         hits, found = set_bits(words, count * _WORDS, capacity, chunk)
-        first_children = take(tree.first_child, jnp.minimum(pairs[:, :parents], len(tree.first_child) - 1))
 
         def spell_out(span: Span, children: Array) -> Array:
             hit = span.read(hits)
-            return span.write(children, take(first_children, hit >> 6) + jnp.stack([(hit >> 3) & 7, hit & 7]))
+            groups = jnp.minimum(take(pairs, hit >> 6), len(tree.first_child) - 1)
+            return span.write(children, take(tree.first_child, groups) + jnp.stack([(hit >> 3) & 7, hit & 7]))
 
         needed = jnp.maximum(needed, jnp.maximum(4 * jnp.minimum(count, 1 << 28), found))
         return over_chunks(found, capacity, chunk, spell_out, pairs), found, needed
@@ -62,9 +63,13 @@ def overlapping(tree: Tree, low: Array, high: Array, capacity: int, chunk: int) 
     )
 
 
-def _children(table: Array, group: Array) -> Array:
-    """Rows (groups, fields, FAN) as (fields, FAN, n)."""
-    return jnp.moveaxis(table.at[group].get(mode="clip", wrap_negative_indices=False), 0, -1)
+def _children(table: Array, first: Array, second: Array) -> tuple[Array, Array]:
+    """Rows (groups, fields, FAN) as (fields, FAN, 1, n) and (fields, 1, FAN, n)."""
+    a, b = (
+        stored(jnp.moveaxis(table.at[group].get(mode="clip", wrap_negative_indices=False), 0, -1))
+        for group in (first, second)
+    )
+    return a[:, :, None], b[:, None]
 
 
 def _fit(tree: Tree, low: Array, high: Array) -> Array:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from cubicsim.linalg.fusion import once
 from cubicsim.linalg.ragged import write_at
 from cubicsim.linalg.vectors import dot, largest, ratio
 
@@ -49,11 +50,11 @@ def solve(
         return (loop.error > goal) & (loop.product > 0) & (loop.iterations < limit)
 
     def iterate(loop: _Loop) -> _Loop:
-        image = matrix(loop.direction)
+        image = once(matrix(loop.direction))
         curvature = jnp.sum(dot(loop.direction, image))
         alpha = ratio(loop.product, curvature)
         residual = loop.residual - alpha * image
-        preconditioned = precondition(residual)
+        preconditioned = once(precondition(residual))
         product = jnp.sum(dot(residual, preconditioned))
         beta = product / loop.product
         return _Loop(

@@ -9,8 +9,10 @@ from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from cubicsim.linalg.fusion import stored
 from cubicsim.linalg.vectors import take
 
 T = TypeVar("T")
@@ -76,7 +78,7 @@ def blank(like: T, capacity: int) -> T:
 
 
 def pack_bits(mask: Array) -> Array:
-    bits = mask.reshape(-1, WORD).astype(jnp.uint32) << jnp.arange(WORD, dtype=jnp.uint32)
+    bits = stored(mask.astype(jnp.uint32)).reshape(-1, WORD) << jnp.arange(WORD, dtype=jnp.uint32)
     return lax.reduce(bits, jnp.uint32(0), lax.bitwise_or, (1,))
 
 
@@ -90,29 +92,45 @@ def set_bits(words: Array, length: Array, capacity: int, size: int) -> tuple[Arr
     The count may pass `capacity`; the positions then stop there. Working on words makes the cost
     follow the bits that are set, which are few.
     """
-    word_chunk = min(size, len(words))
+    word_chunk = min(size, -(-len(words) // WORD) * WORD)
     words = jnp.pad(words, (0, -len(words) % word_chunk))
 
     def mark_heads(span: Span, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         heads, starts, seen = carry
         counts = jnp.where(span.used, lax.population_count(span.read(words)).astype(jnp.int32), 0)
-        ends = seen + lax.cumsum(counts)
-        first = ends - counts
-        heads = heads.at[jnp.where(counts > 0, first, capacity)].set(
-            span.index, mode="drop", wrap_negative_indices=False
+        ends = seen + _running_sum(counts)
+        # Counting the words that end at or before a place gives the word that it is in.
+        heads = heads.at[jnp.where(span.used, ends, capacity)].add(
+            1, mode="drop", wrap_negative_indices=False
         )
-        return heads, span.write(starts, first), jnp.minimum(ends[-1], 1 << 30)
+        return heads, span.write(starts, ends - counts), jnp.minimum(ends[-1], 1 << 30)
 
     empty = (jnp.zeros(capacity, jnp.int32), jnp.zeros(len(words), jnp.int32), jnp.int32(0))
     heads, starts, count = over_chunks(length, len(words), word_chunk, mark_heads, empty)
 
     def spell_out(span: Span, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         positions, last_word = carry
-        word = jnp.maximum(lax.cummax(span.read(positions)), last_word)
+        word = jnp.minimum(last_word + _running_sum(span.read(positions)), len(words) - 1)
         bit = _nth_set_bit(take(words, word), span.index - take(starts, word))
         return span.write(positions, jnp.where(span.used, word * WORD + bit, 0)), word[-1]
 
     return over_chunks(count, capacity, size, spell_out, (heads, jnp.int32(0)))[0], count
+
+
+def _running_sum(counts: Array) -> Array:
+    """As a product with a triangle of ones, which is ten times as fast as `cumsum` and exact below 2²⁴."""
+    if len(counts) % WORD or len(counts) > WORD**3:
+        return lax.cumsum(counts)
+
+    def along_rows(rows: Array, diagonal: int) -> Array:
+        return jnp.matmul(
+            rows,
+            np.triu(np.ones((rows.shape[-1],) * 2, np.float32), diagonal),
+            precision=lax.Precision.HIGHEST,
+        )
+
+    rows = along_rows(counts.astype(jnp.float32).reshape(-1, WORD), 0)
+    return (rows + along_rows(rows[:, -1], 1)[:, None]).ravel().astype(jnp.int32)
 
 
 def _nth_set_bit(word: Array, rank: Array) -> Array:

@@ -4,14 +4,17 @@ Nodes are numbered so that each run of eight is a compact patch, solved exactly.
 node of the next level, until one patch holds the largest body.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
+from cubicsim.linalg.fusion import once, stored
 from cubicsim.linalg.vectors import add_rows, epsilon, total
 
 PATCH = 8
+_PIVOTS = 4
 _BITS = 3
 _SIDE = 3 * PATCH
 
@@ -87,14 +90,28 @@ def _invert(matrices: Array) -> Array:
     """Gauss-Jordan sweeps over all patches at once. Nodes that can't move have zero rows, and keep them."""
     index = jnp.arange(_SIDE, dtype=jnp.int32)
 
-    def sweep(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        matrix, row = carry
-        pivot = lax.dynamic_slice_in_dim(row, k, 1, axis=1, allow_negative_indices=False)
-        scale = jnp.where(pivot > 0, lax.rsqrt(pivot), 0)
-        here = index == k
-        row = jnp.where(here, -1, row) * scale
-        kept = jnp.where(here, 0, 1).astype(matrix.dtype)
-        matrix = matrix * (kept[:, None] * kept) - row[:, :, None] * row[:, None, :]
-        return matrix, lax.dynamic_index_in_dim(matrix, k + 1, 1, False, allow_negative_indices=False)
+    def sweep(turn: Array, matrix: Array) -> Array:
+        """Several pivots for each pass over the matrices."""
+        first = turn * _PIVOTS
+        rows = lax.dynamic_slice_in_dim(matrix, first, _PIVOTS, axis=1, allow_negative_indices=False)
+        done: list[Array] = []
+        for k in range(_PIVOTS):
+            entry = partial(
+                lax.dynamic_slice_in_dim,
+                start_index=first + k,
+                slice_size=1,
+                axis=1,
+                allow_negative_indices=False,
+            )
+            here = index == first + k
+            row = jnp.where((index >= first) & (index < first + k), 0, rows[:, k])
+            row = stored(row - total(entry(other) * other for other in done) if done else row)
+            pivot = entry(row)
+            done = [jnp.where(here, 0, other) for other in done]
+            done.append(jnp.where(here, -1, row) / jnp.sqrt(jnp.where(pivot > 0, pivot, jnp.inf)))
+        kept = once(jnp.where((index >= first) & (index < first + _PIVOTS), 0, 1).astype(matrix.dtype))
+        return matrix * (kept[:, None] * kept) - total(
+            row[:, :, None] * row[:, None, :] for row in once(done)
+        )
 
-    return -lax.fori_loop(jnp.int32(0), jnp.int32(_SIDE), sweep, (matrices, matrices[:, 0]))[0]
+    return -lax.fori_loop(jnp.int32(0), jnp.int32(_SIDE // _PIVOTS), sweep, matrices)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.linalg.fusion import once, stored
 from cubicsim.linalg.vectors import add_rows, apply, take, total
 from cubicsim.model import Pattern
 
@@ -33,9 +34,9 @@ class BlockMatrix(NamedTuple):
 
     def diagonal(self) -> Array:
         summed = total(self.rows[:, :, k] for k in range(self.rows.shape[2]))
-        return -self._with_spill(summed.reshape(9, -1), self.spill.reshape(9, self.spill.shape[-1])).reshape(
-            3, 3, -1
-        )
+        return -self._with_spill(
+            once(summed).reshape(9, -1), self.spill.reshape(9, self.spill.shape[-1])
+        ).reshape(3, 3, -1)
 
     def times(self, x: Array) -> Array:
         neighbours, (row, column) = self.pattern.neighbours, self.pattern.spill

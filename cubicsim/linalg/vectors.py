@@ -9,7 +9,10 @@ from functools import reduce
 from operator import add
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+
+from cubicsim.linalg.fusion import stored
 
 
 def total(terms: Iterable[Array]) -> Array:
@@ -42,7 +45,7 @@ def norm(a: Array) -> Array:
 
 
 def unit(a: Array) -> Array:
-    return a * (1 / norm(a))
+    return a / norm(a)
 
 
 def ratio(top: Array, bottom: Array) -> Array:
@@ -67,6 +70,12 @@ def identity(scale: Array) -> Array:
     return jnp.eye(3, dtype=scale.dtype)[:, :, None] * scale
 
 
+def skew(a: Array) -> Array:
+    """The matrix ε_ijk·a_k."""
+    signs = np.cross(np.eye(3)[:, None], np.eye(3)).astype(a.dtype)
+    return total(signs[:, :, k, None] * a[k] for k in range(3))
+
+
 def apply(matrix: Array, a: Array) -> Array:
     return matrix[:, 0] * a[0] + matrix[:, 1] * a[1] + matrix[:, 2] * a[2]
 
@@ -78,4 +87,4 @@ def take(values: Array, index: Array) -> Array:
 
 def add_rows(rows: Array, index: Array, values: Array) -> Array:
     """Adds values (c, ...) to rows (n, c): a scatter is three times as fast on whole rows."""
-    return rows.at[index].add(jnp.moveaxis(values, 0, -1), mode="drop", wrap_negative_indices=False)
+    return rows.at[index].add(jnp.moveaxis(stored(values), 0, -1), mode="drop", wrap_negative_indices=False)

@@ -10,7 +10,10 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 
 # Library kernels for reductions cost more than they give on arrays this small.
-_CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_enable_fast_min_max": False}
+_CPU_OPTIONS = {
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 
 def cache_folder() -> Path:

@@ -8,11 +8,11 @@ import jax
 import numpy as np
 
 from cubicsim.assembly.building import build
-from cubicsim.linalg.cg import condition_number
 from cubicsim.model import Capacity
-from cubicsim.runs.chunk import STATS, Chunk, Failure, FrameData
+from cubicsim.runs.chunk import Chunk, FrameData
 from cubicsim.runs.compiling import compiled
 from cubicsim.runs.recording import Record, Recording, record_in_float64, record_steps, steps_a_call
+from cubicsim.runs.unpacking import checkpoint_of, chunk_of, failure_of, first_frame, named_leaves
 from cubicsim.scene.description import Description
 from cubicsim.solver.memory import resized
 from cubicsim.solver.stepping import grow
@@ -30,20 +30,11 @@ class Stepper:
         self._description, self._device = description, device
         self._model, self._state = build(description, device=device)
         self._programs: dict[tuple[Callable[..., Recording], Capacity], Callable[..., Recording]] = {}
-        self._rows = [self._model.body(body.name).row for body in (*description.bodies, *description.planes)]
         if checkpoint is not None:
             self._restore(checkpoint)
 
     def start(self) -> FrameData:
-        positions = np.concatenate([body.mesh.points for body in self._description.bodies])[None]
-        velocities = np.asarray(self._state.velocities)[None]
-        none = np.zeros_like(velocities)
-        gaps = np.full_like(none[..., 0], self._description.settings.gap)
-        forces, joints = (
-            np.zeros(shape, none.dtype)
-            for shape in ((1, len(self._rows), 3), (1, len(self._description.joints)))
-        )
-        return FrameData(np.zeros(1), positions, velocities, forces, none, none, gaps, joints)
+        return first_frame(self._description, self._state)
 
     def advance(self, steps: int) -> Chunk:
         first, parts, failure = self.steps_done, [], None
@@ -58,21 +49,18 @@ class Stepper:
                 with jax.default_device(self._device):
                     self._model, self._state = grow(self._model, self._state, last.report)
             elif last.report.status != Status.OK:
-                failure = self._failure(last)
-        return self._chunk(jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts), first, failure)
+                failure = failure_of(self._description, last, self.steps_done)
+        records = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+        return chunk_of(self._description, records, first, failure)
 
     def checkpoint(self) -> dict[str, np.ndarray]:
-        arrays = {name: np.asarray(leaf) for name, leaf in _named_leaves(self._state).items()}
-        return arrays | {
-            "steps_done": np.array(self.steps_done),
-            "capacity": np.array(self._model.layout.capacity),
-        }
+        return checkpoint_of(self._model, self._state, self.steps_done)
 
     def _restore(self, checkpoint: dict[str, np.ndarray]) -> None:
         """The memory only speeds up solves, so one that another release laid out otherwise is left behind."""
         self.steps_done = int(checkpoint["steps_done"])
         self._model, state = resized(self._model, self._state, Capacity(*checkpoint["capacity"].tolist()))
-        fresh = _named_leaves(state)
+        fresh = named_leaves(state)
         fits = all(
             name in checkpoint and checkpoint[name].shape == leaf.shape for name, leaf in fresh.items()
         )
@@ -97,33 +85,3 @@ class Stepper:
         return jax.tree.map(lambda rows: np.asarray(rows)[:done], result.records), jax.tree.map(
             np.asarray, result.last
         )
-
-    def _chunk(self, records: Record, first: int, failure: Failure | None) -> Chunk:
-        settings, report = self._description.settings, records.report
-        numbers = np.arange(first + 1, self.steps_done + 1)
-        kept = numbers % settings.steps_per_frame == 0
-        frames = FrameData(
-            numbers[kept] * settings.dt,
-            records.positions[kept].astype(np.float64) + records.remainder[kept],
-            records.velocities[kept],
-            report.contact_forces[kept][:, self._rows],
-            *(field[kept] for field in records.contacts),
-            report.joint_positions[kept],
-        )
-        condition = np.array([condition_number(row) for row in records.coefficients])
-        return Chunk(
-            frames,
-            {name: condition if name == "condition" else getattr(report, name) for name in STATS},
-            failure,
-        )
-
-    def _failure(self, last: Any) -> Failure:
-        status, now = Status(int(last.report.status)), self.steps_done * self._description.settings.dt
-        if status == Status.NOT_FINITE:
-            return Failure(status, now, (), None)
-        names = dict.fromkeys(self._description.order[row] for row in last.culprits)
-        return Failure(status, now, tuple(names), tuple(last.place.tolist()))
-
-
-def _named_leaves(state: Any) -> dict[str, Any]:
-    return {jax.tree_util.keystr(path).lstrip("._"): leaf for path, leaf in jax.tree.leaves_with_path(state)}

@@ -15,13 +15,15 @@ _LARGEST = 1 << 27  # keeps the numbering of bits within 32-bit integers
 
 
 def rounded_capacity(*wanted: int) -> Capacity:
-    """Powers of two, so that few sizes are ever compiled."""
+    """Few sizes, so that few are ever compiled: nine times a power of two, whose rows don't share cache sets."""
     if max(wanted) > _LARGEST:
         raise SimulationError(
             f"the scene needs room for {max(wanted):,} pairs of elements, and {_LARGEST:,} is the most there can be; "
             "use a smaller dt, a smaller contact.gap or a coarser mesh"
         )
-    return Capacity(*(max(1 << (int(size) - 1).bit_length(), 32) for size in wanted))
+    return Capacity(
+        *(32 if size <= 32 else max(9 << (-(-int(size) // 9) - 1).bit_length(), 288) for size in wanted)
+    )
 
 
 def empty_memory(model: Model) -> Memory:
