@@ -37,7 +37,10 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
     )
     rounding = 4 * epsilon(origin) * (largest(origin) + largest(path))
     # What is slow needs little margin, and it is at slow contacts that a wide one would cost most pairs.
-    margin = jnp.minimum(model.surface.margin, _LEAST_MARGIN * model.surface.margin + largest(end)) + rounding
+    margin = (
+        jnp.minimum(model.surface.margin, _LEAST_MARGIN * (model.surface.margin + longest) + largest(end))
+        + rounding
+    )
     radius = setting.reach + margin + rounding
     ends = jnp.concatenate([origin, origin + path])
     chunk = layout.chunk(capacity.overlaps)

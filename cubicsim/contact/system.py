@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.linalg.fusion import once
+from cubicsim.linalg.fusion import once, stored
 from cubicsim.contact import friction
 from cubicsim.contact.law import law_of
 from cubicsim.contact.setting import Setting, plane_slots
@@ -148,7 +148,9 @@ def times(model: Model, system: System, x: Array) -> Array:
         return springs.spread(rows, apply(springs.stiffness, springs.stretch(x)))
 
     capacity = model.layout.capacity.contacts
-    return over_chunks(system.length, capacity, model.layout.chunk(capacity), add, jnp.zeros_like(x.T)).T
+    return stored(
+        over_chunks(system.length, capacity, model.layout.chunk(capacity), add, jnp.zeros_like(x.T)).T
+    )
 
 
 def revise(

@@ -75,7 +75,8 @@ class Levels(NamedTuple):
                 jnp.pad(summed, ((0, 0), (0, count * PATCH - summed.shape[1]))).reshape(3, -1, PATCH)
             )
         stacked = jnp.concatenate(restricted, axis=1).swapaxes(0, 1).reshape(-1, _SIDE)
-        solved = jnp.einsum("pij,pj->pi", inverses, stacked, precision=lax.Precision.HIGHEST)
+        stacked = stored(stacked)
+        solved = stored(total(inverses[:, k] * stacked[:, k, None] for k in range(_SIDE)))
         solved = solved.reshape(-1, 3, PATCH).swapaxes(0, 1)
         result, end = None, len(inverses)
         for count in reversed(self.patches):

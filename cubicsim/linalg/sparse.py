@@ -45,4 +45,6 @@ class BlockMatrix(NamedTuple):
         return self._with_spill(product, apply(self.spill, take(x, column) - take(x, row)))
 
     def _with_spill(self, by_node: Array, by_entry: Array) -> Array:
-        return add_rows(by_node.T, self.pattern.spill[0], by_entry).T if by_entry.size else by_node
+        if not by_entry.size:
+            return by_node
+        return by_node + stored(add_rows(jnp.zeros_like(by_node.T), self.pattern.spill[0], by_entry).T)
