@@ -41,7 +41,10 @@ def main() -> int:
     *alone_seconds, alone = timed(world, [(model, state, friction) for friction in frictions])
     *batch_seconds, (batch,) = timed(jax.vmap(world, (None, None, 0)), [(model, state, frictions)])
     positions, failed = map(np.stack, zip(*alone, strict=True))
-    rows = [("cubicsim, one batch", *batch_seconds), ("cubicsim, one after another", *alone_seconds)]
+    rows: list[tuple[Any, ...]] = [
+        ("cubicsim, one batch", *batch_seconds),
+        ("cubicsim, one after another", *alone_seconds),
+    ]
     if find_spec("mujoco"):
         from benchmarks.engines import on_mujoco
 

@@ -41,11 +41,8 @@ def plain_description(scene: Scene) -> Description:
         body.kind in ("collider", "shell") or (body.kind != "rigid" and len(body.mesh.tets))
         for body in description.bodies
     )
-    if (
-        extras
-        or not solid_or_sheet
-        or any(each.script for each in (*description.bodies, *description.planes))
-    ):
+    scripts = [body.script for body in description.bodies] + [plane.script for plane in description.planes]
+    if extras or any(scripts) or not solid_or_sheet:
         raise ValueError("the peers take only solids, shells and static colliders")
     return description
 

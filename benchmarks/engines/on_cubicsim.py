@@ -32,7 +32,8 @@ def run(scene: Scene, device: str = "auto", window: tuple[int, int] | None = Non
 def _run_window(description: Description, device: Any, first: int, last: int) -> Result:
     from cubicsim.runs.stepper import Stepper
 
-    stepper, stats, failure = Stepper(description, device), [], None
+    stepper, failure = Stepper(description, device), None
+    stats: list[dict[str, np.ndarray]] = []
     began = time.perf_counter()
     while stepper.steps_done < last and failure is None:
         if stepper.steps_done == first:

@@ -54,11 +54,21 @@ def model_text(description: Description, solver: str) -> str:
         _add(world, "geom", **shape, friction=settings.friction)
     for body, masses in zip(description.bodies, vertex_masses(description), strict=True):
         if body.kind == "collider":
-            _add(assets, "mesh", name=body.name, vertex=body.mesh.points)  # MuJoCo takes the convex hull
-            _add(world, "geom", type="mesh", mesh=body.name, friction=settings.friction)
+            _add(world, "geom", **_collider_shape(assets, body), friction=settings.friction)
         else:
             _add_flex(world, body, masses.sum(), settings)
     return tostring(root, encoding="unicode")
+
+
+def _collider_shape(assets: Element, body: Body) -> dict[str, Any]:
+    """A finely meshed sphere becomes a true one, on which MuJoCo is faster. Other meshes must be convex."""
+    points = body.mesh.points[np.unique(body.mesh.triangles)]
+    centre = points.mean(axis=0)
+    radii = np.linalg.norm(points - centre, axis=1)
+    if len(points) > 100 and np.allclose(radii, radii[0]):
+        return {"type": "sphere", "pos": centre, "size": radii[0]}
+    _add(assets, "mesh", name=body.name, vertex=points)
+    return {"type": "mesh", "mesh": body.name}
 
 
 def _add_flex(world: Element, body: Body, mass: float, settings: Settings) -> None:
