@@ -11,14 +11,16 @@ from colliding_pairs import colliding_pairs
 from cubicsim import ccd
 from cubicsim.reports.figures import COLORS, new_figure, save_figure, style
 
+# `cs.ccd` goes on to 1e-5 of the starting gap. Stopping early, near a tenth of it, is the usual defence.
 PRECISIONS = {
     "plain float32": {"rule": ccd._RULE._replace(guarded=False)},
+    "plain float32, stopping early": {"rule": ccd._RULE._replace(guarded=False, slack=0.2)},
     "mixed": {},
     "float64": {"dtype": np.float64},
 }
 OUTCOMES = (
     "missed: at or past the first touch",
-    "of those, passed right through",
+    "passed right through",
     "stuck: apart, but given no move",
 )
 GAPS = 10.0 ** np.arange(-12, -2)
@@ -42,6 +44,7 @@ def plot(found: dict[str, np.ndarray], path: str) -> None:
     figure, (panels,) = new_figure(1, len(OUTCOMES), size=(9.5, 3.2))
     looks = [
         {"color": COLORS[1]},
+        {"color": COLORS[4]},
         {"color": COLORS[0], "linewidth": 4},
         {"color": COLORS[5], "linestyle": "--"},
     ]
@@ -51,7 +54,7 @@ def plot(found: dict[str, np.ndarray], path: str) -> None:
                 axes.semilogx(GAPS, shares[row], label=name, **look)
             axes.set(xlabel="gap over the pair's size", ylabel="share of pairs (%)", xticks=GAPS[::3])
             axes.set_title(title, fontsize=10)
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     print("wrote", save_figure(figure, path))
 
 
@@ -59,7 +62,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--pairs", type=int, default=10_000, help="at each gap")
+    parser.add_argument("--pairs", type=int, default=2048, help="at each gap")
     parser.add_argument("--out", default="docs/images/accd-precision.png")
     arguments = parser.parse_args()
     found = measure(arguments.pairs)

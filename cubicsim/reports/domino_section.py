@@ -39,7 +39,7 @@ def add_dominoes(page: Page, runs: Runs, chains: dict[str, Chain]) -> None:
     page.heading("Dominoes")
     page.text(
         "A piece has fallen when it leans 30°. Its snag is the share of its top's speed that it loses on "
-        "touching the next: 1 − (its slowest speed until the next has fallen) / (its speed just before the "
+        "touching the next: 1 − (its slowest speed until the next leans 20°) / (its speed just before the "
         "touch). A clean hit costs speed too, since it hands momentum on. At 1 the piece is stopped dead."
     )
     page.figure("dominoes", chain_plots(chains), "When each piece falls, and its snag on the next.")

@@ -7,6 +7,7 @@ import numpy as np
 from cubicsim.runs.run import Run
 
 _STIRRED = np.radians(0.1)  # a standing piece that leans this much has been touched
+_UNDER_WAY = np.radians(20.0)  # well before the pushed piece can reach the one after it
 _FALLEN = np.radians(30.0)
 _RUN_UP = 0.03  # seconds before a touch, over which the pusher's speed is taken
 _SETTLING = 4  # pieces that fall before the wave is steady
@@ -14,7 +15,7 @@ _SETTLING = 4  # pieces that fall before the wave is steady
 
 @dataclass(frozen=True)
 class Touch:
-    """One piece pushing the next, from the first touch until that one leans 30°."""
+    """One piece pushing the next, from the first touch until that one leans 20°."""
 
     pusher: int
     time: float
@@ -81,11 +82,11 @@ def measure_chain(run: Run) -> Chain:
         np.concatenate([np.zeros((1, len(names))), np.diff(leans, axis=0) / np.diff(times)[:, None]])
         * heights
     )
-    stirred, fallen = (_first(leans >= angle) for angle in (_STIRRED, _FALLEN))
+    stirred, under_way, fallen = (_first(leans >= angle) for angle in (_STIRRED, _UNDER_WAY, _FALLEN))
 
     touches = []
     for pusher in range(len(names) - 1):
-        first, last = stirred[pusher + 1], min(fallen[pusher + 1], len(times) - 1)
+        first, last = stirred[pusher + 1], min(under_way[pusher + 1], len(times) - 1)
         if not stirred[pusher] < first < len(times):
             continue
         run_up = min(first - 1, int(np.searchsorted(times, times[first] - _RUN_UP - 1e-9)))

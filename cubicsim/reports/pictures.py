@@ -30,7 +30,7 @@ def frames_figure(
     width = _WIDTH / max(shape[1], 2)
     pictures = stills(tracks, times, round(110 * width), look, box)
     high, wide, _ = pictures[0][0].shape
-    figure, grid = new_figure(*shape, size=(width * shape[1], shape[0] * (width * high / wide + 0.3)))
+    figure, grid = new_figure(*shape, size=(width * shape[1], shape[0] * (width * high / wide + 0.4)))
     with style():
         for track, own, line in zip(tracks, pictures, grid if across else grid.T, strict=True):
             for time, picture, axes in zip(times, own, line, strict=True):

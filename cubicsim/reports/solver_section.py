@@ -22,7 +22,7 @@ _PLOTS = {
     "condition": "condition number (estimate)",
     "newton_iterations": "Newton iterations a step",
     "cg_iterations": "CG iterations a step",
-    "energy": "kinetic + elastic + gravity energy (J)",
+    "energy": "total energy (J)",
     "kinetic_energy": "kinetic energy (J)",
 }
 
@@ -58,7 +58,8 @@ def add_solver(page: Page, runs: Runs) -> None:
         "solver",
         _solver_plots(runs),
         "Crosses mark unconverged steps. The gap is capped at the barrier's range. The condition number "
-        "is that of the preconditioned system, from CG's own coefficients: an estimate from below.",
+        "is that of the preconditioned system, from CG's own coefficients: an estimate from below. "
+        "The total energy is kinetic, elastic and of gravity.",
     )
     rows = (
         [barrier, *row]
@@ -74,12 +75,12 @@ def _solver_plots(runs: Runs) -> "Figure":
     figure, grid = new_figure(3, 2, size=(10, 8.4), sharex=True)
     with style():
         for axes, (name, caption) in zip(grid.flat, _PLOTS.items(), strict=True):
-            for barrier, run in runs.items():
+            for order, (barrier, run) in enumerate(runs.items()):
                 values = sum(run.stats[each] for each in _ENERGIES) if name == "energy" else run.stats[name]
                 if name == "condition":
                     values = np.where(np.asarray(values) >= 1, values, np.nan)  # a step may need no CG
                 times, missed, color = step_times(run), ~run.stats["converged"], color_of(barrier)
-                axes.plot(times, values, color=color, linewidth=1.1, label=barrier)
+                axes.plot(times, values, color=color, linewidth=1.0 if order else 1.9, label=barrier)
                 if missed.any():
                     label = f"{barrier}, unconverged"
                     axes.plot(
@@ -93,7 +94,7 @@ def _solver_plots(runs: Runs) -> "Figure":
             ):
                 axes.set_yscale("log")
             elif name != "energy":
-                axes.set_ylim(bottom=0)
+                axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
             axes.set(xlabel="time (s)", ylabel=caption)
             axes.tick_params(labelbottom=True)
         figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)

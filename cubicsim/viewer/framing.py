@@ -147,4 +147,5 @@ def _outline(track: Track, place: Place) -> np.ndarray:
 def _flattering_angles(extent: np.ndarray) -> tuple[float, float]:
     """Across the longer side, and from higher up where the action is flat and wide."""
     x, y, z = extent
-    return (115.0 if y > 1.5 * x else 25.0), (38.0 if min(x, y) > 3 * z else 20.0)
+    aside = 14.0 if max(x, y) > 5 * min(x, y) else 25.0
+    return aside + (90.0 if y > 1.5 * x else 0.0), (38.0 if min(x, y) > 3 * z else 20.0)

@@ -1,5 +1,8 @@
 """The window's controls, its plot of the solver's work, and the labels over the scene."""
 
+# mypy: disable-error-code="attr-defined"
+# Polyscope fills its imgui and implot modules at import, out of mypy's sight.
+
 import numpy as np
 from polyscope import imgui, implot
 

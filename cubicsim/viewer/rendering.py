@@ -83,7 +83,9 @@ def stills(
     layout = framing.frame(tracks[:1], boxes[:1], look.camera)
     across, high, _ = np.ptp(layout.outline @ layout.axes.T, axis=0)
     pictures = []
-    with graphics((width, round(width * np.clip(high / across, 0.2, 0.8))), window=False):
+    with graphics(
+        (width, round(width * np.clip(high / across, 0.2, 0.8 if box is not None else 0.5))), window=False
+    ):
         for track, own_box in zip(tracks, boxes, strict=True):
             stage = Stage([track], look, [own_box])
             stage.aim()

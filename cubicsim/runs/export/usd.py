@@ -40,7 +40,8 @@ def write_usd(run: Run, path: Path) -> Path:
     origin = centre if np.abs(centre).max() > _FAR * size else np.zeros(3)
     world.AddTranslateOp().Set(Gf.Vec3d(*origin))
     names = identifiers(run.bodies, unfit=r"[^A-Za-z0-9_]|^(?=\d)")
-    for name, each in zip(names, (*description.bodies, *description.planes), strict=True):
+    things: list[Body | Plane] = [*description.bodies, *description.planes]
+    for name, each in zip(names, things, strict=True):
         if isinstance(each, Body):
             _add_body(stage, f"/World/{name}", each, run.body(each.name).positions, origin)
         else:
