@@ -138,6 +138,7 @@ def plot(measured: dict[str, Runs], path: Path) -> None:
                     linear = [heights[0] * size / (sizes[0] or 1) for size in sizes]
                     axis.loglog(sizes, linear, ":", color=GREY, linewidth=1)
             axis.set(xlabel="moving vertices", ylabel=label)
+        axes[0, 1].set(yscale="linear", ylim=(0, None))
         axes[0, 0].plot([], [], ":", color=GREY, linewidth=1, label="linear growth")
         picture.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     save_figure(picture, path)
