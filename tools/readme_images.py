@@ -29,7 +29,7 @@ def falling_spiral(run: cs.Run, path: Path) -> Path:
 
 def comparison(runs: dict[str, cs.Run], path: Path) -> Path:
     pictures = stills([Track.of(run, name) for name, run in runs.items()], [MOMENT], 480, Look())
-    figure, (tops, (newton, condition)) = new_figure(2, 2, size=(8, 3.9), height_ratios=(2, 3))
+    figure, (tops, (newton, condition)) = new_figure(2, 2, size=(8, 3.6), height_ratios=(1, 2))
     with style():
         for (name, run), (picture,), axes in zip(runs.items(), pictures, tops, strict=True):
             axes.imshow(picture)

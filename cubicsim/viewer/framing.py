@@ -13,8 +13,6 @@ import numpy as np
 from cubicsim.scene.scripts import plane_at
 from cubicsim.viewer.tracks import Track
 
-FIELD_OF_VIEW = 22.0  # degrees; narrow, so that runs side by side are seen from nearly the same angle
-
 _NEARBY = 3.0  # a collider that lies within this many sizes of the action belongs in the picture
 _MARGIN = 0.12  # of a plane's patch around the action, on the stage
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
@@ -58,13 +56,18 @@ class Framing:
         seen = self.outline @ self.axes.T
         middle = (seen.min(axis=0) + seen.max(axis=0)) / 2
         x, y, z = (seen - middle).T
-        slope = math.tan(math.radians(FIELD_OF_VIEW / 2))
+        slope = math.tan(math.radians(field_of_view(aspect) / 2))
         upper, lower = slope * (1 - 2 * top), slope * (1 - 2 * bottom)
         highest, lowest = np.max(y + upper * z), np.min(y - lower * z)
         distance = max(np.max(z + np.abs(x) / (0.95 * slope * aspect)), (highest - lowest) / (upper + lower))
         rise = (highest - upper * distance + lowest + lower * distance) / 2
         target = (middle + np.array([0, rise, 0])) @ self.axes
         return target + distance / zoom * self.axes[2], target
+
+
+def field_of_view(aspect: float) -> float:
+    """Vertical, in degrees. It is narrow, so that runs side by side are seen from nearly the same angle."""
+    return float(np.clip(32 / aspect, 5, 22))
 
 
 def action(track: Track) -> np.ndarray:

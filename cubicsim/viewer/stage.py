@@ -31,8 +31,9 @@ class Stage:
     def aim(self, top: float = 0.03, bottom: float = 0.03) -> None:
         """Frames the action, keeping those shares of the picture's height clear."""
         width, height = self._ps.get_window_size()
-        eye, target = self.framing.camera(max(width, 1) / max(height, 1), top, bottom, self.look.zoom)
-        self._ps.set_vertical_fov_degrees(framing.FIELD_OF_VIEW)
+        aspect = max(width, 1) / max(height, 1)
+        eye, target = self.framing.camera(aspect, top, bottom, self.look.zoom)
+        self._ps.set_vertical_fov_degrees(framing.field_of_view(aspect))
         self._ps.set_view_center_raw(target)
         self._ps.look_at_dir(eye, target, (0, 0, 1))
 
