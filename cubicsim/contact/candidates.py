@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.linalg.fusion import once
 from cubicsim.contact.setting import Setting, exception, plane_slots
 from cubicsim.geometry.distance import Polygon, closest, polygon_of
 from cubicsim.geometry.tree import overlapping
+from cubicsim.linalg.fusion import once
 from cubicsim.linalg.ragged import WORD, Span, over_chunks, set_bits, write_at
 from cubicsim.linalg.vectors import dot, epsilon, largest, ratio, take
 from cubicsim.linalg.wide import Wide

@@ -7,8 +7,8 @@ and is as far stretched at the start of a step as it was at the end of the last.
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.linalg.fusion import once
 from cubicsim.contact.setting import exception
+from cubicsim.linalg.fusion import once
 from cubicsim.linalg.vectors import dot, identity, norm, outer, ratio, take, tangential
 from cubicsim.model import Model
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.linalg.fusion import once
 from cubicsim.contact import friction
 from cubicsim.contact.setting import Setting
 from cubicsim.contact.sweep import Touch
 from cubicsim.energy.barrier import Barrier
 from cubicsim.geometry.distance import vertex_weights
+from cubicsim.linalg.fusion import once
 from cubicsim.linalg.vectors import take, tangential, total
 from cubicsim.model import Model, Pairs
 

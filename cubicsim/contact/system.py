@@ -1,24 +1,24 @@
 """The contacts' part of Newton's linear system, and the forces that its solution gives them."""
 
 from collections.abc import Callable
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from cubicsim.linalg.fusion import once, stored
 from cubicsim.contact import friction
 from cubicsim.contact.law import law_of
 from cubicsim.contact.setting import Setting, plane_slots
 from cubicsim.contact.sweep import Sweep, Touch, plane_and_vertex, unpack
+from cubicsim.linalg.fusion import once, stored
 from cubicsim.linalg.ragged import WORD, Span, blank, over_chunks, set_bits
 from cubicsim.linalg.schwarz import Levels
-from cubicsim.linalg.vectors import add_rows, apply, dot, norm, outer, ratio, take, total
+from cubicsim.linalg.vectors import add_rows, apply, dot, outer, ratio, take, total
 from cubicsim.model import Candidates, Contacts, Memory, Model, Pairs
 
-_SETTLED = 0.01  # the share of a contact's load by which its predicted force may miss the law
+_SETTLED = 0.02  # the share of a contact's load by which its predicted force may miss the law
 
 
 class Springs(NamedTuple):
@@ -154,9 +154,9 @@ def times(model: Model, system: System, x: Array) -> Array:
 
 
 def revise(
-    model: Model, system: System, memory: Memory, step: Array, negligible: Array
+    model: Model, system: System, memory: Memory, step: Array, share: Array, negligible: Array
 ) -> tuple[Memory, Array]:
-    """Takes the forces that the solve predicts as the next duals, made admissible.
+    """Moves the duals `share` of the way to the forces that the solve predicts, made admissible.
 
     Also returns how far they were from that, in metres: a small step alone proves nothing while a
     contact pulls, or holds more than Coulomb allows.
@@ -170,9 +170,12 @@ def revise(
         load = jnp.maximum(pushing, 0)
         slip = rows.slip + moved - opened * rows.normal
         grip, missed = friction.revise(predicted - pushing * rows.normal, slip, rows.mu * load, negligible)
+        error = ratio(missed + load - pushing - _SETTLED * load, rows.inertia)
+        before = rows.contacts
+        load = jnp.maximum(before.load + share * (pushing - before.load), 0)
+        grip = before.grip + share * (grip - before.grip)
         force = load * (rows.normal - rows.mu * grip)
-        contacts = rows.contacts._replace(force=force, gap=rows.contacts.gap + opened, load=load, grip=grip)
-        error = ratio(missed + load - pushing - _SETTLED * norm(force), rows.inertia)
+        contacts = before._replace(force=force, gap=before.gap + share * opened, load=load, grip=grip)
         link = (
             carry[1]
             .at[jnp.where(span.used, rows.slot, len(carry[1]))]
@@ -209,7 +212,7 @@ def on_nodes(model: Model, pairs: Pairs, weights: Array) -> tuple[Array, Array]:
 
 
 def _add_entries(levels: Levels, entries: Array, springs: Springs) -> Array:
-    pairs = list(combinations_with_replacement(range(len(springs.nodes)), 2))
-    rows, columns = (jnp.stack([springs.nodes[pair[side]] for pair in pairs]) for side in (0, 1))
-    weights = jnp.stack([springs.weights[a] * springs.weights[b] * (0.5 if a == b else 1) for a, b in pairs])
-    return levels.add(entries, rows, columns, springs.stiffness[:, :, None] * weights)
+    a, b = np.triu_indices(len(springs.nodes))
+    halves = np.where(a == b, 0.5, 1).astype(entries.dtype)[:, None]
+    weights = once(springs.weights[a] * springs.weights[b] * halves)
+    return levels.add(entries, springs.nodes[a], springs.nodes[b], springs.stiffness[:, :, None] * weights)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cubicsim.linalg.fusion import once
 from cubicsim.energy.element import Energy, Given, Response, corner_pairs, with_first
 from cubicsim.energy.joints import joints
 from cubicsim.energy.membrane import membrane
@@ -15,6 +14,7 @@ from cubicsim.energy.shell_bending import shell_bending, soft_bending
 from cubicsim.energy.solid import rigid, solid
 from cubicsim.energy.springs import springs, stitches
 from cubicsim.energy.strain_limits import rod_limit, safe_share, shell_limit
+from cubicsim.linalg.fusion import once
 from cubicsim.linalg.vectors import add_rows, take
 from cubicsim.model import Elements, Model
 
@@ -45,8 +45,8 @@ class Linearised(NamedTuple):
 
 
 def offsets_in(elements: Elements, by_node: Array) -> Array:
-    corners = [take(by_node, nodes) for nodes in elements.nodes]
-    return jnp.stack([corner - corners[0] for corner in corners[1:]])
+    corners = take(by_node, elements.nodes).swapaxes(0, 1)
+    return corners[1:] - corners[0]
 
 
 class Elasticity(NamedTuple):
@@ -143,8 +143,11 @@ class Elasticity(NamedTuple):
         self, sums: tuple[Array, Array], name: str, response: Response, scale: Array | float
     ) -> tuple[Array, Array]:
         elements, blocks = self.model.elements[name], sums[1]
-        for (a, b), links in zip(corner_pairs(len(elements.nodes)), elements.links, strict=False):
-            block = scale * response.block(a, b)
-
-            blocks = add_rows(blocks, links, block.reshape(9, -1))
+        if callable(response.block):
+            for pair, links in zip(corner_pairs(len(elements.nodes)), elements.links, strict=False):
+                blocks = add_rows(blocks, links, (scale * response.block(*pair)).reshape(9, -1))
+        else:
+            blocks = add_rows(
+                blocks, elements.links, scale * response.block.reshape(9, *elements.links.shape)
+            )
         return self._add_gradient(sums[0], name, response, scale), blocks

@@ -5,7 +5,6 @@ corner, so it can't resist a translation, and it returns a Hessian that is posit
 """
 
 from collections.abc import Callable, Sequence
-
 from typing import Any, NamedTuple
 
 from jax import Array
@@ -27,7 +26,8 @@ class Given(NamedTuple):
 class Response(NamedTuple):
     energy: Array
     gradient: Sequence[Array]  # for each corner but the first
-    block: Callable[[int, int], Array]  # the Hessian's (3, 3, n) block for corners a < b
+    # The Hessian's (3, 3, n) block for corners a < b; or all of them, (3, 3, pairs, n), where elements are few.
+    block: Callable[[int, int], Array] | Array
     # Given a step in the offsets: the next duals, and by how many metres the model was wrong.
     revise: Callable[[Array], tuple[Array, Array]] | None = None
 

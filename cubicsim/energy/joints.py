@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.energy.element import Given, Response
-from cubicsim.linalg.vectors import dot, outer, ratio, total
+from cubicsim.energy.element import Given, Response, corner_pairs
+from cubicsim.linalg.fusion import stored
+from cubicsim.linalg.vectors import dot, outer, ratio
 
 _FIRMNESS = 1e3  # a joint's stiffness over the inertia of its heavier body
 # Vectors: the origins' difference, then axes x, y, z of the first frame and of the second. z is the joint's axis.
@@ -47,12 +48,14 @@ class Drive(NamedTuple):
     max_force: Array
 
 
-def _products(shape: JointShape, offsets: Array) -> tuple[Array, list[Array]]:
-    """The products (7, joints), and their slopes (3, 7, joints) at each of the eight corners."""
-    vectors = shape.constants + total(w * x[:, None] for w, x in zip(shape.weights[1:], offsets, strict=True))
+def _products(shape: JointShape, offsets: Array) -> tuple[Array, Array]:
+    """The products (7, joints), and their slopes (3, 8 corners, 7, joints)."""
+    vectors = stored(shape.constants + jnp.sum(shape.weights[1:, None] * offsets[:, :, None], axis=0))
     left, right = _PRODUCTS.T
-    slopes = [w[left] * vectors[:, right] + w[right] * vectors[:, left] for w in shape.weights]
-    return dot(vectors[:, left], vectors[:, right]), slopes
+    slopes = (
+        shape.weights[:, left] * vectors[:, None, right] + shape.weights[:, right] * vectors[:, None, left]
+    )
+    return stored(dot(vectors[:, left], vectors[:, right])), stored(slopes)
 
 
 def position(shape: JointShape, offsets: Array, before: Array) -> Array:
@@ -73,17 +76,13 @@ def joints(given: Given, offsets: Array) -> Response:
     drive: Drive = given.shape
     shape = drive.shape
     products, slopes = _products(shape, offsets)
-    here = position(shape, offsets, drive.position)
+    here = stored(position(shape, offsets, drive.position))
     sine, cosine = products[_SINE], products[_COSINE]
-    free = [
-        jnp.where(
-            shape.turns, ratio(cosine * s[:, _SINE] - sine * s[:, _COSINE], sine**2 + cosine**2), s[:, _SLIDE]
-        )
-        for s in slopes
-    ]
+    turning = ratio(cosine * slopes[:, :, _SINE] - sine * slopes[:, :, _COSINE], sine**2 + cosine**2)
+    free = jnp.where(shape.turns, turning, slopes[:, :, _SLIDE])
     firm, along = firmness(drive, given.dt)
     lever = jnp.where(shape.turns, shape.lever, 1)
-    stiffness = [firm * shape.held[k] * (shape.lever**2 if k >= 3 else 1) for k in range(6)]
+    stiffness = firm * shape.held * jnp.where(np.arange(6)[:, None] >= 3, shape.lever**2, 1)
 
     beyond = here - jnp.clip(here, *shape.limits)
     # The motor is a spring that yields at its largest force, and is linearised as friction is.
@@ -94,12 +93,13 @@ def joints(given: Given, offsets: Array) -> Response:
     motor_stiffness = along * jnp.where(yielding, ratio(abs(motor - last), abs(wanted)), drive.max_force > 0)
     free_stiffness = motor_stiffness + jnp.where(beyond != 0, along, 0)
 
-    def block(a: int, b: int) -> Array:
-        held = total(outer(stiffness[k] * slopes[a][:, k], slopes[b][:, k]) for k in range(6))
-        return held + outer(free_stiffness * free[a], free[b])
+    rows = stored(jnp.concatenate([slopes[:, :, :6], free[:, :, None]], axis=2))
+    a, b = np.array(corner_pairs(8)).T
+    weighted = rows * stored(jnp.concatenate([stiffness, free_stiffness[None]]))
+    blocks = jnp.sum(outer(weighted[:, a], rows[:, b]), axis=3)
 
     def revise(step: Array) -> tuple[Array, Array]:
-        moved = total(dot(slope, x) for slope, x in zip(free[1:], step, strict=True))
+        moved = jnp.sum(dot(free[:, 1:], step.swapaxes(0, 1)), axis=0)
         predicted = motor + motor_stiffness * moved
         true = jnp.clip(wanted + along * moved, -drive.max_force, drive.max_force)
         pulled_in = jnp.maximum(-along * (beyond + moved) * jnp.sign(beyond), 0)
@@ -108,10 +108,6 @@ def joints(given: Given, offsets: Array) -> Response:
             wrong * lever * _FIRMNESS / along
         )
 
-    gradient = [
-        total(stiffness[k] * products[k] * slopes[a][:, k] for k in range(6))
-        + (motor + along * beyond) * free[a]
-        for a in range(1, 8)
-    ]
-    energy = 0.5 * (total(stiffness[k] * products[k] ** 2 for k in range(6)) + along * beyond**2)
-    return Response(energy, gradient, block, revise)
+    forces = stored(jnp.concatenate([stiffness * products[:6], (motor + along * beyond)[None]]))
+    gradient = jnp.sum(rows[:, 1:] * forces, axis=2).swapaxes(0, 1)
+    return Response(jnp.zeros_like(here), list(gradient), blocks, revise)

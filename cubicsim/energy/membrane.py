@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.linalg.fusion import once
 from cubicsim.energy.element import Given, Response, with_first
+from cubicsim.linalg.fusion import once
 from cubicsim.linalg.vectors import cross, dot, norm, outer, ratio, root, unit
 
 
@@ -83,11 +83,13 @@ def membrane(given: Given, offsets: Array) -> Response:
     # The force comes from invariants, which unlike principal axes are smooth at rest.
     first, second = deformation.columns
     spanned = cross(first, second)
-    normal = unit(spanned)
     trace = root(dot(first, first) + dot(second, second) + 2 * norm(spanned))
     pull = (bulk * (trace - 2) - shear) / trace
-    along = shear * first + pull * (first + cross(second, normal))
-    across = shear * second + pull * (second + cross(normal, first))
+    # F times a symmetric matrix: its rounding then exerts no torque, which only inertia would resist.
+    scaled = pull / jnp.maximum(norm(spanned), 1e-3)
+    mixed = -scaled * dot(first, second)
+    along = (shear + pull + scaled * dot(second, second)) * first + mixed * second
+    across = (shear + pull + scaled * dot(first, first)) * second + mixed * first
     gradient = [deformation.slopes[0][k] * along + deformation.slopes[1][k] * across for k in (1, 2)]
 
     principal = deformation.principal()

@@ -10,10 +10,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.linalg.fusion import once
 from cubicsim.energy.element import Given, Response
+from cubicsim.linalg.fusion import once
 from cubicsim.linalg.vectors import cross, dot, norm, outer, ratio, total, unit
-
 
 _MAJORANT = 2
 

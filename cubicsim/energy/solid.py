@@ -6,8 +6,8 @@
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.linalg.fusion import once
 from cubicsim.energy.element import Given, Response, with_first
+from cubicsim.linalg.fusion import once
 from cubicsim.linalg.vectors import cross, dot, identity, outer, ratio, root, skew, total
 
 _RIGIDITY = 1e4  # a rigid body's stiffness over its inertia's
@@ -29,6 +29,30 @@ def _cofactors(columns: list[Array]) -> list[Array]:
     return [cross(columns[(k + 1) % 3], columns[(k + 2) % 3]) for k in range(3)]
 
 
+def _stress(columns: list[Array], jacobian: Array, mu: Array, pressure: Array) -> list[Array]:
+    """μF + pressure·cof F, as F times a symmetric matrix where F is sound.
+
+    The two terms all but cancel in a stiff body. In this form their rounding exerts no torque, which
+    only inertia would resist.
+    """
+    cofactors, sound = _cofactors(columns), jacobian > 0.5
+    factor = jnp.where(sound, ratio(pressure, jacobian), 0)
+    second = once(
+        {
+            (i, j): factor * dot(cofactors[i], cofactors[j]) + (mu if i == j else 0)
+            for j in range(3)
+            for i in range(j + 1)
+        }
+    )
+    return once(
+        [
+            total(columns[i] * second[min(i, j), max(i, j)] for i in range(3))
+            + jnp.where(sound, 0, pressure) * cofactors[j]
+            for j in range(3)
+        ]
+    )
+
+
 def _neo_hookean(rest: Array, offsets: Array, mu: Array, bulk: Array) -> Response:
     rest_areas = _cofactors(list(rest))
     determinant = dot(rest[0], rest_areas[0])
@@ -38,10 +62,8 @@ def _neo_hookean(rest: Array, offsets: Array, mu: Array, bulk: Array) -> Respons
     swelling = once([area * inverse for area in _cofactors(list(offsets))])  # ∂J/∂x
     jacobian = dot(offsets[0], swelling[0])
     pressure = bulk * (jacobian - 1) - mu
-    gradient = [
-        volume * (mu * total(columns[j] * slopes[k][j] for j in range(3)) + pressure * swelling[k])
-        for k in range(3)
-    ]
+    stress = _stress(columns, jacobian, mu, pressure)
+    gradient = [volume * total(stress[j] * slopes[k][j] for j in range(3)) for k in range(3)]
 
     xx, yy, zz = (0.5 * (dot(column, column) - 1) for column in columns)  # Green's strain
     xy, yz, zx = (0.5 * dot(columns[k], columns[(k + 1) % 3]) for k in range(3))

@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cubicsim.linalg.fusion import decided, once
 from cubicsim.geometry.distance import Closest, Polygon, closest
+from cubicsim.linalg.fusion import decided, once
 from cubicsim.linalg.ragged import only_if
 from cubicsim.linalg.vectors import dot, epsilon, tiny
 

@@ -13,7 +13,7 @@ from cubicsim.solver.attempts import Outcome, attempt, blank_outcome, redo_in_fl
 from cubicsim.solver.problem import Inputs, positions_of
 from cubicsim.status import Status
 
-_NO_INPUTS = Inputs(None, {})
+NO_INPUTS = Inputs(None, {})
 _BUFFERED_VERTICES = 1 << 15
 _MOST_STEPS = 64
 
@@ -42,23 +42,23 @@ def record_steps(model: Model, state: State, steps: Array) -> Recording:
     """Stops at a step that fails or stalls. Most runs never need float64, so it is compiled apart."""
 
     def going(now: Recording) -> Array:
-        return (now.done < steps) & _succeeded(now.last)
+        return (now.done < steps) & succeeded(now.last)
 
     def step(now: Recording) -> Recording:
-        return _recorded(model, now, attempt(model, now.state, _NO_INPUTS))
+        return _recorded(model, now, attempt(model, now.state, NO_INPUTS))
 
     return lax.while_loop(going, step, _start(model, state, steps_a_call(model)))
 
 
 def record_in_float64(model: Model, state: State, stalled: Outcome) -> Recording:
-    return _recorded(model, _start(model, state, 1), redo_in_float64(model, state, _NO_INPUTS, stalled))
+    return _recorded(model, _start(model, state, 1), redo_in_float64(model, state, NO_INPUTS, stalled))
 
 
-def _succeeded(outcome: Outcome) -> Array:
+def succeeded(outcome: Outcome) -> Array:
     return (outcome.report.status == Status.OK) & ~outcome.stalled
 
 
-def _record(model: Model, outcome: Outcome) -> Record:
+def record_of(model: Model, outcome: Outcome) -> Record:
     state = outcome.state
     contacts = vertex_contacts(model, state._memory, positions_of(state))
     return Record(
@@ -66,7 +66,7 @@ def _record(model: Model, outcome: Outcome) -> Record:
     )
 
 
-def _stateless(outcome: Outcome) -> Outcome:
+def stateless(outcome: Outcome) -> Outcome:
     nothing: Any = None
     return outcome._replace(state=nothing)
 
@@ -74,17 +74,20 @@ def _stateless(outcome: Outcome) -> Outcome:
 def _start(model: Model, state: State, rows: int) -> Recording:
     blank = blank_outcome(model, state)
     records = jax.tree.map(
-        lambda a: jnp.zeros((rows, *a.shape), a.dtype), jax.eval_shape(_record, model, blank)
+        lambda a: jnp.zeros((rows, *a.shape), a.dtype), jax.eval_shape(record_of, model, blank)
     )
-    return Recording(state, jnp.int32(0), records, _stateless(blank))
+    return Recording(state, jnp.int32(0), records, stateless(blank))
 
 
 def _recorded(model: Model, now: Recording, outcome: Outcome) -> Recording:
     def write(rows: Array, row: Array) -> Array:
         return lax.dynamic_update_index_in_dim(rows, row, now.done, 0)
 
-    good = _succeeded(outcome)
+    good = succeeded(outcome)
     state = only_if(~good, lambda _: now.state, outcome.state)
     return Recording(
-        state, now.done + good, jax.tree.map(write, now.records, _record(model, outcome)), _stateless(outcome)
+        state,
+        now.done + good,
+        jax.tree.map(write, now.records, record_of(model, outcome)),
+        stateless(outcome),
     )

@@ -10,13 +10,12 @@ from jax import Array
 from cubicsim.contact import system as contact
 from cubicsim.contact.law import vertex_stiffness
 from cubicsim.contact.setting import Pose
-
 from cubicsim.energy.elasticity import Duals
 from cubicsim.linalg.cg import Operator
+from cubicsim.linalg.ragged import Span
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.sparse import BlockMatrix
 from cubicsim.linalg.vectors import identity, take
-from cubicsim.linalg.ragged import Span
 from cubicsim.solver.problem import Problem
 
 

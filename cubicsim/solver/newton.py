@@ -21,6 +21,7 @@ from cubicsim.linalg import cg
 from cubicsim.linalg.ragged import only_if
 from cubicsim.linalg.vectors import largest
 from cubicsim.model import Memory
+from cubicsim.solver import line_search
 from cubicsim.solver.direction import assemble
 from cubicsim.solver.problem import Problem
 
@@ -44,6 +45,7 @@ class Solved(NamedTuple):
     memory: Memory
     swept: Sweep
     rows: contact.Rows
+    stride: line_search.Stride
     tally: Tally
     step_size: Array  # of the last iteration, or its error in the contact forces if that is larger
     arrived: Array  # whether the safe pose has ever reached a trial, and so every script's target
@@ -82,12 +84,19 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
             _CG_ABSOLUTE * tolerance,
             _CG_LIMIT,
         )
+    sound = jnp.isfinite(jnp.sum(step.x) + jnp.sum(system.forces))
+    direction = jnp.where(sound, step.x, 0)
+    size = jnp.max(largest(direction))
+    may_extend = (now.swept.share == 1) & (size > tolerance)
+    stride = line_search.stride(
+        direction, now.stride, now.tally.iterations, may_extend, _trusted(problem, now.trial)
+    )
     with jax.named_scope("assembly"):
         memory, contact_error = contact.revise(
-            problem.setting.model, system.contacts, now.memory, step.x, tolerance
+            problem.setting.model, system.contacts, now.memory, direction, stride.share, tolerance
         )
-        duals, dual_error = system.revise_duals(step.x)
-    size = jnp.maximum(jnp.max(largest(step.x)), jnp.maximum(contact_error, dual_error))
+        duals, dual_error = system.revise_duals(direction)
+    size = jnp.maximum(size, jnp.maximum(contact_error, dual_error))
     if os.environ.get("DBG"):
         jax.debug.print(
             "it {} share {:.3f} cand {} con {} cg {} p {:.2e} err {:.2e} mingap {:.2e}",
@@ -100,7 +109,6 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
             contact_error,
             now.swept.min_gap,
         )
-    sound = jnp.isfinite(jnp.sum(step.x) + jnp.sum(system.forces))
     longest = step.iterations >= jnp.sum(now.tally.coefficients[0] > 0, dtype=jnp.int32)
     tally = now.tally._replace(
         iterations=now.tally.iterations + 1,
@@ -109,13 +117,20 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
         coefficients=jnp.where(longest, step.coefficients, now.tally.coefficients),
     )
     return now._replace(
-        trial=problem.pose(now.trial.nodes + jnp.where(sound, step.x, 0)),
+        trial=problem.pose(now.trial.nodes + stride.move),
+        stride=stride,
         memory=memory._replace(duals=duals),
         rows=system.contacts.rows,
         tally=tally,
         step_size=jnp.where(step.converged, size, jnp.inf),
         broke_down=step.broke_down | ~sound,
     )
+
+
+def _trusted(problem: Problem, trial: Pose) -> Array:
+    """The longest move of one iteration: a wild one would sweep a mesh through itself, and fill the pair lists."""
+    so_far = jnp.maximum(jnp.max(largest(trial.vertices)), jnp.max(problem.free * largest(problem.coasting)))
+    return 2 * so_far + 5 * jnp.max(problem.setting.model.surface.margin)
 
 
 def _follow(problem: Problem, now: Solved) -> Solved:
@@ -164,6 +179,7 @@ def _start(problem: Problem, memory: Memory) -> Solved:
         ),
         swept=empty_sweep(problem.setting, memory.candidates),
         rows=contact.empty_rows(model, memory.contacts),
+        stride=line_search.first_stride(trial.nodes),
         tally=Tally(zero, zero, zero, jnp.zeros(3, jnp.int32), jnp.zeros((2, cg.RECORDED), problem.h.dtype)),
         step_size=jnp.full_like(problem.h, jnp.inf),
         arrived=no,

@@ -183,8 +183,7 @@ def _integrator(state: State, dt: Array, pieces: Array) -> tuple[Array, Array, A
 def _elasticity(model: Model, state: State, inputs: Inputs, positions: Wide, dt: Array) -> Elasticity:
     nodes, values, givens = node_positions(model, positions), model.values, {}
     for name, elements in model.elements.items():
-        first = nodes.take(elements.nodes[0])
-        start = jnp.stack([nodes.take(corner).minus(first) for corner in elements.nodes[1:]])
+        start = nodes.take(elements.nodes[1:]).minus(nodes.take(elements.nodes[:1])).swapaxes(0, 1)
         material = jax.tree.map(lambda by_body, body=elements.body: take(by_body, body), values.bodies)
         shape = _drive(model, state, inputs, dt) if name == "joints" else elements.shape
         givens[name] = Given(elements.rest, start, shape, material, dt, values.gap)
