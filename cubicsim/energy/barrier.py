@@ -22,7 +22,7 @@ ENERGIES = {
 }
 _SPEED = 10  # in ranges a step: the speed hidden in the published M/g², 1 m/s at the defaults
 _SPAN = 1e5  # depth/gap is looked for between 1/_SPAN and _SPAN
-_HALVINGS = 8
+_HALVINGS = 9
 
 
 class Barrier(NamedTuple):

@@ -1,0 +1,51 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import cubicsim as cs
+from cubicsim.energy.barrier import ENERGIES, Barrier
+
+RANGE, KAPPA = 1e-3, 7.0
+
+
+@pytest.fixture(autouse=True)
+def float64():
+    with jax.enable_x64(True):
+        yield
+
+
+def curvature(energy, gap):
+    return float(jax.grad(jax.grad(energy))(gap, RANGE, KAPPA))
+
+
+def test_curvatures_are_the_published_ones():
+    assert curvature(cs.barriers.cubic, RANGE) == 0
+    assert curvature(cs.barriers.cubic, RANGE / 2) == pytest.approx(2 * KAPPA)
+    assert curvature(cs.barriers.cubic, 0.0) == pytest.approx(4 * KAPPA)
+    assert curvature(cs.barriers.quadratic, RANGE / 3) == pytest.approx(2 * KAPPA)
+    assert curvature(cs.barriers.quadratic_paper, RANGE / 3) == pytest.approx(KAPPA / RANGE)
+    assert cs.barriers.log(RANGE / np.e, RANGE, KAPPA) == pytest.approx(KAPPA * (RANGE - RANGE / np.e) ** 2)
+
+
+@pytest.mark.parametrize("kind", ENERGIES)
+def test_nothing_acts_beyond_the_range(kind):
+    assert jax.value_and_grad(ENERGIES[kind])(2 * RANGE, RANGE, KAPPA) == (0, 0)
+
+
+@pytest.mark.parametrize("kind", ENERGIES)
+def test_force_and_stiffness_agree_with_finite_differences(kind):
+    barrier, gaps, h = Barrier(kind, RANGE, 1e4, 0.1, 0.01), RANGE * np.array([0.01, 0.3, 0.99]), 1e-10
+    force, stiffness = barrier.tangent(jnp.array(gaps))
+    kappa = 1e4 + 0.1 / gaps**2
+    slope = (ENERGIES[kind](gaps + h, RANGE, kappa) - ENERGIES[kind](gaps - h, RANGE, kappa)) / (2 * h)
+    np.testing.assert_allclose(force, -slope, rtol=1e-6)
+    renewed = (barrier.force(jnp.array(gaps - h)) - barrier.force(jnp.array(gaps + h))) / (2 * h)
+    np.testing.assert_allclose(stiffness, renewed, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ENERGIES)
+def test_the_gap_that_carries_a_load_inverts_the_force(kind):
+    barrier, gaps = Barrier(kind, RANGE, 1e6, 0.1, 0.01), RANGE / (1 + np.logspace(-4, 4, 33))
+    loads = barrier.force(jnp.array(gaps))
+    np.testing.assert_allclose(barrier.force(barrier.gap_carrying(loads)), loads, rtol=0.01)

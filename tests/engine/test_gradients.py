@@ -1,0 +1,124 @@
+"""Gradients through `rollout`, in the default precision."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import cubicsim as cs
+
+
+def test_travel_on_the_slope_has_the_exact_derivative_and_an_unconverged_step_has_none():
+    model, state = cs.load_scene("slope").build()
+
+    def travel(mu, budget):
+        own = model.with_values({"contact.friction": mu, "simulation.max_iterations": budget})
+        end, _ = cs.rollout(own, state, 200)
+        return jnp.linalg.norm(end.positions.mean(0) - state.positions.mean(0))
+
+    slope = jax.jit(jax.grad(travel))
+    assert slope(0.49, 100) == pytest.approx(-2 * 9.81 / np.sqrt(5) * 2 * 2.01 / 2, rel=0.01)
+    assert abs(slope(0.7, 100)) == pytest.approx(
+        0.1**2 * np.sqrt(5) / 9.81 / 0.4**2, rel=0.15
+    )  # it stops in 6 steps
+    assert np.isnan(slope(0.49, 1))
+
+
+def cube(precision):
+    scene = cs.Scene(precision=precision)
+    scene.add_collider("floor", cs.shapes.plane())
+    block = cs.shapes.box(size=(0.1, 0.1, 0.1), cells=(2, 2, 2))
+    scene.add_solid(
+        "body",
+        block,
+        position=(0, 0, 0.08),
+        rotation=(5, 10, 0),
+        velocity=(1, 0, -1),
+        young=2e4,
+        damping=1e-3,
+    )
+    return scene, 20
+
+
+def cloth(precision):
+    scene = cs.Scene(precision=precision)
+    scene.add_collider("ball", cs.shapes.sphere(radius=0.25, subdivisions=1), rotation=(10, 20, 30))
+    sheet = cs.shapes.sheet(size=(0.5, 0.5), cells=(6, 6))
+    scene.add_shell(
+        "body", sheet, position=(0.03, 0.01, 0.26), velocity=(0.5, 0, -0.2), young=1e4, thickness=1e-3
+    )
+    return scene, 14
+
+
+def dominoes(precision):
+    scene = cs.Scene(precision=precision)
+    scene.add_collider("floor", cs.shapes.plane())
+    piece, push = (
+        cs.shapes.box(size=(0.025, 0.1, 0.25)),
+        {"spin": (0, 172, 0), "velocity": (0.375, 0, 0.0375)},
+    )
+    for k, name in enumerate(["body", "second", "third"]):
+        scene.add_springs(
+            name, piece, position=(0.15 * k, 0.013 * k, 0.1259), young=1e7, **({} if k else push)
+        )
+    return scene, 45
+
+
+def machine(precision):
+    scene = cs.Scene(precision=precision, integrator="bdf2")
+    scene.add_collider("floor", cs.shapes.plane(), position=(0, 0, -0.1))
+    scene.add_rigid("arm", cs.shapes.box(size=(0.3, 0.05, 0.05)), position=(0.15, 1, 0.2))
+    scene.add_joint(
+        "hinge", ("arm", "world"), name="motor", point=(0, 1, 0.2), axis=(0, 1, 0), motor={"speed": 30}
+    )
+    scene.add_rigid("stone", cs.shapes.box(size=(0.1, 0.1, 0.1)), position=(0, 2, -0.049), velocity=(1, 0, 0))
+    scene.add_rod("body", cs.shapes.line(start=(0, 0, 0), end=(0.4, 0, 0), cells=6), radius=0.01, young=1e6)
+    scene.add_pin("body", name="hand", vertices=[0, 1])
+    return scene, 20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [cube, cloth, dominoes, machine])
+def test_gradients_agree_with_float64_central_differences(make):
+    names = ["friction", "young", "density", "gravity", "velocity", "position", "force", "controls"]
+
+    def loss_of(precision, tolerance):
+        scene, steps = make(precision)
+        model, state = scene.build()
+        own, young = model.body("body").vertices, model.values.bodies.young[model.body("body").row]
+        lift = np.zeros(state.positions.shape)
+        lift[own] = [1, 0, 0.3]
+        aim = np.random.default_rng(0).normal(size=lift.shape) + np.array([1, 0, 1])
+
+        def loss(x):
+            values = {
+                "simulation.tolerance": tolerance,
+                "contact.friction": 0.3 + x[0],
+                "bodies.body.young": young * (1 + x[1]),
+                "bodies.body.density": 1000 * (1 + x[2]),
+                "simulation.gravity": jnp.stack([x[3], 0, -9.81 + x[3]]),
+            }
+            start = state.replace(
+                velocities=state.velocities + x[4] * lift,
+                positions=state.positions + 0.01 * x[5] * lift * [1, 0, 0],
+            )
+            controls = None
+            if make is machine:
+                controls = {"motor": 30 + 100 * x[7], "hand": state.positions[own[:2]] + 0.01 * x[7]}
+            end, path = cs.rollout(model.with_values(values), start, steps, 0.01 * x[6] * lift, controls)
+            return jnp.sum(aim * end.positions), path.reports.converged.all()
+
+        return loss
+
+    found, converged = jax.jit(jax.grad(loss_of("mixed", 1e-3), has_aux=True))(jnp.zeros(len(names)))
+    assert converged
+    with jax.enable_x64(True):
+        loss = jax.jit(loss_of("float64", 1e-6))
+        coarse, fine = (
+            np.array([float(loss(h * x)[0] - loss(-h * x)[0]) / (2 * h) for x in np.eye(len(names))])
+            for h in (1e-3, 1e-4)
+        )
+    print(*zip(names, np.asarray(found).tolist(), coarse.tolist(), fine.tolist(), strict=True), sep="\n")
+    stable = abs(coarse - fine) <= 0.005 * abs(fine)
+    assert stable.sum() >= 6
+    np.testing.assert_allclose(np.asarray(found)[stable], fine[stable], rtol=0.02)

@@ -1,0 +1,82 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from cubicsim.linalg import cg, gcr
+from cubicsim.linalg.ragged import pack_bits, set_bits
+from cubicsim.linalg.schwarz import Levels
+from cubicsim.linalg.wide import Wide, split
+
+
+def test_set_bits_lists_them_in_order_and_counts_past_its_capacity():
+    listed = jax.jit(lambda mask, words: set_bits(pack_bits(mask), words, 576, 288))
+    rng = np.random.default_rng(0)
+    for share, words in [(0, 640), (0.001, 640), (0.02, 640), (0.5, 20), (0.5, 640), (1, 18)]:
+        mask = rng.random(640 * 32) < share
+        expected = np.flatnonzero(mask[: 32 * words])
+        positions, count = listed(mask, words)
+        assert count == len(expected)
+        np.testing.assert_array_equal(positions[: len(expected)], expected[:576])
+
+
+def test_wide_sums_keep_their_digits_when_an_operand_is_a_constant():
+    start = split([1000.123456789], np.float32)
+    moved = jax.jit(lambda shift: Wide(*map(jnp.asarray, start)).shifted(shift).normalised())(
+        np.float32([1e-3])
+    )
+    assert np.float64(moved.value[0]) + np.float64(moved.remainder[0]) == pytest.approx(
+        1000.124456789, abs=1e-9
+    )
+
+
+def test_schwarz_sums_exact_solves_of_each_level():
+    nodes, rng = 24, np.random.default_rng(0)
+    factor = rng.normal(size=(3 * nodes, 3 * nodes))
+    dense = factor @ factor.T + 10 * np.eye(3 * nodes)
+    blocks, levels = dense.reshape(3, nodes, 3, nodes).swapaxes(1, 2).astype(np.float32), Levels(nodes, 2)
+    row, column = np.triu_indices(nodes, 1)
+    residual = rng.normal(size=(3, nodes))
+
+    @jax.jit
+    def precondition(residual):
+        entries = levels.on_diagonal(jnp.asarray(blocks[:, :, range(nodes), range(nodes)]))
+        entries = levels.add(
+            entries, jnp.asarray(row), jnp.asarray(column), jnp.asarray(blocks[:, :, row, column])
+        )
+        return levels.apply(levels.invert(entries), residual)
+
+    spaces = [np.kron(np.eye(3), np.eye(nodes)[:, first : first + 8]) for first in (0, 8, 16)]
+    spaces.append(np.kron(np.eye(3), np.repeat(np.eye(3), 8, axis=0)))
+    expected = sum(
+        space @ np.linalg.solve(space.T @ dense @ space, space.T @ residual.ravel()) for space in spaces
+    )
+    np.testing.assert_allclose(np.ravel(precondition(residual)), expected, atol=1e-5)
+
+
+def test_cg_solves_and_its_coefficients_give_the_condition_number():
+    values = np.linspace(1, 20, 30, dtype=np.float32).reshape(3, 10)
+    solution = cg.solve(lambda x: values * x, lambda r: r, jnp.ones((3, 10)), 1e-6, 0, 100)
+    assert solution.converged
+    np.testing.assert_allclose(solution.x, 1 / values, atol=1e-5)
+    assert cg.condition_number(np.asarray(solution.coefficients)) == pytest.approx(20, rel=0.01)
+    assert cg.solve(lambda x: -values * x, lambda r: r, jnp.ones((3, 10)), 1e-6, 0, 100).broke_down
+
+
+def test_gcr_solves_what_is_not_symmetric_and_says_when_it_has_not():
+    rng = np.random.default_rng(0)
+    matrix, rhs = np.eye(30) + 0.1 * rng.normal(size=(30, 30)), rng.normal(size=(3, 10))
+
+    @jax.jit
+    def solve(limit):
+        return gcr.solve(
+            lambda x: jnp.sum(matrix * x.ravel(), 1).reshape(3, 10),
+            lambda r: r,
+            jnp.asarray(rhs),
+            1e-5,
+            limit,
+        )
+
+    x, converged = solve(100)
+    assert converged and not solve(3)[1]
+    np.testing.assert_allclose(np.ravel(x), np.linalg.solve(matrix, rhs.ravel()), atol=1e-3)
