@@ -26,6 +26,7 @@ _HOMES = {
     "rollout": "solver.stepping",
     "simulate": "runs.simulation",
     "step": "solver.stepping",
+    "sweep": "runs.sweeps.sweeping",
     "view": "viewer.window",
 }
 _MODULES = ("barriers", "ccd", "ode", "planar", "shapes")

@@ -27,6 +27,7 @@ COMMANDS = [
     "view",
     "render",
     "export",
+    "sweep",
     "oscillator",
 ]
 

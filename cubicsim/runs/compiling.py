@@ -21,11 +21,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CUBICSIM_CACHE") or Path(home) / "cubicsim")
 
 
-def compiled(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], *arguments: Any, **options: Any) -> Callable[..., Any]:
     with jax.enable_x64(True), _disk_cache():
         lowered = jax.jit(function).lower(*arguments)
         try:
-            return lowered.compile(compiler_options=_CPU_OPTIONS)
+            return lowered.compile(compiler_options=_CPU_OPTIONS | options)
         except jax.errors.JaxRuntimeError as error:
             if "option" not in str(error):
                 raise

@@ -1,5 +1,7 @@
 """Choosing the device to simulate on."""
 
+import os
+import sys
 from typing import TYPE_CHECKING
 
 from cubicsim.errors import SceneError
@@ -26,3 +28,10 @@ def choose_device(wanted: str) -> "jax.Device":
                     'pip install "cubicsim[cuda]". Or use --device cpu.'
                 ) from None
     return jax.devices("cpu")[0]
+
+
+def use_every_core() -> None:
+    """Makes each core a CPU device, for a program that shards worlds. JAX reads this as it is imported."""
+    if "jax" not in sys.modules and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(cores))

@@ -1,0 +1,91 @@
+"""A world after its batch: it goes on alone if it must, and becomes a run like any other."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from cubicsim.errors import SimulationError
+from cubicsim.runs.chunk import Chunk, FrameData
+from cubicsim.runs.driver import CHUNK_SECONDS, Driver, Watcher
+from cubicsim.runs.endings import INTERRUPTED
+from cubicsim.runs.records import amended, new_record, starting_frame
+from cubicsim.runs.run import Run
+from cubicsim.runs.simulation import scene_metrics
+from cubicsim.runs.store import Arrays, FolderStore, MemoryStore, WriteError
+from cubicsim.runs.sweeps.lanes import Lane
+from cubicsim.runs.unpacking import checkpoint_of, chunk_of, failure_of, first_frame
+from cubicsim.status import Status
+
+if TYPE_CHECKING:
+    from cubicsim.runs.stepper import Stepper
+
+_VERDICTS = {status.name.lower() for status in Status}  # any other ending is the machine's, not the world's
+
+
+class _Sequel:
+    """A Stepper whose first chunk is all that the batch did."""
+
+    def __init__(self, lane: Lane, device: Any) -> None:
+        self.steps_done, self.compile_seconds = 0, 0.0
+        self._lane, self._device = lane, device
+        self._description = lane.scene._describe()
+        self._alone: Stepper | None = None
+        self._unread = lane.records
+
+    def start(self) -> FrameData:
+        return first_frame(self._description, self._lane.start)
+
+    def advance(self, steps: int) -> Chunk:
+        if self._unread:
+            records = jax.tree.map(lambda *arrays: np.concatenate(arrays), *self._unread)
+            self._unread, self.steps_done, last = (), len(records.positions), self._lane.last
+            failed = last is not None and last.report.status != Status.OK and not last.stalled
+            failure = failure_of(self._description, last, self.steps_done) if failed else None
+            return chunk_of(self._description, records, 0, failure)
+        if self._alone is None:
+            from cubicsim.runs.stepper import Stepper
+
+            self._alone = Stepper(
+                self._description, self._device, self.checkpoint() if self._lane.records else None
+            )
+        try:
+            return self._alone.advance(steps)
+        finally:
+            self.steps_done, self.compile_seconds = self._alone.steps_done, self._alone.compile_seconds
+
+    def checkpoint(self) -> Arrays:
+        if self._alone is None:
+            return checkpoint_of(self._lane.model, self._lane.state, self.steps_done)
+        return self._alone.checkpoint()
+
+
+def finished_run(lane: Lane, device: Any, folder: Path | None, watcher: Watcher) -> Run:
+    scene, description = lane.scene, lane.scene._describe()
+    record = amended(
+        new_record(description, scene._name, scene._parameters),
+        device=device.platform,
+        device_name=device.device_kind,
+        run_seconds=lane.seconds,
+    )
+    sequel: Any = _Sequel(lane, device)
+    store = MemoryStore(description) if folder is None else FolderStore(description, folder)
+    with closing(store):
+        store.begin(record, starting_frame(description))
+        try:
+            record = Driver(description, sequel, store, record, watcher, CHUNK_SECONDS).drive()
+        except SimulationError as error:  # no pair list can be as long as this world needs
+            record = amended(store.committed, status=Status.PAIRS_FULL.name.lower(), message=str(error))
+        run = store.run(record)
+        if run.status == INTERRUPTED:
+            raise KeyboardInterrupt
+        if run.status not in _VERDICTS:
+            raise SimulationError(f"{run.status.upper()}: {run.summary['message']}")
+        run.summary["metrics"] = scene_metrics(scene, run)
+        try:
+            store.commit(record)
+        except WriteError as error:
+            raise SimulationError(str(error)) from None
+        return run

@@ -1,0 +1,65 @@
+"""From what the compiled loop recorded to the frames, figures and checkpoints that the host keeps."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from cubicsim.linalg.cg import condition_number
+from cubicsim.model import Model, State
+from cubicsim.runs.chunk import STATS, Chunk, Failure, FrameData
+from cubicsim.runs.recording import Record
+from cubicsim.scene.description import Description
+from cubicsim.status import Status
+
+
+def first_frame(description: Description, state: State) -> FrameData:
+    positions = np.concatenate([body.mesh.points for body in description.bodies])[None]
+    velocities = np.asarray(state.velocities)[None]
+    none = np.zeros_like(velocities)
+    gaps = np.full_like(none[..., 0], description.settings.gap)
+    forces, joints = (
+        np.zeros(shape, none.dtype)
+        for shape in ((1, len(description.order), 3), (1, len(description.joints)))
+    )
+    return FrameData(np.zeros(1), positions, velocities, forces, none, none, gaps, joints)
+
+
+def chunk_of(description: Description, records: Record, first: int, failure: Failure | None) -> Chunk:
+    """`records` are of the steps that follow the `first` steps."""
+    settings, report = description.settings, records.report
+    numbers = first + 1 + np.arange(len(report.status))
+    kept = numbers % settings.steps_per_frame == 0
+    row_of = {name: row for row, name in enumerate(description.order)}
+    rows = [row_of[body.name] for body in (*description.bodies, *description.planes)]
+    frames = FrameData(
+        numbers[kept] * settings.dt,
+        records.positions[kept].astype(np.float64) + records.remainder[kept],
+        records.velocities[kept],
+        report.contact_forces[kept][:, rows],
+        *(field[kept] for field in records.contacts),
+        report.joint_positions[kept],
+    )
+    condition = np.ones(len(numbers))
+    for step in np.flatnonzero(records.coefficients[:, 0, 1] > 0):  # one iteration estimates nothing
+        condition[step] = condition_number(records.coefficients[step])
+    stats = {name: condition if name == "condition" else getattr(report, name) for name in STATS}
+    return Chunk(frames, stats, failure)
+
+
+def failure_of(description: Description, last: Any, steps_done: int) -> Failure:
+    """`last` is the outcome of the step that failed."""
+    status, now = Status(int(last.report.status)), steps_done * description.settings.dt
+    if status == Status.NOT_FINITE:
+        return Failure(status, now, (), None)
+    names = dict.fromkeys(description.order[row] for row in last.culprits)
+    return Failure(status, now, tuple(names), tuple(last.place.tolist()))
+
+
+def checkpoint_of(model: Model, state: State, steps_done: int) -> dict[str, np.ndarray]:
+    arrays = {name: np.asarray(leaf) for name, leaf in named_leaves(state).items()}
+    return arrays | {"steps_done": np.array(steps_done), "capacity": np.array(model.layout.capacity)}
+
+
+def named_leaves(state: State) -> dict[str, Any]:
+    return {jax.tree_util.keystr(path).lstrip("._"): leaf for path, leaf in jax.tree.leaves_with_path(state)}
