@@ -8,7 +8,7 @@ import numpy as np
 from cubicsim.reports.dominoes import Chain, Touch
 from cubicsim.reports.figures import GREY, new_figure, style
 from cubicsim.reports.page import Page
-from cubicsim.reports.pictures import add_pictures
+from cubicsim.reports.pictures import CloseUp, add_pictures
 from cubicsim.reports.solver_section import Runs, color_of, step_times
 from cubicsim.viewer.framing import around
 from cubicsim.viewer.looks import Look
@@ -111,10 +111,11 @@ def _add_worst(page: Page, runs: Runs, chains: dict[str, Chain], barrier: str, t
 
     slowest = max(touch.slowest_time, touch.time + run.times[1])
     times = [touch.time - run.times[1], touch.time, slowest, min(slowest + 0.08, run.times[-1])]
-    pair = [run.body(name).positions for name in chains[barrier].names[piece : piece + 2]]
+    names = chains[barrier].names[piece : piece + 2]
+    pair = [run.body(name).positions for name in names]
     frames = np.minimum(np.searchsorted(run.times, times), len(run.times) - 1)
     x, y, _ = pair[1][0].mean(axis=0) - pair[0][0].mean(axis=0)
     look = Look(forces=True, contacts=True, camera=(float(np.degrees(np.arctan2(y, x))) + 12, 14.0))
-    caption = f"Pieces {piece} and {piece + 1} under the {barrier} barrier, with the contact forces on them."
+    caption = f"Pieces {piece} and {piece + 1} under the {barrier} barrier, alone, with their contact forces."
     box = around([positions[frames] for positions in pair])
-    add_pictures(page, "snag", caption, {barrier: run}, times, look, box)
+    add_pictures(page, "snag", caption, {barrier: run}, times, look, CloseUp(box, tuple(names)))

@@ -1,7 +1,8 @@
 """Frames of runs, side by side at equal times."""
 
 import logging
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,11 +22,16 @@ _WIDTH = 10.0  # inches
 _log = logging.getLogger("cubicsim")
 
 
-def frames_figure(
-    runs: Runs, times: list[float], look: Look, box: np.ndarray | None = None, across: bool = False
-) -> "Figure":
-    """A column for each run and a row for each time, or the other way `across`."""
-    tracks = [Track.of(run, barrier) for barrier, run in runs.items()]
+class CloseUp(NamedTuple):
+    box: np.ndarray
+    bodies: tuple[str, ...]  # others could stand in the way
+
+
+def frames_figure(runs: Runs, times: list[float], look: Look, close_up: CloseUp | None) -> "Figure":
+    """A column for each run and a row for each time, or for a close-up the other way."""
+    box, only = close_up or (None, ())
+    across = close_up is not None
+    tracks = [replace(Track.of(run, barrier), only=only) for barrier, run in runs.items()]
     shape = (len(runs), len(times)) if across else (len(times), len(runs))
     width = _WIDTH / max(shape[1], 2)
     pictures = stills(tracks, times, round(110 * width), look, box)
@@ -49,11 +55,11 @@ def add_pictures(
     runs: Runs,
     times: list[float],
     look: Look,
-    box: np.ndarray | None = None,
+    close_up: CloseUp | None = None,
 ) -> None:
-    """Close-ups of a `box` run across the page. Without OpenGL, the page says what it lacks."""
+    """Without OpenGL, the page says what it lacks."""
     try:
-        page.figure(name, frames_figure(runs, times, look, box, across=box is not None), caption)
+        page.figure(name, frames_figure(runs, times, look, close_up), caption)
     except NoGraphics as error:
         page.warning(f"Missing picture {name}.png: {caption} {error}")
         _log.warning("the report lacks %s.png: %s", name, error)

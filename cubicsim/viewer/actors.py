@@ -22,6 +22,7 @@ _SINK = 6e-4  # a shadow lies this far under its plane and the tiles twice as fa
 _TILE_COLORS = np.array([(0.9, 0.9, 0.91), (0.84, 0.84, 0.86)])
 _SHADOW = (0.62, 0.62, 0.66)
 _FAINT = 0.35
+_GLASSY = 0.5
 
 
 class Actor:
@@ -30,15 +31,20 @@ class Actor:
 
         self._ps, self._prefix, self._track, self._place = polyscope, f"run {number} ", track, place
         self._body_colors = body_colors(track.surface)
+        surface = track.surface
+        self._drawn = np.isin(surface.names, track.only or surface.names)[surface.body_of]
         self._parts: list[tuple[Any, np.ndarray]] = []  # a structure, and the vertices that it shows
         self._colliders: list[Any] = []
         self._shadows: list[tuple[Any, np.ndarray]] = []
         self._colored_by: str | None = None
-        planes = track.surface.description.planes
+        planes = surface.description.planes
         self._planes = [(plane, *self._add_plane(number, plane)) for number, plane in enumerate(planes)]
         grounds = [plane for plane in planes if place.turn[2] @ plane.normal > 0.5]
         self._ground = max(grounds, key=lambda plane: place.turn[2] @ plane.normal, default=None)
         self._add_bodies()
+        # Faults mostly lie inside bodies or under planes. Polyscope remembers opacities: always set them.
+        for structure in (*(part for part, _ in self._parts + self._shadows), *(p[1] for p in self._planes)):
+            structure.set_transparency(1.0 if track.marks is None else _FAINT)
         if track.marks is not None:
             self._add_marks(track.marks)
 
@@ -48,8 +54,10 @@ class Actor:
         for structure, vertices in self._parts:
             _move(structure, points[vertices])
         self._color(frame, look.color, color_range)
-        for structure in self._colliders if self._track.marks is None else ():
-            structure.set_transparency(_FAINT if look.see_through else 1.0)
+        for structure, _ in self._parts if self._track.marks is None else ():
+            is_faint = look.see_through and structure in self._colliders
+            # Forces point into the bodies that they act on.
+            structure.set_transparency(_FAINT if is_faint else _GLASSY if look.forces else 1.0)
         for plane, structure, grid in self._planes:
             if plane.script is not None:
                 _move(structure, self._on_plane(plane, grid, time))
@@ -71,7 +79,7 @@ class Actor:
             ]
         )[surface.body_of]
         for kind in ("solids", "sheets", "colliders"):
-            if len(triangles := surface.triangles[kinds[surface.triangles[:, 0]] == kind]):
+            if len(triangles := surface.triangles[(self._drawn & (kinds == kind))[surface.triangles[:, 0]]]):
                 self._parts.append(self._surface(kind, triangles, smooth_shade=kind == "sheets"))
                 if kind == "colliders":
                     self._colliders.append(self._parts[-1][0])
@@ -79,13 +87,14 @@ class Actor:
                     self._shadows.append(
                         self._surface(f"{kind}' shadow", triangles, color=_SHADOW, material="flat")
                     )
-        radii = np.array([body.radius for body in surface.bodies])[surface.body_of[surface.lines[:, 0]]]
+        lines = surface.lines[self._drawn[surface.lines[:, 0]]]
+        radii = np.array([body.radius for body in surface.bodies])[surface.body_of[lines[:, 0]]]
         radii = np.maximum(radii / self._place.size, _THINNEST)
         for number, radius in enumerate(np.unique(radii)):
-            self._parts.append(self._lines(f"lines {number}", surface.lines[radii == radius], radius))
-        if len(surface.lines) and self._ground is not None:
+            self._parts.append(self._lines(f"lines {number}", lines[radii == radius], radius))
+        if len(lines) and self._ground is not None:
             self._shadows.append(
-                self._lines("lines' shadow", surface.lines, 2 * _SINK, color=_SHADOW, material="flat")
+                self._lines("lines' shadow", lines, 2 * _SINK, color=_SHADOW, material="flat")
             )
 
     def _surface(self, name: str, triangles: np.ndarray, **options: Any) -> tuple[Any, np.ndarray]:
@@ -136,9 +145,6 @@ class Actor:
         return self._place(corner + grid @ spans - 2 * _SINK * self._place.size * normal)
 
     def _add_marks(self, marks: Marks) -> None:
-        """Faults mostly lie inside bodies, so those turn faint."""
-        for structure, _ in self._parts:
-            structure.set_transparency(_FAINT)
         if len(lines := np.concatenate([marks.edges, sides(marks.triangles)])):
             self._lines("marked edges", lines, 1.5 * _THINNEST, color=FAULT)
         spots = np.concatenate([self._track.frames.positions[0, marks.vertices], marks.places])
@@ -163,7 +169,7 @@ class Actor:
             return
         frames = self._track.frames
         forces = np.nan_to_num(frames.vertex_forces[frame])
-        if not len(pressed := np.flatnonzero(forces.any(axis=1))):
+        if not len(pressed := np.flatnonzero(forces.any(axis=1) & self._drawn)):
             return
         places = self._place(frames.positions[frame, pressed] + frames.contact_offsets[frame, pressed])
         cloud = self._dots("contacts", places, _DOT if look.contacts else _SINK, (0.1, 0.1, 0.1))
@@ -172,7 +178,8 @@ class Actor:
             sizes = np.linalg.norm(forces[pressed].astype(float), axis=1, keepdims=True)
             lengths = _LONGEST_ARROW * np.sqrt(np.minimum(sizes / force_range, 1))
             arrows = (forces[pressed] / sizes * lengths) @ self._place.turn.T
-            radius = 2 * _THINNEST / self._ps.get_length_scale()
+            pixel = 1 / self._ps.get_window_size()[0]
+            radius = max(2 * _THINNEST, 3 * pixel) / self._ps.get_length_scale()
             cloud.add_vector_quantity(
                 "force", arrows, vectortype="ambient", radius=radius, color=FAULT, enabled=True
             )

@@ -43,6 +43,9 @@ def graphics(size: tuple[int, int], window: bool) -> Iterator[None]:
         ps.set_front_dir("neg_y_front")
         ps.set_automatically_compute_scene_extents(False)
         ps.set_transparency_mode("none")
+        # Polyscope applies an option only when a draw finds it changed, even from an earlier start.
+        ps.set_SSAA_factor(1)
+        ps.screenshot_to_buffer()
         ps.set_SSAA_factor(1 if window else 2)
         yield
     finally:

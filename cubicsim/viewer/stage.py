@@ -44,7 +44,7 @@ class Stage:
         if wanted == self._shown:
             return
         self._shown = wanted
-        is_faint = look.see_through or any(track.marks is not None for track in self.tracks)
+        is_faint = look.see_through or look.forces or any(track.marks is not None for track in self.tracks)
         ranges = self.range_of(look.color), self.range_of("force" if look.forces else "body")
         for actor, frame in zip(self._actors, frames, strict=True):
             actor.show(frame, look, *ranges)

@@ -30,6 +30,7 @@ class Track:
     marks: Marks | None
     folder: Path | None
     version: tuple  # changes whenever the folder gains frames or is replaced
+    only: tuple[str, ...] = ()  # the bodies to draw, if not all
 
     @classmethod
     def of(cls, run: Run, label: str) -> "Track":

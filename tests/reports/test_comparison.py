@@ -174,3 +174,12 @@ def test_bad_requests_leave_nothing_behind(cli, words, message):
     outcome = cli("compare", "slope", *words.split())
     assert outcome.status == 2 and message in outcome.err
     assert os.listdir() == ["mine"]
+
+
+@pytest.mark.slow
+def test_the_engine_follows_the_exact_slope_under_both_barriers(tmp_path):
+    cs.compare("slope", out=tmp_path / "out")
+    rows = read_csv(tmp_path / "out" / "slope.csv")
+    assert len(rows) == 4 * 201
+    for row in rows:
+        assert float(row["travel"]) == pytest.approx(float(row["exact_travel"]), rel=0.02, abs=2e-4)

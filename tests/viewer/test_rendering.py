@@ -59,9 +59,10 @@ def test_runs_stand_side_by_side_on_one_clock(draw, block, tmp_path):
 
 def test_every_kind_of_body_is_drawn_and_a_plane_moves(draw, kinds):
     start, end = draw(kinds, time=0, camera=(0, 20)), draw(kinds, camera=(0, 20))
-    labels, count = ndimage.label(colored(start))
-    hues = {tuple(np.argsort(start[labels == number].mean(axis=0))) for number in range(1, count + 1)}
-    assert count == len(hues) == 4
+    labels, _ = ndimage.label(colored(start))
+    blobs = np.flatnonzero(np.bincount(labels.ravel()) > 20)[1:]
+    hues = {tuple(np.argsort(start[labels == number].mean(axis=0))) for number in blobs}
+    assert len(blobs) == len(hues) == 4
     lowest = [np.nonzero(picture[:, 150:].min(axis=2) < 240)[0].max() for picture in (start, end)]
     assert lowest[1] > lowest[0] + 15
 
@@ -101,7 +102,7 @@ def test_fields_match_their_definitions(kinds):
 def test_contact_points_and_arrows(draw, block):
     def count(picture, red):
         r, g, b = picture[30:210].transpose(2, 0, 1)
-        return np.sum((r > 2 * g + 30) if red else (r + g + b < 300) & (abs(r - b) < 20))
+        return np.sum((r > g + 60) if red else (r + g + b < 300) & (abs(r - b) < 20))
 
     bare = draw(block)
     assert count(draw(block, contacts=True), red=False) > count(bare, red=False)
@@ -117,6 +118,11 @@ def test_the_faults_that_check_marks_are_red(opengl, cli, tmp_path):
     assert cli("render", "marked", "--out", "m.png", "--size", "400x240").status == 0
     red, green, _ = pixels("m.png").transpose(2, 0, 1)
     assert np.sum(red > green + 60) > 100
+
+
+def test_a_picture_does_not_depend_on_the_one_before(draw, kinds):
+    draw(kinds)
+    assert np.array_equal(draw(kinds, see_through=True), draw(kinds, see_through=True))
 
 
 def test_films(opengl, cli, block):
