@@ -1,0 +1,55 @@
+"""The built-in scenes reach their outcomes, with no intersection on the way."""
+
+import numpy as np
+import pytest
+from judging import assert_converged, assert_near, judged
+
+import cubicsim as cs
+from cubicsim.runs.simulation import scene_metrics
+
+slow = pytest.mark.slow
+
+
+@slow
+@pytest.mark.parametrize(("name", "height", "tolerance"), [("pile", 0.050, 0.05), ("drape", 0.243, 0.03)])
+def test_the_mean_height_is_that_of_other_engines(name, height, tolerance):
+    run = judged(cs.load_scene(name))
+    assert_near("mean height", run.metrics["mean_height"], height, rel=tolerance)
+    assert_converged(run)
+
+
+@slow
+def test_a_wrung_strip_keeps_its_three_turns():
+    assert_near("turns", judged(cs.load_scene("twist")).metrics["turns"], 3, abs=0.01)
+
+
+@slow
+def test_a_knot_pulled_tight_is_still_a_knot():
+    metrics = judged(cs.load_scene("knot")).metrics
+    assert metrics["knotted"]
+    # The ideal overhand knot takes up 10.1 diameters, and the barrier's range adds to the diameter.
+    assert 10 * 0.006 < metrics["cord_in_knot"] < 14 * 0.007
+
+
+@slow
+@pytest.mark.parametrize(("mu", "standing"), [(0.6, True), (0.05, False)])
+def test_friction_holds_up_a_house_of_cards(mu, standing):
+    run = judged(cs.load_scene("cards", mu=mu, **{"simulation.duration": 2.0 if standing else 0.5}))
+    assert run.metrics["standing"] == standing
+
+
+@slow
+def test_every_ball_is_pressed_through_the_funnel():
+    run = judged(cs.load_scene("funnel"))
+    assert run.metrics == {"count": 3, "through": 3}
+    for ball in range(3):
+        centre = run.body(f"ball-{ball}").center_of_mass
+        assert np.hypot(*centre[np.argmax(centre[:, 2] < 0.33), :2]) < 0.01
+
+
+def test_the_knots_metric_sees_a_strand_pass_through_another(falling):
+    scene = cs.load_scene("knot", **{"simulation.duration": 0.01})
+    run = cs.simulate(scene)
+    assert run.metrics["knotted"]
+    run.positions[-1, :, 2] = np.linspace(0, 0.1, run.positions.shape[1])
+    assert not scene_metrics(scene, run)["knotted"]
