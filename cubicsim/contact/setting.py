@@ -7,13 +7,14 @@ from jax import Array
 
 from cubicsim.geometry.accd import Move
 from cubicsim.geometry.distance import Polygon, polygon_of
+from cubicsim.linalg.ragged import WORD
 from cubicsim.linalg.vectors import largest, take
 from cubicsim.linalg.wide import Wide
 from cubicsim.model import Model, Pairs
 
 
 class PlaneStep(NamedTuple):
-    """A slot for each plane and vertex, padded to whole chunks."""
+    """A slot for each plane and vertex, padded to whole words of bits."""
 
     gap: Array  # when the step begins
     end_gap: Array  # of the same point, over the plane as it will stand at the end
@@ -70,8 +71,7 @@ class Setting(NamedTuple):
 
 
 def plane_slots(model: Model) -> int:
-    chunk = model.layout.chunk(model.layout.capacity.candidates)
-    return -(-model.planes.body.shape[-1] * model.surface.body.shape[-1] // chunk) * chunk
+    return -(-model.planes.body.shape[-1] * model.surface.body.shape[-1] // WORD) * WORD
 
 
 def exception(model: Model, first: Array, second: Array) -> Array:

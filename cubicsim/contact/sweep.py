@@ -142,5 +142,5 @@ def sweep(setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, buf
 
     found = buffers._replace(share=jnp.ones_like(reach), min_gap=reach, fallbacks=jnp.int32(0))
     if first_pair:
-        found = over_chunks(jnp.int32(first_pair), first_pair, first_pair, sweep_planes, found)
+        found = sweep_planes(Span(jnp.int32(0), first_pair, jnp.int32(first_pair)), found)
     return over_chunks(candidates.length, capacity, chunk, sweep_pairs, found)

@@ -14,8 +14,8 @@ from jax import Array, lax
 
 from cubicsim.geometry.distance import Closest, Polygon, closest
 from cubicsim.linalg.fusion import decided, once
-from cubicsim.linalg.ragged import only_if
 from cubicsim.linalg.vectors import dot, epsilon, tiny
+from cubicsim.linalg.worlds import only_if
 
 _ROUNDINGS = 4  # in units of ε·size; size, a sum of three maxima, is itself generous
 

@@ -28,49 +28,59 @@ class _Loop(NamedTuple):
     residual: Array
     direction: Array
     product: Array
-    error: Array
+    close: Array
     iterations: Array
     coefficients: Array
 
 
-def solve(
-    matrix: Operator,
-    precondition: Operator,
-    rhs: Array,
-    relative: Array | float,
-    absolute: Array | float,
-    limit: int,
-) -> Solution:
-    """Stops on the largest preconditioned residual, a length: no heavy body can hide a light one's error."""
+class Goal(NamedTuple):
+    """When to stop. All are lengths or ratios of lengths, so no heavy body can hide a light one's error."""
+
+    relative: float  # of the preconditioned residual
+    negligible: Array | float = 0.0  # a preconditioned residual that is small enough anyway
+    # That residual misses a stiff body's soft motions. So while no node has moved further than
+    # `decisive`, the plain residual times `compliance`, which bounds the error, must be below 1 too.
+    decisive: Array | float = 0.0
+    compliance: Array | float = 0.0
+
+
+def solve(matrix: Operator, precondition: Operator, rhs: Array, goal: Goal, limit: int) -> Solution:
     first = precondition(rhs)
     error = jnp.max(largest(first))
-    goal = jnp.maximum(relative * error, jnp.minimum(absolute, 0.1 * error))
+    enough = jnp.maximum(goal.relative * error, jnp.minimum(goal.negligible, 0.1 * error))
+
+    def close(x: Array, residual: Array, preconditioned: Array) -> Array:
+        sizes = jnp.stack([largest(x), largest(residual) * goal.compliance, largest(preconditioned)])
+        moved, bound, error = jnp.max(sizes, axis=1)
+        return (error <= enough) & ((moved > goal.decisive) | (bound <= 1))
 
     def unfinished(loop: _Loop) -> Array:
-        return (loop.error > goal) & (loop.product > 0) & (loop.iterations < limit)
+        return ~loop.close & (loop.product > 0) & (loop.iterations < limit)
 
     def iterate(loop: _Loop) -> _Loop:
         image = once(matrix(loop.direction))
         curvature = jnp.sum(dot(loop.direction, image))
         alpha = ratio(loop.product, curvature)
-        residual = loop.residual - alpha * image
+        x, residual = loop.x + alpha * loop.direction, loop.residual - alpha * image
         preconditioned = once(precondition(residual))
         product = jnp.sum(dot(residual, preconditioned))
         beta = product / loop.product
         return _Loop(
-            x=loop.x + alpha * loop.direction,
+            x=x,
             residual=residual,
             direction=preconditioned + beta * loop.direction,
             product=jnp.where(curvature < 0, -1, jnp.where(alpha > 0, product, 0)),
-            error=jnp.max(largest(preconditioned)),
+            close=close(x, residual, preconditioned),
             iterations=loop.iterations + 1,
             coefficients=write_at(loop.coefficients, jnp.stack([alpha, beta])[:, None], loop.iterations),
         )
 
     record = jnp.zeros((2, RECORDED + 1), rhs.dtype)  # the last column takes what comes later
-    start = _Loop(jnp.zeros_like(rhs), rhs, first, jnp.sum(dot(rhs, first)), error, jnp.int32(0), record)
+    start = _Loop(
+        jnp.zeros_like(rhs), rhs, first, jnp.sum(dot(rhs, first)), jnp.bool_(False), jnp.int32(0), record
+    )
     end = lax.while_loop(unfinished, iterate, start)
-    converged = (end.error <= goal) | (end.product == 0)
+    converged = end.close | (end.product == 0)
     return Solution(
         end.x, end.iterations, converged, ~converged & ~(end.product > 0), end.coefficients[:, :RECORDED]
     )

@@ -14,6 +14,7 @@ from jax import Array, lax
 
 from cubicsim.linalg.fusion import stored
 from cubicsim.linalg.vectors import take
+from cubicsim.linalg.worlds import most
 
 T = TypeVar("T")
 WORD = 32
@@ -56,19 +57,11 @@ def write_at(buffer: Array, values: Array, start: Array) -> Array:
 def over_chunks(length: Array, capacity: int, size: int, body: Callable[[Span, T], T], carry: T) -> T:
     """Folds `body` over the chunks that hold the first `length` items. `size` divides `capacity`."""
     length = jnp.minimum(length, capacity)
-    if capacity <= size:
-        return body(Span(jnp.int32(0), capacity, length), carry)
+    longest = most(length)
     return lax.while_loop(
-        lambda loop: loop[0] < length,
+        lambda loop: loop[0] < longest,
         lambda loop: (loop[0] + size, body(Span(loop[0], size, length), loop[1])),
         (jnp.int32(0), carry),
-    )[1]
-
-
-def only_if(needed: Array, body: Callable[[T], T], carry: T) -> T:
-    """Like `cond`, but under `vmap` it costs nothing while no world needs it."""
-    return lax.while_loop(
-        lambda loop: loop[0], lambda loop: (jnp.bool_(False), body(loop[1])), (needed, carry)
     )[1]
 
 

@@ -16,16 +16,32 @@ _CPU_OPTIONS = {
 }
 
 
+_KEPT = 8
+_recent: dict[Any, Callable[..., Any]] = {}  # so that a script's next run of a scene starts at once
+
+
 def cache_folder() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(os.environ.get("CUBICSIM_CACHE") or Path(home) / "cubicsim")
 
 
 def compiled(function: Callable[..., Any], *arguments: Any, **options: Any) -> Callable[..., Any]:
-    with jax.enable_x64(True), _disk_cache():
-        lowered = jax.jit(function).lower(*arguments)
+    with jax.enable_x64(True):
+        leaves, structure = jax.tree.flatten(arguments)
+        kinds = tuple((jax.typeof(leaf), getattr(leaf, "sharding", None)) for leaf in leaves)
+        key = function, structure, kinds, tuple((_CPU_OPTIONS | options).items())
+        _recent[key] = _recent.pop(key, None) or _compile(
+            jax.jit(function).lower(*arguments), _CPU_OPTIONS | options
+        )
+    if len(_recent) > _KEPT:
+        del _recent[next(iter(_recent))]
+    return _recent[key]
+
+
+def _compile(lowered: Any, options: dict[str, Any]) -> Callable[..., Any]:
+    with _disk_cache():
         try:
-            return lowered.compile(compiler_options=_CPU_OPTIONS | options)
+            return lowered.compile(compiler_options=options)
         except jax.errors.JaxRuntimeError as error:
             if "option" not in str(error):
                 raise

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from cubicsim.contact.readout import VertexContacts, vertex_contacts
-from cubicsim.linalg.ragged import only_if
+from cubicsim.linalg.worlds import only_if
 from cubicsim.model import Model, Report, State
 from cubicsim.solver.attempts import Outcome, attempt, blank_outcome, redo_in_float64
 from cubicsim.solver.problem import Inputs, positions_of

@@ -23,9 +23,9 @@ from cubicsim.solver.attempts import complete_step
 from cubicsim.solver.direction import assemble
 from cubicsim.solver.problem import Inputs, Problem, advance, energies, joint_units, pose_problem
 
-_RELATIVE = 1e-4
+_RELATIVE = 1e-5  # errors add up over the steps of a rollout
 _LIMIT = 150
-_INNER_RELATIVE = 1e-3
+_INNER_GOAL = cg.Goal(1e-2, decisive=jnp.inf, compliance=30.0)
 _INNER_LIMIT = 2000
 
 
@@ -119,14 +119,12 @@ def _pull_back(
     def precondition(rhs: Array) -> Array:
         # Cotangents come in any size, and products of them must stay within float32.
         size = jnp.max(abs(rhs))
-        unit = cg.solve(
-            system.matrix, system.precondition, ratio(rhs, size), _INNER_RELATIVE, 0, _INNER_LIMIT
-        ).x
+        unit = cg.solve(system.matrix, system.precondition, ratio(rhs, size), _INNER_GOAL, _INNER_LIMIT).x
         return size * unit
 
     zero, one, free = jnp.zeros_like(problem.h), jnp.ones_like(problem.h), problem.free
     rhs = free * pull_all(jnp.zeros_like(saved.displacement), one)[3]
-    size = jnp.max(abs(rhs)) * problem.h**2 / jnp.maximum(jnp.max(problem.mass), 1e-30)
+    size = jnp.max(abs(rhs))
     unit, solved = gcr.solve(
         lambda y: -free * pull_all(y, zero)[3], precondition, ratio(rhs, size), _RELATIVE, _LIMIT
     )

@@ -11,9 +11,9 @@ from cubicsim.contact.law import bodies_of
 from cubicsim.contact.readout import body_forces
 from cubicsim.contact.system import slot_pairs
 from cubicsim.linalg import cg
-from cubicsim.linalg.ragged import only_if
 from cubicsim.linalg.vectors import epsilon, largest, take
 from cubicsim.linalg.wide import Wide
+from cubicsim.linalg.worlds import choose, only_if
 from cubicsim.model import Model, Report, State
 from cubicsim.solver import newton
 from cubicsim.solver.problem import (
@@ -42,10 +42,6 @@ class Outcome(NamedTuple):
     place: Array
 
 
-def choose(condition: Array, yes: T, no: T) -> T:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
-
-
 def complete_step(model: Model, state: State, inputs: Inputs, going: Array) -> Outcome:
     """The step, with all that is done to save it. If it fails, or isn't `going`, the state stays."""
     outcome = attempt(model, state, inputs, going)
@@ -59,12 +55,15 @@ def complete_step(model: Model, state: State, inputs: Inputs, going: Array) -> O
 def attempt(model: Model, state: State, inputs: Inputs, going: Array | bool = True) -> Outcome:
     """The step in the model's own precision."""
     Loop = tuple[Outcome, Array, Array, Array]
+    # In a batch, a world that isn't going is carried through the loops, and must not hold them up.
+    budget = jnp.where(going, model.values.max_iterations, 0)
+    model = replace(model, values=model.values._replace(max_iterations=budget))
 
     def next_piece(loop: Loop) -> Loop:
         before, pieces, piece, _ = loop
         outcome, converged = _piece(model, before, inputs, pieces, piece)
         status = outcome.report.status
-        hopeless = outcome.stalled | (status == Status.PAIRS_FULL)
+        hopeless = outcome.stalled | (status == Status.PAIRS_FULL) | (status == Status.NOT_FINITE)
         retry = ~converged & model.values.retry & (pieces < _MOST_PIECES) & ~hopeless
         outcome = outcome._replace(state=only_if(retry, lambda _: state, outcome.state))
         more = retry | ((piece + 1 < pieces) & (status == Status.OK) & ~hopeless)
@@ -163,7 +162,7 @@ def _status(problem: Problem, solved: newton.Solved) -> Array:
     stopped = jnp.where(solved.strained >= 0, Status.STRAIN_LIMIT.value, Status.BLOCKED.value)
     # With no script to follow, a step that gets nowhere is still safe: it is only unconverged.
     status = jnp.where(problem.scripted & ~solved.arrived, stopped, Status.OK.value)
-    status = jnp.where(solved.broke_down, Status.NOT_FINITE.value, status)
+    status = jnp.where(solved.finite, status, Status.NOT_FINITE.value)
     return jnp.where(full, Status.PAIRS_FULL.value, status).astype(jnp.int32)
 
 

@@ -18,8 +18,8 @@ from cubicsim.contact import system as contact
 from cubicsim.contact.setting import Pose
 from cubicsim.contact.sweep import Sweep, empty_sweep, sweep
 from cubicsim.linalg import cg
-from cubicsim.linalg.ragged import only_if
-from cubicsim.linalg.vectors import largest
+from cubicsim.linalg.vectors import largest, ratio
+from cubicsim.linalg.worlds import only_if
 from cubicsim.model import Memory
 from cubicsim.solver import line_search
 from cubicsim.solver.direction import assemble
@@ -27,7 +27,8 @@ from cubicsim.solver.problem import Problem
 
 _FOLLOW = 0.7  # of the way to an obstacle, so that the safe pose never gets too close to move
 _CG_RELATIVE = 1e-2
-_CG_ABSOLUTE = 1e-3  # of Newton's tolerance
+_CG_NEGLIGIBLE = 1e-3  # of Newton's tolerance
+_CG_BOUND = 0.3  # likewise, on the error of a step that is small enough to be the last
 _CG_LIMIT = 2000
 
 
@@ -50,7 +51,8 @@ class Solved(NamedTuple):
     step_size: Array  # of the last iteration, or its error in the contact forces if that is larger
     arrived: Array  # whether the safe pose has ever reached a trial, and so every script's target
     strained: Array  # the node at which a strain limit last stopped the safe pose, or -1
-    broke_down: Array
+    broke_down: Array  # a linear solve did, which rounding can cause
+    finite: Array  # whether the inputs and the first forces were
     converged: Array
     finished: Array
 
@@ -76,14 +78,9 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
         length, pressed = contact.pressed_in(problem.setting, now.memory, now.swept)
     system = assemble(problem, now.trial, now.memory.duals, length, pressed, now.rows)
     with jax.named_scope("cg"):
-        step = cg.solve(
-            system.matrix,
-            system.precondition,
-            system.forces,
-            _CG_RELATIVE,
-            _CG_ABSOLUTE * tolerance,
-            _CG_LIMIT,
-        )
+        compliance = ratio(problem.h**2, problem.mass) / (_CG_BOUND * tolerance)
+        goal = cg.Goal(_CG_RELATIVE, _CG_NEGLIGIBLE * tolerance, tolerance, compliance)
+        step = cg.solve(system.matrix, system.precondition, system.forces, goal, _CG_LIMIT)
     sound = jnp.isfinite(jnp.sum(step.x) + jnp.sum(system.forces))
     direction = jnp.where(sound, step.x, 0)
     size = jnp.max(largest(direction))
@@ -124,6 +121,7 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
         tally=tally,
         step_size=jnp.where(step.converged, size, jnp.inf),
         broke_down=step.broke_down | ~sound,
+        finite=(now.tally.iterations > 0) | jnp.isfinite(jnp.sum(system.forces)),
     )
 
 
@@ -185,6 +183,7 @@ def _start(problem: Problem, memory: Memory) -> Solved:
         arrived=no,
         strained=jnp.int32(-1),
         broke_down=~finite,
+        finite=finite,
         converged=no,
         finished=~finite,
     )

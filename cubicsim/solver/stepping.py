@@ -11,9 +11,10 @@ import numpy as np
 from jax import Array, lax
 
 from cubicsim.errors import SceneError
+from cubicsim.linalg.worlds import choose
 from cubicsim.model import Model, Report, State, Trajectory
 from cubicsim.solver.adjoint import differentiable_step
-from cubicsim.solver.attempts import blank_outcome, choose
+from cubicsim.solver.attempts import blank_outcome
 from cubicsim.solver.memory import resized, rounded_capacity
 from cubicsim.solver.problem import Inputs
 from cubicsim.status import Status

@@ -38,7 +38,7 @@ def test_candidates_hold_every_pair_that_comes_within_range_along_a_move():
     listed = [frozenset(pair) for pair in np.asarray(found.pairs.vertices).T[: found.length].tolist()]
 
     seen = 0
-    for share in np.linspace(0, 1, 6):
+    for share in np.linspace(0, 1, 12):
         close = find_close_pairs(points + share * move, triangles, room=0.002)
         for group in (close.point_triangle, close.edge_edge):
             wanted = {

@@ -56,11 +56,11 @@ def test_schwarz_sums_exact_solves_of_each_level():
 
 def test_cg_solves_and_its_coefficients_give_the_condition_number():
     values = np.linspace(1, 20, 30, dtype=np.float32).reshape(3, 10)
-    solution = cg.solve(lambda x: values * x, lambda r: r, jnp.ones((3, 10)), 1e-6, 0, 100)
+    solution = cg.solve(lambda x: values * x, lambda r: r, jnp.ones((3, 10)), cg.Goal(1e-6), 100)
     assert solution.converged
     np.testing.assert_allclose(solution.x, 1 / values, atol=1e-5)
     assert cg.condition_number(np.asarray(solution.coefficients)) == pytest.approx(20, rel=0.01)
-    assert cg.solve(lambda x: -values * x, lambda r: r, jnp.ones((3, 10)), 1e-6, 0, 100).broke_down
+    assert cg.solve(lambda x: -values * x, lambda r: r, jnp.ones((3, 10)), cg.Goal(1e-6), 100).broke_down
 
 
 def test_gcr_solves_what_is_not_symmetric_and_says_when_it_has_not():
