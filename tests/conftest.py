@@ -1,6 +1,7 @@
 """Fixtures for all areas."""
 
 import json
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,11 @@ import pytest
 from cubicsim.cli.main import main
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_configure(config):
+    """All tests and their subprocesses share one compile cache, which is not the user's."""
+    os.environ.setdefault("CUBICSIM_CACHE", str(config.rootpath / ".pytest_cache" / "compiled"))
 
 
 @pytest.fixture
