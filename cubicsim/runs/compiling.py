@@ -25,23 +25,21 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CUBICSIM_CACHE") or Path(home) / "cubicsim")
 
 
-def compiled(function: Callable[..., Any], *arguments: Any, **options: Any) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
     with jax.enable_x64(True):
         leaves, structure = jax.tree.flatten(arguments)
         kinds = tuple((jax.typeof(leaf), getattr(leaf, "sharding", None)) for leaf in leaves)
-        key = function, structure, kinds, tuple((_CPU_OPTIONS | options).items())
-        _recent[key] = _recent.pop(key, None) or _compile(
-            jax.jit(function).lower(*arguments), _CPU_OPTIONS | options
-        )
+        key = function, structure, kinds
+        _recent[key] = _recent.pop(key, None) or _compile(jax.jit(function).lower(*arguments))
     if len(_recent) > _KEPT:
         del _recent[next(iter(_recent))]
     return _recent[key]
 
 
-def _compile(lowered: Any, options: dict[str, Any]) -> Callable[..., Any]:
+def _compile(lowered: Any) -> Callable[..., Any]:
     with _disk_cache():
         try:
-            return lowered.compile(compiler_options=options)
+            return lowered.compile(compiler_options=_CPU_OPTIONS)
         except jax.errors.JaxRuntimeError as error:
             if "option" not in str(error):
                 raise

@@ -18,21 +18,17 @@ from cubicsim.runs.sweeps.lanes import Group, Lane
 from cubicsim.solver.stepping import grow
 from cubicsim.status import Status
 
-# That pass lifts the work of `only_if` out of its loop, so that it is done whether needed or not.
-_OPTIONS = {"xla_disable_hlo_passes": "while-loop-invariant-code-motion"}
-
 
 class Batches:
     def __init__(self, devices: list[Any], chunk: int | None, tell: Callable[[float], None]) -> None:
         """`chunk` is the most worlds on a device. `tell` hears how many worlds' worth a batch has done."""
         self.compile_seconds = 0.0
         self._devices, self._chunk, self._tell = devices, chunk, tell
-        self._programs: dict[Any, Callable[..., Any]] = {}
         self._shrink = 1  # doubles each time that memory runs out
 
     def run(self, group: Group) -> Iterator[list[Lane]]:
         """Yields the worlds that have ended, and those that have to go on alone."""
-        self._programs, self._shrink = {}, 1
+        self._shrink = 1
         return self._run(group)
 
     def _run(self, group: Group) -> Iterator[list[Lane]]:
@@ -72,7 +68,9 @@ class Batches:
         mesh = Mesh(np.array(devices), (loop.AXIS,))
         with jax.enable_x64(True):
             model, values, now = _placed(lanes, width * len(devices), mesh, one_model)
-            program = self._program(loop.sharded_loop(mesh, one_model), model, values, now)
+            placed = time.perf_counter()
+            program = compiled(loop.sharded_loop(mesh, one_model), model, values, now)
+            self.compile_seconds += time.perf_counter() - placed
             left = wanted = np.asarray(now.left)
             parts: list[list[Any]] = [[] for _ in lanes]
             while True:
@@ -99,14 +97,6 @@ class Batches:
             )
             for lane, end, part in zip(lanes, ends, parts, strict=True)
         ]
-
-    def _program(self, function: Callable[..., Any], model: Any, values: Any, now: Any) -> Callable[..., Any]:
-        key = function, model.layout, len(now.left)
-        if key not in self._programs:
-            began = time.perf_counter()
-            self._programs[key] = compiled(function, model, values, now, **_OPTIONS)
-            self.compile_seconds += time.perf_counter() - began
-        return self._programs[key]
 
 
 def _placed(lanes: list[Lane], count: int, mesh: Mesh, one_model: bool) -> tuple[Any, Any, Any]:

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
-from cubicsim.linalg.ragged import only_if
+from cubicsim.linalg.worlds import choose, only_if
 from cubicsim.model import Model, State
 from cubicsim.runs.recording import NO_INPUTS, Record, record_of, stateless, steps_a_call, succeeded
-from cubicsim.solver.attempts import Outcome, attempt, blank_outcome, choose
+from cubicsim.solver.attempts import Outcome, attempt, blank_outcome
 from cubicsim.values import Values
 
 AXIS = "worlds"
@@ -60,7 +60,7 @@ def _record_batch(model: Model, values: Values, start: Stretch, one_model: bool)
     def step_all(now: Stretch) -> tuple[Stretch, Record]:
         if len(now.left) > 1:
             return jax.vmap(_step, (axis, 0, 0))(model, values, now)
-        # Under vmap every loop copies all that it carries, at each turn.
+        # Under vmap a branch that is taken copies all that it carries.
         return jax.tree.map(lambda a: a[None], _step(first, *jax.tree.map(lambda a: a[0], (values, now))))
 
     def turn(loop: tuple[Array, Stretch, Record]) -> tuple[Array, Stretch, Record]:
@@ -81,9 +81,7 @@ def _record_batch(model: Model, values: Values, start: Stretch, one_model: bool)
 
 
 def _step(model: Model, values: Values, now: Stretch) -> tuple[Stretch, Record]:
-    going = is_going(now)
-    # Under vmap a world that stands still is solved all the same, and the others must not wait for it.
-    model = replace(model, values=values._replace(max_iterations=values.max_iterations * going))
+    model, going = replace(model, values=values), is_going(now)
     outcome = attempt(model, now.state, NO_INPUTS, going)
     good = succeeded(outcome)
     state = only_if(~good, lambda _: now.state, outcome.state)
