@@ -41,7 +41,7 @@ def build(description: Description, capacity: int | None = None, device: Any = N
         barrier=settings.barrier,
         bdf2=settings.integrator == "bdf2",
         depth=numbering.depth,
-        capacity=_capacity(int(surface_arrays.exposed.sum()), len(description.bodies), capacity or 0),
+        capacity=_capacity(int(surface_arrays.exposed.sum()), len(points), capacity or 0),
         wide_chunks=(device.platform if device else jax.default_backend()) != "cpu",
         limited=frozenset(body.name for body in description.bodies if body.strain_limit is not None),
     )
@@ -82,10 +82,10 @@ def _narrowed(tree: Any, dtype: type) -> Any:
     return jax.tree.map(lambda leaf: np.asarray(leaf, types[np.asarray(leaf).dtype.kind]), tree)
 
 
-def _capacity(vertices: int, bodies: int, reserved: int) -> Capacity:
+def _capacity(moving: int, vertices: int, reserved: int) -> Capacity:
     """Spare room costs only memory and growing costs a compile, so small scenes get plenty."""
-    plenty = min(vertices, 4096) if bodies > 1 or vertices > 64 else 0
-    contacts = max(2 * vertices + 3 * plenty, reserved)
+    plenty = np.clip(vertices, 256, 4096) if vertices > 8 else 0
+    contacts = max(2 * moving + 3 * plenty, reserved)
     return rounded_capacity(16 * contacts, 4 * contacts, contacts)
 
 

@@ -21,6 +21,9 @@ from cubicsim.status import Status
 from cubicsim.values import nearest
 
 
+_SMALL = 4096  # contacts
+
+
 def step(
     model: Model, state: State, forces: Any = None, controls: Mapping[str, Any] | None = None
 ) -> tuple[State, Report]:
@@ -53,9 +56,10 @@ def grow(model: Model, state: State, report: Report) -> tuple[Model, State]:
     had = model.layout.capacity
     if all(need <= size for need, size in zip(needed, had, strict=True)):
         return model, state
-    # Every growth compiles, so the lists that are nearly full grow too.
+    # Every growth compiles, so small lists grow by a lot, and those that are nearly full grow too.
+    least = 8 if had.contacts < _SMALL else 1
     wanted = [
-        max(size, 3 * need) if 2 * need > size else size for need, size in zip(needed, had, strict=True)
+        max(least * size, 3 * need if 2 * need > size else 0) for need, size in zip(needed, had, strict=True)
     ]
     return resized(model, state, rounded_capacity(*wanted))
 
