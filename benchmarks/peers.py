@@ -135,7 +135,7 @@ def _arguments() -> argparse.Namespace:
     if arguments.json and (arguments.json.is_dir() or not arguments.json.parent.is_dir()):
         parser.error(f"cannot write {arguments.json}")
     if "mujoco" not in installed:
-        print('MuJoCo is not installed: pip install "cubicsim[bench]"', file=sys.stderr)
+        print('MuJoCo is not installed: pip install ".[bench]"', file=sys.stderr)
     return arguments
 
 

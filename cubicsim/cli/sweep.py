@@ -50,9 +50,9 @@ def execute(arguments: argparse.Namespace) -> int:
     from cubicsim.runs.sweeps.results import sign_changes
     from cubicsim.runs.sweeps.sweeping import Request, run_sweep
     from cubicsim.runs.sweeps.worlds import spelled
-    from cubicsim.scene.loading import _locate
+    from cubicsim.scene.loading import locate
 
-    axes, name = checked_axes(parse_vary(arguments.vary)), _locate(arguments.scene)[0]
+    axes, name = checked_axes(parse_vary(arguments.vary)), locate(arguments.scene)[0]
     request = Request(
         arguments.scene,
         options.scene_values(arguments),

@@ -10,7 +10,8 @@ import numpy as np
 
 from cubicsim.errors import SceneError
 from cubicsim.meshes import topology
-from cubicsim.meshes.intersections import find_close_pairs, points_inside
+from cubicsim.meshes.enclosure import points_inside
+from cubicsim.meshes.intersections import find_close_pairs
 from cubicsim.meshes.mending import mend
 from cubicsim.meshes.mesh import Mesh
 from cubicsim.meshes.slivers import relax_slivers
@@ -31,7 +32,7 @@ def fill(mesh: Mesh, label: str = "mesh") -> Mesh:
     if find_spec("tetgen") is None:
         raise SceneError(
             f"{label}: filling a surface with tetrahedra needs the extra `mesher` "
-            '(pip install "cubicsim[mesher]"); or give a mesh that has tetrahedra'
+            '(in the clone: pip install ".[mesher]"); or give a mesh that has tetrahedra'
         )
     used, triangles = np.unique(surface.triangles, return_inverse=True)
     triangles = triangles.reshape(-1, 3)

@@ -10,11 +10,8 @@ from cubicsim import limits
 from cubicsim.errors import SceneError
 from cubicsim.meshes import nearest
 from cubicsim.meshes.box_tree import BoxTree, element_boxes, overlap
-from cubicsim.meshes.enclosure import points_inside
 from cubicsim.meshes.mesh import checked_points
 from cubicsim.meshes.topology import first_occurrences, sides
-
-__all__ = ["ClosePairs", "Pairs", "find_close_pairs", "points_inside"]
 
 # A distance below this share of the coordinates' size is rounding, and counts as none.
 _ROUNDING = 4 * np.finfo(np.float64).eps

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cubicsim.errors import SceneError
-from cubicsim.ode.tables import replacing
+from cubicsim.files import replacing
 from cubicsim.reports.figures import PICTURE_SUFFIXES, new_figure, save_figure, style
 from cubicsim.viewer.films import MOST_GIF_FRAMES, write_film
 

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from cubicsim.errors import SceneError, SimulationError
-from cubicsim.ode.tables import replacing
+from cubicsim.files import output_path, replacing
 from cubicsim.reports import report, slope_section
 from cubicsim.runs.devices import choose_device
 from cubicsim.runs.driver import Watcher
 from cubicsim.runs.endings import INTERRUPTED
-from cubicsim.runs.export.exporting import output_path
 from cubicsim.runs.run import Run
 from cubicsim.runs.simulation import run_scene, stop_message
 from cubicsim.scene.loading import load_scene

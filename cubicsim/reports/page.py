@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cubicsim.ode.tables import replacing
+from cubicsim.files import replacing
 from cubicsim.reports.figures import figure_bytes
 from cubicsim.runs.export.text import write_table
 

@@ -25,7 +25,7 @@ def choose_device(wanted: str) -> "jax.Device":
             if wanted == "gpu":
                 raise SceneError(
                     "JAX finds no GPU. For an NVIDIA card, install its driver and the CUDA support: "
-                    'pip install "cubicsim[cuda]". Or use --device cpu.'
+                    'pip install "jax[cuda12]". Or use --device cpu.'
                 ) from None
     return jax.devices("cpu")[0]
 

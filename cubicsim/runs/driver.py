@@ -22,9 +22,9 @@ from cubicsim.status import Status
 if TYPE_CHECKING:
     from cubicsim.runs.stepper import Stepper
 
-CHUNK_SECONDS = 0.5
 COMMIT_SECONDS = 1.0  # about the most work that a kill can lose
 
+_CHUNK_SECONDS = 0.5
 _CHUNK_BYTES = 32 * 2**20
 _CHUNK_STEPS = 10_000
 _COMMIT_PAUSE = 20.0  # times as long as the last commit took, so that a slow disk costs little
@@ -55,10 +55,9 @@ class Driver:
         store: FolderStore | MemoryStore,
         record: Record,
         watcher: Watcher | None,
-        chunk_seconds: float,
     ) -> None:
         self._description, self._stepper, self._store = description, stepper, store
-        self._watcher, self._chunk_seconds = watcher, chunk_seconds
+        self._watcher = watcher
         self._total = step_count(description.settings)
         # Replaced as one, so that an interrupt at any moment finds a record and the state that it ends in.
         self._kept: tuple[Record, Arrays | None] = (amended(record, status="unfinished", message=""), None)
@@ -101,9 +100,7 @@ class Driver:
             if failure := self._keep(chunk):
                 return ending_of_failure(failure)
             now = self._busy_seconds()
-            steps = int(
-                np.clip(steps * self._chunk_seconds / max(now - began, 1e-6), 1, min(8 * steps, most))
-            )
+            steps = int(np.clip(steps * _CHUNK_SECONDS / max(now - began, 1e-6), 1, min(8 * steps, most)))
             if now >= commit_at:
                 self._store.commit(self._timed(self._kept[0]), self._kept[1])
                 commit_at = now + max(COMMIT_SECONDS, _COMMIT_PAUSE * (self._busy_seconds() - now))

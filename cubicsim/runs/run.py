@@ -116,9 +116,12 @@ class RunBody:
         if self._is_plane:
             plane = description.planes[self._number - len(description.bodies)]
             return np.array([plane_at(plane, time)[0] for time in self._run.times]).reshape(-1, 3)
-        mesh = description.bodies[self._number].mesh
+        return self._mean(self.positions)
+
+    def _mean(self, at_vertices: np.ndarray) -> np.ndarray:
+        mesh = self._run._description.bodies[self._number].mesh
         weights = used_vertices(mesh) if self.kind == "collider" else self._run._masses[self._number]
-        return np.einsum("v,fvi->fi", weights / weights.sum(), self.positions)
+        return np.einsum("v,fvi->fi", weights / weights.sum(), at_vertices)
 
 
 def open_run(folder: str | os.PathLike[str]) -> Run:

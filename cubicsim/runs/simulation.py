@@ -10,7 +10,7 @@ from pathlib import Path
 from cubicsim.errors import SceneError, SimulationError
 from cubicsim.runs import layout
 from cubicsim.runs.devices import choose_device
-from cubicsim.runs.driver import CHUNK_SECONDS, Driver, Watcher
+from cubicsim.runs.driver import Driver, Watcher
 from cubicsim.runs.encoding import first_difference, jsonable
 from cubicsim.runs.endings import INTERRUPTED
 from cubicsim.runs.records import amended, new_record, starting_frame
@@ -67,7 +67,6 @@ def run_scene(
     overwrite: bool = False,
     device: str = "auto",
     watcher: Watcher | None = None,
-    chunk_seconds: float = CHUNK_SECONDS,
 ) -> Run:
     """As `simulate`, but a run that stops early is returned too, with the cause in its status."""
     if not isinstance(scene, Scene):
@@ -102,7 +101,7 @@ def run_scene(
         record = amended(record, device=chosen.platform, device_name=chosen.device_kind, metrics={})
         if checkpoint is None:
             store.begin(record, starting_frame(description))
-        record = Driver(description, stepper, store, record, watcher, chunk_seconds).drive()
+        record = Driver(description, stepper, store, record, watcher).drive()
 
         run = store.run(record)
         run.summary["metrics"] = scene_metrics(scene, run)

@@ -25,7 +25,7 @@ def load_scene(scene: str | os.PathLike[str], /, **parameters: Any) -> Scene:
 
     `parameters` are the scene's own, or dotted paths: `load_scene("slope", **{"simulation.dt": 0.005})`.
     """
-    name, path = _locate(scene)
+    name, path = locate(scene)
     own = {key: value for key, value in parameters.items() if "." not in key}
     try:
         if path.suffix.lower() == ".py":
@@ -52,7 +52,7 @@ def mesh_as_scene(path: Path) -> Scene:
     return scene
 
 
-def _locate(scene: str | os.PathLike[str]) -> tuple[str, Path]:
+def locate(scene: str | os.PathLike[str]) -> tuple[str, Path]:
     if not isinstance(scene, str | os.PathLike):
         raise refusal("the scene", "a built-in name or a file's path", scene)
     known, path = built_in_scenes(), Path(scene)

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from cubicsim.errors import SceneError
-from cubicsim.ode.tables import replacing
-from cubicsim.runs.export.exporting import output_path
+from cubicsim.files import output_path, replacing
 from cubicsim.runs.fields import CAPTIONS
 from cubicsim.runs.salvage import RunSource
 from cubicsim.scene import values

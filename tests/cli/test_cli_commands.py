@@ -111,7 +111,7 @@ def test_gpu_is_taken_where_there_is_one_and_explained_where_not(cli):
     has_gpu = jax.default_backend() == "gpu"
     assert cli("run", "slope", "--json").json["device"] == ("gpu" if has_gpu else "cpu")
     done = cli("run", "slope", "--device", "gpu", "--overwrite")
-    assert (done.status, "cubicsim[cuda]" in done.err) == ((0, False) if has_gpu else (2, True))
+    assert (done.status, "jax[cuda12]" in done.err) == ((0, False) if has_gpu else (2, True))
 
 
 def test_a_failure_exits_with_3_and_its_name(cli, falling, monkeypatch):

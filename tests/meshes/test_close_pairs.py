@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from cubicsim import Mesh, read_mesh, shapes
 from cubicsim.meshes import box_tree
-from cubicsim.meshes.intersections import find_close_pairs, points_inside
+from cubicsim.meshes.enclosure import points_inside
+from cubicsim.meshes.intersections import find_close_pairs
 from cubicsim.meshes.topology import surface_only, unique_edges
 
 ipctk = pytest.importorskip("ipctk")

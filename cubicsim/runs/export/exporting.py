@@ -4,10 +4,11 @@ import os
 from pathlib import Path
 
 from cubicsim.errors import SceneError
+from cubicsim.files import output_path
 from cubicsim.runs.export import sequences, tables, usd
 from cubicsim.runs.run import Run
 from cubicsim.runs.salvage import RunSource, open_whole
-from cubicsim.scene.values import choice, refusal
+from cubicsim.scene.values import choice
 
 FORMATS = ("vtu", "obj", "ply", "usd", "csv")
 
@@ -26,12 +27,6 @@ def export(run: RunSource, format: str, out: str | os.PathLike[str], *, overwrit
         return _sequence(opened, format, path, overwrite)
     except OSError as error:
         raise SceneError(f"cannot write {path}: {error.strerror or error}") from None
-
-
-def output_path(out: str | os.PathLike[str]) -> Path:
-    if not isinstance(out, str | os.PathLike) or not os.fspath(out) or "\0" in os.fspath(out):
-        raise refusal("out", "the name of a file or a folder", out)
-    return Path(out)
 
 
 def _one_file(run: Run, format: str, path: Path, overwrite: bool) -> Path:

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from cubicsim.ode.tables import replacing
+from cubicsim.files import replacing
 from cubicsim.runs.export.text import identifiers
 from cubicsim.runs.fields import Fields
 from cubicsim.runs.run import Run

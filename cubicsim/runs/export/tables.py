@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from cubicsim.meshes.topology import used_vertices
 from cubicsim.runs.export.text import write_table
 from cubicsim.runs.run import Run
 
@@ -26,9 +25,7 @@ def _numbers(run: Run, number: int) -> np.ndarray:
     body = run.body(run.bodies[number])
     centre = body.center_of_mass
     if len(body.vertices):
-        mesh = run._description.bodies[number].mesh
-        weights = used_vertices(mesh) if body.kind == "collider" else run._masses[number]
-        velocity = np.einsum("v,fvi->fi", weights / weights.sum(), body.velocities)
+        velocity = body._mean(body.velocities)
     else:  # a plane has no vertices to carry one
         velocity = np.concatenate([np.zeros((1, 3)), np.diff(centre, axis=0) / np.diff(run.times)[:, None]])
     return np.hstack([centre, velocity, body.contact_force])

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from cubicsim.ode.tables import replacing
+from cubicsim.files import replacing
 
 
 def identifiers(names: Iterable[str], unfit: str) -> list[str]:

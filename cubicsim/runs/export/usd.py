@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cubicsim.errors import SceneError
-from cubicsim.ode.tables import replacing
+from cubicsim.files import replacing
 from cubicsim.runs.export.text import identifiers
 from cubicsim.runs.run import Run
 from cubicsim.scene.description import Body, Plane
@@ -22,7 +22,7 @@ def write_usd(run: Run, path: Path) -> Path:
     try:
         from pxr import Gf, Tf, Usd, UsdGeom
     except ImportError:
-        raise SceneError('writing USD needs the usd-core package: pip install "cubicsim[usd]"') from None
+        raise SceneError("writing USD needs another package: pip install usd-core") from None
     settings, description = run.settings, run._description
     stage = Usd.Stage.CreateInMemory()
     x, y, z = np.abs(settings.gravity)

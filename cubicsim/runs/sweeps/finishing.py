@@ -9,7 +9,7 @@ import numpy as np
 
 from cubicsim.errors import SimulationError
 from cubicsim.runs.chunk import Chunk, FrameData
-from cubicsim.runs.driver import CHUNK_SECONDS, Driver, Watcher
+from cubicsim.runs.driver import Driver, Watcher
 from cubicsim.runs.endings import INTERRUPTED
 from cubicsim.runs.records import amended, new_record, starting_frame
 from cubicsim.runs.run import Run
@@ -75,7 +75,7 @@ def finished_run(lane: Lane, device: Any, folder: Path | None, watcher: Watcher)
     with closing(store):
         store.begin(record, starting_frame(description))
         try:
-            record = Driver(description, sequel, store, record, watcher, CHUNK_SECONDS).drive()
+            record = Driver(description, sequel, store, record, watcher).drive()
         except SimulationError as error:  # no pair list can be as long as this world needs
             record = amended(store.committed, status=Status.PAIRS_FULL.name.lower(), message=str(error))
         run = store.run(record)

@@ -14,8 +14,8 @@ from typing import Any
 import cubicsim
 from cubicsim import limits
 from cubicsim.errors import SceneError, SimulationError
+from cubicsim.files import output_path
 from cubicsim.runs.encoding import jsonable
-from cubicsim.runs.export.exporting import output_path
 from cubicsim.runs.sweeps.cluster import Cluster, Message, cluster_options
 from cubicsim.runs.sweeps.folder import PLOT, TABLE, SweepFolder
 from cubicsim.runs.sweeps.grid import MAX_WORLDS, Axes, checked_axes
