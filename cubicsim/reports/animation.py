@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cubicsim.errors import SceneError
-from cubicsim.files import replacing
+from cubicsim.files import output_path, replacing
 from cubicsim.reports.figures import PICTURE_SUFFIXES, new_figure, save_figure, style
 from cubicsim.viewer.films import MOST_GIF_FRAMES, write_film
 
@@ -33,7 +33,7 @@ class Film:
 
 def save(film: Film, path: str | os.PathLike[str], row: int | None = None) -> Path:
     """Writes the whole film, or a picture of one row (by default the last), as the suffix says."""
-    path = Path(path)
+    path = output_path(path)
     suffix = path.suffix.lower()
     if suffix not in (*PICTURE_SUFFIXES, ".gif", ".mp4"):
         raise SceneError(

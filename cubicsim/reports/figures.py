@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cubicsim.errors import SceneError
+from cubicsim.files import output_path, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -71,13 +72,10 @@ def figure_bytes(figure: Figure, format: str = "png") -> bytes:
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> Path:
     """Writes the picture in the format that the suffix names, making its folder if need be."""
-    path = Path(path)
+    path = output_path(path)
     if path.suffix.lower() not in PICTURE_SUFFIXES:
         raise SceneError(f"cannot write {path}: a picture's name ends in {', '.join(PICTURE_SUFFIXES)}")
     content = figure_bytes(figure, path.suffix.lower()[1:])
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise SceneError(f"cannot write {path}: {error.strerror or error}") from None
+    with replacing(path) as draft:
+        draft.write_bytes(content)
     return path

@@ -28,7 +28,7 @@ class Look:
     def __post_init__(self) -> None:
         self.color = values.choice(*COLORINGS)(self.color, "color")
         for name in ("contacts", "forces", "see_through"):
-            values.boolean(getattr(self, name), name)
+            setattr(self, name, values.boolean(getattr(self, name), name))
         self.zoom = values.positive(self.zoom, "zoom")
         if self.camera is not None:
             angles: Any = values.list_of(values.number, 2, "an azimuth and an elevation")(
