@@ -1,0 +1,134 @@
+"""Lists all that is public, a line for each promise. Run as a script, it adds what is new to the fixture."""
+
+import argparse
+import dataclasses
+import inspect
+import re
+from importlib import import_module
+from pathlib import Path
+
+import cubicsim as cs
+from cubicsim.cli.main import COMMANDS
+from cubicsim.runs.chunk import STATS
+from cubicsim.scene import schema
+from cubicsim.scene.description import Body, Settings
+from cubicsim.scene.loading import built_in_scenes
+from cubicsim.scene.python_files import PythonScene
+
+FIXTURE = Path(__file__).resolve().parents[1] / "fixtures" / "public-interface.txt"
+
+# Users get these from calls, and never name or make one.
+RETURNED = {
+    "model": "Model State Report Trajectory BodyView",
+    "runs.run": "RunBody",
+    "runs.sweeps.results": "Sweep",
+    "reports.comparison": "Comparison",
+    "ode.marching": "Solution",
+    "planar.motion": "Motion Impact",
+    "planar.parts": "Vertex Link Polygon",
+    "planar.settled": "SketchResult History",
+}
+NEVER_MADE = {"Run", "ode.Record"}
+PRIVATE_FIELDS = {"Report": {"room_needed"}}
+
+
+def signature(function):
+    """Without annotations, whose spelling differs between versions of Python and NumPy."""
+    parameters = inspect.signature(function).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return str(inspect.Signature(bare))
+
+
+def fields(kind):
+    if kind.__name__ == "Model":  # only its methods are public
+        return []
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    made = inspect.getsource(kind.__init__) if inspect.isfunction(kind.__init__) else ""
+    return [*getattr(kind, "_fields", ()), *re.findall(r"self\.(\w+)(?=[^=\n]* = )", made)]
+
+
+def members(label, kind):
+    own = vars(kind)
+    for name in {*own, *fields(kind)} - PRIVATE_FIELDS.get(label, set()):
+        if not name.startswith("_"):
+            yield f"{label}.{name}{signature(own[name]) if inspect.isfunction(own.get(name)) else ''}"
+
+
+def names(module, prefix=""):
+    for name in module.__all__:
+        value, label = getattr(module, name), prefix + name
+        if inspect.ismodule(value):
+            yield from names(value, f"{label}.")
+        elif value is cs.Status:
+            yield from (f"{label}.{status.name} = {status.value}" for status in value)
+        elif inspect.isclass(value):
+            plain = label in NEVER_MADE or issubclass(value, Exception)
+            yield label + ("" if plain else signature(value))
+            yield from members(label, value)
+        else:
+            yield label + signature(value)
+
+
+def returned():
+    for home, kinds in RETURNED.items():
+        for name in kinds.split():
+            yield from members(name, getattr(import_module(f"cubicsim.{home}"), name))
+
+
+def options():
+    for command in COMMANDS:
+        parser = argparse.ArgumentParser(add_help=False)
+        import_module(f"cubicsim.cli.{command}").add_arguments(parser)
+        yield command
+        for action in parser._actions:
+            default = f" = {action.default}" if action.default else ""
+            for spelling in action.option_strings or [action.metavar or action.dest.upper()]:
+                yield f"{command} {spelling}{default}"
+
+
+def keys(path, reader):
+    """Readers are closures, over a table's `keys`, a list's `item` or a choice's `words`."""
+    inner = inspect.getclosurevars(reader).nonlocals
+    yield from (f"{path} takes {word}" for word in inner.get("words", ()))
+    if "item" in inner:
+        yield from keys(path, inner["item"])
+    for key, each in inner.get("keys", {}).items():
+        yield f"{path}.{key}"
+        yield from keys(f"{path}.{key}", each)
+
+
+def scene_keys():
+    for section, reader in (schema.SETTINGS | schema.LISTS).items():
+        yield from keys(section, reader)
+    for field in dataclasses.fields(Settings):
+        if path := schema.setting_path(field.name):
+            yield f"{path} = {field.default}"
+    for name in ("density", "young", "poisson", "damping", "self_contact"):
+        yield f"bodies.{name} = {getattr(Body, name)}"
+
+
+def scenes():
+    for name, path in built_in_scenes().items():
+        yield name
+        yield from (f"{name} {parameter}" for parameter in PythonScene(path).defaults)
+
+
+def actual():
+    groups = {
+        "python": names(cs),
+        "returned": returned(),
+        "stat": STATS,
+        "command": options(),
+        "key": scene_keys(),
+        "scene": scenes(),
+    }
+    return {f"{group} {line}" for group, lines in groups.items() for line in lines}
+
+
+def promised():
+    return set(FIXTURE.read_text(encoding="utf-8").splitlines())
+
+
+if __name__ == "__main__":
+    FIXTURE.write_text("".join(f"{line}\n" for line in sorted(promised() | actual())), encoding="utf-8")
