@@ -37,7 +37,8 @@ class Stepper:
         return first_frame(self._description, self._state)
 
     def advance(self, steps: int) -> Chunk:
-        first, parts, failure = self.steps_done, [], None
+        first, failure = self.steps_done, None
+        parts: list[Record] = []
         while failure is None and (not parts or self.steps_done < first + steps):
             count = min(first + steps - self.steps_done, steps_a_call(self._model))
             records, last = self._call(record_steps, np.int32(count))

@@ -8,7 +8,6 @@ import numpy as np
 from cubicsim.linalg.cg import condition_number
 from cubicsim.model import Model, State
 from cubicsim.runs.chunk import STATS, Chunk, Failure, FrameData
-from cubicsim.runs.recording import Record
 from cubicsim.scene.description import Description
 from cubicsim.status import Status
 
@@ -25,19 +24,23 @@ def first_frame(description: Description, state: State) -> FrameData:
     return FrameData(np.zeros(1), positions, velocities, forces, none, none, gaps, joints)
 
 
-def chunk_of(description: Description, records: Record, first: int, failure: Failure | None) -> Chunk:
-    """`records` are of the steps that follow the `first` steps."""
+def chunk_of(description: Description, records: Any, first: int, failure: Failure | None) -> Chunk:
+    """`records` is a Record of NumPy arrays, of the steps that follow the `first` steps."""
     settings, report = description.settings, records.report
     numbers = first + 1 + np.arange(len(report.status))
     kept = numbers % settings.steps_per_frame == 0
     row_of = {name: row for row, name in enumerate(description.order)}
-    rows = [row_of[body.name] for body in (*description.bodies, *description.planes)]
+    rows = [row_of[body.name] for body in description.bodies]
+    rows += [row_of[plane.name] for plane in description.planes]
+    forces, offsets, gaps = (field[kept] for field in records.contacts)
     frames = FrameData(
         numbers[kept] * settings.dt,
         records.positions[kept].astype(np.float64) + records.remainder[kept],
         records.velocities[kept],
         report.contact_forces[kept][:, rows],
-        *(field[kept] for field in records.contacts),
+        forces,
+        offsets,
+        gaps,
         report.joint_positions[kept],
     )
     condition = np.ones(len(numbers))

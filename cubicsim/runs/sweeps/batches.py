@@ -78,14 +78,16 @@ class Batches:
                 end = jax.device_get(now._replace(state=None))
                 leaves, structure = jax.tree.flatten(jax.device_get(records))
                 for index, (part, done) in enumerate(zip(parts, (left - end.left).tolist(), strict=False)):
-                    part.append(structure.unflatten([leaf[:done, index] for leaf in leaves]))
+                    part.append(jax.tree.unflatten(structure, [leaf[:done, index] for leaf in leaves]))
                 left = end.left
                 self._tell(len(lanes) * (1 - left.sum() / wanted.sum()))
                 if not loop.is_going(end).any():
                     break
             leaves, structure = jax.tree.flatten(jax.device_get(now))
         share = (time.perf_counter() - self.compile_seconds - began) / len(lanes)
-        ends = (structure.unflatten([leaf[index] for leaf in leaves]) for index in range(len(lanes)))
+        ends = (
+            jax.tree.unflatten(structure, [leaf[index] for leaf in leaves]) for index in range(len(lanes))
+        )
         return [
             replace(
                 lane,
@@ -107,7 +109,7 @@ def _placed(lanes: list[Lane], count: int, mesh: Mesh, one_model: bool) -> tuple
     def stacked(trees: list[Any]) -> Any:
         return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
-    first, steps = lanes[0], np.array([lane.left for lane in lanes], np.int32)
+    first, steps = lanes[0], stacked([np.int32(lane.left) for lane in lanes])
     blank = jax.eval_shape(loop.blank_last, first.model, first.state)
     last = jax.tree.map(lambda a: np.zeros((count, *a.shape), a.dtype), blank)
     start = loop.Stretch(stacked([lane.state for lane in lanes]), steps, last)
