@@ -17,7 +17,7 @@ def element_boxes(coordinates: np.ndarray, elements: np.ndarray) -> np.ndarray:
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return ((first[:3] <= second[3:]) & (second[:3] <= first[3:])).all(axis=0)
+    return np.logical_and.reduce((first[:3] <= second[3:]) & (second[:3] <= first[3:]))
 
 
 class BoxTree:

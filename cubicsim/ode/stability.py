@@ -67,6 +67,7 @@ def _linear_limit(matrix: np.ndarray, integrator: str, dt: float) -> float:
         return float(np.min(-2 * rates.real / np.abs(rates) ** 2, initial=math.inf))
 
     def stable(h: float) -> bool:
+        growth: np.ndarray
         if integrator == "rk":
             growth = np.polyval([1 / 24, 1 / 6, 1 / 2, 1, 1], h * rates)
         else:

@@ -46,7 +46,7 @@ class Blueprint:
         base, slides, arms = self._tracks()
         turns = np.array([[link._turn == j for j in range(len(self.rates))] for link in self.links], float)
         moving = turns.any(axis=1)
-        masses = moving * [link.mass for link in self.links]
+        masses = moving * np.array([link.mass for link in self.links])
         lengths = np.array([link.length for link in self.links])
         points = np.eye(base.shape[1])
         forces, timed_forces = np.zeros_like(base), []

@@ -30,7 +30,7 @@ def compiled(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any
         leaves, structure = jax.tree.flatten(arguments)
         kinds = tuple((jax.typeof(leaf), getattr(leaf, "sharding", None)) for leaf in leaves)
         key = function, structure, kinds
-        _recent[key] = _recent.pop(key, None) or _compile(jax.jit(function).lower(*arguments))
+        _recent[key] = _recent.pop(key) if key in _recent else _compile(jax.jit(function).lower(*arguments))
     if len(_recent) > _KEPT:
         del _recent[next(iter(_recent))]
     return _recent[key]
@@ -49,7 +49,7 @@ def _compile(lowered: Any) -> Callable[..., Any]:
 @contextmanager
 def _disk_cache() -> Iterator[None]:
     """Uses the user's own JAX cache if they have one, and leaves their settings as they were."""
-    if jax.config.jax_compilation_cache_dir:
+    if jax.config.values["jax_compilation_cache_dir"]:
         yield
         return
     jax.config.update("jax_compilation_cache_dir", str(cache_folder()))

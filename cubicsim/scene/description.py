@@ -139,4 +139,4 @@ class Description:
     @property
     def order(self) -> tuple[str, ...]:
         """The names of the bodies and planes together, as the scene lists them."""
-        return self.written_order or tuple(body.name for body in (*self.bodies, *self.planes))
+        return self.written_order or (*(b.name for b in self.bodies), *(p.name for p in self.planes))

@@ -97,7 +97,7 @@ class Separator:
         low, high = _bounds(list(surface.bodies), self._clearance)
         short, long = 0.0, self._clearance
         while not (clear := [each for each in directions if not clashes(long * each)]):
-            if long > min(reach, np.linalg.norm(high - low)):
+            if long > min(reach, float(np.linalg.norm(high - low))):
                 return None
             short, long = long, 2 * long
         while short and long - short > 0.02 * self._clearance:
