@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from judging import assert_converged, assert_near, judged
+from judging import assert_clear, assert_converged, assert_near, judged
 
 import cubicsim as cs
 from cubicsim.runs.simulation import scene_metrics
@@ -40,7 +40,9 @@ def test_friction_holds_up_a_house_of_cards(mu, standing):
 
 @slow
 def test_every_ball_is_pressed_through_the_funnel():
-    run = judged(cs.load_scene("funnel"))
+    # Not `judged`: the steps in which a ball snaps out may be redone in float64.
+    run = cs.simulate(cs.load_scene("funnel"))
+    assert_clear(run)
     assert run.metrics == {"count": 3, "through": 3}
     for ball in range(3):
         centre = run.body(f"ball-{ball}").center_of_mass
