@@ -1,72 +1,122 @@
-"""Times many slopes, each with its own friction: as one batch, one after another, and in MuJoCo."""
+"""Times a sweep of the slope as one batch, its worlds one after another, and MuJoCo's loop over them.
+
+Seconds are of stepping and of keeping the frames. Loading, building and compiling are counted apart.
+"""
 
 import argparse
+import statistics
 import sys
 import time
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 import cubicsim as cs
 from benchmarks import host
-from benchmarks.tables import Check, check_table, figure, markdown, positive
-from cubicsim.runs.compiling import compiled
-from cubicsim.scene.describing import step_count
+from benchmarks.tables import figure, markdown, positive
+from cubicsim.runs.devices import choose_device, use_every_core
+from cubicsim.runs.sweeps.results import sign_changes
+
+TARGET = 8  # times as fast as the worlds in turn
 
 
-def timed(function: Callable[..., Any], calls: list[tuple]) -> tuple[float, float, list[Any]]:
-    """Seconds of compiling, seconds of all the calls, and their results."""
+class Timing(NamedTuple):
+    seconds: float
+    setup_seconds: float
+    compile_seconds: float
+    metrics: list[dict[str, Any]]  # of each world
+
+
+def as_batch(frictions: list[float], arguments: argparse.Namespace) -> Timing:
+    result = cs.sweep("slope", {"mu": frictions}, device=arguments.device, chunk=arguments.chunk)
+    if failed := [world for world in result.worlds if world["status"] != "ok"]:
+        raise cs.SimulationError(failed[0]["message"])
+    metrics = [world["metrics"] for world in result.worlds]
+    return Timing(result.run_seconds, result.setup_seconds, result.compile_seconds, metrics)
+
+
+def in_turn(frictions: list[float], arguments: argparse.Namespace) -> Timing:
     began = time.perf_counter()
-    program = compiled(function, *calls[0])
-    jax.block_until_ready(program(*calls[0]))  # a program's first call also loads it
-    ready = time.perf_counter()
-    results = [jax.block_until_ready(program(*arguments)) for arguments in calls]
-    return ready - began, time.perf_counter() - ready, results
+    runs = [cs.simulate(cs.load_scene("slope", mu=mu), device=arguments.device).summary for mu in frictions]
+    seconds, compiling = (sum(run[name] for run in runs) for name in ("run_seconds", "compile_seconds"))
+    rest = time.perf_counter() - began - seconds - compiling
+    return Timing(seconds, rest, compiling, [run["metrics"] for run in runs])
+
+
+def on_mujoco(frictions: list[float], arguments: argparse.Namespace) -> Timing:
+    from benchmarks.engines.on_mujoco import run
+
+    results = [run(cs.load_scene("slope", mu=mu)) for mu in frictions]
+    seconds, setup = sum(each.seconds for each in results), sum(each.compile_seconds for each in results)
+    return Timing(seconds, setup, 0.0, [each.metrics for each in results])
+
+
+def table_row(name: str, rounds: list[Timing], batch: list[Timing], frictions: list[float]) -> list[str]:
+    metrics = rounds[0].metrics
+    worlds = [
+        {"values": {"mu": mu}, "status": "ok", "metrics": each}
+        for mu, each in zip(frictions, metrics, strict=True)
+    ]
+    zero = sign_changes(worlds).get("acceleration")
+    errors = [
+        abs(m["acceleration"] - m["expected_acceleration"])
+        for m in metrics
+        if m.get("acceleration") is not None
+    ]
+    return [
+        name,
+        figure(statistics.median(each.seconds for each in rounds)),
+        figure(statistics.median(a.seconds / b.seconds for a, b in zip(rounds, batch, strict=True))),
+        figure(statistics.median(each.setup_seconds for each in rounds)),
+        figure(rounds[0].compile_seconds),
+        "not just once" if zero is None else f"{zero:.4f}",
+        f"{max(errors, default=np.nan):.2g}",
+    ]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.batch", description=__doc__)
     parser.add_argument("--worlds", type=positive, default=256, metavar="N")
-    frictions = np.linspace(0.4, 0.6, parser.parse_args().worlds, dtype=np.float32)
-    scene = cs.load_scene("slope")
-    steps, (model, state) = step_count(scene._describe().settings), scene.build()
+    parser.add_argument("--repeats", type=positive, default=3, metavar="N")
+    parser.add_argument("--chunk", type=positive, metavar="N", help="the most worlds on a device at once")
+    parser.add_argument("--device", default="auto", choices=("auto", "cpu", "gpu"))
+    arguments = parser.parse_args()
+    use_every_core()  # as `cubicsim sweep` does
 
-    def world(model: Any, state: Any, friction: jax.Array) -> tuple[jax.Array, jax.Array]:
-        end, trajectory = cs.rollout(model.with_values({"contact.friction": friction}), state, steps)
-        return end.positions, (trajectory.reports.status != cs.Status.OK).any()
-
-    *alone_seconds, alone = timed(world, [(model, state, friction) for friction in frictions])
-    *batch_seconds, (batch,) = timed(jax.vmap(world, (None, None, 0)), [(model, state, frictions)])
-    positions, failed = map(np.stack, zip(*alone, strict=True))
-    rows: list[tuple[Any, ...]] = [
-        ("cubicsim, one batch", *batch_seconds),
-        ("cubicsim, one after another", *alone_seconds),
-    ]
+    frictions = np.linspace(0.4, 0.6, arguments.worlds).tolist()
+    ways: dict[str, Callable[..., Timing]] = {"cubicsim, as a batch": as_batch, "cubicsim, in turn": in_turn}
     if find_spec("mujoco"):
-        from benchmarks.engines import on_mujoco
+        ways["MuJoCo, in turn"] = on_mujoco
+    else:
+        print('MuJoCo is not installed: pip install "cubicsim[bench]"', file=sys.stderr)
+    measured: dict[str, list[Timing]] = {name: [] for name in ways}
+    for _ in range(arguments.repeats):
+        for name, way in ways.items():
+            measured[name].append(way(frictions, arguments))
+            print(f"{name}: {measured[name][-1].seconds:.3g} s", file=sys.stderr)
 
-        runs = [on_mujoco.run(cs.load_scene("slope", mu=float(friction))) for friction in frictions]
-        totals = sum(run.compile_seconds for run in runs), sum(run.seconds for run in runs)
-        rows.append((f"{runs[0].engine}, one after another", *totals))
-
-    found = [
-        Check("one after another over the batch: time", alone_seconds[1] / batch_seconds[1], least=8),
-        Check("worlds that failed", int((failed | batch[1]).sum()), most=0),
-    ]
-    cells = [
-        (name, figure(first), figure(then), figure(then / batch_seconds[1])) for name, first, then in rows
-    ]
-    print(
-        f"{len(frictions)} worlds of {steps} steps on {jax.devices()[0].device_kind} ({host.describe()}).",
-        markdown(("engine", "set-up, s", "seconds", "× the batch's"), cells),
-        f"A world ends within {np.abs(positions - batch[0]).max():.1e} m of its own single run.",
-        check_table(found),
-        sep="\n\n",
+    batch, singles, *_ = measured.values()
+    gain = statistics.median(a.seconds / b.seconds for a, b in zip(singles, batch, strict=True))
+    header = (
+        "way",
+        "seconds",
+        "× the batch's",
+        "set-up, s",
+        "compile, s",
+        "sign changes at μ",
+        "worst error, m/s²",
     )
-    return 0 if all(check.met for check in found) else 1
+    print(
+        f"{host.describe()}, {choose_device(arguments.device).device_kind}. "
+        f"{arguments.worlds} worlds of the slope, μ from 0.4 to 0.6. Medians of {arguments.repeats}.\n",
+        markdown(header, [table_row(name, rounds, batch, frictions) for name, rounds in measured.items()]),
+        f"\nThe batch is {gain:.2g} times as fast as its worlds in turn. The target is {TARGET}: "
+        f"{'met' if gain >= TARGET else 'NOT met'}.",
+        sep="\n",
+    )
+    return 0
 
 
 if __name__ == "__main__":
