@@ -51,7 +51,9 @@ def assemble(description: Description, numbering: Numbering, measure: np.ndarray
     ):
         shapes.append([body.mesh.points for body in bodies])
     reference = np.stack([np.concatenate([own - own.mean(axis=0) for own in shape]).T for shape in shapes])
-    exposed = np.isin(np.arange(len(points)), on_surface) & ~collider
+    # Inner vertices too: a crushed body's may come out through its own surface.
+    rigid = np.repeat([body.kind == "rigid" for body in bodies], sizes)
+    exposed = (np.isin(np.arange(len(points)), on_surface) | ((measure > 0) & ~rigid)) & ~collider
     tree = _tree(points, row, leaves, _labels(description, numbering, len(points)))
     fields: list[Any] = [row, measure, exposed, margin, reference, *_exceptions(description, numbering)]
     return Surface(tree, *fields)

@@ -15,6 +15,7 @@ from cubicsim.linalg.vectors import dot, largest, ratio
 
 _PATIENCE = 10  # iterations of whole steps, which settle contacts fastest, before swings are damped
 _SHORTEST = 0.2
+_GROWTH = 3
 _FURTHEST = 4  # times the last move
 
 
@@ -41,6 +42,10 @@ def stride(direction: Array, last: Stride, iteration: Array, may_extend: Array, 
     further = jnp.where(to_zero > 0, jnp.clip(to_zero - 1, 0, _FURTHEST), 1)
     further = jnp.where(may_extend & (iteration >= 2) & (share == 1), further, 0)
     move = share * direction + further * (last.move + change)
+    # Late in a solve, a sudden leap would throw away the contacts found so far.
+    trusted = jnp.where(
+        iteration >= _PATIENCE, jnp.minimum(trusted, _GROWTH * jnp.max(largest(last.move))), trusted
+    )
     cut = jnp.minimum(ratio(trusted, jnp.max(largest(move))), 1)
     cut = jnp.where(cut > 0, cut, 1)
     return Stride(direction, cut * share, cut * move)

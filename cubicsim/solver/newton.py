@@ -6,7 +6,6 @@ stops the safe pose becomes a contact in the next solve, so all the contacts of 
 together and not one an iteration.
 """
 
-import os
 from typing import NamedTuple
 
 import jax
@@ -94,18 +93,6 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
         )
         duals, dual_error = system.revise_duals(direction)
     size = jnp.maximum(size, jnp.maximum(contact_error, dual_error))
-    if os.environ.get("DBG"):
-        jax.debug.print(
-            "it {} share {:.3f} cand {} con {} cg {} p {:.2e} err {:.2e} mingap {:.2e}",
-            now.tally.iterations,
-            now.swept.share,
-            now.memory.candidates.length,
-            memory.length,
-            step.iterations,
-            jnp.max(largest(step.x)),
-            contact_error,
-            now.swept.min_gap,
-        )
     longest = step.iterations >= jnp.sum(now.tally.coefficients[0] > 0, dtype=jnp.int32)
     tally = now.tally._replace(
         iterations=now.tally.iterations + 1,

@@ -100,7 +100,7 @@ def test_gradients_agree_with_float64_central_differences(make):
             }
             start = state.replace(
                 velocities=state.velocities + x[4] * lift,
-                positions=state.positions + 0.01 * x[5] * lift * [1, 0, 0],
+                positions=state.positions + 0.01 * x[5] * (lift == 1),
             )
             controls = None
             if make is machine:

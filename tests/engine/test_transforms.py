@@ -120,7 +120,7 @@ def test_the_whole_step_lowers_for_cuda_with_no_callback_library_call_or_reduced
 @pytest.mark.slow
 def test_a_full_pair_list_fails_the_step_and_growing_it_loses_nothing():
     scene = cs.Scene()
-    scene.add_collider("bed", cs.shapes.sheet(size=(0.2, 0.2), cells=(24, 24)))
+    scene.add_collider("bed", cs.shapes.sheet(size=(0.2, 0.2), cells=(200, 200)))
     scene.add_springs(
         "block", cs.shapes.box(size=(0.15, 0.15, 0.05)), position=(0, 0, 0.03), rotation=(0, 0, 10)
     )
