@@ -3,6 +3,7 @@
 import errno
 from typing import NamedTuple
 
+from cubicsim.errors import SimulationError
 from cubicsim.runs.allocation import is_out_of_memory
 from cubicsim.runs.chunk import Failure
 from cubicsim.runs.store import WriteError
@@ -53,6 +54,8 @@ def ending_of_error(error: BaseException) -> Ending | None:
         if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return Ending("disk_full", f"the disk is full ({error}). Make room.")
         return Ending("write_failed", f"{error}.")
+    if isinstance(error, SimulationError):  # the engine raises it only where no pair list can be long enough
+        return Ending(Status.PAIRS_FULL.name.lower(), f"{error}.")
     if is_out_of_memory(error):
         return Ending("out_of_memory", "memory ran out. Free some, or use a device that has more.")
     return None

@@ -74,10 +74,7 @@ def finished_run(lane: Lane, device: Any, folder: Path | None, watcher: Watcher)
     store = MemoryStore(description) if folder is None else FolderStore(description, folder)
     with closing(store):
         store.begin(record, starting_frame(description))
-        try:
-            record = Driver(description, sequel, store, record, watcher).drive()
-        except SimulationError as error:  # no pair list can be as long as this world needs
-            record = amended(store.committed, status=Status.PAIRS_FULL.name.lower(), message=str(error))
+        record = Driver(description, sequel, store, record, watcher).drive()
         run = store.run(record)
         if run.status == INTERRUPTED:
             raise KeyboardInterrupt
