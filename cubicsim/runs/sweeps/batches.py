@@ -74,7 +74,9 @@ class Batches:
             left = wanted = np.asarray(now.left)
             parts: list[list[Any]] = [[] for _ in lanes]
             while True:
-                now, records = program(model, values, now)
+                after, records = program(model, values, now)
+                # An empty array comes back unsharded, which the program would refuse.
+                now = jax.tree.map(lambda new, old: new if new.size else old, after, now)
                 end = jax.device_get(now._replace(state=None))
                 leaves, structure = jax.tree.flatten(jax.device_get(records))
                 for index, (part, done) in enumerate(zip(parts, (left - end.left).tolist(), strict=False)):
