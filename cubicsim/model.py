@@ -14,13 +14,13 @@ import numpy as np
 from jax import Array
 
 from cubicsim.errors import SceneError
-from cubicsim.values import Values, changed, nearest
+from cubicsim.values import Keys, Values, changed, nearest
 
 
 class Blend(NamedTuple):
     """Each item as a weighted sum of others."""
 
-    index: Array  # (terms, items)
+    index: Array  # type: ignore[assignment]  # (terms, items)
     weight: Array
 
 
@@ -98,16 +98,16 @@ class Layout:
     """What the compiled code depends on, beside the arrays' shapes."""
 
     bodies: tuple[tuple[str, int, int], ...]  # name, first vertex and vertex count, in the scene's order
-    joints: tuple[str | None, ...]
+    body_keys: Keys
+    joints: Keys
     barrier: str
     bdf2: bool
     depth: int  # of the preconditioner
     capacity: Capacity
     wide_chunks: bool  # a GPU wants whole lists at once, a CPU what fits its cache
-    limited: frozenset[str]  # bodies with a strain limit
 
     def chunk(self, capacity: int) -> int:
-        """Halves a capacity down to a size that balances the cost of a turn against that of a part-filled one."""
+        """Halves a capacity until the cost of a turn balances that of a part-filled one."""
         wanted = min(capacity // 2, 1 << 18) if self.wide_chunks else min(4 * capacity**0.5, 4800)
         while capacity > wanted and capacity % 64 == 0:
             capacity //= 2
@@ -145,10 +145,7 @@ class Model:
 
     def with_values(self, values: Mapping[str, Any]) -> "Model":
         """A copy with other numbers, which may be traced, under dotted keys such as "contact.friction"."""
-        names = [body[0] for body in self.layout.bodies]
-        return replace(
-            self, values=changed(self.values, values, names, self.layout.joints, self.layout.limited)
-        )
+        return replace(self, values=changed(self.values, values, self.layout.body_keys, self.layout.joints))
 
 
 class Pairs(NamedTuple):
@@ -158,7 +155,7 @@ class Pairs(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """The pairs that can touch while all vertices stay within `margin` of start + t·path, for one t in [0, 1]."""
+    """The pairs that can touch while all vertices are within `margin` of start + t·path, 0 ≤ t ≤ 1."""
 
     pairs: Pairs
     length: Array

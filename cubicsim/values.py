@@ -11,6 +11,7 @@ from jax import Array
 
 from cubicsim.errors import SceneError
 
+Keys = tuple[tuple[str | None, tuple[str, ...]], ...]  # of each body or joint: its name, and its numbers
 UNSET = -1.0  # of a friction or a stiffness
 
 
@@ -72,35 +73,27 @@ def nearest(name: str, known: Sequence[str]) -> str:
     return f"; did you mean {close[0]!r}?" if close else ""
 
 
-def changed(
-    values: Values,
-    changes: Mapping[str, Any],
-    bodies: Sequence[str],
-    joints: Sequence[str | None],
-    limited: frozenset[str],
-) -> Values:
+def changed(values: Values, changes: Mapping[str, Any], bodies: Keys, motors: Keys) -> Values:
     places: dict[str, tuple[str, int | None]] = {key: (name, None) for key, name in _SCENE_KEYS.items()}
-    for row, body in enumerate(bodies):
-        names = [name for name in BodyValues._fields if name != "strain_limit" or body in limited]
-        places |= {f"bodies.{body}.{name}": (name, row) for name in names}
-    for row, joint in enumerate(joints):
-        places |= {f"joints.{joint or row}.motor.{key}": (name, row) for key, name in _MOTOR_KEYS.items()}
+    for row, (body, keys) in enumerate(bodies):
+        places |= {f"bodies.{body}.{key}": (key, row) for key in keys}
+    for row, (joint, keys) in enumerate(motors):
+        places |= {f"joints.{joint or row}.motor.{key}": (_MOTOR_KEYS[key], row) for key in keys}
     places |= {
         f"pairs.{row - 1}.friction": ("pair_friction", row)
         for row in range(1, values.pair_friction.shape[-1])
     }
 
-    with jax.enable_x64(values.dt.dtype == jnp.float64 or jax.config.jax_enable_x64):
+    with jax.enable_x64(values.dt.dtype == jnp.float64 or jax.config.values["jax_enable_x64"]):
         for key, value in changes.items():
             if key not in places:
                 raise SceneError(
-                    f"{key!r} is not a number that can change without building the scene again{nearest(key, [*places])}"
+                    f"{key!r} is not a number of this model that can change without building it again"
+                    + nearest(key, [*places])
                 )
             name, place = places[key]
             owner: Any = values.bodies if key.startswith("bodies.") else values
             old = getattr(owner, name)
-            if name in ("thickness", "radius") and _is_known(old) and not old[place] > 0:
-                raise SceneError(f"{key}: that body has no {name}")
             new = _checked(key, value, old.shape if place is None else old.shape[:-1], old.dtype)
             owner = owner._replace(
                 **{name: new if place is None else jnp.asarray(old).at[..., place].set(new)}
@@ -126,8 +119,10 @@ def _checked(key: str, value: Any, shape: tuple[int, ...], dtype: Any) -> Array:
         name, known = key.rsplit(".", 1)[1], np.asarray(value, np.float64)
         if not np.isfinite(known).all():
             raise SceneError(f"{key} must be finite, not {value}")
-        if name == "poisson" and not -1 < known < 0.5:
-            raise SceneError(f"{key} must lie between -1 and 0.5, not {value}")
+        if name == "poisson" and not 0 <= known < 0.5:
+            raise SceneError(f"{key} must be at least 0 and below 0.5, not {value}")
+        if name == "max_iterations" and known % 1:
+            raise SceneError(f"{key} must be a whole number, not {value}")
         if name not in _ANY_SIGN and (known < 0 or (known == 0 and name not in _MAY_BE_ZERO)):
             raise SceneError(
                 f"{key} must be {'zero or more' if name in _MAY_BE_ZERO else 'positive'}, not {value}"

@@ -27,7 +27,7 @@ ON_A_TIP = (45, -np.degrees(np.arctan(np.sqrt(0.5))), 0)
 
 
 def random_scene(seed: int) -> cs.Scene:
-    """One body of each kind, thrown down a column onto a collider. The meshes' counts stay, to spare compiles."""
+    """One body of each kind, thrown down a column onto a collider. Mesh sizes stay, to spare compiles."""
     rng = np.random.default_rng(seed)
 
     def between(low: float, high: float) -> float:
@@ -103,7 +103,8 @@ def judge(label: str, scene: cs.Scene, tally: Counter[str]) -> None:
     }
     tally.update({"runs": 1, verdict: 1, **counts})
     print(
-        f"{label}: {verdict}, {counts}, {stats['newton_iterations'].sum()} iterations, {time.perf_counter() - began:.1f} s",
+        f"{label}: {verdict}, {counts}, {stats['newton_iterations'].sum()} iterations, "
+        f"{time.perf_counter() - began:.1f} s",
         flush=True,
     )
 

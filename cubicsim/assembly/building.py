@@ -9,7 +9,7 @@ from cubicsim.assembly import elements, nodes, surface
 from cubicsim.assembly.masses import vertex_masses
 from cubicsim.linalg.wide import split
 from cubicsim.model import Capacity, History, Layout, Model, Planes, Script, State
-from cubicsim.scene.description import Description, Frames, KeyedMotion
+from cubicsim.scene.description import Body, Description, Frames, KeyedMotion, Motor
 from cubicsim.solver.memory import empty_memory, rounded_capacity
 from cubicsim.values import UNSET, BodyValues, Values
 
@@ -37,13 +37,13 @@ def build(description: Description, capacity: int | None = None, device: Any = N
             else (name, 0, 0)
             for name in description.order
         ),
-        joints=tuple(joint.name for joint in description.joints),
+        body_keys=tuple((name, _body_keys(numbering.bodies.get(name))) for name in description.order),
+        joints=tuple((joint.name, _motor_keys(joint.motor)) for joint in description.joints),
         barrier=settings.barrier,
         bdf2=settings.integrator == "bdf2",
         depth=numbering.depth,
         capacity=_capacity(int(surface_arrays.exposed.sum()), len(points), capacity or 0),
         wide_chunks=(device.platform if device else jax.default_backend()) != "cpu",
-        limited=frozenset(body.name for body in description.bodies if body.strain_limit is not None),
     )
     plane_rows: Any = np.array([numbering.row[plane.name] for plane in planes], int)
     model = Model(
@@ -89,9 +89,24 @@ def _capacity(moving: int, vertices: int, reserved: int) -> Capacity:
     return rounded_capacity(16 * contacts, 4 * contacts, contacts)
 
 
+def _body_keys(body: Body | None) -> tuple[str, ...]:
+    """The numbers that have an effect on a body, or on a plane."""
+    if body is None:
+        return ("friction",)
+    keys = ["friction", *(key for key in ("thickness", "radius", "strain_limit") if getattr(body, key))]
+    keys += ["density", "force"] * (body.kind != "collider")
+    keys += ["young", "poisson", "damping"] * (body.kind not in ("collider", "rigid"))
+    return (*keys, *["stiffness"] * (body.kind == "springs"))
+
+
+def _motor_keys(motor: Motor | None) -> tuple[str, ...]:
+    return () if motor is None else ("target" if motor.speed is None else "speed", "max_force")
+
+
 def _values(description: Description) -> Values:
     settings = description.settings
-    named = {body.name: body for body in (*description.bodies, *description.planes)}
+    everything: list[Any] = [*description.bodies, *description.planes]
+    named = {body.name: body for body in everything}
 
     def of_bodies(key: str) -> Any:
         missing = {"friction": UNSET, "stiffness": UNSET, "force": (0, 0, 0)}.get(key, 0)

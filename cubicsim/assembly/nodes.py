@@ -87,11 +87,8 @@ def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
     largest = int(np.sum(sizes) if description.joints or description.stitches else max(sizes, default=1))
     depth = max(-(-(largest - 1).bit_length() // 3), 1)
     numbering = Numbering(bodies, row, first_vertex, nodes, frames, world, node_points, depth)
-    return (
-        numbering,
-        Nodes(from_vertices, to_vertices, offset, node_body, node_measure, pinned_until),
-        vertex_measure,
-    )  # type: ignore[arg-type]
+    fields: list[Any] = [from_vertices, to_vertices, offset, node_body, node_measure, pinned_until]
+    return numbering, Nodes(*fields), vertex_measure
 
 
 def _spread_four(points: np.ndarray, used: np.ndarray) -> np.ndarray:

@@ -39,7 +39,7 @@ def aligned_places(points: np.ndarray, group: np.ndarray, smallest: int = _RUN) 
     for index in compact_order(centres, -np.log2(sizes).astype(int) // 3):
         run = smallest if sizes[index] <= smallest else _RUN if sizes[index] <= 4 * _RUN else _RUN**2
         first[index] = -(-end // run) * run
-        end = first[index] + sizes[index]
+        end = int(first[index] + sizes[index])
     order = compact_order(points, group)
     places = np.empty(len(points), np.int64)
     places[order] = first[group[order]] + np.arange(len(order)) - (np.cumsum(sizes) - sizes)[group[order]]

@@ -68,7 +68,7 @@ def _typical(shortest: np.ndarray, row: np.ndarray, on_surface: np.ndarray) -> n
 
 
 def _labels(description: Description, numbering: Numbering, count: int) -> np.ndarray:
-    """Elements that share a label don't collide: a vertex, a seam, a body without self-contact, or all colliders."""
+    """What shares a label doesn't collide: a vertex, a seam, a body with no self-contact, all colliders."""
     seams = [
         stitch.vertices + [numbering.first_vertex[name] for name in stitch.bodies]
         for stitch in description.stitches

@@ -85,7 +85,7 @@ def law_of(
 
 
 def vertex_stiffness(model: Model, diagonal: Array) -> Array:
-    """What `law_of` takes as `elastic`, from the nodes' diagonal blocks. Rigid bodies and colliders have none."""
+    """What `law_of` takes as `elastic`, from the diagonal blocks. Rigid bodies and colliders have none."""
     packed = jnp.stack([diagonal[k, (k + shift) % 3] for shift in (0, 1) for k in range(3)])
     index, weight = model.nodes.to_vertices
     own_node = (weight[0] == 1) & (index[0] == index[-1])

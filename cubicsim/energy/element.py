@@ -26,7 +26,7 @@ class Given(NamedTuple):
 class Response(NamedTuple):
     energy: Array
     gradient: Sequence[Array]  # for each corner but the first
-    # The Hessian's (3, 3, n) block for corners a < b; or all of them, (3, 3, pairs, n), where elements are few.
+    # The Hessian's (3, 3, n) block for corners a < b; or, for few elements, all: (3, 3, pairs, n).
     block: Callable[[int, int], Array] | Array
     # Given a step in the offsets: the next duals, and by how many metres the model was wrong.
     revise: Callable[[Array], tuple[Array, Array]] | None = None

@@ -15,7 +15,7 @@ from cubicsim.linalg.fusion import stored
 from cubicsim.linalg.vectors import dot, outer, ratio
 
 _FIRMNESS = 1e3  # a joint's stiffness over the inertia of its heavier body
-# Vectors: the origins' difference, then axes x, y, z of the first frame and of the second. z is the joint's axis.
+# Vectors: the origins' difference, then axes x, y, z of each frame in turn. z is the joint's axis.
 _PRODUCTS = np.array([(0, 4), (0, 5), (0, 6), (3, 4), (3, 5), (1, 5), (1, 4)])
 _SLIDE, _SINE, _COSINE = 2, 5, 6
 HELD = {

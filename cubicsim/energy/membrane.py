@@ -1,4 +1,4 @@
-"""A shell's stretch: co-rotated plane stress, Ψ = μ·Σ(σ − 1)² + λ/2·(Σσ − 2)² in the principal stretches σ."""
+"""A shell's stretch: co-rotated plane stress, Ψ = μ·Σ(σ − 1)² + λ/2·(Σσ − 2)² in principal stretches σ."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""A rod's bending, EI/2ℓ·(|t₂ − t₁| − its value at rest)² at each joint of two segments. Rods don't resist twist."""
+"""A rod's bending, EI/2ℓ·(|t₂ − t₁| − its value at rest)² at each joint of two segments. Twist is free."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,7 +11,7 @@ _LEAST_SIDEWAYS = 0.1  # keeps Newton from overshooting where a bend can turn fr
 
 
 def rod_bending(given: Given, offsets: Array) -> Response:
-    """The corners are the joint and its two neighbours, and `shape` is the length ℓ that the joint stands for."""
+    """The corners are the joint and its two neighbours. `shape` is the length ℓ that it stands for."""
     material = given.material
     stiffness = material.young * material.section * material.radius**2 / (4 * given.shape)
     at_rest = norm(unit(given.rest[0]) + unit(given.rest[1]))

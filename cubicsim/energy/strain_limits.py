@@ -8,7 +8,7 @@ from jax import Array
 from cubicsim.energy.barrier import Barrier
 from cubicsim.energy.element import Given, Response
 from cubicsim.energy.membrane import Deformation
-from cubicsim.linalg.vectors import dot, epsilon, identity, norm, outer, ratio, root, unit
+from cubicsim.linalg.vectors import dot, epsilon, identity, norm, outer, ratio, root, total, unit
 
 _RANGE = 0.1  # the share of the limit in which the barrier acts
 
@@ -30,7 +30,7 @@ def shell_limit(given: Given, offsets: Array) -> Response:
         given, stretches, root(principal.area), principal.area, stretching
     )
     gradient = [
-        sum(s * p[k] * u for s, p, u in zip(stress, principal.slopes, directions, strict=True))
+        total(s * p[k] * u for s, p, u in zip(stress, principal.slopes, directions, strict=True))
         for k in (1, 2)
     ]
     shear = jnp.clip(
@@ -54,7 +54,7 @@ def rod_limit(given: Given, offsets: Array) -> Response:
 
 
 def safe_share(given: Given, start: Array, end: Array) -> Array:
-    """How much of a straight move keeps each element within its limit. The largest stretch is convex in the move."""
+    """How much of a straight move keeps each element in its limit. The largest stretch is convex."""
 
     def spare(offsets: Array) -> Array:
         if len(offsets) == 1:

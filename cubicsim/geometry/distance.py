@@ -100,7 +100,7 @@ def closest(polygon: Polygon, edges: Array) -> Closest:
 
 
 def _closest_on_rim(polygon: Polygon, edges: Array) -> tuple[Array, Array, Array]:
-    """The closest point of the four sides, and whether it is at a corner (0) or within a side along a, b or b − a."""
+    """The closest point of the four sides, and where: at a corner (0) or in a side along a, b or b − a."""
     origin, a, b = polygon
     slant = jnp.where(edges, 0, 1).astype(a.dtype)  # a triangle's third side serves as both far ones
     sides = [(origin, a), (origin, b), (origin + a, b - slant * a), (origin + b, a - slant * b)]
@@ -113,7 +113,8 @@ def _closest_on_rim(polygon: Polygon, edges: Array) -> tuple[Array, Array, Array
     best = once(best)
 
     def of_best(*options: Array | int) -> Array:
-        return jnp.where(best < 2, jnp.where(best == 0, *options[:2]), jnp.where(best == 2, *options[2:]))
+        first, second, third, fourth = options
+        return jnp.where(best < 2, jnp.where(best == 0, first, second), jnp.where(best == 2, third, fourth))
 
     share = once(of_best(*shares))
     within = jnp.where((share > 0) & (share < 1), of_best(1, 2, 2 + slant, 1 + 2 * slant), 0)

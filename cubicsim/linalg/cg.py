@@ -87,7 +87,7 @@ def solve(matrix: Operator, precondition: Operator, rhs: Array, goal: Goal, limi
 
 
 def condition_number(coefficients: np.ndarray) -> float:
-    """A lower bound for the preconditioned matrix: that of the Lanczos matrix which a solve's α and β make."""
+    """A lower bound for the preconditioned matrix: that of the Lanczos matrix of a solve's α and β."""
     alpha, beta = coefficients[:, : int(np.argmin(np.append(coefficients[0], 0) > 0))].astype(np.float64)
     if len(alpha) < 2:
         return 1.0

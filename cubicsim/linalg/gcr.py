@@ -1,4 +1,4 @@
-"""Generalised conjugate residuals: for a matrix that isn't symmetric, and a preconditioner that is itself a solve."""
+"""Generalised conjugate residuals: for an unsymmetric matrix, and a preconditioner that is a solve."""
 
 import jax.numpy as jnp
 from jax import Array, lax

@@ -28,7 +28,7 @@ class Levels(NamedTuple):
         return [-(-self.nodes // PATCH ** (level + 1)) for level in range(self.depth)]
 
     def on_diagonal(self, blocks: Array) -> Array:
-        """Entries, a row of nine numbers for each pair of nodes in each patch, from the (3, 3, nodes) diagonal."""
+        """Entries, nine numbers for each pair of nodes in a patch, from the (3, 3, nodes) diagonal."""
         node = jnp.arange(self.nodes, dtype=jnp.int32)
         return self.add(jnp.zeros((sum(self.patches) * PATCH**2, 9), blocks.dtype), node, node, 0.5 * blocks)
 

@@ -80,9 +80,7 @@ def redo_in_float64(model: Model, state: State, inputs: Inputs, stalled: Outcome
         _cast(inputs, jnp.float64),
         stalled.stalled,
     )
-    narrow = _cast(wide._replace(state=None), jnp.float32)._replace(
-        state=_cast_state(wide.state, jnp.float32)
-    )  # type: ignore[arg-type]
+    narrow = _cast(wide, jnp.float32)._replace(state=_cast_state(wide.state, jnp.float32))
     spent, report = stalled.report, narrow.report
     report = report._replace(
         newton_iterations=report.newton_iterations + spent.newton_iterations,
@@ -151,7 +149,9 @@ def _piece(
         joint_positions=state._joints / joint_units(model),
         room_needed=tally.needed,
     )
-    stalled = _stalled(problem, solved) & (status != Status.PAIRS_FULL)
+    stalled = _stalled(problem, solved, ~model.values.retry | (pieces == _MOST_PIECES)) & (
+        status != Status.PAIRS_FULL
+    )
     return Outcome(
         state, report, stalled, solved.safe.nodes, tally.coefficients, *_blame(problem, solved)
     ), solved.converged
@@ -166,7 +166,7 @@ def _status(problem: Problem, solved: newton.Solved) -> Array:
     return jnp.where(full, Status.PAIRS_FULL.value, status).astype(jnp.int32)
 
 
-def _stalled(problem: Problem, solved: newton.Solved) -> Array:
+def _stalled(problem: Problem, solved: newton.Solved, last_try: Array) -> Array:
     """Whether rounding is the likely reason that Newton didn't converge."""
     if problem.h.dtype == jnp.float64:
         return jnp.bool_(False)
@@ -174,7 +174,7 @@ def _stalled(problem: Problem, solved: newton.Solved) -> Array:
     for given in problem.elasticity.givens.values():
         size = jnp.maximum(size, jnp.max(abs(given.start)))
     in_the_noise = solved.step_size < 1e3 * epsilon(size) * size
-    return ~solved.converged & (solved.broke_down | in_the_noise | (solved.swept.fallbacks > 0))
+    return ~solved.converged & (solved.broke_down | in_the_noise | (last_try & (solved.swept.fallbacks > 0)))
 
 
 def _blame(problem: Problem, solved: newton.Solved) -> tuple[Array, Array]:

@@ -15,10 +15,10 @@ _LARGEST = 1 << 27  # keeps the numbering of bits within 32-bit integers
 
 
 def rounded_capacity(*wanted: int) -> Capacity:
-    """Few sizes, so that few are ever compiled: nine times a power of two, whose rows don't share cache sets."""
+    """Few sizes, so few are compiled: nine times a power of two, whose rows don't share cache sets."""
     if max(wanted) > _LARGEST:
         raise SimulationError(
-            f"the scene needs room for {max(wanted):,} pairs of elements, and {_LARGEST:,} is the most there can be; "
+            f"the scene needs room for {max(wanted):,} pairs of elements, and {_LARGEST:,} is the most; "
             "use a smaller dt, a smaller contact.gap or a coarser mesh"
         )
     return Capacity(
@@ -47,8 +47,12 @@ def empty_memory(model: Model) -> Memory:
             pairs(count),
             whole(count),
             numbers(4, count),
-            *(numbers(*shape, count) for shape in ((3,), (), (), (3,), (3,))),
-            whole(count),
+            force=numbers(3, count),
+            gap=numbers(count),
+            load=numbers(count),
+            grip=numbers(3, count),
+            anchor=numbers(3, count),
+            origin=whole(count),
         ),
         whole(),
         {

@@ -113,7 +113,7 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
 
 
 def _trusted(problem: Problem, trial: Pose) -> Array:
-    """The longest move of one iteration: a wild one would sweep a mesh through itself, and fill the pair lists."""
+    """An iteration's longest move: a wild one would sweep a mesh through itself and fill the pair lists."""
     so_far = jnp.maximum(jnp.max(largest(trial.vertices)), jnp.max(problem.free * largest(problem.coasting)))
     return 2 * so_far + 5 * jnp.max(problem.setting.model.surface.margin)
 

@@ -192,8 +192,8 @@ def _elasticity(model: Model, state: State, inputs: Inputs, positions: Wide, dt:
 
 def _drive(model: Model, state: State, inputs: Inputs, dt: Array) -> joints.Drive:
     shape, goal = model.elements["joints"].shape, model.values.motor_goal
-    for row, name in enumerate(model.layout.joints):
-        if name in inputs.controls:
+    for row, (name, _) in enumerate(model.layout.joints):
+        if name is not None and name in inputs.controls:
             goal = goal.at[row].set(inputs.controls[name].astype(goal.dtype))
     goal *= joint_units(model)
     mass = jnp.max(take(model.values.bodies.density, shape.bodies) * shape.volumes, axis=0)

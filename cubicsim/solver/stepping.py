@@ -20,7 +20,6 @@ from cubicsim.solver.problem import Inputs
 from cubicsim.status import Status
 from cubicsim.values import nearest
 
-
 _SMALL = 4096  # contacts
 
 
@@ -97,7 +96,7 @@ def _checked_inputs(
     shapes: dict[Any, tuple[int, ...]] = {
         name: (*vertices.shape, 3) for name, vertices in model.handles.items()
     }
-    shapes |= {name: () for name in model.layout.joints if name}
+    shapes |= {name: () for name, motor in model.layout.joints if name and motor}
     steady: dict[Any, Array] = {}
     rows: dict[Any, Array] = {}
 
@@ -116,7 +115,7 @@ def _checked_inputs(
     for name, value in (controls or {}).items():
         if name not in shapes:
             raise SceneError(
-                f"controls: there is no pin, mesh collider or joint {name!r}{nearest(name, [*shapes])}"
+                f"controls: there is no pin, mesh collider or motor {name!r}{nearest(name, [*shapes])}"
             )
         # Positions stay as wide as they were given.
         sort(

@@ -80,11 +80,11 @@ def test_a_step_that_runs_out_of_iterations_advances_and_says_so(far_slope):
     ("values", "message"),
     [
         ({"contact.frction": 0.1}, "did you mean 'contact.friction'"),
-        ({"bodies.block.position": (0, 0, 1)}, "without building the scene again"),
+        ({"bodies.block.position": (0, 0, 1)}, "without building it again"),
         ({"bodies.block.young": -1}, "must be positive"),
         ({"simulation.dt": np.inf}, "must be finite"),
         ({"simulation.gravity": 9.81}, "three numbers"),
-        ({"bodies.block.thickness": 0.1}, "has no thickness"),
+        ({"bodies.block.thickness": 0.1}, "not a number of this model"),
     ],
 )
 def test_bad_values_are_refused_by_name(far_slope, values, message):
@@ -96,7 +96,7 @@ def test_bad_inputs_are_refused_by_name(far_slope):
     model, state = far_slope
     with pytest.raises(cs.SceneError, match=r"forces must have the shape \(8, 3\)"):
         cs.step(model, state, forces=np.zeros(3))
-    with pytest.raises(cs.SceneError, match="no pin, mesh collider or joint 'hem'"):
+    with pytest.raises(cs.SceneError, match="no pin, mesh collider or motor 'hem'"):
         cs.rollout(model, state, 3, controls={"hem": np.zeros((1, 3))})
     with pytest.raises(cs.SceneError, match="did you mean 'block'"):
         model.body("blok")
