@@ -7,13 +7,14 @@ import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
+import jax
 import numpy as np
 import pytest
 from local_cluster import free_address, joining
 
 import cubicsim as cs
-from cubicsim.model import Capacity
-from cubicsim.runs.sweeps import batches, lanes, sizing
+from cubicsim.model import Capacity, Report
+from cubicsim.runs.sweeps import batches, lanes, loop, sizing
 from cubicsim.runs.sweeps.results import sign_changes
 from cubicsim.runs.sweeps.worlds import load_worlds
 from cubicsim.solver.memory import resized
@@ -96,6 +97,23 @@ def test_worlds_are_grouped_by_their_sizes():
     ]
     assert all(group.one_model for group in groups)
     assert not lanes.grouped(load_worlds("slope", {}, {"offset": [0, 1]}), None)[0].one_model
+
+
+def test_full_worlds_all_get_the_room_of_the_neediest():
+    (group,) = lanes.grouped(load_worlds("slope", {}, {"mu": [0.1, 0.2]}), None)
+    full = [
+        replace(
+            make(), last=SimpleNamespace(report=Report(*[0] * (len(Report._fields) - 1), np.array(needed)))
+        )
+        for make, needed in zip(group.makers, [(5000, 0, 0), (0, 0, 700)], strict=True)
+    ]
+    first, second = (make() for make in batches._grown(group, full).makers)
+    room = first.model.layout.capacity
+    assert room == second.model.layout.capacity and room.overlaps >= 5000 and room.contacts >= 700
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:1]), (loop.AXIS,))
+    model, values, start = batches._placed([first, second], 4, mesh, False)
+    assert start.state._memory.contacts.load.shape == (4, room.contacts)
+    assert values.friction[:2].tolist() == model.values.friction[:2].tolist() == pytest.approx([0.1, 0.2])
 
 
 def test_a_batch_fits_its_card():
