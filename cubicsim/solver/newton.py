@@ -25,6 +25,8 @@ from cubicsim.solver.direction import assemble
 from cubicsim.solver.problem import Problem
 
 _FOLLOW = 0.7  # of the way to an obstacle, so that the safe pose never gets too close to move
+_STANDSTILL = 1e-3  # of the way to the trial
+_JAMMED = 10  # iterations at a standstill, after which more would only drive the forces up
 _CG_RELATIVE = 1e-2
 _CG_NEGLIGIBLE = 1e-3  # of Newton's tolerance
 _CG_BOUND = 0.3  # likewise, on the error of a step that is small enough to be the last
@@ -49,11 +51,16 @@ class Solved(NamedTuple):
     tally: Tally
     step_size: Array  # of the last iteration, or its error in the contact forces if that is larger
     arrived: Array  # whether the safe pose has ever reached a trial, and so every script's target
+    standstill: Array  # iterations in a row in which the safe pose got nowhere
     strained: Array  # the node at which a strain limit last stopped the safe pose, or -1
     broke_down: Array  # a linear solve did, which rounding can cause
     finite: Array  # whether the inputs and the first forces were
     converged: Array
     finished: Array
+
+    @property
+    def jammed(self) -> Array:
+        return self.standstill >= _JAMMED
 
 
 def solve(problem: Problem, memory: Memory) -> Solved:
@@ -64,7 +71,7 @@ def solve(problem: Problem, memory: Memory) -> Solved:
     def iterate(now: Solved) -> Solved:
         now = _follow(problem, _refresh_candidates(problem, now))
         converged = (now.swept.share == 1) & (now.strained < 0) & (now.step_size <= tolerance)
-        gave_up = (now.tally.iterations >= model.values.max_iterations) | now.broke_down
+        gave_up = (now.tally.iterations >= model.values.max_iterations) | now.broke_down | now.jammed
         finished = converged | gave_up | jnp.any(now.tally.needed > capacity)
         now = now._replace(converged=converged & ~now.broke_down, finished=finished)
         return only_if(~finished, lambda now: _newton_step(problem, now, tolerance), now)
@@ -129,6 +136,7 @@ def _follow(problem: Problem, now: Solved) -> Solved:
         swept=swept,
         tally=now.tally._replace(pair_fallbacks=now.tally.pair_fallbacks + swept.fallbacks),
         arrived=now.arrived | (share == 1),
+        standstill=jnp.where(share < _STANDSTILL, now.standstill + 1, 0),
         strained=jnp.where(within < swept.share, node, -1),
     )
 
@@ -168,6 +176,7 @@ def _start(problem: Problem, memory: Memory) -> Solved:
         tally=Tally(zero, zero, zero, jnp.zeros(3, jnp.int32), jnp.zeros((2, cg.RECORDED), problem.h.dtype)),
         step_size=jnp.full_like(problem.h, jnp.inf),
         arrived=no,
+        standstill=zero,
         strained=jnp.int32(-1),
         broke_down=~finite,
         finite=finite,
