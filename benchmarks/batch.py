@@ -90,7 +90,7 @@ def main() -> int:
     if find_spec("mujoco"):
         ways["MuJoCo, in turn"] = on_mujoco
     else:
-        print('MuJoCo is not installed: pip install "cubicsim[bench]"', file=sys.stderr)
+        print('MuJoCo is not installed: pip install ".[bench]"', file=sys.stderr)
     measured: dict[str, list[Timing]] = {name: [] for name in ways}
     for _ in range(arguments.repeats):
         for name, way in ways.items():
