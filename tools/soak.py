@@ -18,10 +18,10 @@ import cubicsim as cs
 from cubicsim.runs.simulation import run_scene
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "physics"))
-from judging import assert_clear
+from judging import G, assert_clear
 
 SCENES = Path(__file__).resolve().parents[1] / "scenes"
-STEPS = 12
+STEPS = 10  # after the bodies have met
 KINDS = ("springs", "solid", "rigid", "shell", "rod")
 ON_A_TIP = (45, -np.degrees(np.arctan(np.sqrt(0.5))), 0)
 
@@ -33,10 +33,16 @@ def random_scene(seed: int) -> cs.Scene:
     def between(low: float, high: float) -> float:
         return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
-    size, dt, speed = between(1e-3, 100), between(1e-3, 0.05), between(0.1, 100)
+    size, speed = between(1e-3, 100), between(0.1, 100)
+    flight = (np.sqrt(speed**2 + 4 * G * size) - speed) / G  # by when bodies have met, however large they are
+    dt = between(np.clip(flight / 50, 1e-3, 0.04), 0.05)
     aligned = seed % 3 == 0  # tips over tips, and edges along edges
     scene = cs.Scene(
-        dt=dt, duration=STEPS * dt, gap=size / 100, tolerance=size / 100, friction=rng.uniform(0, 1)
+        dt=dt,
+        duration=(STEPS + flight // dt) * dt,
+        gap=size / 100,
+        tolerance=size / 100,
+        friction=rng.uniform(0, 1),
     )
     cube = cs.shapes.box(size=(size,) * 3)
 
@@ -98,6 +104,7 @@ def judge(label: str, scene: cs.Scene, tally: Counter[str]) -> None:
     stats = run.stats
     counts = {
         "steps": len(stats["converged"]),
+        "in contact": int(np.count_nonzero(stats["contacts"])),
         "unconverged": int(np.count_nonzero(~stats["converged"])),
         "in float64": int(stats["float64_fallbacks"].sum()),
     }

@@ -45,6 +45,8 @@ def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
     )
     world = count + np.arange(len(description.joints))
     count += -(-len(world) // PATCH) * PATCH
+    if count % 128 == 0:  # the matrix's rows would share a few cache sets, and take twice as long to read
+        count += PATCH
 
     terms, vertices = 4 if frames else 1, int(ends[-1])
     from_vertices: Any = Blend(np.zeros((terms, count), np.int32), np.zeros((terms, count)))  # type: ignore[arg-type]

@@ -33,7 +33,11 @@ class Springs(NamedTuple):
         return once(total(weight * corners[:, k] for k, weight in enumerate(self.weights)))
 
     def spread(self, rows: Array, force: Array) -> Array:
-        return add_rows(rows, self.nodes, once(force)[:, None] * self.weights)
+        """`rows` is (nodes, 4): with the spare column a row is one vector instruction."""
+        padded = stored(jnp.pad(once(force), ((0, 1), (0, 0))).T)
+        return rows.at[self.nodes].add(
+            self.weights[:, :, None] * padded, mode="promise_in_bounds", wrap_negative_indices=False
+        )
 
 
 class Rows(NamedTuple):
@@ -49,7 +53,7 @@ class Rows(NamedTuple):
 class System(NamedTuple):
     rows: Rows
     length: Array
-    forces: Array  # (nodes, 3)
+    forces: Array  # (nodes, 4), as `Springs.spread` takes them
     entries: Array  # of the preconditioner
 
 
@@ -148,9 +152,8 @@ def times(model: Model, system: System, x: Array) -> Array:
         return springs.spread(rows, apply(springs.stiffness, springs.stretch(x)))
 
     capacity = model.layout.capacity.contacts
-    return stored(
-        over_chunks(system.length, capacity, model.layout.chunk(capacity), add, jnp.zeros_like(x.T)).T
-    )
+    rows = jnp.zeros((x.shape[1], 4), x.dtype)
+    return stored(over_chunks(system.length, capacity, model.layout.chunk(capacity), add, rows).T[:3])
 
 
 def revise(

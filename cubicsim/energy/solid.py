@@ -1,6 +1,9 @@
 """Stable Neo-Hookean tetrahedra (Smith, de Goes and Kim 2018), and the stiff ones that are rigid bodies.
 
-Ψ = μ/2·(|F|² − 3) − μ(J − 1) + (λ + μ)/2·(J − 1)², which is defined for inverted elements too.
+Ψ = μ/2·(|F|² − 3) − μ(J − 1) + (λ + μ)/2·(J − 1)² + μ/2·max(1 − |F|²/3, 0)³
+
+It is defined for inverted elements too. Without the last term, which is of third order in the strain,
+an element that was squashed to a point would stay there.
 """
 
 import jax.numpy as jnp
@@ -62,12 +65,13 @@ def _neo_hookean(rest: Array, offsets: Array, mu: Array, bulk: Array) -> Respons
     swelling = once([area * inverse for area in _cofactors(list(offsets))])  # ∂J/∂x
     jacobian = dot(offsets[0], swelling[0])
     pressure = bulk * (jacobian - 1) - mu
-    stress = _stress(columns, jacobian, mu, pressure)
-    gradient = [volume * total(stress[j] * slopes[k][j] for j in range(3)) for k in range(3)]
-
     xx, yy, zz = (0.5 * (dot(column, column) - 1) for column in columns)  # Green's strain
     xy, yz, zx = (0.5 * dot(columns[k], columns[(k + 1) % 3]) for k in range(3))
     trace = xx + yy + zz
+    shrunk = jnp.maximum(-2 / 3 * trace, 0)
+    stress = _stress(columns, jacobian, once(mu * (1 - shrunk**2)), pressure)
+    gradient = [volume * total(stress[j] * slopes[k][j] for j in range(3)) for k in range(3)]
+
     second = xx * yy + yy * zz + zz * xx - xy**2 - yz**2 - zx**2
     third = xx * yy * zz + 2 * xy * yz * zx - xx * yz**2 - yy * zx**2 - zz * xy**2
     # trace − (J − 1), without the cancellation that would drown a small strain's energy.
@@ -91,4 +95,5 @@ def _neo_hookean(rest: Array, offsets: Array, mu: Array, bulk: Array) -> Respons
         stretch = identity(once(mu * dot(all_slopes[a], all_slopes[b])))
         return volume * (stretch + outer(bulk * all_swelling[a], all_swelling[b]) + turn)
 
-    return Response(volume * (mu * shear + 0.5 * bulk * (jacobian - 1) ** 2), gradient, block)
+    energy = mu * (shear + 0.5 * shrunk**3) + 0.5 * bulk * (jacobian - 1) ** 2
+    return Response(volume * energy, gradient, block)

@@ -28,8 +28,8 @@ def overlapping(tree: Tree, low: Array, high: Array, capacity: int, chunk: int) 
     child = jnp.arange(FAN, dtype=jnp.int32)
     weights = (jnp.uint32(1) << jnp.arange(FAN * FAN, dtype=jnp.uint32) % WORD).reshape(FAN, FAN, 1)
 
-    def descend(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        pairs, count, needed = carry
+    def descend(_: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        pairs, children, count, needed = carry
 
         def test(span: Span, words: Array) -> Array:
             first, second = span.read(pairs)
@@ -54,13 +54,21 @@ def overlapping(tree: Tree, low: Array, high: Array, capacity: int, chunk: int) 
             groups = jnp.minimum(take(pairs, hit >> 6), len(tree.first_child) - 1)
             return span.write(children, take(tree.first_child, groups) + jnp.stack([(hit >> 3) & 7, hit & 7]))
 
-        needed = jnp.maximum(needed, jnp.maximum(4 * jnp.minimum(count, 1 << 28), found))
-        return over_chunks(found, capacity, chunk, spell_out, pairs), found, needed
+        # Two lists: XLA would copy the whole of one that a loop both reads and writes.
+        children = over_chunks(found, capacity, chunk, spell_out, children)
+        pairs = over_chunks(
+            found, parents, parent_chunk, lambda span, old: span.write(old, span.read(children)), pairs
+        )
+        return (
+            pairs,
+            children,
+            found,
+            jnp.maximum(needed, jnp.maximum(4 * jnp.minimum(count, 1 << 28), found)),
+        )
 
-    roots = jnp.zeros((2, capacity), jnp.int32).at[:, :2].set(tree.roots)
-    return lax.fori_loop(
-        jnp.int32(0), jnp.int32(len(tree.children) + 1), descend, (roots, jnp.int32(2), jnp.int32(0))
-    )
+    roots = jnp.zeros((2, parents), jnp.int32).at[:, :2].set(tree.roots)
+    start = roots, jnp.zeros((2, capacity), jnp.int32), jnp.int32(2), jnp.int32(0)
+    return lax.fori_loop(jnp.int32(0), jnp.int32(len(tree.children) + 1), descend, start)[1:]
 
 
 def _children(table: Array, first: Array, second: Array) -> tuple[Array, Array]:

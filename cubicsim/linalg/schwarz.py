@@ -5,9 +5,11 @@ node of the next level, until one patch holds the largest body.
 """
 
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from cubicsim.linalg.fusion import once, stored
@@ -47,25 +49,22 @@ class Levels(NamedTuple):
         return add_rows(entries, index, blocks.reshape(9, *row.shape))
 
     def invert(self, entries: Array) -> Array:
+        """Minus the inverse of each patch's matrix, which is what the sweeps leave."""
         halves = entries.reshape(-1, PATCH, PATCH, 3, 3).transpose(0, 3, 1, 4, 2)
-        matrices = halves + halves.transpose(0, 3, 4, 1, 2)
+        # Rounding in a stiff body's sums must not outweigh its mass and make them indefinite.
+        nudge = 1 + 8 * epsilon(entries) * np.eye(_SIDE, dtype=entries.dtype).reshape(3, PATCH, 3, PATCH)
+        matrices = (halves + halves.transpose(0, 3, 4, 1, 2)) * nudge
         on_diagonal = jnp.eye(PATCH, dtype=entries.dtype)[:, None, :]
-        levels: list[Array] = []
         first = 0
-        for count in self.patches:
-            level = matrices[first : first + count]
-            if levels:
-                summed = total(levels[-1][:, :, i] for i in range(PATCH))
-                summed = total(summed[..., j] for j in range(PATCH))
-                summed = jnp.pad(summed, ((0, count * PATCH - len(summed)), (0, 0), (0, 0)))
-                level += summed.reshape(count, PATCH, 3, 3, 1).swapaxes(1, 2) * on_diagonal
-            else:
-                # Rounding in a stiff body's sums must not outweigh its mass and make them indefinite.
-                nudge = 1 + 8 * epsilon(level) * jnp.eye(_SIDE, dtype=level.dtype)
-                level *= nudge.reshape(3, PATCH, 3, PATCH)
-            levels.append(level)
-            first += count
-        return _invert(jnp.concatenate(levels).reshape(-1, _SIDE, _SIDE))
+        for below, count in pairwise(self.patches):
+            summed = total(matrices[first : first + below, :, i] for i in range(PATCH))
+            summed = total(summed[..., j] for j in range(PATCH))
+            summed = stored(jnp.pad(summed, ((0, count * PATCH - below), (0, 0), (0, 0))))
+            first += below
+            own = matrices[first : first + count]
+            level = stored(own + summed.reshape(count, PATCH, 3, 3, 1).swapaxes(1, 2) * on_diagonal)
+            matrices = lax.dynamic_update_slice_in_dim(matrices, level, first, 0)
+        return _invert(matrices.reshape(-1, _SIDE, _SIDE))
 
     def apply(self, inverses: Array, residual: Array) -> Array:
         restricted = [residual.reshape(3, -1, PATCH)]
@@ -76,7 +75,7 @@ class Levels(NamedTuple):
             )
         stacked = jnp.concatenate(restricted, axis=1).swapaxes(0, 1).reshape(-1, _SIDE)
         stacked = stored(stacked)
-        solved = stored(total(inverses[:, k] * stacked[:, k, None] for k in range(_SIDE)))
+        solved = stored(-total(inverses[:, k] * stacked[:, k, None] for k in range(_SIDE)))
         solved = solved.reshape(-1, 3, PATCH).swapaxes(0, 1)
         result, end = None, len(inverses)
         for count in reversed(self.patches):
@@ -115,4 +114,4 @@ def _invert(matrices: Array) -> Array:
             row[:, :, None] * row[:, None, :] for row in once(done)
         )
 
-    return -lax.fori_loop(jnp.int32(0), jnp.int32(_SIDE // _PIVOTS), sweep, matrices)
+    return lax.fori_loop(jnp.int32(0), jnp.int32(_SIDE // _PIVOTS), sweep, matrices)

@@ -13,6 +13,7 @@ from jax.experimental.compilation_cache import compilation_cache
 _CPU_OPTIONS = {
     "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_multi_thread_eigen": False,
 }
 
 

@@ -52,12 +52,12 @@ def assemble(
         entries = levels.add(entries, low, high, elastic.blocks[:-1].T * (take(free, low) * take(free, high)))
 
     with jax.named_scope("assembly"):
-        start = contact.System(rows, length, jnp.zeros_like(trial.nodes.T), entries)
+        start = contact.System(rows, length, jnp.zeros((len(free), 4), free.dtype), entries)
         elastic_at_vertices = vertex_stiffness(model, diagonal)
         contacts = contact.linearise(
             problem.setting, pressed, trial.vertices, elastic_at_vertices, free, levels, start
         )
-        forces = free * (contacts.forces.T - elastic.gradient - problem.inertial_gradient(trial.nodes))
+        forces = free * (contacts.forces.T[:3] - elastic.gradient - problem.inertial_gradient(trial.nodes))
 
     with jax.named_scope("preconditioner"):
         inverses = levels.invert(contacts.entries)

@@ -60,6 +60,7 @@ def empty_memory(model: Model) -> Memory:
             for name, rows in DUALS.items()
             if name in model.elements
         },
+        numbers(2, 3, model.nodes.body.shape[-1]),
     )
 
 

@@ -92,9 +92,8 @@ def pose_problem(model: Model, state: State, inputs: Inputs, pieces: Array, piec
     )
     has_node = take(nodes.measure, nodes.to_vertices.index[0]) * total(abs(nodes.to_vertices.weight)) > 0
     moves = has_node & take(free, nodes.to_vertices.index[0])
-    guess = jnp.where(
-        free, dt * blend(nodes.from_vertices, state.velocities.T), blend(nodes.from_vertices, shifts)
-    )
+    ahead = blend(nodes.from_vertices, state.velocities.T) + dt * _steady(*state._memory.accelerations)
+    guess = jnp.where(free, dt * ahead, blend(nodes.from_vertices, shifts))
 
     room = take(bodies.room, model.surface.body)
     vertex_mass = jnp.where(moves, take(density, model.surface.body) * model.surface.measure, 0)
@@ -113,6 +112,11 @@ def pose_problem(model: Model, state: State, inputs: Inputs, pieces: Array, piec
     )
 
 
+def _steady(last: Array, before: Array) -> Array:
+    """As much of the last acceleration as the one before it bears out, so that no impact is repeated."""
+    return last * jnp.clip(ratio(dot(last, before), dot(last, last)), 0, 1)
+
+
 def gather_forces(model: Model, on_vertices: Array) -> Array:
     index, weight = model.nodes.to_vertices
     return add_rows(
@@ -129,6 +133,9 @@ def advance(problem: Problem, state: State, pose: Pose, memory: Memory, pieces: 
     positions = problem.setting.positions.shifted(displacement).normalised()
     time = Wide(state.time, state._time_remainder + dt).normalised()
     turned, history = state._joints, state._history
+    if memory is not None:
+        latest = blend(problem.setting.model.nodes.from_vertices, velocities - state.velocities.T) / dt
+        memory = memory._replace(accelerations=jnp.stack([latest, memory.accelerations[0]]))
     if "joints" in problem.elasticity.givens:
         turned = joints.position(
             problem.setting.model.elements["joints"].shape,

@@ -55,11 +55,10 @@ def grow(model: Model, state: State, report: Report) -> tuple[Model, State]:
     had = model.layout.capacity
     if all(need <= size for need, size in zip(needed, had, strict=True)):
         return model, state
-    # Every growth compiles, so small lists grow by a lot, and those that are nearly full grow too.
-    least = 8 if had.contacts < _SMALL else 1
-    wanted = [
-        max(least * size, 3 * need if 2 * need > size else 0) for need, size in zip(needed, had, strict=True)
-    ]
+    # Every growth compiles, so small lists all grow by a lot, and large ones that are nearly full grow too.
+    wanted = [8 * size for size in had]
+    if had.contacts >= _SMALL or any(need > size for need, size in zip(needed, wanted, strict=True)):
+        wanted = [3 * need if 2 * need > size else size for need, size in zip(needed, had, strict=True)]
     return resized(model, state, rounded_capacity(*wanted))
 
 

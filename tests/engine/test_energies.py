@@ -101,6 +101,13 @@ def test_an_inverted_tetrahedron_is_pushed_back():
     assert (evaluator("solid")(corners)[1][:, -1] < 0).all()
 
 
+@pytest.mark.parametrize("name", ["solid", "rigid"])
+def test_a_tetrahedron_shrunk_towards_a_point_swells_again(name):
+    corners = np.array([[0, 0, 0], *TET]) * np.linspace(0.01, 0.99, COUNT)[:, None, None]
+    gradient = evaluator(name)(corners)[1]
+    assert (np.sum(gradient * corners.reshape(COUNT, -1), axis=1) < 0).all()
+
+
 @pytest.mark.parametrize("name", ["shell_limit", "rod_limit"])
 def test_a_strain_limit_pushes_only_near_the_limit_and_with_the_slope_of_its_stretch(name):
     rest = np.array(TRIANGLE[: 2 if name == "shell_limit" else 1], float)
