@@ -3,6 +3,7 @@
 import itertools
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ import pystark
 
 from benchmarks import host
 from benchmarks.engines.common import Result, measure_outcome, plain_description, starting_velocities
-from cubicsim.runs.compiling import cache_folder
 from cubicsim.scene.description import Body, Description, Plane
 from cubicsim.scene.scene import Scene
 
@@ -18,6 +18,7 @@ _STICKING_SPEED = 1e-3
 _CONTACT_STIFFNESS = 1e8  # at least: STARK raises it when it needs to
 _HOLDING_STIFFNESS = 1e9  # N/m, on each vertex of a collider
 _MOST_RETRIES = 60
+_KERNELS = Path.home() / ".cache" / "cubicsim" / "stark"  # compiled once, for every scene
 
 
 def run(scene: Scene) -> Result:
@@ -54,7 +55,7 @@ def _settings(description: Description, folder: str) -> Any:
     settings = pystark.Settings()
     output = settings.output
     output.simulation_name, output.output_directory = "benchmark", folder
-    output.codegen_directory = str(cache_folder() / "stark")
+    output.codegen_directory = str(_KERNELS)
     output.enable_output = output.enable_frame_writes = False
     settings.simulation.gravity = np.array(description.settings.gravity)
     settings.simulation.max_time_step_size = description.settings.dt

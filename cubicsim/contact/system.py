@@ -15,7 +15,7 @@ from cubicsim.contact.sweep import Sweep, Touch, plane_and_vertex, unpack
 from cubicsim.linalg.fusion import once, stored
 from cubicsim.linalg.ragged import WORD, Span, blank, over_chunks, set_bits
 from cubicsim.linalg.schwarz import Levels
-from cubicsim.linalg.vectors import add_rows, apply, dot, outer, ratio, take, total
+from cubicsim.linalg.vectors import apply, dot, outer, ratio, take, total
 from cubicsim.model import Candidates, Contacts, Memory, Model, Pairs
 
 _SETTLED = 0.02  # the share of a contact's load by which its predicted force may miss the law
@@ -164,6 +164,7 @@ def revise(
     Also returns how far they were from that, in metres: a small step alone proves nothing while a
     contact pulls, or holds more than Coulomb allows.
     """
+    stuck = jnp.maximum(negligible, friction.GIVE * model.values.gap)  # a slip that is no slide
 
     def update(span: Span, carry: tuple[Contacts, Array, Array]) -> tuple[Contacts, Array, Array]:
         rows = span.read(system.rows)
@@ -172,7 +173,7 @@ def revise(
         pushing, opened = dot(predicted, rows.normal), dot(moved, rows.normal)
         load = jnp.maximum(pushing, 0)
         slip = rows.slip + moved - opened * rows.normal
-        grip, missed = friction.revise(predicted - pushing * rows.normal, slip, rows.mu * load, negligible)
+        grip, missed = friction.revise(predicted - pushing * rows.normal, slip, rows.mu * load, stuck)
         error = ratio(missed + load - pushing - _SETTLED * load, rows.inertia)
         before = rows.contacts
         load = jnp.maximum(before.load + share * (pushing - before.load), 0)

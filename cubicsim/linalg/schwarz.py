@@ -53,7 +53,7 @@ class Levels(NamedTuple):
         halves = entries.reshape(-1, PATCH, PATCH, 3, 3).transpose(0, 3, 1, 4, 2)
         # Rounding in a stiff body's sums must not outweigh its mass and make them indefinite.
         nudge = 1 + 8 * epsilon(entries) * np.eye(_SIDE, dtype=entries.dtype).reshape(3, PATCH, 3, PATCH)
-        matrices = (halves + halves.transpose(0, 3, 4, 1, 2)) * nudge
+        matrices = stored((halves + halves.transpose(0, 3, 4, 1, 2)) * nudge)
         on_diagonal = jnp.eye(PATCH, dtype=entries.dtype)[:, None, :]
         first = 0
         for below, count in pairwise(self.patches):

@@ -54,6 +54,10 @@ def record_in_float64(model: Model, state: State, stalled: Outcome) -> Recording
     return _recorded(model, _start(model, state, 1), redo_in_float64(model, state, NO_INPUTS, stalled))
 
 
+def recording_structure(model: Model, state: State) -> Any:
+    return jax.tree.structure(jax.eval_shape(lambda model, state: _start(model, state, 1), model, state))
+
+
 def succeeded(outcome: Outcome) -> Array:
     return (outcome.report.status == Status.OK) & ~outcome.stalled
 

@@ -11,7 +11,14 @@ from cubicsim.assembly.building import build
 from cubicsim.model import Capacity
 from cubicsim.runs.chunk import Chunk, FrameData
 from cubicsim.runs.compiling import compiled
-from cubicsim.runs.recording import Record, Recording, record_in_float64, record_steps, steps_a_call
+from cubicsim.runs.recording import (
+    Record,
+    Recording,
+    record_in_float64,
+    record_steps,
+    recording_structure,
+    steps_a_call,
+)
 from cubicsim.runs.unpacking import checkpoint_of, chunk_of, failure_of, first_frame, named_leaves
 from cubicsim.scene.description import Description
 from cubicsim.solver.memory import resized
@@ -78,7 +85,8 @@ class Stepper:
             if key not in self._programs:
                 began = time.perf_counter()
                 self._state = jax.device_put(self._state, self._device)
-                self._programs[key] = compiled(function, self._model, self._state, argument)
+                structure = recording_structure(self._model, self._state)
+                self._programs[key] = compiled(function, self._model, self._state, argument, result=structure)
                 self.compile_seconds += time.perf_counter() - began
             result = self._programs[key](self._model, self._state, argument)
         done = int(result.done)

@@ -28,8 +28,9 @@ from cubicsim.solver.problem import (
 from cubicsim.status import Status
 
 T = TypeVar("T")
-_CUT = 4  # each retry cuts the step into this many times more pieces
-_MOST_PIECES = 16
+_CUT = 4  # a piece that doesn't converge is cut into this many
+_FINE, _FINEST = 16, 256  # pieces to a step
+_PATIENCE = 20  # times `max_iterations`: a step that has used more is cut no finer than _FINE
 
 
 class Outcome(NamedTuple):
@@ -61,13 +62,19 @@ def attempt(model: Model, state: State, inputs: Inputs, going: Array | bool = Tr
 
     def next_piece(loop: Loop) -> Loop:
         before, pieces, piece, _ = loop
-        outcome, converged = _piece(model, before, inputs, pieces, piece)
+        patient = before.report.newton_iterations // _PATIENCE < budget
+        may_cut = model.values.retry & (pieces < jnp.where(patient, _FINEST, _FINE))
+        outcome, converged = _piece(model, before, inputs, pieces, piece, may_cut)
         status = outcome.report.status
         hopeless = outcome.stalled | (status == Status.PAIRS_FULL) | (status == Status.NOT_FINITE)
-        retry = ~converged & model.values.retry & (pieces < _MOST_PIECES) & ~hopeless
-        outcome = outcome._replace(state=only_if(retry, lambda _: state, outcome.state))
-        more = retry | ((piece + 1 < pieces) & (status == Status.OK) & ~hopeless)
-        return outcome, jnp.where(retry, _CUT * pieces, pieces), jnp.where(retry, 0, piece + 1), more
+        cut = ~converged & may_cut & ~hopeless
+        outcome = only_if(cut, lambda failed: _undone(failed, before), outcome)
+        # Once the hard part is over, the pieces are as long as they were before it.
+        done = piece + 1
+        run = jnp.where(done % _CUT > 0, 1, jnp.where(done % _CUT**2 > 0, _CUT, _CUT**2))
+        onward = jnp.stack([pieces, done]) // run
+        pieces_next, piece_next = jnp.where(cut, _CUT * jnp.stack([pieces, piece]), onward).astype(jnp.int32)
+        return outcome, pieces_next, piece_next, cut | ((done < pieces) & (status == Status.OK) & ~hopeless)
 
     start = blank_outcome(model, state), jnp.int32(1), jnp.int32(0), jnp.asarray(going)
     return lax.while_loop(lambda loop: loop[3], next_piece, start)[0]
@@ -121,8 +128,16 @@ def blank_outcome(model: Model, state: State) -> Outcome:
     )
 
 
+def _undone(failed: Outcome, before: Outcome) -> Outcome:
+    """Of a piece that is to be tried again, only the cost is kept."""
+    report = failed.report._replace(
+        substeps=before.report.substeps, contact_forces=before.report.contact_forces
+    )
+    return failed._replace(state=before.state, report=report)
+
+
 def _piece(
-    model: Model, before: Outcome, inputs: Inputs, pieces: Array, piece: Array
+    model: Model, before: Outcome, inputs: Inputs, pieces: Array, piece: Array, may_cut: Array
 ) -> tuple[Outcome, Array]:
     problem = pose_problem(model, before.state, inputs, pieces, piece)
     solved = newton.solve(problem, before.state._memory)
@@ -141,17 +156,15 @@ def _piece(
         min_gap=min_gap,
         float64_fallbacks=spent.float64_fallbacks,
         pair_fallbacks=spent.pair_fallbacks + tally.pair_fallbacks,
-        substeps=pieces,
+        substeps=spent.substeps + 1,
         kinetic_energy=kinetic,
         elastic_energy=elastic,
         gravity_energy=gravity,
-        contact_forces=jnp.where(piece > 0, spent.contact_forces, 0) + forces / pieces.astype(forces.dtype),
+        contact_forces=spent.contact_forces + forces / pieces.astype(forces.dtype),
         joint_positions=state._joints / joint_units(model),
         room_needed=tally.needed,
     )
-    stalled = _stalled(problem, solved, ~model.values.retry | (pieces == _MOST_PIECES)) & (
-        status != Status.PAIRS_FULL
-    )
+    stalled = _stalled(problem, solved, ~may_cut) & (status != Status.PAIRS_FULL)
     return Outcome(
         state, report, stalled, solved.safe.nodes, tally.coefficients, *_blame(problem, solved)
     ), solved.converged

@@ -113,9 +113,15 @@ def test_gradients_agree_with_float64_central_differences(make):
     found, converged = jax.jit(jax.grad(loss_of("mixed", 1e-3), has_aux=True))(jnp.zeros(len(names)))
     assert converged
     with jax.enable_x64(True):
-        loss = jax.jit(loss_of("float64", 1e-6))
+        reference = jax.jit(loss_of("float64", 1e-6))
+
+        def loss(x):
+            value, converged = reference(x)
+            assert converged
+            return float(value)
+
         coarse, fine = (
-            np.array([float(loss(h * x)[0] - loss(-h * x)[0]) / (2 * h) for x in np.eye(len(names))])
+            np.array([(loss(h * x) - loss(-h * x)) / (2 * h) for x in np.eye(len(names))])
             for h in (1e-3, 1e-4)
         )
     print(*zip(names, np.asarray(found).tolist(), coarse.tolist(), fine.tolist(), strict=True), sep="\n")

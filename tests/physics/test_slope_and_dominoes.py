@@ -43,6 +43,12 @@ def test_a_thousandth_of_friction_decides(mu, sign, variant):
     assert np.sign(speed[-1] - speed[-11]) == np.sign(speed[-1] - 0.1) == sign
 
 
+@pytest.mark.parametrize("tolerance", [1e-5, 3e-5])
+def test_a_stuck_block_converges_at_a_tolerance_below_the_give_of_friction(tolerance):
+    settings = {"simulation.tolerance": tolerance}
+    assert_converged(judged(cs.load_scene("slope", mu=0.8, **settings)))
+
+
 @cache
 def fall_times(scene: str, kind: str = "springs", precision: str = "mixed") -> np.ndarray:
     run = judged(cs.load_scene(scene, kind=kind, **{"simulation.precision": precision}))
