@@ -185,7 +185,7 @@ class Memory(NamedTuple):
     contacts: Contacts
     length: Array
     duals: dict[str, Array]  # the forces of strain limits and motors
-    accelerations: Array  # (2, 3, nodes), in the last two steps
+    gains: Array  # (2, 3, nodes): the change of velocity in each of the last two steps
 
 
 class History(NamedTuple):

@@ -92,7 +92,8 @@ def pose_problem(model: Model, state: State, inputs: Inputs, pieces: Array, piec
     )
     has_node = take(nodes.measure, nodes.to_vertices.index[0]) * total(abs(nodes.to_vertices.weight)) > 0
     moves = has_node & take(free, nodes.to_vertices.index[0])
-    ahead = blend(nodes.from_vertices, state.velocities.T) + dt * _steady(*state._memory.accelerations)
+    gain = jnp.where(pieces == 1, _steady(*state._memory.gains), 0)  # a step that was cut has nothing steady
+    ahead = blend(nodes.from_vertices, state.velocities.T) + gain
     guess = jnp.where(free, dt * ahead, blend(nodes.from_vertices, shifts))
 
     room = take(bodies.room, model.surface.body)
@@ -113,7 +114,7 @@ def pose_problem(model: Model, state: State, inputs: Inputs, pieces: Array, piec
 
 
 def _steady(last: Array, before: Array) -> Array:
-    """As much of the last acceleration as the one before it bears out, so that no impact is repeated."""
+    """As much of the last gain in velocity as the one before it bears out, so that no impact is repeated."""
     return last * jnp.clip(ratio(dot(last, before), dot(last, last)), 0, 1)
 
 
@@ -134,8 +135,8 @@ def advance(problem: Problem, state: State, pose: Pose, memory: Memory, pieces: 
     time = Wide(state.time, state._time_remainder + dt).normalised()
     turned, history = state._joints, state._history
     if memory is not None:
-        latest = blend(problem.setting.model.nodes.from_vertices, velocities - state.velocities.T) / dt
-        memory = memory._replace(accelerations=jnp.stack([latest, memory.accelerations[0]]))
+        latest = blend(problem.setting.model.nodes.from_vertices, velocities - state.velocities.T)
+        memory = memory._replace(gains=jnp.stack([latest, memory.gains[0]]))
     if "joints" in problem.elasticity.givens:
         turned = joints.position(
             problem.setting.model.elements["joints"].shape,
