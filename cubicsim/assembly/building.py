@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from cubicsim.assembly import elements, nodes, surface
-from cubicsim.assembly.masses import vertex_masses
+from cubicsim.assembly.masses import starting_velocities
 from cubicsim.linalg.wide import split
 from cubicsim.model import Capacity, History, Layout, Model, Planes, Script, State
 from cubicsim.scene.description import Body, Description, Frames, KeyedMotion, Motor
@@ -66,7 +66,7 @@ def build(description: Description, capacity: int | None = None, device: Any = N
     past: Any = np.zeros_like(points.T)
     fields: list[Any] = [
         positions.value,
-        _velocities(description),
+        starting_velocities(description),
         zero,
         positions.remainder,
         zero,
@@ -166,16 +166,3 @@ def _script(script: KeyedMotion | Frames, start: np.ndarray) -> Script:
         return Script(times, first, None, (script.positions[rows] - start).transpose(2, 1, 0))
     keys: Any = np.hstack([script.translations, script.rotations, script.pivots - start[0]])[rows].T
     return Script(times, first, keys, None)
-
-
-def _velocities(description: Description) -> np.ndarray:
-    parts = []
-    for body, masses in zip(description.bodies, vertex_masses(description), strict=True):
-        points = body.mesh.points
-        if body.kind == "collider":
-            parts.append(np.zeros_like(points))
-        else:
-            parts.append(
-                np.array(body.velocity) + np.cross(body.spin, points - masses @ points / masses.sum())
-            )
-    return np.concatenate(parts)

@@ -80,3 +80,15 @@ def _masses(body: Body) -> np.ndarray:
     shares = np.zeros(len(points))
     shares[used] = np.linalg.pinv(affine_weights(frame.nodes, points[used])) @ np.full(4, 0.25)
     return body.density * frame.volume * shares
+
+
+def starting_velocities(description: Description) -> np.ndarray:
+    """Of every vertex. A body spins about its centre of mass."""
+    parts = []
+    for body, masses in zip(description.bodies, vertex_masses(description), strict=True):
+        points = body.mesh.points
+        if body.kind == "collider":
+            parts.append(np.zeros_like(points))
+        else:
+            parts.append(body.velocity + np.cross(body.spin, points - masses @ points / masses.sum()))
+    return np.concatenate(parts)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import cubicsim
+from cubicsim.assembly.masses import starting_velocities
 from cubicsim.runs import layout
 from cubicsim.runs.chunk import STATS, FrameData
 from cubicsim.runs.encoding import jsonable
@@ -73,15 +74,5 @@ def starting_frame(description: Description) -> FrameData:
     }
     rows["positions"][0] = np.concatenate([body.mesh.points for body in description.bodies])
     rows["gaps"][:] = description.settings.gap
-    velocities = [np.tile(body.velocity, (len(body.mesh.points), 1)) for body in description.bodies]
-    if any(any(body.spin) for body in description.bodies):
-        from cubicsim.assembly.masses import vertex_masses
-
-        for body, velocity, masses in zip(
-            description.bodies, velocities, vertex_masses(description), strict=True
-        ):
-            if any(body.spin):
-                centre = np.average(body.mesh.points, axis=0, weights=masses)
-                velocity += np.cross(body.spin, body.mesh.points - centre)
-    rows["velocities"][0] = np.concatenate(velocities)
+    rows["velocities"][0] = starting_velocities(description)
     return FrameData(**rows)

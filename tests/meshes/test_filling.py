@@ -62,7 +62,7 @@ def test_what_encloses_no_volume_is_refused(mesh, message):
 
 def test_a_missing_mesher_names_its_extra(monkeypatch):
     monkeypatch.setattr(filling, "find_spec", lambda name: None)
-    with pytest.raises(SceneError, match=r"cubicsim\[mesher\]"):
+    with pytest.raises(SceneError, match="the extra `mesher`"):
         fill(BALL)
 
 

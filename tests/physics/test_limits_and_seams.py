@@ -78,10 +78,7 @@ def test_a_fine_mesh_does_not_push_itself_apart(run, name):
     assert_near("change of shape", abs(distances - distances[0]).max(), 0, abs=1e-5)
 
 
-drifts = pytest.mark.xfail(reason="each step's error in its turning is near the tolerance, and they add up")
-
-
-@pytest.mark.parametrize("name", ["fine-sheet", pytest.param("fine-rod", marks=drifts)])
+@pytest.mark.parametrize("name", ["fine-sheet", "fine-rod"])
 def test_a_small_stiff_body_falls_without_starting_to_turn(run, name):
     spread = np.ptp(run.body(name).velocities, axis=1).max()
     assert_near("speed of one part against another", spread, 0, abs=run.settings.tolerance)
