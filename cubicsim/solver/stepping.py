@@ -20,7 +20,7 @@ from cubicsim.solver.problem import Inputs
 from cubicsim.status import Status
 from cubicsim.values import nearest
 
-_SMALL = 4096  # contacts
+_SMALL, _LARGE = 4096, 32768  # contacts
 
 
 def step(
@@ -56,8 +56,8 @@ def grow(model: Model, state: State, report: Report) -> tuple[Model, State]:
     if all(need <= size for need, size in zip(needed, had, strict=True)):
         return model, state
     # Every growth compiles, so small lists all grow by a lot, and large ones that are nearly full grow too.
-    wanted = [8 * size for size in had]
-    if had.contacts >= _SMALL or any(need > size for need, size in zip(needed, wanted, strict=True)):
+    wanted = [(8 if had.contacts < _SMALL else 4) * size for size in had]
+    if had.contacts >= _LARGE or any(need > size for need, size in zip(needed, wanted, strict=True)):
         wanted = [3 * need if 2 * need > size else size for need, size in zip(needed, had, strict=True)]
     return resized(model, state, rounded_capacity(*wanted))
 
