@@ -15,3 +15,5 @@ class Status(IntEnum):
     """Scripted motion could not be followed without passing a strain limit."""
     NOT_FINITE = 4
     """An input or a result was NaN or infinite."""
+    DIVERGED = 5
+    """The smallest retries did not converge either, and gained energy from nowhere."""

@@ -25,6 +25,10 @@ _EXPLANATIONS = {
         "scripted motion cannot go on without passing a strain limit",
         "Pull less far, or raise strain_limit.",
     ),
+    Status.DIVERGED: (
+        "the solver gains energy from nowhere, even in much smaller steps",
+        "Lower simulation.dt, or stiffen what is being crushed.",
+    ),
     Status.NOT_FINITE: (
         "the step gave a number that is not finite",
         "Look for extreme values in the scene, or try --precision float64.",

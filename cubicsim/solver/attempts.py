@@ -9,9 +9,10 @@ from jax import Array, lax
 
 from cubicsim.contact.law import bodies_of
 from cubicsim.contact.readout import body_forces
+from cubicsim.contact.setting import Pose
 from cubicsim.contact.system import slot_pairs
 from cubicsim.linalg import cg
-from cubicsim.linalg.vectors import epsilon, largest, take
+from cubicsim.linalg.vectors import dot, epsilon, largest, take
 from cubicsim.linalg.wide import Wide
 from cubicsim.linalg.worlds import choose, only_if
 from cubicsim.model import Model, Report, State
@@ -62,12 +63,10 @@ def attempt(model: Model, state: State, inputs: Inputs, going: Array | bool = Tr
 
     def next_piece(loop: Loop) -> Loop:
         before, pieces, piece, _ = loop
-        patient = before.report.newton_iterations // _PATIENCE < budget
-        may_cut = model.values.retry & (pieces < jnp.where(patient, _FINEST, _FINE))
-        outcome, converged = _piece(model, before, inputs, pieces, piece, may_cut)
+        outcome, cut = _piece(model, before, inputs, pieces, piece)
         status = outcome.report.status
         hopeless = outcome.stalled | (status == Status.PAIRS_FULL) | (status == Status.NOT_FINITE)
-        cut = ~converged & may_cut & ~hopeless
+        cut &= ~hopeless
         outcome = only_if(cut, lambda failed: _undone(failed, before), outcome)
         # Once the hard part is over, the pieces are as long as they were before it.
         done = piece + 1
@@ -137,15 +136,22 @@ def _undone(failed: Outcome, before: Outcome) -> Outcome:
 
 
 def _piece(
-    model: Model, before: Outcome, inputs: Inputs, pieces: Array, piece: Array, may_cut: Array
+    model: Model, before: Outcome, inputs: Inputs, pieces: Array, piece: Array
 ) -> tuple[Outcome, Array]:
+    """Also says whether it should be tried again in smaller pieces."""
     problem = pose_problem(model, before.state, inputs, pieces, piece)
     solved = newton.solve(problem, before.state._memory)
     state = advance(problem, before.state, solved.safe, solved.memory, pieces)
     forces, contacts = body_forces(model, solved.memory)
     kinetic, elastic, gravity = energies(problem, state, solved.safe)
     spent, tally = before.report, solved.tally
-    status = _status(problem, solved)
+    gave_up = ~solved.converged & model.values.retry
+    diverged = only_if(gave_up, lambda _: _gained_energy(problem, solved.safe, kinetic + elastic), gave_up)
+    patient = (
+        spent.newton_iterations // jnp.where(diverged, 2 * _PATIENCE, _PATIENCE) < model.values.max_iterations
+    )
+    cut = gave_up & (pieces < jnp.where(patient, _FINEST, _FINE))
+    status = _status(problem, solved, diverged)
     min_gap = solved.swept.min_gap
     report = Report(
         status=status,
@@ -164,17 +170,27 @@ def _piece(
         joint_positions=state._joints / joint_units(model),
         room_needed=tally.needed,
     )
-    stalled = _stalled(problem, solved, ~may_cut) & (status != Status.PAIRS_FULL)
-    return Outcome(
-        state, report, stalled, solved.safe.nodes, tally.coefficients, *_blame(problem, solved)
-    ), solved.converged
+    stalled = _stalled(problem, solved, ~cut) & (status != Status.PAIRS_FULL)
+    blame = _blame(problem, solved, diverged)
+    return Outcome(state, report, stalled, solved.safe.nodes, tally.coefficients, *blame), cut
 
 
-def _status(problem: Problem, solved: newton.Solved) -> Array:
+def _gained_energy(problem: Problem, pose: Pose, energy: Array) -> Array:
+    """Whether an unconverged pose has far more energy than a solution could, and would blow the scene up."""
+    if {"joints", "stitches"} & problem.elasticity.givens.keys():  # they may do any amount of work
+        return jnp.bool_(False)
+    had = jnp.sum(0.5 * problem.mass * dot(problem.coasting, problem.coasting)) / problem.h**2
+    had += problem.elasticity.energy(jnp.zeros_like(pose.nodes))
+    moved = jnp.max(largest(pose.nodes)) > problem.setting.model.values.gap
+    return ~problem.scripted & moved & (energy > 2 * had)
+
+
+def _status(problem: Problem, solved: newton.Solved, diverged: Array) -> Array:
     full = jnp.any(solved.tally.needed > jnp.array(problem.setting.model.layout.capacity, jnp.int32))
     stopped = jnp.where(solved.strained >= 0, Status.STRAIN_LIMIT.value, Status.BLOCKED.value)
     # With no script to follow, a step that gets nowhere is still safe: it is only unconverged.
     status = jnp.where(problem.scripted & ~solved.arrived, stopped, Status.OK.value)
+    status = jnp.where(diverged, Status.DIVERGED.value, status)
     status = jnp.where(solved.finite, status, Status.NOT_FINITE.value)
     return jnp.where(full, Status.PAIRS_FULL.value, status).astype(jnp.int32)
 
@@ -190,13 +206,17 @@ def _stalled(problem: Problem, solved: newton.Solved, last_try: Array) -> Array:
     return ~solved.converged & (solved.broke_down | in_the_noise | (last_try & (solved.swept.fallbacks > 0)))
 
 
-def _blame(problem: Problem, solved: newton.Solved) -> tuple[Array, Array]:
+def _blame(problem: Problem, solved: newton.Solved, diverged: Array) -> tuple[Array, Array]:
     setting, model = problem.setting, problem.setting.model
     pairs, plane = slot_pairs(setting, solved.memory.candidates, solved.swept.blocker[None])
     bodies, place = bodies_of(model, pairs, plane)[:, 0], take(setting.positions.value, pairs.vertices[0, 0])
-    node = jnp.maximum(solved.strained, 0)
+    travel = largest(solved.safe.nodes)
+    fastest = jnp.max(jnp.where(travel == jnp.max(travel), jnp.arange(len(travel), dtype=jnp.int32), 0))
+    node = jnp.where(diverged, fastest, jnp.maximum(solved.strained, 0))
     at_node = take(node_positions(model, setting.positions).value, node)
-    return choose(solved.strained >= 0, (jnp.full(2, model.nodes.body[node]), at_node), (bodies, place))
+    return choose(
+        diverged | (solved.strained >= 0), (jnp.full(2, model.nodes.body[node]), at_node), (bodies, place)
+    )
 
 
 def _cast(tree: T, dtype: Any) -> T:

@@ -86,7 +86,9 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
     with jax.named_scope("cg"):
         compliance = ratio(problem.h**2, problem.mass) / (_CG_BOUND * tolerance)
         goal = cg.Goal(_CG_RELATIVE, _CG_NEGLIGIBLE * tolerance, tolerance, compliance)
-        step = cg.solve(system.matrix, system.precondition, system.forces, goal, _CG_LIMIT)
+        # Without rounding, one iteration for each unknown would do.
+        limit = min(_CG_LIMIT, 100 + 2 * system.forces.size)
+        step = cg.solve(system.matrix, system.precondition, system.forces, goal, limit)
     sound = jnp.isfinite(jnp.sum(step.x) + jnp.sum(system.forces))
     direction = jnp.where(sound, step.x, 0)
     size = jnp.max(largest(direction))
