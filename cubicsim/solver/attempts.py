@@ -44,6 +44,12 @@ class Outcome(NamedTuple):
     place: Array
 
 
+class _Try(NamedTuple):
+    pieces: Array  # that the step is cut into
+    piece: Array
+    iterations: Array  # at most
+
+
 def complete_step(model: Model, state: State, inputs: Inputs, going: Array) -> Outcome:
     """The step, with all that is done to save it. If it fails, or isn't `going`, the state stays."""
     outcome = attempt(model, state, inputs, going)
@@ -56,27 +62,32 @@ def complete_step(model: Model, state: State, inputs: Inputs, going: Array) -> O
 
 def attempt(model: Model, state: State, inputs: Inputs, going: Array | bool = True) -> Outcome:
     """The step in the model's own precision."""
-    Loop = tuple[Outcome, Array, Array, Array]
     # In a batch, a world that isn't going is carried through the loops, and must not hold them up.
     budget = jnp.where(going, model.values.max_iterations, 0)
-    model = replace(model, values=model.values._replace(max_iterations=budget))
 
-    def next_piece(loop: Loop) -> Loop:
-        before, pieces, piece, _ = loop
-        outcome, cut = _piece(model, before, inputs, pieces, piece)
+    def next_piece(loop: tuple[Outcome, _Try, Array]) -> tuple[Outcome, _Try, Array]:
+        before, (pieces, piece, iterations), _ = loop
+        outcome, cut = _piece(model, before, inputs, loop[1])
         status = outcome.report.status
         hopeless = outcome.stalled | (status == Status.PAIRS_FULL) | (status == Status.NOT_FINITE)
         cut &= ~hopeless
-        outcome = only_if(cut, lambda failed: _undone(failed, before), outcome)
+        # Where Newton ran away in a piece that can't be cut, an earlier iterate is the better answer.
+        sooner = (
+            jnp.minimum(iterations, outcome.report.newton_iterations - before.report.newton_iterations) // 2
+        )
+        rewind = (status == Status.DIVERGED) & ~cut & ~hopeless & (sooner > 0)
+        outcome = only_if(cut | rewind, lambda failed: _undone(failed, before), outcome)
         # Once the hard part is over, the pieces are as long as they were before it.
         done = piece + 1
-        run = jnp.where(done % _CUT > 0, 1, jnp.where(done % _CUT**2 > 0, _CUT, _CUT**2))
-        onward = jnp.stack([pieces, done]) // run
-        pieces_next, piece_next = jnp.where(cut, _CUT * jnp.stack([pieces, piece]), onward).astype(jnp.int32)
-        return outcome, pieces_next, piece_next, cut | ((done < pieces) & (status == Status.OK) & ~hopeless)
+        run = jnp.where(done % _CUT > 0, 1, jnp.where(done % _CUT**2 > 0, _CUT, _CUT**2)).astype(jnp.int32)
+        following = choose(
+            cut, _Try(_CUT * pieces, _CUT * piece, budget), _Try(pieces // run, done // run, budget)
+        )
+        following = choose(rewind, _Try(pieces, piece, sooner), following)
+        return outcome, following, cut | rewind | ((done < pieces) & (status == Status.OK) & ~hopeless)
 
-    start = blank_outcome(model, state), jnp.int32(1), jnp.int32(0), jnp.asarray(going)
-    return lax.while_loop(lambda loop: loop[3], next_piece, start)[0]
+    start = blank_outcome(model, state), _Try(jnp.int32(1), jnp.int32(0), budget), jnp.asarray(going)
+    return lax.while_loop(lambda loop: loop[2], next_piece, start)[0]
 
 
 def redo_in_float64(model: Model, state: State, inputs: Inputs, stalled: Outcome) -> Outcome:
@@ -135,12 +146,11 @@ def _undone(failed: Outcome, before: Outcome) -> Outcome:
     return failed._replace(state=before.state, report=report)
 
 
-def _piece(
-    model: Model, before: Outcome, inputs: Inputs, pieces: Array, piece: Array
-) -> tuple[Outcome, Array]:
+def _piece(model: Model, before: Outcome, inputs: Inputs, trying: _Try) -> tuple[Outcome, Array]:
     """Also says whether it should be tried again in smaller pieces."""
+    pieces, piece, iterations = trying
     problem = pose_problem(model, before.state, inputs, pieces, piece)
-    solved = newton.solve(problem, before.state._memory)
+    solved = newton.solve(problem, before.state._memory, iterations)
     state = advance(problem, before.state, solved.safe, solved.memory, pieces)
     forces, contacts = body_forces(model, solved.memory)
     kinetic, elastic, gravity = energies(problem, state, solved.safe)

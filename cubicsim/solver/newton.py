@@ -63,7 +63,7 @@ class Solved(NamedTuple):
         return self.standstill >= _JAMMED
 
 
-def solve(problem: Problem, memory: Memory) -> Solved:
+def solve(problem: Problem, memory: Memory, max_iterations: Array) -> Solved:
     model = problem.setting.model
     tolerance = model.values.tolerance * problem.setting.dt
     capacity = jnp.array(model.layout.capacity, jnp.int32)
@@ -71,7 +71,7 @@ def solve(problem: Problem, memory: Memory) -> Solved:
     def iterate(now: Solved) -> Solved:
         now = _follow(problem, _refresh_candidates(problem, now))
         converged = (now.swept.share == 1) & (now.strained < 0) & (now.step_size <= tolerance)
-        gave_up = (now.tally.iterations >= model.values.max_iterations) | now.broke_down | now.jammed
+        gave_up = (now.tally.iterations >= max_iterations) | now.broke_down | now.jammed
         finished = converged | gave_up | jnp.any(now.tally.needed > capacity)
         now = now._replace(converged=converged & ~now.broke_down, finished=finished)
         return only_if(~finished, lambda now: _newton_step(problem, now, tolerance), now)
@@ -124,7 +124,8 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
 def _trusted(problem: Problem, trial: Pose) -> Array:
     """An iteration's longest move: a wild one would sweep a mesh through itself and fill the pair lists."""
     so_far = jnp.maximum(jnp.max(largest(trial.vertices)), jnp.max(problem.free * largest(problem.coasting)))
-    return 2 * so_far + 5 * jnp.max(problem.setting.model.surface.margin)
+    model = problem.setting.model
+    return 2 * so_far + 5 * jnp.max(model.surface.margin) * (problem.setting.dt / model.values.dt)
 
 
 def _follow(problem: Problem, now: Solved) -> Solved:
