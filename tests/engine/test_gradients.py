@@ -82,7 +82,7 @@ def machine(precision):
 def test_gradients_agree_with_float64_central_differences(make):
     names = ["friction", "young", "density", "gravity", "velocity", "position", "force", "controls"]
 
-    def loss_of(precision, tolerance):
+    def loss_of(precision):
         scene, steps = make(precision)
         model, state = scene.build()
         own, young = model.body("body").vertices, model.values.bodies.young[model.body("body").row]
@@ -90,7 +90,7 @@ def test_gradients_agree_with_float64_central_differences(make):
         lift[own] = [1, 0, 0.3]
         aim = np.random.default_rng(0).normal(size=lift.shape) + np.array([1, 0, 1])
 
-        def loss(x):
+        def loss(x, tolerance):
             values = {
                 "simulation.tolerance": tolerance,
                 "contact.friction": 0.3 + x[0],
@@ -105,26 +105,31 @@ def test_gradients_agree_with_float64_central_differences(make):
             controls = None
             if make is machine:
                 controls = {"motor": 30 + 100 * x[7], "hand": state.positions[own[:2]] + 0.01 * x[7]}
-            end, path = cs.rollout(model.with_values(values), start, steps, 0.01 * x[6] * lift, controls)
-            return jnp.sum(aim * end.positions), path.reports.converged.all()
+            _, path = cs.rollout(model.with_values(values), start, steps, 0.01 * x[6] * lift, controls)
+            return jnp.sum(aim * path.positions.mean(0)), path.reports.converged.all()
 
         return loss
 
-    found, converged = jax.jit(jax.grad(loss_of("mixed", 1e-3), has_aux=True))(jnp.zeros(len(names)))
-    assert converged
+    gradient = jax.jit(jax.grad(loss_of("mixed"), has_aux=True))
+    (default, tight), converged = zip(
+        *(gradient(jnp.zeros(len(names)), t) for t in (1e-3, 1e-4)), strict=True
+    )
+    assert all(converged)
     with jax.enable_x64(True):
-        reference = jax.jit(loss_of("float64", 1e-6))
+        reference = jax.jit(loss_of("float64"))
 
         def loss(x):
-            value, converged = reference(x)
+            value, converged = reference(x, 1e-9)
             assert converged
             return float(value)
 
         coarse, fine = (
             np.array([(loss(h * x) - loss(-h * x)) / (2 * h) for x in np.eye(len(names))])
-            for h in (1e-3, 1e-4)
+            for h in (1e-4, 1e-5)
         )
-    print(*zip(names, np.asarray(found).tolist(), coarse.tolist(), fine.tolist(), strict=True), sep="\n")
+    print(*zip(names, np.transpose([default, tight, coarse, fine]), strict=True), sep="\n")
     stable = abs(coarse - fine) <= 0.005 * abs(fine)
     assert stable.sum() >= 6
-    np.testing.assert_allclose(np.asarray(found)[stable], fine[stable], rtol=0.02)
+    assert np.linalg.norm((default - fine)[stable]) <= 0.02 * np.linalg.norm(fine[stable])
+    # The smallest components depend on contacts that slip by less than the default tolerance.
+    np.testing.assert_allclose(np.asarray(tight)[stable], fine[stable], rtol=0.02)
