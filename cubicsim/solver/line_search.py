@@ -14,7 +14,8 @@ from jax import Array
 from cubicsim.linalg.vectors import dot, largest, ratio
 
 _PATIENCE = 10  # iterations of whole steps, which settle contacts fastest, before swings are damped
-_SHORTEST = 0.2
+_SHORTEST = 0.2  # shorter strides would slow the contact forces, which move by the same share
+_STUBBORN, _SHORTEST_THEN = 30, 0.02  # a swing that lasts this many iterations is too stiff for that
 _GROWTH = 3
 _FURTHEST = 4  # times the last move
 
@@ -35,7 +36,8 @@ def stride(direction: Array, last: Stride, iteration: Array, may_extend: Array, 
     squared = jnp.sum(dot(change, change))
     to_zero = ratio(-jnp.sum(dot(last.direction, change)), squared)  # in last moves, where the slope vanishes
     swinging = (iteration >= _PATIENCE) & (to_zero > 0)
-    share = jnp.where(swinging, jnp.clip(last.share * to_zero, _SHORTEST, 1), 1)
+    shortest = jnp.where(iteration >= _STUBBORN, _SHORTEST_THEN, _SHORTEST).astype(squared.dtype)
+    share = jnp.where(swinging, jnp.clip(last.share * to_zero, shortest, 1), 1)
 
     # Where a body buckles, the positive Hessian is too stiff and steps fall short in the same
     # direction again and again. Going on that way (Anderson mixing) saves a third of the iterations.
