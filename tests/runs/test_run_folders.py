@@ -4,6 +4,7 @@ import _thread
 import errno
 import json
 import shutil
+import signal
 import threading
 import tracemalloc
 from pathlib import Path
@@ -228,7 +229,10 @@ def test_memory_does_not_grow_with_a_runs_length(tmp_path, monkeypatch):
     assert peak < run.positions.nbytes / 2
 
 
-def test_an_interrupt_does_not_wait_for_the_engine(tmp_path, falling, monkeypatch):
+def test_an_interrupt_does_not_wait_for_the_engine(tmp_path, falling, monkeypatch, request):
+    # A job in a shell's background inherits SIGINT as ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     released, finished = threading.Event(), threading.Event()
 
     def stuck(stepper):
