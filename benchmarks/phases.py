@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -23,7 +22,7 @@ from benchmarks import hlo, host
 from benchmarks.tables import figure, markdown, positive
 from cubicsim.cli import options
 from cubicsim.errors import SceneError
-from cubicsim.runs import compiling
+from cubicsim.linalg.compiler import options_for
 from cubicsim.runs.compiling import compiled
 from cubicsim.runs.devices import choose_device
 from cubicsim.runs.recording import record_steps, steps_a_call
@@ -88,8 +87,9 @@ def profile(description: Any, device: Any, windows: int, steps: int) -> Profile:
 
 def _in_kernels(arguments: tuple) -> tuple[Any, hlo.Program]:
     """The same program with its loops left as loops: the CPU may make one kernel of all the steps."""
-    with patch.dict(compiling._CPU_OPTIONS, xla_disable_hlo_passes="small-while-loop-hoisting"):
-        program: Any = compiled(record_steps, *arguments)
+    options = options_for(arguments)
+    options["xla_disable_hlo_passes"] += ",small-while-loop-hoisting"
+    program: Any = jax.jit(record_steps).lower(*arguments).compile(compiler_options=options)
     return program, hlo.Program(program.as_text(), PHASES)
 
 

@@ -55,7 +55,7 @@ def _in_batches(start: Array, end: Array, edges: Array, rule: accd.Rule, dtype: 
 
     def batch(corners: Array) -> Array:
         def move(precision: type) -> accd.Move:
-            exact = [polygon_of([Wide(x, jnp.zeros_like(x)) for x in ends], kinds) for ends in corners]
+            exact = [polygon_of(Wide(x, jnp.zeros_like(x)), kinds) for x in corners.swapaxes(1, 2)]
             before, after = (Polygon(*(side.astype(precision) for side in polygon)) for polygon in exact)
             zero = jnp.zeros(_BATCH, precision)
             return accd.Move(before, after, kinds, room=zero, reach=zero + jnp.inf, travel=zero)

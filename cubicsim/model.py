@@ -48,7 +48,7 @@ class Elements(NamedTuple):
     body: Array
     rest: Array  # (corners - 1, 3, elements): from the first corner to the others
     shape: Any  # what else the energy needs to know of each element
-    links: Array  # (pairs of corners, elements): the link, plus their number where it runs backwards
+    links: Array  # (pairs of corners, elements): out of range where both corners are one node
 
 
 class Tree(NamedTuple):

@@ -54,16 +54,14 @@ def assemble(description: Description, numbering: Numbering) -> tuple[dict[str, 
     elements = {}
     for name, (a, b) in ends.items():
         nodes, body, rest, shape = joined[name]
-        elements[name] = Elements(
-            nodes, body, rest, shape, np.searchsorted(links, keys[name]) + (len(links) - 1) * (a >= b)
-        )
+        elements[name] = Elements(nodes, body, rest, shape, np.searchsorted(links, keys[name]) + (a == b))
     return elements, _pattern(np.stack(np.divmod(links[:-1], count)), count)
 
 
 def _pattern(links: np.ndarray, count: int) -> Pattern:
     total = links.shape[1]
     rows, columns = np.concatenate([links, links[::-1]], axis=1)
-    entry = np.concatenate([np.arange(total), total + 1 + np.arange(total)])
+    entry = np.tile(np.arange(total), 2)
     order = np.argsort(rows * count + columns)
     rows, columns, entry = rows[order], columns[order], entry[order]
     rank = np.arange(len(rows)) - np.searchsorted(rows, rows)

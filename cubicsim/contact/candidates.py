@@ -1,14 +1,17 @@
 """The pairs that might touch, kept until motion has used up their margin."""
 
+from functools import reduce
+
 import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.contact.setting import Setting, exception, plane_slots
 from cubicsim.geometry.distance import Polygon, closest, polygon_of
 from cubicsim.geometry.tree import overlapping
-from cubicsim.linalg.fusion import once
+from cubicsim.linalg.fusion import once, stored
+from cubicsim.linalg.indexing import take
 from cubicsim.linalg.ragged import WORD, Span, over_chunks, set_bits, write_at
-from cubicsim.linalg.vectors import dot, epsilon, largest, ratio, take
+from cubicsim.linalg.vectors import dot, epsilon, largest, ratio, total
 from cubicsim.linalg.wide import Wide
 from cubicsim.model import Candidates, Memory, Pairs
 
@@ -41,31 +44,29 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
         jnp.minimum(model.surface.margin, _LEAST_MARGIN * (model.surface.margin + longest) + largest(end))
         + rounding
     )
-    radius = setting.reach + margin + rounding
-    ends = jnp.concatenate([origin, origin + path])
+    radius = stored(setting.reach + margin + rounding)
+    ends = stored(origin), stored(origin + path)
     chunk = layout.chunk(capacity.overlaps)
     leaves, overlaps, needed = overlapping(
-        model.surface.tree, ends - radius, ends + radius, capacity.overlaps, chunk
+        model.surface.tree, jnp.concatenate(ends), radius, capacity.overlaps, chunk
     )
 
     corners = jnp.minimum(model.surface.tree.leaves, len(radius) - 1)
-    leaf_radius = jnp.max(take(radius, corners), axis=0)
+    leaf_radius = stored(reduce(jnp.maximum, take(radius, corners)))
 
     def pairs_of(found: Array) -> Pairs:
-        first, second = (take(corners, jnp.minimum(leaf, corners.shape[1] - 1)) for leaf in found)
+        first, second = take(corners, jnp.minimum(found, corners.shape[1] - 1)).swapaxes(0, 1)
         edges = first[0] != first[1]
         vertices = jnp.stack([first[0], second[0], jnp.where(edges, first[1], second[1]), second[2]])
-        return Pairs(vertices, edges, jnp.ones(edges.shape, origin.dtype))
+        return Pairs(stored(vertices), edges, jnp.ones(edges.shape, origin.dtype))
 
     def cull(span: Span, words: Array) -> Array:
         found = jnp.minimum(span.read(leaves), corners.shape[1] - 1)
         pairs = pairs_of(found)
-        before, after = (_polygon(points, pairs) for points in (ends[:3], ends[3:]))
+        before, after = (_polygon(points, pairs) for points in ends)
         direction = closest(once(before.towards(after, 0.5)), pairs.edges).normal
         apart = jnp.minimum(before.lowest(direction, pairs.edges), after.lowest(direction, pairs.edges))
-        near = apart - 4 * epsilon(apart) * before.size() < take(leaf_radius, found[0]) + take(
-            leaf_radius, found[1]
-        )
+        near = apart - 4 * epsilon(apart) * before.size() < total(take(leaf_radius, found))
         return span.write_bits(
             words, near & (exception(model, *take(model.surface.body, pairs.vertices[:2])) >= 0)
         )
@@ -81,7 +82,9 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
         pairs = pairs_of(take(leaves, span.read(kept)))
         pairs = pairs._replace(scale=_scale(setting, pairs))
         place = take(table, _hash(pairs, len(table)))
-        known = jnp.all(take(memory.contacts.pairs.vertices, jnp.maximum(place, 0)) == pairs.vertices, axis=0)
+        known = reduce(
+            jnp.logical_and, take(memory.contacts.pairs.vertices, jnp.maximum(place, 0)) == pairs.vertices
+        )
         return span.write(carry[0], pairs), write_at(
             carry[1], jnp.where(known, place, -1), plane_slots(model) + span.start
         )
@@ -92,9 +95,8 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
 
 
 def _polygon(points: Array, pairs: Pairs) -> Polygon:
-    return polygon_of(
-        [Wide(take(points, corner), jnp.zeros((), points.dtype)) for corner in pairs.vertices], pairs.edges
-    )
+    corners = take(points, pairs.vertices)
+    return polygon_of(Wide(corners, jnp.zeros_like(corners)), pairs.edges)
 
 
 def _scale(setting: Setting, pairs: Pairs) -> Array:

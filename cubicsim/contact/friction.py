@@ -9,7 +9,8 @@ from jax import Array
 
 from cubicsim.contact.setting import exception
 from cubicsim.linalg.fusion import once
-from cubicsim.linalg.vectors import dot, identity, norm, outer, ratio, take, tangential
+from cubicsim.linalg.indexing import take
+from cubicsim.linalg.vectors import dot, identity, norm, outer, ratio, tangential
 from cubicsim.model import Model
 
 GIVE = 1e-3

@@ -10,8 +10,9 @@ from cubicsim.contact.setting import Setting
 from cubicsim.contact.sweep import Touch
 from cubicsim.energy.barrier import Barrier
 from cubicsim.geometry.distance import vertex_weights
-from cubicsim.linalg.fusion import once
-from cubicsim.linalg.vectors import take, tangential, total
+from cubicsim.linalg.fusion import once, stored
+from cubicsim.linalg.indexing import take, weighted_sum
+from cubicsim.linalg.vectors import tangential, total
 from cubicsim.model import Model, Pairs
 
 
@@ -46,14 +47,14 @@ def law_of(
     weights = once(jnp.where((plane >= 0) & (jnp.arange(4) > 0)[:, None], 0, weights))
 
     # κ = ŵᵀ(H + M/g²)ŵ, in which a vertex that can't move borrows the pair's largest mass.
-    masses = [take(setting.mass, vertex) for vertex in pairs.vertices]
+    masses = take(setting.mass, pairs.vertices)
     heaviest = jnp.maximum(jnp.maximum(masses[0], masses[1]), jnp.maximum(masses[2], masses[3]))
     squares = weights**2
     shares = squares / total(squares)
     mass = once(
         total(share * jnp.where(own > 0, own, heaviest) for share, own in zip(shares, masses, strict=True))
     )
-    block = total(share * take(elastic, vertex) for share, vertex in zip(shares, pairs.vertices, strict=True))
+    block = weighted_sum(elastic, pairs.vertices, shares)
     along = total(
         normal[k] * (block[k] * normal[k] + 2 * block[3 + k] * normal[(k + 1) % 3]) for k in range(3)
     )
@@ -66,9 +67,7 @@ def law_of(
         setting.dt,
     )
 
-    moved = total(
-        weight * take(displacement, vertex) for weight, vertex in zip(weights, pairs.vertices, strict=True)
-    )
+    moved = weighted_sum(displacement, pairs.vertices, weights)
     if setting.planes.carry is not None:
         slot = jnp.maximum(plane, 0) * len(setting.room) + pairs.vertices[0]
         moved -= jnp.where(plane >= 0, take(setting.planes.carry, slot), 0)
@@ -86,7 +85,7 @@ def law_of(
 
 def vertex_stiffness(model: Model, diagonal: Array) -> Array:
     """What `law_of` takes as `elastic`, from the diagonal blocks. Rigid bodies and colliders have none."""
-    packed = jnp.stack([diagonal[k, (k + shift) % 3] for shift in (0, 1) for k in range(3)])
+    packed = stored(jnp.stack([diagonal[k, (k + shift) % 3] for shift in (0, 1) for k in range(3)]))
     index, weight = model.nodes.to_vertices
     own_node = (weight[0] == 1) & (index[0] == index[-1])
     return jnp.where(own_node, take(packed, index[0]), 0)

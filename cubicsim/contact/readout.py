@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.contact.law import bodies_of
+from cubicsim.linalg.indexing import add_rows
 from cubicsim.linalg.ragged import Span, count_true, over_chunks
-from cubicsim.linalg.vectors import add_rows, norm, ratio, total
+from cubicsim.linalg.vectors import norm, ratio, total
 from cubicsim.linalg.wide import Wide
 from cubicsim.model import Memory, Model
 

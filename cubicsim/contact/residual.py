@@ -10,7 +10,8 @@ from cubicsim.contact.law import bodies_of, law_of
 from cubicsim.contact.setting import Setting
 from cubicsim.contact.sweep import Touch, plane_touch, touch_at
 from cubicsim.geometry.distance import closest
-from cubicsim.linalg.vectors import add_rows, dot, norm
+from cubicsim.linalg.indexing import add_rows
+from cubicsim.linalg.vectors import dot, norm
 from cubicsim.model import Contacts
 
 

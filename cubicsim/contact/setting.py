@@ -1,14 +1,16 @@
 """What contact needs to know of a step."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.geometry.accd import Move
 from cubicsim.geometry.distance import Polygon, polygon_of
+from cubicsim.linalg.fusion import stored
+from cubicsim.linalg.indexing import take
 from cubicsim.linalg.ragged import WORD
-from cubicsim.linalg.vectors import largest, take
+from cubicsim.linalg.vectors import largest, total
 from cubicsim.linalg.wide import Wide
 from cubicsim.model import Model, Pairs
 
@@ -47,27 +49,37 @@ class Setting(NamedTuple):
         return self.room + 0.5 * self.model.values.gap
 
     def polygon(self, pairs: Pairs, displacement: Array) -> Polygon:
-        moved = self.positions.shifted(displacement)
-        return polygon_of([moved.take(corner) for corner in pairs.vertices], pairs.edges)
+        return polygon_of(self.positions.shifted(displacement).take(pairs.vertices), pairs.edges)
 
     def room_of(self, pairs: Pairs) -> Array:
-        return pairs.scale * (take(self.room, pairs.vertices[0]) + take(self.room, pairs.vertices[1]))
+        return pairs.scale * total(take(self.room, pairs.vertices[:2]))
 
-    def move(self, pairs: Pairs, start: Array, end: Array, float64: bool = False) -> Move:
-        dtype = jnp.float64 if float64 else start.dtype
+    def paths(self, start: Array, end: Array) -> "Paths":
+        # The sums are rounded first, as they will be when stored: what is proved safe is what is kept.
+        value, remainder = self.positions
+        travel = largest(remainder) + jnp.maximum(largest(start), largest(end))
+        points, lengths = (
+            jnp.stack([value, remainder + start, remainder + end]),
+            jnp.stack([self.room, travel]),
+        )
+        return Paths(stored(points), stored(lengths))
 
-        def polygon(displacement: Array) -> Polygon:
-            # The sum is rounded first, as it will be when stored: what is proved safe is what is kept.
-            moved = self.positions.shifted(displacement)
-            corners = [
-                Wide(*(part.astype(dtype) for part in moved.take(corner))) for corner in pairs.vertices
-            ]
-            return polygon_of(corners, pairs.edges)
 
-        travel = largest(self.positions.remainder) + jnp.maximum(largest(start), largest(end))
-        travel = take(travel, pairs.vertices[0]) + take(travel, pairs.vertices[1])
-        lengths = self.room_of(pairs), pairs.scale * self.model.values.gap, travel
-        return Move(polygon(start), polygon(end), pairs.edges, *(length.astype(dtype) for length in lengths))
+class Paths(NamedTuple):
+    """A straight move of all the vertices, or of some pairs' corners, packed to be gathered at once."""
+
+    points: Array  # (3, 3, ...): the value of each position, and its remainders at the start and the end
+    lengths: Array  # (2, ...): the room, and the size of what the remainders were rounded from
+
+    def of(self, pairs: Pairs) -> "Paths":
+        return Paths(take(self.points, pairs.vertices), take(self.lengths, pairs.vertices[:2]))
+
+    def move(self, pairs: Pairs, gap: Array, dtype: Any) -> Move:
+        value, *remainders = self.points.astype(dtype)
+        start, end = (polygon_of(Wide(value, remainder), pairs.edges) for remainder in remainders)
+        room, travel = self.lengths[:, 0] + self.lengths[:, 1]
+        lengths = pairs.scale * room, pairs.scale * gap, travel
+        return Move(start, end, pairs.edges, *(length.astype(dtype) for length in lengths))
 
 
 def plane_slots(model: Model) -> int:
@@ -77,4 +89,6 @@ def plane_slots(model: Model) -> int:
 def exception(model: Model, first: Array, second: Array) -> Array:
     """The entry of `Surface.exceptions` for pairs of bodies."""
     table, group = model.surface.exceptions, model.surface.group
+    if table.size == 1:
+        return jnp.zeros_like(first + second)
     return take(table.ravel(), take(group, first) * len(table) + take(group, second))

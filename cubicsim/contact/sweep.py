@@ -15,8 +15,9 @@ from cubicsim.contact.setting import Pose, Setting, plane_slots
 from cubicsim.geometry import accd
 from cubicsim.geometry.distance import Closest, Polygon
 from cubicsim.linalg.fusion import stored
+from cubicsim.linalg.indexing import take
 from cubicsim.linalg.ragged import WORD, Span, count_true, over_chunks
-from cubicsim.linalg.vectors import cross, dot, epsilon, largest, ratio, take, unit
+from cubicsim.linalg.vectors import cross, dot, epsilon, largest, ratio, unit
 from cubicsim.model import Candidates
 
 _RULE = accd.Rule(slack=0.1, limit=64)
@@ -87,7 +88,7 @@ def sweep(setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, buf
     model = setting.model
     reach, first_pair = model.values.gap, plane_slots(model)
     capacity = model.layout.capacity.candidates
-    chunk = model.layout.chunk(capacity)
+    chunk, paths = model.layout.chunk(capacity), setting.paths(safe.vertices, trial.vertices)
 
     def note(found: Sweep, span: Span, touch: Touch, share: Array, nearest: Array, in_range: Array) -> Sweep:
         share = jnp.where(span.used, share, 1)
@@ -123,9 +124,9 @@ def sweep(setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, buf
 
     def sweep_pairs(span: Span, found: Sweep) -> Sweep:
         pairs = span.read(candidates.pairs)
-        move = partial(setting.move, pairs, safe.vertices, trial.vertices)
-        narrow = move()
-        fallback = partial(move, float64=True) if reach.dtype == jnp.float32 else None
+        move = partial(paths.of(pairs).move, pairs, reach)
+        narrow = move(reach.dtype)
+        fallback = partial(move, jnp.float64) if reach.dtype == jnp.float32 else None
         with jax.named_scope("accd"):
             advance = accd.advance(narrow, span.used, _RULE, fallback)
         touch = touch_at(advance.points, narrow.end, pairs.edges, narrow.room)

@@ -13,9 +13,10 @@ from cubicsim.contact.law import law_of
 from cubicsim.contact.setting import Setting, plane_slots
 from cubicsim.contact.sweep import Sweep, Touch, plane_and_vertex, unpack
 from cubicsim.linalg.fusion import once, stored
+from cubicsim.linalg.indexing import add_rows, add_vectors, take, take_rows, vector_rows
 from cubicsim.linalg.ragged import WORD, Span, blank, over_chunks, set_bits
 from cubicsim.linalg.schwarz import Levels
-from cubicsim.linalg.vectors import apply, dot, outer, ratio, take, total
+from cubicsim.linalg.vectors import apply, dot, outer, ratio, total
 from cubicsim.model import Candidates, Contacts, Memory, Model, Pairs
 
 _SETTLED = 0.02  # the share of a contact's load by which its predicted force may miss the law
@@ -29,15 +30,14 @@ class Springs(NamedTuple):
     stiffness: Array  # (3, 3, contacts)
 
     def stretch(self, x: Array) -> Array:
-        corners = take(x, self.nodes)
-        return once(total(weight * corners[:, k] for k, weight in enumerate(self.weights)))
-
-    def spread(self, rows: Array, force: Array) -> Array:
-        """`rows` is (nodes, 4): with the spare column a row is one vector instruction."""
-        padded = stored(jnp.pad(once(force), ((0, 1), (0, 0))).T)
-        return rows.at[self.nodes].add(
-            self.weights[:, :, None] * padded, mode="promise_in_bounds", wrap_negative_indices=False
+        """`x` is `vector_rows`."""
+        corners = take_rows(x, self.nodes)
+        return stored(
+            total(weight * corner.T[:3] for weight, corner in zip(self.weights, corners, strict=True))
         )
+
+    def spread(self, sums: Array, force: Array) -> Array:
+        return add_vectors(sums, self.nodes, self.weights * once(force)[:, None])
 
 
 class Rows(NamedTuple):
@@ -53,7 +53,7 @@ class Rows(NamedTuple):
 class System(NamedTuple):
     rows: Rows
     length: Array
-    forces: Array  # (nodes, 4), as `Springs.spread` takes them
+    forces: Array  # as `vector_sums`
     entries: Array  # of the preconditioner
 
 
@@ -146,14 +146,13 @@ def linearise(
     return over_chunks(length, capacity, model.layout.chunk(capacity), add, into)
 
 
-def times(model: Model, system: System, x: Array) -> Array:
-    def add(span: Span, rows: Array) -> Array:
+def add_product(model: Model, system: System, x: Array, sums: Array) -> Array:
+    def add(span: Span, sums: Array) -> Array:
         springs = span.read(system.rows.springs)
-        return springs.spread(rows, apply(springs.stiffness, springs.stretch(x)))
+        return springs.spread(sums, apply(springs.stiffness, springs.stretch(x)))
 
     capacity = model.layout.capacity.contacts
-    rows = jnp.zeros((x.shape[1], 4), x.dtype)
-    return stored(over_chunks(system.length, capacity, model.layout.chunk(capacity), add, rows).T[:3])
+    return over_chunks(system.length, capacity, model.layout.chunk(capacity), add, sums)
 
 
 def revise(
@@ -165,10 +164,11 @@ def revise(
     contact pulls, or holds more than Coulomb allows.
     """
     stuck = jnp.maximum(negligible, friction.GIVE * model.values.gap)  # a slip that is no slide
+    step_rows = vector_rows(step)
 
     def update(span: Span, carry: tuple[Contacts, Array, Array]) -> tuple[Contacts, Array, Array]:
         rows = span.read(system.rows)
-        moved = rows.springs.stretch(step)
+        moved = rows.springs.stretch(step_rows)
         predicted = once(rows.contacts.force - apply(rows.springs.stiffness, moved))
         pushing, opened = dot(predicted, rows.normal), dot(moved, rows.normal)
         load = jnp.maximum(pushing, 0)
@@ -219,4 +219,5 @@ def _add_entries(levels: Levels, entries: Array, springs: Springs) -> Array:
     a, b = np.triu_indices(len(springs.nodes))
     halves = np.where(a == b, 0.5, 1).astype(entries.dtype)[:, None]
     weights = once(springs.weights[a] * springs.weights[b] * halves)
-    return levels.add(entries, springs.nodes[a], springs.nodes[b], springs.stiffness[:, :, None] * weights)
+    blocks = springs.stiffness.reshape(9, 1, -1) * weights
+    return add_rows(entries, stored(levels.places(springs.nodes[a], springs.nodes[b])), blocks)

@@ -1,9 +1,10 @@
 """All the energies, summed over the nodes."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from cubicsim.energy.element import Energy, Given, Response, corner_pairs, with_first
@@ -14,8 +15,8 @@ from cubicsim.energy.shell_bending import shell_bending, soft_bending
 from cubicsim.energy.solid import rigid, solid
 from cubicsim.energy.springs import springs, stitches
 from cubicsim.energy.strain_limits import rod_limit, safe_share, shell_limit
-from cubicsim.linalg.fusion import once
-from cubicsim.linalg.vectors import add_rows, take
+from cubicsim.linalg.fusion import once, stored
+from cubicsim.linalg.indexing import add_rows, add_vectors, summed_vectors, take, vector_sums, zero_rows
 from cubicsim.model import Elements, Model
 
 MATERIALS: dict[str, Energy] = {
@@ -68,7 +69,7 @@ class Elasticity(NamedTuple):
 
     def gradient(self, displacement: Array) -> Array:
         """The plain gradient, in a form that can be differentiated."""
-        rows = jnp.zeros_like(displacement.T)
+        rows = vector_sums(displacement.shape[1], displacement.dtype)
         for name, given in self.givens.items():
             offsets = self.offsets(name, displacement)
             if name in MATERIALS:
@@ -76,11 +77,11 @@ class Elasticity(NamedTuple):
                 rows = self._add_gradient(rows, name, *self._damper(name, offsets))
             else:
                 rows = self._add_gradient(rows, name, CONSTRAINTS[name](given, offsets), 1)
-        return rows.T
+        return summed_vectors(rows)
 
     def linearise(self, displacement: Array, duals: Duals) -> Linearised:
-        links = self.model.pattern.links.shape[1]
-        sums = jnp.zeros_like(displacement.T), jnp.zeros((2 * links, 9), displacement.dtype)
+        links, dtype = self.model.pattern.links.shape[1], displacement.dtype
+        sums = vector_sums(displacement.shape[1], dtype), zero_rows(links + 1, 9, dtype)
 
         def add_materials(damping: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
             for name in sorted(self.givens.keys() & MATERIALS.keys()):
@@ -108,8 +109,7 @@ class Elasticity(NamedTuple):
                 worst = jnp.maximum(worst, error)
             return revised, worst
 
-        blocks = sums[1][:links] + sums[1][links:].reshape(-1, 3, 3).swapaxes(1, 2).reshape(-1, 9)
-        return Linearised(sums[0].T, jnp.pad(blocks, ((0, 1), (0, 0))), revise)
+        return Linearised(summed_vectors(sums[0]), sums[1], revise)
 
     def within_limits(self, start: Array, end: Array) -> tuple[Array, Array]:
         """The share of a move that passes no strain limit, and a node of the element that stops it."""
@@ -135,19 +135,23 @@ class Elasticity(NamedTuple):
         return response, jnp.where(damping, given.material.damping / given.dt, 1)
 
     def _add_gradient(self, rows: Array, name: str, response: Response, scale: Array | float) -> Array:
-        return add_rows(
-            rows, self.model.elements[name].nodes, scale * jnp.stack(with_first(once(response.gradient)), 1)
-        )
+        by_corner = stored(scale * jnp.stack(with_first(once(response.gradient)), 1))
+        return add_vectors(rows, self.model.elements[name].nodes, by_corner)
 
     def _add(
         self, sums: tuple[Array, Array], name: str, response: Response, scale: Array | float
     ) -> tuple[Array, Array]:
         elements, blocks = self.model.elements[name], sums[1]
+
+        def add(blocks: Array, block: Array, links: Array, a: Any, b: Any) -> Array:
+            block = once(scale * block)
+            upward = jnp.where(elements.nodes[a] < elements.nodes[b], block, block.swapaxes(0, 1))
+            return add_rows(blocks, links, stored(upward).reshape(9, *links.shape))
+
+        pairs = corner_pairs(len(elements.nodes))
         if callable(response.block):
-            for pair, links in zip(corner_pairs(len(elements.nodes)), elements.links, strict=False):
-                blocks = add_rows(blocks, links, (scale * response.block(*pair)).reshape(9, -1))
+            for pair, links in zip(pairs, elements.links, strict=False):
+                blocks = add(blocks, response.block(*pair), links, *pair)
         else:
-            blocks = add_rows(
-                blocks, elements.links, scale * response.block.reshape(9, *elements.links.shape)
-            )
+            blocks = add(blocks, response.block, elements.links, *np.transpose(pairs))
         return self._add_gradient(sums[0], name, response, scale), blocks

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.energy.element import Given, Response
+from cubicsim.linalg.angles import arctan2
 from cubicsim.linalg.fusion import once
 from cubicsim.linalg.vectors import cross, dot, norm, outer, ratio, total, unit
 
@@ -84,7 +85,7 @@ def _bending(given: Given, offsets: Array) -> tuple[Response, Array]:
     (rest, area), (now, _) = _hinges(given.rest), _hinges(offsets)
     stiffness = _stiffness(given, rest, area)
     angles = [
-        jnp.arctan2(
+        arctan2(
             jnp.where(share > 0, new.sine * old.cosine - new.cosine * old.sine, 0),
             jnp.where(share > 0, new.cosine * old.cosine + new.sine * old.sine, 1),
         )

@@ -48,8 +48,9 @@ class Closest(NamedTuple):
     distance: Array
 
 
-def polygon_of(corners: list[Wide], edges: Array) -> Polygon:
-    first, second, third, fourth = corners
+def polygon_of(corners: Wide, edges: Array) -> Polygon:
+    """`corners` is (3, 4, pairs)."""
+    first, second, third, fourth = (Wide(corners.value[:, k], corners.remainder[:, k]) for k in range(4))
     return once(
         Polygon(
             first.minus(second),

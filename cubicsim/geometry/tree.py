@@ -10,41 +10,29 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from cubicsim.linalg.fusion import stored
-from cubicsim.linalg.ragged import WORD, Span, over_chunks, set_bits, write_at
-from cubicsim.linalg.vectors import take
+from cubicsim.linalg.indexing import take, take_rows
+from cubicsim.linalg.ragged import WORD, Span, over_chunks, pack_bits, set_bits, write_at
 from cubicsim.model import Tree
 
 FAN = 8
 _WORDS = FAN * FAN // WORD
 
 
-def overlapping(tree: Tree, low: Array, high: Array, capacity: int, chunk: int) -> tuple[Array, Array, Array]:
-    """Pairs of leaves whose boxes meet, given the (6, vertices) bounds of the vertices at both ends.
+def overlapping(
+    tree: Tree, ends: Array, radius: Array, capacity: int, chunk: int
+) -> tuple[Array, Array, Array]:
+    """Pairs of leaves whose boxes meet, given the (6, vertices) positions at both ends.
 
     Returns the pairs (2, capacity), their number, and the capacity that was needed on the way.
     """
-    boxes = _fit(tree, low, high)
+    boxes = _fit(tree, ends - radius, ends + radius)
     parents, parent_chunk = capacity // 4, chunk // 4
-    child = jnp.arange(FAN, dtype=jnp.int32)
-    weights = (jnp.uint32(1) << jnp.arange(FAN * FAN, dtype=jnp.uint32) % WORD).reshape(FAN, FAN, 1)
 
     def descend(_: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
         pairs, children, count, needed = carry
 
         def test(span: Span, words: Array) -> Array:
-            first, second = span.read(pairs)
-            a, b = _children(boxes, first, second)
-            apart = jnp.zeros((), low.dtype)
-            for k in range(3):  # a kernel for each axis: one for all three is too long to be vectorised
-                beyond = (jnp.minimum(p[k] + q[6 + k], p[3 + k] + q[9 + k]) for p, q in ((a, b), (b, a)))
-                apart = stored(reduce(jnp.maximum, beyond, apart))
-            i, j = _children(tree.labels, first, second)
-            i = jnp.where(i < 0, -3, i)  # children without a label have none in common
-            unlike = stored(reduce(jnp.minimum, (abs(i[m] - j[n]) for m in range(2) for n in range(3))))
-            mirrored = (first == second) & (child[:, None, None] > child[:, None])
-            bits = stored(jnp.where((apart > 0) | (unlike == 0) | mirrored, jnp.uint32(0), weights))
-            packed = lax.reduce(bits.reshape(_WORDS, WORD, -1), jnp.uint32(0), lax.bitwise_or, (1,))
-            return write_at(words, stored(packed).T.ravel(), span.start * _WORDS)
+            return write_at(words, _meeting(boxes, tree.labels, *span.read(pairs)), span.start * _WORDS)
 
         words = over_chunks(count, parents, parent_chunk, test, jnp.zeros(parents * _WORDS, jnp.uint32))
         hits, found = set_bits(words, count * _WORDS, capacity, chunk)
@@ -71,13 +59,25 @@ def overlapping(tree: Tree, low: Array, high: Array, capacity: int, chunk: int) 
     return lax.fori_loop(jnp.int32(0), jnp.int32(len(tree.children) + 1), descend, start)[1:]
 
 
-def _children(table: Array, first: Array, second: Array) -> tuple[Array, Array]:
-    """Rows (groups, fields, FAN) as (fields, FAN, 1, n) and (fields, 1, FAN, n)."""
-    a, b = (
-        stored(jnp.moveaxis(table.at[group].get(mode="clip", wrap_negative_indices=False), 0, -1))
-        for group in (first, second)
+def _meeting(boxes: Array, labels: Array, first: Array, second: Array) -> Array:
+    """For each pair of groups, the words that have bit FAN·i + j set where their children i and j meet."""
+    a, a_labels = (take_rows(table, first)[..., None] for table in (boxes, labels))
+    b, b_labels = (take_rows(table, second)[:, :, None] for table in (boxes, labels))
+    child = jnp.arange(FAN, dtype=jnp.int32)
+
+    # Each test leaves its answer in a sign bit, which takes half the instructions of a comparison.
+    def beyond(p: Array, q: Array, k: int) -> Array:
+        return lax.bitcast_convert_type((-q[:, 6 + k] - p[:, k]).astype(jnp.float32), jnp.int32)
+
+    tests = [beyond(p, q, k) & beyond(p, q, 3 + k) for k in range(3) for p, q in ((a, b), (b, a))]
+    a_labels = jnp.where(a_labels < 0, -3, a_labels)  # children without a label have none in common
+    unlike = reduce(
+        jnp.minimum,
+        ((a_labels[:, m] ^ b_labels[:, n]).astype(jnp.uint32) for m in range(2) for n in range(3)),
     )
-    return a[:, :, None], b[:, None]
+    tests.append(((unlike - 1) & ~unlike).astype(jnp.int32))
+    tests.append(stored(-(first == second).astype(jnp.int32))[:, None, None] & (child - child[:, None]))
+    return pack_bits(stored(reduce(jnp.bitwise_or, tests)) >= 0)
 
 
 def _fit(tree: Tree, low: Array, high: Array) -> Array:
@@ -85,14 +85,10 @@ def _fit(tree: Tree, low: Array, high: Array) -> Array:
     nowhere = jnp.full((1, 12), jnp.inf, low.dtype)
 
     def rows(table: Array, index: Array) -> Array:
-        return (
-            jnp.concatenate([table, nowhere])
-            .at[index]
-            .get(mode="promise_in_bounds", wrap_negative_indices=False)
-        )
+        return take_rows(stored(jnp.concatenate([table, nowhere])), index)
 
-    vertices = jnp.concatenate([low, -high]).T
-    levels = [reduce(jnp.minimum, (rows(vertices, corner) for corner in tree.leaves)).reshape(-1, FAN, 12)]
+    vertices = stored(jnp.concatenate([low, -high])).T
+    levels = [stored(reduce(jnp.minimum, rows(vertices, tree.leaves).reshape(3, -1))).reshape(-1, FAN, 12)]
     for children in tree.children:
         levels.append(rows(reduce(jnp.minimum, (levels[-1][:, k] for k in range(FAN))), children))
-    return jnp.concatenate(levels).swapaxes(1, 2)
+    return stored(stored(jnp.concatenate(levels)).swapaxes(1, 2))

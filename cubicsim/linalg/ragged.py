@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from cubicsim.linalg.fusion import stored
-from cubicsim.linalg.vectors import take
+from cubicsim.linalg.indexing import take
 from cubicsim.linalg.worlds import most
 
 T = TypeVar("T")
@@ -36,16 +36,24 @@ class Span(NamedTuple):
         return self.index < self.length
 
     def read(self, buffers: T) -> T:
-        return jax.tree.map(
-            lambda a: lax.dynamic_slice_in_dim(a, self.start, self.size, -1, allow_negative_indices=False),
-            buffers,
-        )
+        """Copies, because a kernel that also reads from a varying offset is not vectorised."""
+
+        def chunk(buffer: Array) -> Array:
+            return stored(
+                lax.dynamic_slice_in_dim(buffer, self.start, self.size, -1, allow_negative_indices=False)
+            )
+
+        return jax.tree.map(chunk, buffers)
 
     def write(self, buffers: T, values: T) -> T:
         return jax.tree.map(lambda a, b: write_at(a, b, self.start), buffers, values)
 
     def write_bits(self, words: Array, mask: Array) -> Array:
-        return write_at(words, pack_bits(mask & self.used), lax.div(self.start, jnp.int32(WORD)))
+        return write_at(
+            words,
+            pack_bits(stored((mask & self.used).astype(jnp.uint32))),
+            lax.div(self.start, jnp.int32(WORD)),
+        )
 
 
 def write_at(buffer: Array, values: Array, start: Array) -> Array:
@@ -71,7 +79,7 @@ def blank(like: T, capacity: int) -> T:
 
 
 def pack_bits(mask: Array) -> Array:
-    bits = stored(mask.astype(jnp.uint32)).reshape(-1, WORD) << jnp.arange(WORD, dtype=jnp.uint32)
+    bits = mask.astype(jnp.uint32).reshape(-1, WORD) << jnp.arange(WORD, dtype=jnp.uint32)
     return lax.reduce(bits, jnp.uint32(0), lax.bitwise_or, (1,))
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from jax import Array, lax
 
 from cubicsim.linalg.fusion import once, stored
-from cubicsim.linalg.vectors import add_rows, epsilon, total
+from cubicsim.linalg.indexing import add_rows, zero_rows
+from cubicsim.linalg.vectors import epsilon, total
 
 PATCH = 8
 _PIVOTS = 4
@@ -32,21 +33,22 @@ class Levels(NamedTuple):
     def on_diagonal(self, blocks: Array) -> Array:
         """Entries, nine numbers for each pair of nodes in a patch, from the (3, 3, nodes) diagonal."""
         node = jnp.arange(self.nodes, dtype=jnp.int32)
-        return self.add(jnp.zeros((sum(self.patches) * PATCH**2, 9), blocks.dtype), node, node, 0.5 * blocks)
+        entries = zero_rows(sum(self.patches) * PATCH**2, 9, blocks.dtype)
+        return add_rows(entries, self.places(node, node), 0.5 * blocks.reshape(9, -1))
 
-    def add(self, entries: Array, row: Array, column: Array, blocks: Array) -> Array:
-        """Adds blocks (3, 3, ...) at (row, column), and their transposes at (column, row).
+    def places(self, row: Array, column: Array) -> Array:
+        """The entries to add blocks at (row, column) to, which also adds their transposes at (column, row).
 
-        Each goes to the finest level at which its two nodes share a patch.
+        Each goes to the finest level at which its two nodes share a patch, or else out of range.
         """
         first_patch = sum(self.patches)
-        index = jnp.full_like(row, len(entries))
+        index = jnp.full_like(row, first_patch * PATCH**2)
         for level in reversed(range(self.depth)):
             first_patch -= self.patches[level]
             i, j = row >> (_BITS * level), column >> (_BITS * level)
             here = (first_patch * PATCH + i) * PATCH + (j & (PATCH - 1))
             index = jnp.where(i >> _BITS == j >> _BITS, here, index)
-        return add_rows(entries, index, blocks.reshape(9, *row.shape))
+        return index
 
     def invert(self, entries: Array) -> Array:
         """Minus the inverse of each patch's matrix, which is what the sweeps leave."""
@@ -80,7 +82,7 @@ class Levels(NamedTuple):
         result, end = None, len(inverses)
         for count in reversed(self.patches):
             level = solved[:, end - count : end]
-            result = (level if result is None else level + result[:, :count, None]).reshape(3, -1)
+            result = stored(level if result is None else level + result[:, :count, None]).reshape(3, -1)
             end -= count
         assert result is not None
         return result
@@ -93,25 +95,34 @@ def _invert(matrices: Array) -> Array:
     def sweep(turn: Array, matrix: Array) -> Array:
         """Several pivots for each pass over the matrices."""
         first = turn * _PIVOTS
-        rows = lax.dynamic_slice_in_dim(matrix, first, _PIVOTS, axis=1, allow_negative_indices=False)
+        part = partial(
+            lax.dynamic_slice_in_dim, start_index=first, slice_size=_PIVOTS, allow_negative_indices=False
+        )
+        rows = stored(part(matrix, axis=1))
+        lower, scales = _cholesky(stored(stored(part(rows, axis=2)).transpose(1, 2, 0)))
+        kept = stored(((index < first) | (index >= first + _PIVOTS)).astype(matrix.dtype))
         done: list[Array] = []
         for k in range(_PIVOTS):
-            entry = partial(
-                lax.dynamic_slice_in_dim,
-                start_index=first + k,
-                slice_size=1,
-                axis=1,
-                allow_negative_indices=False,
+            row = kept * rows[:, k] - (index == first + k).astype(matrix.dtype)
+            done.append(
+                once(total([row, *(-lower[k, j][:, None] * done[j] for j in range(k))]) * scales[k][:, None])
             )
-            here = index == first + k
-            row = jnp.where((index >= first) & (index < first + k), 0, rows[:, k])
-            row = stored(row - total(entry(other) * other for other in done) if done else row)
-            pivot = entry(row)
-            done = [jnp.where(here, 0, other) for other in done]
-            done.append(jnp.where(here, -1, row) / jnp.sqrt(jnp.where(pivot > 0, pivot, jnp.inf)))
-        kept = once(jnp.where((index >= first) & (index < first + _PIVOTS), 0, 1).astype(matrix.dtype))
-        return matrix * (kept[:, None] * kept) - total(
-            row[:, :, None] * row[:, None, :] for row in once(done)
-        )
+        return matrix * (kept[:, None] * kept) - total(row[:, :, None] * row[:, None, :] for row in done)
 
     return lax.fori_loop(jnp.int32(0), jnp.int32(_SIDE // _PIVOTS), sweep, matrices)
+
+
+def _cholesky(block: Array) -> tuple[dict[tuple[int, int], Array], list[Array]]:
+    """The factor below its diagonal, and the diagonal's reciprocals: 0 for a pivot that isn't positive."""
+    lower: dict[tuple[int, int], Array] = {}
+    scales: list[Array] = []
+
+    def rest(k: int, j: int) -> Array:
+        return total([block[j, k], *(-lower[k, m] * lower[j, m] for m in range(j))])
+
+    for k in range(len(block)):
+        for j in range(k):
+            lower[k, j] = rest(k, j) * scales[j]
+        pivot = rest(k, k)
+        scales.append(1 / jnp.sqrt(jnp.where(pivot > 0, pivot, jnp.inf)))
+    return lower, scales

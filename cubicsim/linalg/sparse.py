@@ -5,8 +5,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.linalg.fusion import once, stored
-from cubicsim.linalg.vectors import add_rows, apply, take, total
+from cubicsim.linalg.fusion import stored
+from cubicsim.linalg.indexing import add_rows, add_vectors, take, take_rows, vector_sums, zero_rows
+from cubicsim.linalg.vectors import apply, total
 from cubicsim.model import Pattern
 
 
@@ -24,27 +25,40 @@ class BlockMatrix(NamedTuple):
     @staticmethod
     def from_links(pattern: Pattern, blocks: Array) -> "BlockMatrix":
         """`blocks` is (links + 1, 9): each link's block from its lower node to its higher, then zeros."""
-        both_ways = jnp.concatenate([blocks, blocks.reshape(-1, 3, 3).swapaxes(1, 2).reshape(-1, 9)])
+        i, j = jnp.indices((3, 3), jnp.int32)
 
-        def gather(index: Array) -> Array:
-            picked = both_ways.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-            return jnp.moveaxis(picked, -1, 0).reshape(3, 3, *index.shape)
+        def gather(links: Array, upper: Array) -> Array:
+            wide = (3, 3) + (1,) * links.ndim
+            return take(
+                blocks.ravel(),
+                9 * links + jnp.where(upper, (3 * i + j).reshape(wide), (3 * j + i).reshape(wide)),
+            )
 
-        return BlockMatrix(pattern, gather(pattern.row_links), gather(pattern.spill_links))
+        nodes = jnp.arange(pattern.neighbours.shape[1], dtype=jnp.int32)
+        return BlockMatrix(
+            pattern,
+            gather(pattern.row_links, nodes < pattern.neighbours),
+            gather(pattern.spill_links, pattern.spill[0] < pattern.spill[1]),
+        )
 
     def diagonal(self) -> Array:
         summed = total(self.rows[:, :, k] for k in range(self.rows.shape[2]))
-        return -self._with_spill(
-            once(summed).reshape(9, -1), self.spill.reshape(9, self.spill.shape[-1])
-        ).reshape(3, 3, -1)
+        if self.spill.size:
+            spilt = zero_rows(summed.shape[-1], 9, summed.dtype)
+            spilt = add_rows(spilt, self.pattern.spill[0], self.spill.reshape(9, -1))
+            summed += stored(spilt.T).reshape(3, 3, -1)
+        return stored(-summed)
 
-    def times(self, x: Array) -> Array:
-        neighbours, (row, column) = self.pattern.neighbours, self.pattern.spill
-        apart = [take(x[j], neighbours) - x[j] for j in range(3)]
-        product = total(self.rows[:, j, k] * apart[j][k] for k in range(len(neighbours)) for j in range(3))
-        return self._with_spill(product, apply(self.spill, take(x, column) - take(x, row)))
+    def rows_times(self, x: Array, as_rows: Array) -> Array:
+        others = take_rows(as_rows, self.pattern.neighbours)
+        return total(
+            self.rows[:, j, k] * (other[:, j] - x[j]) for k, other in enumerate(others) for j in range(3)
+        )
 
-    def _with_spill(self, by_node: Array, by_entry: Array) -> Array:
-        if not by_entry.size:
-            return by_node
-        return by_node + stored(add_rows(jnp.zeros_like(by_node.T), self.pattern.spill[0], by_entry).T)
+    def spill_times(self, x: Array) -> Array:
+        """The rest of the product, as `vector_sums`."""
+        sums = vector_sums(x.shape[1], x.dtype)
+        if not self.spill.size:
+            return sums
+        ends = take(x, self.pattern.spill)
+        return add_vectors(sums, self.pattern.spill[0], stored(apply(self.spill, ends[:, 1] - ends[:, 0])))

@@ -12,8 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.linalg.fusion import stored
-
 
 def total(terms: Iterable[Array]) -> Array:
     return reduce(add, terms)
@@ -78,13 +76,3 @@ def skew(a: Array) -> Array:
 
 def apply(matrix: Array, a: Array) -> Array:
     return matrix[:, 0] * a[0] + matrix[:, 1] * a[1] + matrix[:, 2] * a[2]
-
-
-def take(values: Array, index: Array) -> Array:
-    """values[..., index], for indices known to be in range."""
-    return values.at[..., index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def add_rows(rows: Array, index: Array, values: Array) -> Array:
-    """Adds values (c, ...) to rows (n, c): a scatter is three times as fast on whole rows."""
-    return rows.at[index].add(jnp.moveaxis(stored(values), 0, -1), mode="drop", wrap_negative_indices=False)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.linalg.vectors import take
+from cubicsim.linalg.indexing import take
 
 
 class Wide(NamedTuple):

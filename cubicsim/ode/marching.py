@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from cubicsim.errors import SceneError, SimulationError
+from cubicsim.linalg.compiler import small_jit
 from cubicsim.ode import inputs
 from cubicsim.ode.functions import UserFunction, adopt
 from cubicsim.ode.integrators import STEPS, known_integrator
@@ -22,7 +23,7 @@ _OVERFLOW = 1e140
 Step = Callable[[Any, str, Array, Array, Array], Array]
 
 
-@partial(jax.jit, static_argnames=("step", "integrator", "rows"))
+@partial(small_jit, static=("step", "integrator", "rows"))
 def _chunk(
     step: Step, integrator: str, rows: int, model: Any, y: Array, dt: Array, first: Array, count: Array
 ) -> tuple[Array, Array]:

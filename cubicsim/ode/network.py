@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from cubicsim.linalg.indexing import add_whole_rows, take
 from cubicsim.ode.functions import UserFunction
 from cubicsim.ode.integrators import STEPS, backward_euler
 from cubicsim.ode.newton import Map, find_root, solve_iteratively
@@ -52,11 +53,15 @@ def _inverse_masses(network: Network) -> Array:
 
 
 def _across(network: Network, values: Array) -> Array:
-    return values[network.second] - values[network.first]
+    return take(values, network.second) - take(values, network.first)
 
 
 def _pull(network: Network, tensions: Array) -> Array:
-    return jnp.zeros_like(network.masses).at[network.first].add(tensions).at[network.second].add(-tensions)
+    nothing = jnp.zeros_like(network.masses)[:, None]
+    first, second = (
+        add_whole_rows(nothing, ends, tensions)[:, 0] for ends in (network.first, network.second)
+    )
+    return first - second
 
 
 def rate(network: Network, t: Array, y: Array) -> Array:

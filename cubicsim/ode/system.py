@@ -94,7 +94,7 @@ class System:
                     f"but its result has the shape {force.shape}"
                 )
         table = np.array(self._connections).reshape(-1, 5).T.copy()
-        (first, second), (stiffness, damping, rest) = table[:2].astype(int), table[2:]
+        (first, second), (stiffness, damping, rest) = table[:2].astype(np.int32), table[2:]
         order = chain_order(masses, first, second)
         return Network(masses, first, second, stiffness, damping, rest, forces, *order)
 

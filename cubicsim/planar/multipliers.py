@@ -9,6 +9,7 @@ from jax.scipy.linalg import cho_solve
 
 # Redundant rows, such as a box's four contacts with an equal box, would make the matrix singular.
 _REGULARISATION = 1e-11
+FEW = 32  # rows that are eliminated here, since a call to LAPACK keeps a step from being one kernel
 
 
 class Response(NamedTuple):
@@ -20,7 +21,22 @@ class Response(NamedTuple):
 
 
 def solve_positive(matrix: Array, right_side: Array) -> Array:
-    return cho_solve((jax.lax.linalg.cholesky(matrix, symmetrize_input=False), True), right_side)
+    size = len(matrix)
+    if not size:
+        return right_side
+    if size > FEW:
+        return cho_solve((jax.lax.linalg.cholesky(matrix, symmetrize_input=False), True), right_side)
+
+    def eliminate(pivot: Array, rows: Array) -> Array:
+        row, column = (
+            jax.lax.dynamic_slice_in_dim(rows, pivot, 1, axis, allow_negative_indices=False)
+            for axis in (0, 1)
+        )
+        row = row / jax.lax.dynamic_slice_in_dim(row, pivot, 1, 1, allow_negative_indices=False)
+        return jnp.where(jnp.arange(size)[:, None] == pivot, row, rows - column * row)
+
+    solved = jax.lax.fori_loop(0, size, eliminate, jnp.column_stack([matrix, right_side]))
+    return solved[:, size:].reshape(right_side.shape)
 
 
 def respond(mass: Array, force: Array, jacobian: Array) -> Response:

@@ -1,16 +1,20 @@
 """The host's side of a linkage's run: chunks of steps, and more slots when many pairs touch."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from cubicsim.linalg.compiler import as_one_kernel, small_jit
 from cubicsim.planar import stepping
 from cubicsim.planar.contacts import Pairs
 from cubicsim.planar.mechanism import Mechanism
+from cubicsim.planar.multipliers import FEW
 from cubicsim.planar.stepping import CHUNK_STEPS, CROWDED, OK, Plan, advance, before_start
 
 _FIRST_SLOTS = 6
+_IN_KERNELS, _IN_ONE_KERNEL = small_jit(advance), small_jit(as_one_kernel(advance))
 
 _FAILURES = {
     stepping.STUCK: "it is jammed, its constraints are singular there, or it moves too fast for this dt",
@@ -32,7 +36,9 @@ def run_steps(
     progress, done = before_start(y, pairs, equalities, min(_FIRST_SLOTS, len(pairs.links))), 0
     while done < steps and progress.status == OK:
         count = min(CHUNK_STEPS, steps - done)
-        progress, log = jax.device_get(advance(mechanism, pairs, progress, dt, done, count))
+        progress, log = jax.device_get(
+            _program(mechanism, progress.plan)(mechanism, pairs, progress, dt, done, count)
+        )
         states.append(log.states[: progress.steps])
         moves.append(log.moves[: progress.steps])
         impacts.append(log.impacts[: log.impact_count].swapaxes(1, 2).reshape(-1, 3))
@@ -43,6 +49,12 @@ def run_steps(
     hits = np.concatenate(impacts)
     failure = _FAILURES.get(int(progress.status))
     return Outcome(np.concatenate(states), np.concatenate(moves), hits[hits[:, 2] > 0], failure)
+
+
+def _program(mechanism: Mechanism, plan: Plan) -> Callable[..., Any]:
+    """A user's function may hold any operation, and a large matrix goes to LAPACK."""
+    users = mechanism.timed_forces or mechanism.timed_torques or mechanism.constraints
+    return _IN_KERNELS if users or max(len(plan.acceleration), len(plan.active)) > FEW else _IN_ONE_KERNEL
 
 
 def _widened(plan: Plan) -> Plan:

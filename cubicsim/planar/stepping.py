@@ -91,7 +91,7 @@ def _plan_from(
     equal, contact = index < 0, (index >= 0) & (index < touch_count)
     push = partial(complement, response.coupling, equal=equal)
 
-    depths = rows.values.at[held:].add((1 - _PUSH_OUT) * touching.skins)
+    depths = rows.values + jnp.pad((1 - _PUSH_OUT) * touching.skins, (held, 0))
     lifts, _ = push(depths, one_sided=contact, guess=equal, slack=1e-3 * mechanism.skin)
 
     # A bounce too slow to rise by one skin is rest. Without this, bounces would never end.
@@ -118,7 +118,7 @@ def _plan_from(
         jnp.where(resting, jnp.inf, times).min(initial=jnp.inf), _LARGEST_TURN / (spin + jnp.sqrt(angular))
     )
     # An impact is followed by another look at the same instant: it may have driven other contacts inwards.
-    y = y.at[1].set(jnp.where(impact, v, y[1]))
+    y = jnp.stack([y[0], jnp.where(impact, v, y[1])])
     impulses = jnp.where(impact, impulses[held:], 0.0)
     correction, crowded = response.pushed @ lifts, touch_count > slot_count
     return Plan(
@@ -135,7 +135,7 @@ def _move(mechanism: Mechanism, plan: Plan, t: Array, h: Array, caution: Array) 
         loads = cancel(response.coupling, rows.jacobian @ response.free + rows.bias, plan.active)
         return jnp.stack([y[1], response.free + response.pushed @ loads])
 
-    start = plan.y.at[0].add(caution * plan.correction)
+    start = jnp.stack([plan.y[0] + caution * plan.correction, plan.y[1]])
     y = runge_kutta(rate, t, start, h, jnp.stack([start[1], plan.acceleration]))
     pose = pose_at(mechanism, y)
     deepest = jnp.minimum(_DEEPEST * plan.lines.skins, 0.99 * plan.lines.distances)
@@ -144,12 +144,11 @@ def _move(mechanism: Mechanism, plan: Plan, t: Array, h: Array, caution: Array) 
     return y, jnp.all(heights(mechanism, pose, plan.lines) > deepest) & jnp.all(jnp.abs(held.values) <= drift)
 
 
-@jax.jit
 def advance(
     mechanism: Mechanism, pairs: Pairs, progress: Progress, dt: Array, first: Array, count: Array
 ) -> tuple[Progress, Log]:
     """Goes on from step `first` for `count` steps, or until the log is full or the status is not OK."""
-    slot_count = len(progress.plan.slots)
+    slot_count, write = len(progress.plan.slots), partial(jax.lax.dynamic_update_index_in_dim, axis=0)
 
     def try_move(carry: tuple[Progress, Log]) -> tuple[Progress, Log]:
         now, log = carry
@@ -165,9 +164,9 @@ def advance(
         status = jnp.where(stuck, jnp.where(finite, STUCK, NOT_FINITE), OK)
         impact = jnp.stack([jnp.full(slot_count, t + h), plan.slots.astype(float), plan.impulses])
         log = Log(
-            log.states.at[now.steps].set(plan.y),
-            log.moves.at[now.steps].set(now.moves + 1),
-            log.impacts.at[log.impact_count].set(impact),
+            write(log.states, plan.y, now.steps),
+            write(log.moves, now.moves + 1, now.steps),
+            write(log.impacts, impact, log.impact_count),
             log.impact_count + (kept & jnp.any(plan.impulses > 0)),
         )
         progress = Progress(

@@ -9,17 +9,8 @@ from typing import Any
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
+from cubicsim.linalg.compiler import options_for
 from cubicsim.runs.tracing import traced
-
-# Library kernels for reductions cost more than they give on arrays this small.
-_CPU_OPTIONS: dict[str, Any] = {
-    "xla_cpu_experimental_ynn_fusion_type": "",
-    "xla_cpu_prefer_vector_width": 512,
-    "xla_cpu_multi_thread_eigen": False,
-}
-# Nor do threads pay for their hand-overs, until a model and its state hold more numbers than this.
-_SMALL = 3_000_000
-_ONE_THREAD = "cpu-parallel-task-assigner"
 
 _KEPT = 8
 _recent: dict[Any, Callable[..., Any]] = {}  # so that a script's next run of a scene starts at once
@@ -39,18 +30,11 @@ def compiled(function: Callable[..., Any], *arguments: Any, result: Any = None) 
         if key not in _recent:
             if result is not None:
                 function = traced(function, arguments, result, cache_folder())
-            _recent[key] = _compile(jax.jit(function).lower(*arguments), _options(leaves))
+            _recent[key] = _compile(jax.jit(function).lower(*arguments), options_for(leaves))
         _recent[key] = _recent.pop(key)
     if len(_recent) > _KEPT:
         del _recent[next(iter(_recent))]
     return _recent[key]
-
-
-def _options(leaves: list[Any]) -> dict[str, Any]:
-    if sum(leaf.size for leaf in leaves) > _SMALL:
-        return _CPU_OPTIONS
-    passes = filter(None, [_CPU_OPTIONS.get("xla_disable_hlo_passes"), _ONE_THREAD])
-    return _CPU_OPTIONS | {"xla_disable_hlo_passes": ",".join(passes)}
 
 
 def _compile(lowered: Any, options: dict[str, Any]) -> Callable[..., Any]:

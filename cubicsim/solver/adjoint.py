@@ -16,8 +16,9 @@ from cubicsim.contact import residual
 from cubicsim.contact.setting import Pose, Setting
 from cubicsim.contact.system import Pressed, empty_rows
 from cubicsim.linalg import cg, gcr
+from cubicsim.linalg.indexing import take
 from cubicsim.linalg.ragged import Span, over_chunks
-from cubicsim.linalg.vectors import ratio, take
+from cubicsim.linalg.vectors import ratio
 from cubicsim.model import Contacts, Model, Report, State
 from cubicsim.solver.attempts import complete_step
 from cubicsim.solver.direction import assemble

@@ -12,7 +12,8 @@ from cubicsim.contact.readout import body_forces
 from cubicsim.contact.setting import Pose
 from cubicsim.contact.system import slot_pairs
 from cubicsim.linalg import cg
-from cubicsim.linalg.vectors import dot, epsilon, largest, take
+from cubicsim.linalg.indexing import take
+from cubicsim.linalg.vectors import dot, epsilon, largest
 from cubicsim.linalg.wide import Wide
 from cubicsim.linalg.worlds import choose, only_if
 from cubicsim.model import Model, Report, State

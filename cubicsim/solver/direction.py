@@ -12,10 +12,11 @@ from cubicsim.contact.law import vertex_stiffness
 from cubicsim.contact.setting import Pose
 from cubicsim.energy.elasticity import Duals
 from cubicsim.linalg.cg import Operator
+from cubicsim.linalg.indexing import add_whole_rows, summed_vectors, take, vector_rows, vector_sums
 from cubicsim.linalg.ragged import Span
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.sparse import BlockMatrix
-from cubicsim.linalg.vectors import identity, take
+from cubicsim.linalg.vectors import identity
 from cubicsim.solver.problem import Problem
 
 
@@ -47,23 +48,28 @@ def assemble(
         diagonal = stiffness.diagonal()
 
     with jax.named_scope("preconditioner"):
-        low, high = model.pattern.links
         entries = levels.on_diagonal(free * (diagonal + identity(inertia)))
-        entries = levels.add(entries, low, high, elastic.blocks[:-1].T * (take(free, low) * take(free, high)))
+        low_moves, high_moves = take(free, model.pattern.links) > 0
+        places = jnp.where(low_moves & high_moves, levels.places(*model.pattern.links), len(entries))
+        entries = add_whole_rows(entries, jnp.append(places, len(entries)), elastic.blocks)
 
     with jax.named_scope("assembly"):
-        start = contact.System(rows, length, jnp.zeros((len(free), 4), free.dtype), entries)
+        start = contact.System(rows, length, vector_sums(len(free), free.dtype), entries)
         elastic_at_vertices = vertex_stiffness(model, diagonal)
         contacts = contact.linearise(
             problem.setting, pressed, trial.vertices, elastic_at_vertices, free, levels, start
         )
-        forces = free * (contacts.forces.T[:3] - elastic.gradient - problem.inertial_gradient(trial.nodes))
+        forces = free * (
+            summed_vectors(contacts.forces) - elastic.gradient - problem.inertial_gradient(trial.nodes)
+        )
 
     with jax.named_scope("preconditioner"):
         inverses = levels.invert(contacts.entries)
 
     def matrix(x: Array) -> Array:
-        return free * (inertia * x + stiffness.times(x) + contact.times(model, contacts, x))
+        as_rows = vector_rows(x)
+        sums = contact.add_product(model, contacts, as_rows, stiffness.spill_times(x))
+        return free * (inertia * x + stiffness.rows_times(x, as_rows) + summed_vectors(sums))
 
     return LinearSystem(
         matrix,

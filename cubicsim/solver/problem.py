@@ -18,7 +18,8 @@ from cubicsim.contact.setting import Pose, Setting
 from cubicsim.energy import joints
 from cubicsim.energy.elasticity import Elasticity
 from cubicsim.energy.element import Given
-from cubicsim.linalg.vectors import add_rows, dot, ratio, take, total
+from cubicsim.linalg.indexing import add_rows, take, weighted_sum
+from cubicsim.linalg.vectors import dot, ratio, total
 from cubicsim.linalg.wide import Wide
 from cubicsim.model import Blend, History, Memory, Model, State
 from cubicsim.solver import scripts
@@ -49,7 +50,7 @@ class Problem(NamedTuple):
 
 
 def blend(weights: Blend, values: Array) -> Array:
-    return total(weight * take(values, index) for index, weight in zip(*weights, strict=True))
+    return weighted_sum(values, *weights)
 
 
 def positions_of(state: State) -> Wide:

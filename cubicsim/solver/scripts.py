@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.contact.setting import PlaneStep, exception, plane_slots
-from cubicsim.linalg.vectors import cross, dot, norm, take
+from cubicsim.linalg.indexing import take
+from cubicsim.linalg.vectors import cross, dot, norm
 from cubicsim.linalg.wide import Wide
 from cubicsim.model import Model, Script
 

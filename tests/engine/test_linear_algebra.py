@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from cubicsim.linalg import cg, gcr
+from cubicsim.linalg.angles import arctan2
+from cubicsim.linalg.indexing import add_rows, add_vectors, summed_vectors, take, take_rows, vector_sums
 from cubicsim.linalg.ragged import pack_bits, set_bits
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.wide import Wide, split
@@ -18,6 +20,29 @@ def test_set_bits_lists_them_in_order_and_counts_past_its_capacity():
         positions, count = listed(mask, words)
         assert count == len(expected)
         np.testing.assert_array_equal(positions[: len(expected)], expected[:576])
+
+
+def test_gathers_and_scatters_agree_with_numpy():
+    rng = np.random.default_rng(0)
+    values, index = rng.normal(size=(2, 3, 50)).astype(np.float32), rng.integers(0, 50, (4, 7), np.int32)
+    np.testing.assert_array_equal(jax.jit(take)(values, index), values[..., index])
+    np.testing.assert_array_equal(jax.jit(take)(values > 0, index), values[..., index] > 0)
+    np.testing.assert_array_equal(jax.jit(take_rows)(values.T, index), values.T[index])
+
+    vectors, expected = rng.normal(size=(3, 4, 7)).astype(np.float32), np.zeros((50, 3))
+    np.add.at(expected, index, np.moveaxis(vectors, 0, -1))
+    sums = jax.jit(add_vectors)(vector_sums(30, np.float32), index, vectors)  # which drops the rest
+    np.testing.assert_allclose(summed_vectors(sums), expected[:30].T, atol=1e-6)
+
+
+def test_arctan2_has_the_precision_of_float32_all_round_and_near_zero():
+    angles = np.concatenate([np.linspace(-3.1415, 3.1415, 4001), np.geomspace(1e-20, 0.5, 200)])
+    y, x = np.float32([7 * np.sin(angles), 7 * np.cos(angles)])
+    exact = np.arctan2(np.float64(y), np.float64(x))
+    np.testing.assert_allclose(jax.jit(arctan2)(y, x), exact, rtol=3e-7, atol=0)
+    slopes = jax.vmap(jax.grad(arctan2, (0, 1)))(y, x)
+    np.testing.assert_allclose(slopes, [x / 49, -y / 49], atol=1e-7)
+    assert arctan2(jnp.float32(0), jnp.float32(0)) == 0
 
 
 def test_wide_sums_keep_their_digits_when_an_operand_is_a_constant():
@@ -41,9 +66,8 @@ def test_schwarz_sums_exact_solves_of_each_level():
     @jax.jit
     def precondition(residual):
         entries = levels.on_diagonal(jnp.asarray(blocks[:, :, range(nodes), range(nodes)]))
-        entries = levels.add(
-            entries, jnp.asarray(row), jnp.asarray(column), jnp.asarray(blocks[:, :, row, column])
-        )
+        places = levels.places(jnp.asarray(row), jnp.asarray(column))
+        entries = add_rows(entries, places, jnp.asarray(blocks[:, :, row, column]).reshape(9, -1))
         return levels.apply(levels.invert(entries), residual)
 
     spaces = [np.kron(np.eye(3), np.eye(nodes)[:, first : first + 8]) for first in (0, 8, 16)]

@@ -1,0 +1,79 @@
+"""Gathers and scatters, in the forms that XLA compiles best on a CPU.
+
+A loop with a gather in it is seldom vectorised, so each gather is a kernel of its own. A scatter
+costs the same for a row as for one number, so sums are kept as rows.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from cubicsim.linalg.fusion import stored
+from cubicsim.linalg.vectors import total
+
+_ELEMENTS = lax.GatherDimensionNumbers((), (0,), (0,))
+_ROWS = lax.ScatterDimensionNumbers((1, 2), (), (0,))
+_WIDTH = 4  # with a spare column, a 3-vector is one vector instruction
+
+
+def take(values: Array, index: Any) -> Array:
+    """values[..., index], for indices known to be in range."""
+    if not np.ndim(index) or not index.size:
+        return values[..., index]
+    # Unsigned indices are clamped at one end only, and a flat gather leaves no transpose behind.
+    starts = jnp.arange(values.size // values.shape[-1], dtype=jnp.uint32) * values.shape[-1]
+    flat = starts.reshape(values.shape[:-1] + (1,) * index.ndim) + index.astype(jnp.uint32)
+    return stored(lax.gather(values.ravel(), flat[..., None], _ELEMENTS, (1,), mode="promise_in_bounds"))
+
+
+def weighted_sum(values: Array, index: Array, weights: Array) -> Array:
+    """Σₖ weights[k] · values[:, index[k]]."""
+    terms = take(values, index)
+    return total(weight * terms[:, k] for k, weight in enumerate(weights))
+
+
+def take_rows(rows: Array, index: Array) -> Array:
+    """rows[index], with indices past the end giving the last."""
+    numbers = lax.GatherDimensionNumbers(tuple(range(index.ndim, index.ndim + rows.ndim - 1)), (0,), (0,))
+    return stored(
+        lax.gather(
+            rows, index.astype(jnp.uint32)[..., None], numbers, (1, *rows.shape[1:]), mode="promise_in_bounds"
+        )
+    )
+
+
+def zero_rows(count: int, width: int, dtype: Any) -> Array:
+    """Filled flat, because a loop over short rows is not vectorised."""
+    return stored(jnp.zeros(count * width, dtype)).reshape(count, width)
+
+
+def add_rows(rows: Array, index: Array, values: Array) -> Array:
+    """Adds values (c, ...) to rows (n, c). Those whose index is out of range are dropped."""
+    return add_whole_rows(rows, index, jnp.moveaxis(stored(values), 0, -1))
+
+
+def add_whole_rows(rows: Array, index: Any, values: Array) -> Array:
+    """The same for values (..., c)."""
+    updates = values.reshape(index.size, 1, rows.shape[1])
+    return lax.scatter_add(rows, index.reshape(-1, 1), updates, _ROWS, mode="drop") if rows.size else rows
+
+
+def vector_rows(vectors: Array) -> Array:
+    """Vectors (3, ...) as rows (..., 4). Choosing by column is the transpose that is vectorised."""
+    column = jnp.arange(_WIDTH, dtype=jnp.int32)
+    x, y, z = vectors[..., None]
+    return stored(jnp.where(column == 0, x, jnp.where(column == 1, y, z)))
+
+
+def vector_sums(count: int, dtype: Any) -> Array:
+    return jnp.zeros((count, _WIDTH), dtype)
+
+
+def add_vectors(sums: Array, index: Array, vectors: Array) -> Array:
+    return add_whole_rows(sums, index, vector_rows(vectors))
+
+
+def summed_vectors(sums: Array) -> Array:
+    return stored(sums.T[:3])
