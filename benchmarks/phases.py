@@ -88,7 +88,8 @@ def profile(description: Any, device: Any, windows: int, steps: int) -> Profile:
 def _in_kernels(arguments: tuple) -> tuple[Any, hlo.Program]:
     """The same program with its loops left as loops: the CPU may make one kernel of all the steps."""
     options = options_for(arguments)
-    options["xla_disable_hlo_passes"] += ",small-while-loop-hoisting"
+    if options:
+        options["xla_disable_hlo_passes"] += ",small-while-loop-hoisting"
     program: Any = jax.jit(record_steps).lower(*arguments).compile(compiler_options=options)
     return program, hlo.Program(program.as_text(), PHASES)
 

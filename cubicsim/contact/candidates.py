@@ -9,8 +9,8 @@ from cubicsim.contact.setting import Setting, exception, plane_slots
 from cubicsim.geometry.distance import Polygon, closest, polygon_of
 from cubicsim.geometry.tree import overlapping
 from cubicsim.linalg.fusion import once, stored
-from cubicsim.linalg.indexing import take
-from cubicsim.linalg.ragged import WORD, Span, over_chunks, set_bits, write_at
+from cubicsim.linalg.indexing import take, take_rows, vector_rows, vectors_in
+from cubicsim.linalg.ragged import WORD, Span, count_true, over_chunks, set_bits, write_at
 from cubicsim.linalg.vectors import dot, epsilon, largest, ratio, total
 from cubicsim.linalg.wide import Wide
 from cubicsim.model import Candidates, Memory, Pairs
@@ -22,11 +22,14 @@ _LOOKAHEAD = 3  # further moves like this one that a list is made for, if they a
 
 def covers(candidates: Candidates, setting: Setting, displacement: Array) -> Array:
     """Whether the list holds for this pose. The poses that it holds for are a convex set."""
-    strayed = (setting.positions.value - candidates.start) + (setting.positions.remainder + displacement)
+    strayed = once(
+        (setting.positions.value - candidates.start) + (setting.positions.remainder + displacement)
+    )
     path = candidates.path
     share = jnp.clip(ratio(jnp.sum(dot(strayed, path)), jnp.sum(dot(path, path))), 0, 1)
     strayed -= share * path
-    return jnp.all((dot(strayed, strayed) <= candidates.margin**2) & (setting.reach == candidates.reach))
+    inside = (dot(strayed, strayed) <= candidates.margin**2) & (setting.reach == candidates.reach)
+    return count_true(~inside) == 0
 
 
 def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[Candidates, Array]:
@@ -45,14 +48,15 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
         + rounding
     )
     radius = stored(setting.reach + margin + rounding)
-    ends = stored(origin), stored(origin + path)
+    ends = stored(jnp.concatenate([origin, origin + path]))
     chunk = layout.chunk(capacity.overlaps)
-    leaves, overlaps, needed = overlapping(
-        model.surface.tree, jnp.concatenate(ends), radius, capacity.overlaps, chunk
-    )
+    leaves, overlaps, needed = overlapping(model.surface.tree, ends, radius, capacity.overlaps, chunk)
 
     corners = jnp.minimum(model.surface.tree.leaves, len(radius) - 1)
     leaf_radius = stored(reduce(jnp.maximum, take(radius, corners)))
+
+    end_rows = [vector_rows(points) for points in (ends[:3], ends[3:])]
+    rest_rows = [vector_rows(points) for points in model.surface.reference]
 
     def pairs_of(found: Array) -> Pairs:
         first, second = take(corners, jnp.minimum(found, corners.shape[1] - 1)).swapaxes(0, 1)
@@ -63,7 +67,7 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
     def cull(span: Span, words: Array) -> Array:
         found = jnp.minimum(span.read(leaves), corners.shape[1] - 1)
         pairs = pairs_of(found)
-        before, after = (_polygon(points, pairs) for points in ends)
+        before, after = (_polygon(rows, pairs) for rows in end_rows)
         direction = closest(once(before.towards(after, 0.5)), pairs.edges).normal
         apart = jnp.minimum(before.lowest(direction, pairs.edges), after.lowest(direction, pairs.edges))
         near = apart - 4 * epsilon(apart) * before.size() < total(take(leaf_radius, found))
@@ -80,7 +84,7 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
 
     def record(span: Span, carry: tuple[Pairs, Array]) -> tuple[Pairs, Array]:
         pairs = pairs_of(take(leaves, span.read(kept)))
-        pairs = pairs._replace(scale=_scale(setting, pairs))
+        pairs = pairs._replace(scale=_scale(setting, pairs, rest_rows))
         place = take(table, _hash(pairs, len(table)))
         known = reduce(
             jnp.logical_and, take(memory.contacts.pairs.vertices, jnp.maximum(place, 0)) == pairs.vertices
@@ -94,20 +98,20 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
     return Candidates(pairs, length, origin, path, margin, setting.reach, link), jnp.stack([needed, length])
 
 
-def _polygon(points: Array, pairs: Pairs) -> Polygon:
-    corners = take(points, pairs.vertices)
+def _polygon(rows: Array, pairs: Pairs) -> Polygon:
+    corners = vectors_in(take_rows(rows, pairs.vertices))
     return polygon_of(Wide(corners, jnp.zeros_like(corners)), pairs.edges)
 
 
-def _scale(setting: Setting, pairs: Pairs) -> Array:
+def _scale(setting: Setting, pairs: Pairs, rest_rows: list[Array]) -> Array:
     """Neighbours that lie closer at rest than their thickness and range must not inflate their mesh."""
     surface = setting.model.surface
     first, second = take(surface.body, pairs.vertices[:2])
     wanted = setting.room_of(pairs) + setting.model.values.gap
     scale = pairs.scale
-    for points in surface.reference:
+    for rows in rest_rows:
         scale = jnp.minimum(
-            scale, _NEIGHBOURS * closest(_polygon(points, pairs), pairs.edges).distance / wanted
+            scale, _NEIGHBOURS * closest(_polygon(rows, pairs), pairs.edges).distance / wanted
         )
     return jnp.where(first == second, jnp.maximum(scale, 1e-3), 1)
 

@@ -8,7 +8,7 @@ from jax import Array
 from cubicsim.geometry.accd import Move
 from cubicsim.geometry.distance import Polygon, polygon_of
 from cubicsim.linalg.fusion import stored
-from cubicsim.linalg.indexing import take
+from cubicsim.linalg.indexing import take, take_rows, vector_rows, vectors_in
 from cubicsim.linalg.ragged import WORD
 from cubicsim.linalg.vectors import largest, total
 from cubicsim.linalg.wide import Wide
@@ -58,28 +58,28 @@ class Setting(NamedTuple):
         # The sums are rounded first, as they will be when stored: what is proved safe is what is kept.
         value, remainder = self.positions
         travel = largest(remainder) + jnp.maximum(largest(start), largest(end))
-        points, lengths = (
-            jnp.stack([value, remainder + start, remainder + end]),
-            jnp.stack([self.room, travel]),
+        return Paths(
+            vector_rows(value, self.room),
+            vector_rows(remainder + start, stored(travel)),
+            vector_rows(remainder + end),
         )
-        return Paths(stored(points), stored(lengths))
 
 
 class Paths(NamedTuple):
-    """A straight move of all the vertices, or of some pairs' corners, packed to be gathered at once."""
+    """A straight move of all the vertices, as `vector_rows`."""
 
-    points: Array  # (3, 3, ...): the value of each position, and its remainders at the start and the end
-    lengths: Array  # (2, ...): the room, and the size of what the remainders were rounded from
-
-    def of(self, pairs: Pairs) -> "Paths":
-        return Paths(take(self.points, pairs.vertices), take(self.lengths, pairs.vertices[:2]))
+    value: Array  # and the room
+    start: Array  # the remainder, and the size of what the remainders were rounded from
+    end: Array
 
     def move(self, pairs: Pairs, gap: Array, dtype: Any) -> Move:
-        value, *remainders = self.points.astype(dtype)
-        start, end = (polygon_of(Wide(value, remainder), pairs.edges) for remainder in remainders)
-        room, travel = self.lengths[:, 0] + self.lengths[:, 1]
-        lengths = pairs.scale * room, pairs.scale * gap, travel
-        return Move(start, end, pairs.edges, *(length.astype(dtype) for length in lengths))
+        value, start, end = (take_rows(rows, pairs.vertices).astype(dtype) for rows in self)
+        before, after = (
+            polygon_of(Wide(vectors_in(value), vectors_in(rows)), pairs.edges) for rows in (start, end)
+        )
+        room, travel = (stored(rows[0, :, 3] + rows[1, :, 3]) for rows in (value, start))
+        room = (pairs.scale * room.astype(gap.dtype)).astype(dtype)  # rounded alike in both precisions
+        return Move(before, after, pairs.edges, room, (pairs.scale * gap).astype(dtype), travel)
 
 
 def plane_slots(model: Model) -> int:

@@ -124,7 +124,7 @@ def sweep(setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, buf
 
     def sweep_pairs(span: Span, found: Sweep) -> Sweep:
         pairs = span.read(candidates.pairs)
-        move = partial(paths.of(pairs).move, pairs, reach)
+        move = partial(paths.move, pairs, reach)
         narrow = move(reach.dtype)
         fallback = partial(move, jnp.float64) if reach.dtype == jnp.float32 else None
         with jax.named_scope("accd"):

@@ -32,9 +32,7 @@ class Springs(NamedTuple):
     def stretch(self, x: Array) -> Array:
         """`x` is `vector_rows`."""
         corners = take_rows(x, self.nodes)
-        return stored(
-            total(weight * corner.T[:3] for weight, corner in zip(self.weights, corners, strict=True))
-        )
+        return stored(total(weight * corners[k].T[:3] for k, weight in enumerate(self.weights)))
 
     def spread(self, sums: Array, force: Array) -> Array:
         return add_vectors(sums, self.nodes, self.weights * once(force)[:, None])

@@ -16,7 +16,7 @@ from cubicsim.energy.solid import rigid, solid
 from cubicsim.energy.springs import springs, stitches
 from cubicsim.energy.strain_limits import rod_limit, safe_share, shell_limit
 from cubicsim.linalg.fusion import once, stored
-from cubicsim.linalg.indexing import add_rows, add_vectors, summed_vectors, take, vector_sums, zero_rows
+from cubicsim.linalg.indexing import add_rows, add_vectors, take, vector_sums, vectors_in, zero_rows
 from cubicsim.model import Elements, Model
 
 MATERIALS: dict[str, Energy] = {
@@ -77,7 +77,7 @@ class Elasticity(NamedTuple):
                 rows = self._add_gradient(rows, name, *self._damper(name, offsets))
             else:
                 rows = self._add_gradient(rows, name, CONSTRAINTS[name](given, offsets), 1)
-        return summed_vectors(rows)
+        return vectors_in(rows)
 
     def linearise(self, displacement: Array, duals: Duals) -> Linearised:
         links, dtype = self.model.pattern.links.shape[1], displacement.dtype
@@ -109,7 +109,7 @@ class Elasticity(NamedTuple):
                 worst = jnp.maximum(worst, error)
             return revised, worst
 
-        return Linearised(summed_vectors(sums[0]), sums[1], revise)
+        return Linearised(vectors_in(sums[0]), sums[1], revise)
 
     def within_limits(self, start: Array, end: Array) -> tuple[Array, Array]:
         """The share of a move that passes no strain limit, and a node of the element that stops it."""

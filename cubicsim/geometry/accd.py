@@ -75,7 +75,6 @@ def _march(
     move: Move, clear: Array, error: Array, rule: Rule, points: Closest
 ) -> tuple[Array, Closest, Array]:
     """Advances the pairs that aren't `clear` until they arrive or their gap is down to its floor."""
-    velocity = Polygon(*(end - start for start, end in zip(move.start, move.end, strict=True)))
     margin = move.room + error
     Loop = tuple[Array, Array, Array, Closest, Array]
 
@@ -88,6 +87,7 @@ def _march(
         floor = jnp.where(iteration == 0, rule.slack * jnp.minimum(gap, move.reach), floor)
         # Each corner closes on the separating plane at its own speed. No point of the pair is
         # faster than its fastest corner, so this is never shorter than the classic advance.
+        velocity = Polygon(*(end - start for start, end in zip(move.start, move.end, strict=True)))
         rates = velocity.heights(here.normal, move.edges)
         stride = reduce(
             jnp.minimum,

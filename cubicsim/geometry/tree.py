@@ -77,7 +77,7 @@ def _meeting(boxes: Array, labels: Array, first: Array, second: Array) -> Array:
     )
     tests.append(((unlike - 1) & ~unlike).astype(jnp.int32))
     tests.append(stored(-(first == second).astype(jnp.int32))[:, None, None] & (child - child[:, None]))
-    return pack_bits(stored(reduce(jnp.bitwise_or, tests)) >= 0)
+    return stored(pack_bits(stored(reduce(jnp.bitwise_or, tests)) >= 0))
 
 
 def _fit(tree: Tree, low: Array, high: Array) -> Array:

@@ -12,16 +12,46 @@ _OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "",  # library kernels cost more than they give on small arrays
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # so that more stays in the cache
 }
-_SCALAR_SUMS = "tree_reduction_rewriter"  # its trees are not vectorised, where a plain sum is
+_SKIPPED = (
+    "tree_reduction_rewriter",  # its trees are not vectorised, where a plain sum is
+    # These take a quarter of the time to compile, and find nothing that makes a step faster.
+    "while-loop-invariant-code-motion",
+    "simplify-while-loops",
+    "while-loop-trip-count-annotator",
+)
 _THREADS = "cpu-parallel-task-assigner"
 _SMALL = 3_000_000  # numbers in all the arguments, below which threads don't pay for their hand-overs
 
 
 def options_for(arguments: Any) -> dict[str, Any]:
-    large = sum(np.size(leaf) for leaf in jax.tree.leaves(arguments)) > _SMALL
-    passes = [_SCALAR_SUMS] if large else [_SCALAR_SUMS, _THREADS]
-    return _OPTIONS | {"xla_disable_hlo_passes": ",".join(passes)}
+    leaves = jax.tree.leaves(arguments)
+    platforms = {
+        device.platform for leaf in leaves if isinstance(leaf, jax.Array) for device in leaf.devices()
+    }
+    if (platforms or {jax.default_backend()}) != {"cpu"}:
+        return {}
+    large = sum(map(np.size, leaves)) > _SMALL
+    return _known_options() | {
+        "xla_disable_hlo_passes": ",".join(_SKIPPED if large else (*_SKIPPED, _THREADS))
+    }
+
+
+@cache
+def _known_options() -> dict[str, Any]:
+    """They are experimental, so a jaxlib may lack some."""
+    options, probe = _OPTIONS, jax.jit(lambda: None).lower()
+    while True:
+        try:
+            probe.compile(compiler_options=options)
+        except jax.errors.JaxRuntimeError as error:
+            known = {name: value for name, value in options.items() if name not in str(error)}
+            if known == options:
+                return {}
+            options = known
+        else:
+            return options
 
 
 def small_jit(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
@@ -29,12 +59,7 @@ def small_jit(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Cal
 
     @cache
     def jitted() -> Callable[..., Any]:
-        options = options_for(())
-        try:
-            jax.jit(lambda: 0, compiler_options=options)()
-        except jax.errors.JaxRuntimeError:
-            options = {}  # they are experimental, and this jaxlib lacks one
-        return jax.jit(function, static_argnames=static, compiler_options=options)
+        return jax.jit(function, static_argnames=static, compiler_options=options_for(()))
 
     return lambda *arguments: jitted()(*arguments)
 

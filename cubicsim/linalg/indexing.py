@@ -60,11 +60,17 @@ def add_whole_rows(rows: Array, index: Any, values: Array) -> Array:
     return lax.scatter_add(rows, index.reshape(-1, 1), updates, _ROWS, mode="drop") if rows.size else rows
 
 
-def vector_rows(vectors: Array) -> Array:
+def vector_rows(vectors: Array, fourth: Array | None = None) -> Array:
     """Vectors (3, ...) as rows (..., 4). Choosing by column is the transpose that is vectorised."""
     column = jnp.arange(_WIDTH, dtype=jnp.int32)
     x, y, z = vectors[..., None]
+    z = z if fourth is None else jnp.where(column == 2, z, fourth[..., None])
     return stored(jnp.where(column == 0, x, jnp.where(column == 1, y, z)))
+
+
+def vectors_in(rows: Array) -> Array:
+    """The reverse of `vector_rows`."""
+    return stored(jnp.moveaxis(rows, -1, 0)[:3])
 
 
 def vector_sums(count: int, dtype: Any) -> Array:
@@ -73,7 +79,3 @@ def vector_sums(count: int, dtype: Any) -> Array:
 
 def add_vectors(sums: Array, index: Array, vectors: Array) -> Array:
     return add_whole_rows(sums, index, vector_rows(vectors))
-
-
-def summed_vectors(sums: Array) -> Array:
-    return stored(sums.T[:3])

@@ -6,7 +6,15 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.linalg.fusion import stored
-from cubicsim.linalg.indexing import add_rows, add_vectors, take, take_rows, vector_sums, zero_rows
+from cubicsim.linalg.indexing import (
+    add_rows,
+    add_vectors,
+    take,
+    take_rows,
+    vector_sums,
+    vectors_in,
+    zero_rows,
+)
 from cubicsim.linalg.vectors import apply, total
 from cubicsim.model import Pattern
 
@@ -55,10 +63,10 @@ class BlockMatrix(NamedTuple):
             self.rows[:, j, k] * (other[:, j] - x[j]) for k, other in enumerate(others) for j in range(3)
         )
 
-    def spill_times(self, x: Array) -> Array:
+    def spill_times(self, as_rows: Array) -> Array:
         """The rest of the product, as `vector_sums`."""
-        sums = vector_sums(x.shape[1], x.dtype)
+        sums = vector_sums(len(as_rows), as_rows.dtype)
         if not self.spill.size:
             return sums
-        ends = take(x, self.pattern.spill)
+        ends = vectors_in(take_rows(as_rows, self.pattern.spill))
         return add_vectors(sums, self.pattern.spill[0], stored(apply(self.spill, ends[:, 1] - ends[:, 0])))

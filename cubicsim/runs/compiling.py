@@ -30,21 +30,13 @@ def compiled(function: Callable[..., Any], *arguments: Any, result: Any = None) 
         if key not in _recent:
             if result is not None:
                 function = traced(function, arguments, result, cache_folder())
-            _recent[key] = _compile(jax.jit(function).lower(*arguments), options_for(leaves))
+            lowered, options = jax.jit(function).lower(*arguments), options_for(leaves)
+            with _disk_cache():
+                _recent[key] = lowered.compile(compiler_options=options)
         _recent[key] = _recent.pop(key)
     if len(_recent) > _KEPT:
         del _recent[next(iter(_recent))]
     return _recent[key]
-
-
-def _compile(lowered: Any, options: dict[str, Any]) -> Callable[..., Any]:
-    with _disk_cache():
-        try:
-            return lowered.compile(compiler_options=options)
-        except jax.errors.JaxRuntimeError as error:
-            if "option" not in str(error):
-                raise
-            return lowered.compile()  # the options are experimental, and this jaxlib lacks one
 
 
 @contextmanager

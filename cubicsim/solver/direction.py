@@ -12,7 +12,7 @@ from cubicsim.contact.law import vertex_stiffness
 from cubicsim.contact.setting import Pose
 from cubicsim.energy.elasticity import Duals
 from cubicsim.linalg.cg import Operator
-from cubicsim.linalg.indexing import add_whole_rows, summed_vectors, take, vector_rows, vector_sums
+from cubicsim.linalg.indexing import add_whole_rows, take, vector_rows, vector_sums, vectors_in
 from cubicsim.linalg.ragged import Span
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.sparse import BlockMatrix
@@ -60,7 +60,7 @@ def assemble(
             problem.setting, pressed, trial.vertices, elastic_at_vertices, free, levels, start
         )
         forces = free * (
-            summed_vectors(contacts.forces) - elastic.gradient - problem.inertial_gradient(trial.nodes)
+            vectors_in(contacts.forces) - elastic.gradient - problem.inertial_gradient(trial.nodes)
         )
 
     with jax.named_scope("preconditioner"):
@@ -68,8 +68,8 @@ def assemble(
 
     def matrix(x: Array) -> Array:
         as_rows = vector_rows(x)
-        sums = contact.add_product(model, contacts, as_rows, stiffness.spill_times(x))
-        return free * (inertia * x + stiffness.rows_times(x, as_rows) + summed_vectors(sums))
+        sums = contact.add_product(model, contacts, as_rows, stiffness.spill_times(as_rows))
+        return free * (inertia * x + stiffness.rows_times(x, as_rows) + vectors_in(sums))
 
     return LinearSystem(
         matrix,

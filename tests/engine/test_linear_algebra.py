@@ -5,7 +5,7 @@ import pytest
 
 from cubicsim.linalg import cg, gcr
 from cubicsim.linalg.angles import arctan2
-from cubicsim.linalg.indexing import add_rows, add_vectors, summed_vectors, take, take_rows, vector_sums
+from cubicsim.linalg.indexing import add_rows, add_vectors, take, take_rows, vector_sums, vectors_in
 from cubicsim.linalg.ragged import pack_bits, set_bits
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.wide import Wide, split
@@ -32,7 +32,7 @@ def test_gathers_and_scatters_agree_with_numpy():
     vectors, expected = rng.normal(size=(3, 4, 7)).astype(np.float32), np.zeros((50, 3))
     np.add.at(expected, index, np.moveaxis(vectors, 0, -1))
     sums = jax.jit(add_vectors)(vector_sums(30, np.float32), index, vectors)  # which drops the rest
-    np.testing.assert_allclose(summed_vectors(sums), expected[:30].T, atol=1e-6)
+    np.testing.assert_allclose(vectors_in(sums), expected[:30].T, atol=1e-6)
 
 
 def test_arctan2_has_the_precision_of_float32_all_round_and_near_zero():
