@@ -13,7 +13,7 @@ from cubicsim.contact.law import law_of
 from cubicsim.contact.setting import Setting, plane_slots
 from cubicsim.contact.sweep import Sweep, Touch, plane_and_vertex, unpack
 from cubicsim.linalg.fusion import once, stored
-from cubicsim.linalg.indexing import add_rows, add_vectors, take, take_rows, vector_rows
+from cubicsim.linalg.indexing import add_vectors, add_whole_rows, take, take_rows, vector_rows
 from cubicsim.linalg.ragged import WORD, Span, blank, over_chunks, set_bits
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.vectors import apply, dot, outer, ratio, total
@@ -216,6 +216,6 @@ def on_nodes(model: Model, pairs: Pairs, weights: Array) -> tuple[Array, Array]:
 def _add_entries(levels: Levels, entries: Array, springs: Springs) -> Array:
     a, b = np.triu_indices(len(springs.nodes))
     halves = np.where(a == b, 0.5, 1).astype(entries.dtype)[:, None]
-    weights = once(springs.weights[a] * springs.weights[b] * halves)
-    blocks = springs.stiffness.reshape(9, 1, -1) * weights
-    return add_rows(entries, stored(levels.places(springs.nodes[a], springs.nodes[b])), blocks)
+    weights = stored(springs.weights[a] * springs.weights[b] * halves)
+    blocks = stored(weights[..., None] * stored(springs.stiffness.reshape(9, -1).T))
+    return add_whole_rows(entries, stored(levels.places(springs.nodes[a], springs.nodes[b])), blocks)
