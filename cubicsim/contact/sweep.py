@@ -17,7 +17,7 @@ from cubicsim.geometry.distance import Closest, Polygon
 from cubicsim.linalg.fusion import stored
 from cubicsim.linalg.indexing import take
 from cubicsim.linalg.ragged import WORD, Span, count_true, over_chunks
-from cubicsim.linalg.vectors import cross, dot, epsilon, largest, ratio, unit
+from cubicsim.linalg.vectors import cross, dot, epsilon, largest, least_with_label, ratio, unit
 from cubicsim.model import Candidates
 
 _RULE = accd.Rule(slack=0.1, limit=64)
@@ -91,15 +91,12 @@ def sweep(setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, buf
     chunk, paths = model.layout.chunk(capacity), setting.paths(safe.vertices, trial.vertices)
 
     def note(found: Sweep, span: Span, touch: Touch, share: Array, nearest: Array, in_range: Array) -> Sweep:
-        share = jnp.where(span.used, share, 1)
-        least = jnp.min(share)
+        least, blocker = least_with_label(jnp.where(span.used, share, 1), span.index)
         return found._replace(
             touches=span.write(found.touches, stored(_pack(touch))),
             pressed=span.write_bits(found.pressed, in_range | (span.read(candidates.link) >= 0)),
             share=jnp.minimum(found.share, least),
-            blocker=jnp.where(
-                least < found.share, jnp.max(jnp.where(share == least, span.index, 0)), found.blocker
-            ),
+            blocker=jnp.where(least < found.share, blocker, found.blocker),
             min_gap=jnp.minimum(found.min_gap, jnp.min(jnp.where(span.used & in_range, nearest, reach))),
         )
 

@@ -17,6 +17,7 @@ from cubicsim.energy.springs import springs, stitches
 from cubicsim.energy.strain_limits import rod_limit, safe_share, shell_limit
 from cubicsim.linalg.fusion import once, stored
 from cubicsim.linalg.indexing import add_rows, add_vectors, take, vector_sums, vectors_in, zero_rows
+from cubicsim.linalg.vectors import least_with_label
 from cubicsim.model import Elements, Model
 
 MATERIALS: dict[str, Energy] = {
@@ -116,13 +117,8 @@ class Elasticity(NamedTuple):
         share, node = jnp.ones((), start.dtype), jnp.int32(0)
         for name in sorted(self.givens.keys() & LIMITS.keys()):
             shares = safe_share(self.givens[name], self.offsets(name, start), self.offsets(name, end))
-            least = jnp.min(shares)
-            node = jnp.where(
-                least < share,
-                jnp.max(jnp.where(shares == least, self.model.elements[name].nodes[0], 0)),
-                node,
-            )
-            share = jnp.minimum(share, least)
+            least, stopped = least_with_label(shares, self.model.elements[name].nodes[0])
+            share, node = jnp.minimum(share, least), jnp.where(least < share, stopped, node)
         return share, node
 
     def _damper(self, name: str, offsets: Array, damping: Array | bool = True) -> tuple[Response, Array]:

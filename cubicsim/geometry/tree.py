@@ -69,15 +69,13 @@ def _meeting(boxes: Array, labels: Array, first: Array, second: Array) -> Array:
     def beyond(p: Array, q: Array, k: int) -> Array:
         return lax.bitcast_convert_type((-q[:, 6 + k] - p[:, k]).astype(jnp.float32), jnp.int32)
 
-    tests = [beyond(p, q, k) & beyond(p, q, 3 + k) for k in range(3) for p, q in ((a, b), (b, a))]
+    apart = [beyond(p, q, k) & beyond(p, q, 3 + k) for k in range(3) for p, q in ((a, b), (b, a))]
     a_labels = jnp.where(a_labels < 0, -3, a_labels)  # children without a label have none in common
-    unlike = reduce(
-        jnp.minimum,
-        ((a_labels[:, m] ^ b_labels[:, n]).astype(jnp.uint32) for m in range(2) for n in range(3)),
-    )
-    tests.append(((unlike - 1) & ~unlike).astype(jnp.int32))
-    tests.append(stored(-(first == second).astype(jnp.int32))[:, None, None] & (child - child[:, None]))
-    return stored(pack_bits(stored(reduce(jnp.bitwise_or, tests)) >= 0))
+    differences = ((a_labels[:, m] ^ b_labels[:, n]).astype(jnp.uint32) for m in range(2) for n in range(3))
+    unlike = reduce(jnp.minimum, differences)
+    alike = ((unlike - 1) & ~unlike).astype(jnp.int32)
+    mirrored = stored(-(first == second).astype(jnp.int32))[:, None, None] & (child - child[:, None])
+    return stored(pack_bits(stored(reduce(jnp.bitwise_or, [*apart, alike, mirrored])) >= 0))
 
 
 def _fit(tree: Tree, low: Array, high: Array) -> Array:

@@ -76,3 +76,9 @@ def skew(a: Array) -> Array:
 
 def apply(matrix: Array, a: Array) -> Array:
     return matrix[:, 0] * a[0] + matrix[:, 1] * a[1] + matrix[:, 2] * a[2]
+
+
+def least_with_label(values: Array, labels: Array) -> tuple[Array, Array]:
+    """The least value, and the largest of its labels, which must not be negative."""
+    least = jnp.min(values)
+    return least, jnp.max(jnp.where(values == least, labels, 0))

@@ -13,7 +13,7 @@ from cubicsim.contact.setting import Pose
 from cubicsim.contact.system import slot_pairs
 from cubicsim.linalg import cg
 from cubicsim.linalg.indexing import take
-from cubicsim.linalg.vectors import dot, epsilon, largest
+from cubicsim.linalg.vectors import dot, epsilon, largest, least_with_label
 from cubicsim.linalg.wide import Wide
 from cubicsim.linalg.worlds import choose, only_if
 from cubicsim.model import Model, Report, State
@@ -222,7 +222,7 @@ def _blame(problem: Problem, solved: newton.Solved, diverged: Array) -> tuple[Ar
     pairs, plane = slot_pairs(setting, solved.memory.candidates, solved.swept.blocker[None])
     bodies, place = bodies_of(model, pairs, plane)[:, 0], take(setting.positions.value, pairs.vertices[0, 0])
     travel = largest(solved.safe.nodes)
-    fastest = jnp.max(jnp.where(travel == jnp.max(travel), jnp.arange(len(travel), dtype=jnp.int32), 0))
+    _, fastest = least_with_label(-travel, jnp.arange(len(travel), dtype=jnp.int32))
     node = jnp.where(diverged, fastest, jnp.maximum(solved.strained, 0))
     at_node = take(node_positions(model, setting.positions).value, node)
     return choose(

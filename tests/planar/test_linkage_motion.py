@@ -4,12 +4,14 @@ import csv
 import math
 import subprocess
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
 from cubicsim import SceneError, SimulationError, planar
+from cubicsim.planar.multipliers import FEW, solve_positive
 
 G = 9.81
 
@@ -148,3 +150,25 @@ def test_bad_input(misuse, message):
     world = planar.Linkage()
     with pytest.raises(SceneError, match=message):
         misuse(world, world.add_free_link((0, 0), (1, 0)))
+
+
+@pytest.mark.parametrize("size", [0, 1, FEW, FEW + 1])
+def test_small_and_large_matrices_are_solved_as_numpy_does(size):
+    rng = np.random.default_rng(size)
+    factor, right_side = rng.normal(size=(size, size)), rng.normal(size=(size, 3))
+    matrix = factor @ factor.T + np.eye(size)
+    with jax.enable_x64(True):
+        for given in (right_side, right_side[:, 0]):
+            np.testing.assert_allclose(
+                solve_positive(matrix, given), np.linalg.solve(matrix, given), atol=1e-12
+            )
+
+
+def test_a_chain_too_long_for_one_kernel_keeps_its_energy():
+    world = planar.Linkage(gravity=9.81)
+    end = world.add_vertex((0, 0))
+    for _ in range(FEW + 1):
+        end = world.add_hinged_link(end, angle=0.0, length=1.0).end
+    motion = world.run(dt=0.001, duration=0.5)
+    assert motion.position(end)[-1, 1] < -1  # the far end falls almost freely
+    assert np.ptp(motion.energy) < 1e-6 * motion.kinetic_energy.max()
