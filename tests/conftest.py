@@ -17,6 +17,8 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 def pytest_configure(config):
     """All tests and their subprocesses share one compile cache, which is not the user's."""
     os.environ.setdefault("CUBICSIM_CACHE", str(config.rootpath / ".pytest_cache" / "compiled"))
+    # xdist would leave the files with the fewest tests for last, and those compile the longest.
+    config.option.loadscopereorder = False
 
 
 @pytest.fixture
