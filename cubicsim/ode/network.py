@@ -31,6 +31,20 @@ class Network:
     is_chain: bool = field(metadata={"static": True})  # all connected moving bodies are neighbours
 
 
+def merged(connections: np.ndarray, bodies: int) -> np.ndarray:
+    """Rows of ends, stiffness, damping and rest, with each pair's dampers moved onto one of its springs.
+
+    A step's cost is in reaching the connections' ends, and this often halves their number.
+    """
+    rows = connections[np.argsort(connections[:, 2] == 0, kind="stable")]
+    low, high = np.sort(rows[:, :2].astype(np.int64)).T
+    _, leader, pair = np.unique(low * bodies + high, return_index=True, return_inverse=True)
+    damping = np.bincount(pair, rows[:, 3])
+    rows[:, 3] = 0
+    rows[leader, 3] = damping
+    return rows[(rows[:, 2] > 0) | (rows[:, 3] > 0)]
+
+
 def chain_order(
     masses: np.ndarray, first: np.ndarray, second: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, bool]:

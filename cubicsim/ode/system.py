@@ -12,7 +12,7 @@ from cubicsim.ode import inputs
 from cubicsim.ode.functions import adopt
 from cubicsim.ode.integrators import known_integrator
 from cubicsim.ode.marching import march
-from cubicsim.ode.network import Network, chain_order, rate, safe_dt, step
+from cubicsim.ode.network import Network, chain_order, merged, rate, safe_dt, step
 from cubicsim.ode.record import Body, Record, RunStoppedError
 from cubicsim.ode.stability import LARGEST_ANALYSED, explain_failure, linearised_limit
 
@@ -93,7 +93,7 @@ class System:
                     f"force {number} must give one value for each of the {len(x)} bodies, "
                     f"but its result has the shape {force.shape}"
                 )
-        table = np.array(self._connections).reshape(-1, 5).T.copy()
+        table = merged(np.array(self._connections).reshape(-1, 5), len(masses)).T.copy()
         (first, second), (stiffness, damping, rest) = table[:2].astype(np.int32), table[2:]
         order = chain_order(masses, first, second)
         return Network(masses, first, second, stiffness, damping, rest, forces, *order)

@@ -125,3 +125,16 @@ def test_bad_input(misuse, message):
     system = ode.System()
     with pytest.raises(SceneError, match=message):
         misuse(system, system.add_body(), system.add_body())
+
+
+def test_parts_between_the_same_bodies_add_up_whichever_way_they_point():
+    system = ode.System()
+    wall, body = system.add_body(mass=0), system.add_body(position=1, velocity=2)
+    system.add_damper(body, wall, coefficient=1)
+    system.add_spring(wall, body, stiffness=30, rest_length=0.9)
+    system.add_spring(body, wall, stiffness=10, rest_length=1.3)  # together, they are at rest at 1
+    system.add_damper(wall, body, coefficient=3)
+    record = system.run(dt=0.001, duration=1.0)
+    exact = 1 + 2 / 6 * np.exp(-2 * record.times) * np.sin(6 * record.times)
+    np.testing.assert_allclose(record.position(body), exact, atol=1e-9)
+    assert record.potential_energy[0] == pytest.approx(30 * 0.1**2 / 2 + 10 * 0.3**2 / 2)
