@@ -10,6 +10,7 @@ from cubicsim.geometry.distance import Polygon, closest, polygon_of
 from cubicsim.geometry.tree import overlapping
 from cubicsim.linalg.fusion import once, stored
 from cubicsim.linalg.indexing import take, take_rows, vector_rows, vectors_in
+from cubicsim.linalg.lookup import Lookup
 from cubicsim.linalg.ragged import WORD, Span, count_true, over_chunks, set_bits, write_at
 from cubicsim.linalg.vectors import dot, epsilon, largest, ratio, total
 from cubicsim.linalg.wide import Wide
@@ -80,22 +81,28 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
     )
     chunk = layout.chunk(capacity.candidates)
     kept, length = set_bits(words, (overlaps + WORD - 1) // WORD, capacity.candidates, chunk)
-    table = _contact_table(memory, layout.chunk(capacity.contacts))
+    contacts = memory.contacts
+    table = Lookup.of(
+        _keys(contacts.pairs),
+        (contacts.load > 0) & (contacts.plane < 0),
+        memory.length,
+        layout.chunk(capacity.contacts),
+    )
 
     def record(span: Span, carry: tuple[Pairs, Array]) -> tuple[Pairs, Array]:
         pairs = pairs_of(take(leaves, span.read(kept)))
         pairs = pairs._replace(scale=_scale(setting, pairs, rest_rows))
-        place = take(table, _hash(pairs, len(table)))
-        known = reduce(
-            jnp.logical_and, take(memory.contacts.pairs.vertices, jnp.maximum(place, 0)) == pairs.vertices
-        )
-        return span.write(carry[0], pairs), write_at(
-            carry[1], jnp.where(known, place, -1), plane_slots(model) + span.start
-        )
+        link = table.find(_keys(pairs))
+        return span.write(carry[0], pairs), write_at(carry[1], link, plane_slots(model) + span.start)
 
     old = memory.candidates
     pairs, link = over_chunks(length, capacity.candidates, chunk, record, (old.pairs, old.link))
     return Candidates(pairs, length, origin, path, margin, setting.reach, link), jnp.stack([needed, length])
+
+
+def _keys(pairs: Pairs) -> Array:
+    """Two edges may have the same four vertices as a point and a triangle, in the same order."""
+    return stored(jnp.where(pairs.edges, ~pairs.vertices, pairs.vertices))
 
 
 def _polygon(rows: Array, pairs: Pairs) -> Polygon:
@@ -114,26 +121,3 @@ def _scale(setting: Setting, pairs: Pairs, rest_rows: list[Array]) -> Array:
             scale, _NEIGHBOURS * closest(_polygon(rows, pairs), pairs.edges).distance / wanted
         )
     return jnp.where(first == second, jnp.maximum(scale, 1e-3), 1)
-
-
-def _hash(pairs: Pairs, size: int) -> Array:
-    mixed = jnp.zeros(pairs.edges.shape, jnp.uint32)
-    for vertex in pairs.vertices:
-        mixed = (mixed + vertex.astype(jnp.uint32)) * jnp.uint32(0x9E3779B1)
-        mixed ^= mixed >> 15
-    return (mixed & (size - 1)).astype(jnp.int32)
-
-
-def _contact_table(memory: Memory, chunk: int) -> Array:
-    """Lets a new list find its pairs' forces. A pair that loses its place only starts from a worse guess."""
-    capacity = len(memory.contacts.load)
-    size = 1 << (16 * capacity - 1).bit_length()
-
-    def enter(span: Span, table: Array) -> Array:
-        contacts = span.read(memory.contacts)
-        place = jnp.where(
-            span.used & (contacts.load > 0) & (contacts.plane < 0), _hash(contacts.pairs, size), size
-        )
-        return table.at[place].max(span.index, mode="drop", wrap_negative_indices=False)
-
-    return over_chunks(memory.length, capacity, chunk, enter, jnp.full(size, -1, jnp.int32))

@@ -47,3 +47,30 @@ def test_candidates_hold_every_pair_that_comes_within_range_along_a_move():
             assert wanted <= set(listed)
             seen += len(wanted)
     assert seen > 500
+
+
+def test_a_new_list_gives_each_contact_to_its_own_pair_and_to_no_other():
+    scene = cs.Scene()
+    sheet = cs.shapes.sheet(size=(0.005, 0.005), cells=(5, 5))  # so fine that neighbours are candidates
+    scene.add_shell("sheet", sheet, thickness=1e-3)
+    model, state = scene.build()
+
+    @jax.jit
+    def search(memory):
+        setting = pose_problem(model, state, Inputs(None, {}), jnp.int32(1), jnp.int32(0)).setting
+        still = jnp.zeros_like(state.positions.T)
+        return candidates.search(setting, memory, still, still)[0]
+
+    with jax.enable_x64(True):
+        memory = jax.tree.map(np.array, state._memory)
+        found = jax.tree.map(np.asarray, search(memory))
+        vertices, edges = found.pairs.vertices[:, : found.length], found.pairs.edges[: found.length]
+        loaded = np.flatnonzero(~edges)[:300]
+        assert {*map(tuple, vertices.T[loaded])} & {*map(tuple, vertices.T[edges])}
+        memory.contacts.pairs.vertices[:, : len(loaded)] = vertices[:, loaded]
+        memory.contacts.load[:], memory.contacts.plane[:] = 1, -1
+        link = search(memory._replace(length=np.int32(len(loaded)))).link
+
+    expected = np.full(found.length, -1)
+    expected[loaded] = np.arange(len(loaded))
+    np.testing.assert_array_equal(link[: found.length], expected)

@@ -6,6 +6,7 @@ import pytest
 from cubicsim.linalg import cg, gcr
 from cubicsim.linalg.angles import arctan2
 from cubicsim.linalg.indexing import add_rows, add_vectors, take, take_rows, vector_sums, vectors_in
+from cubicsim.linalg.lookup import Lookup
 from cubicsim.linalg.ragged import pack_bits, set_bits
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.wide import Wide, split
@@ -20,6 +21,17 @@ def test_set_bits_lists_them_in_order_and_counts_past_its_capacity():
         positions, count = listed(mask, words)
         assert count == len(expected)
         np.testing.assert_array_equal(positions[: len(expected)], expected[:576])
+
+
+def test_a_lookup_finds_its_items_and_no_others():
+    rng = np.random.default_rng(0)
+    keys = rng.permutation(np.indices((12,) * 4, np.int32).reshape(4, -1), axis=1)
+    capacity, length = 9216, 2000  # about 30 pairs of these share a place in the first table
+    wanted = rng.random(capacity) < 0.9
+    find = jax.jit(lambda keys: Lookup.of(keys[:, :capacity], jnp.asarray(wanted), length, 288).find(keys))
+    expected = np.full(keys.shape[1], -1)
+    expected[:length] = np.where(wanted[:length], np.arange(length), -1)
+    np.testing.assert_array_equal(find(keys), expected)
 
 
 def test_gathers_and_scatters_agree_with_numpy():
