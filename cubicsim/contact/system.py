@@ -154,9 +154,9 @@ def add_product(model: Model, system: System, x: Array, sums: Array) -> Array:
 
 
 def revise(
-    model: Model, system: System, memory: Memory, step: Array, share: Array, negligible: Array
+    model: Model, system: System, memory: Memory, step: Array, shares: Array, negligible: Array
 ) -> tuple[Memory, Array]:
-    """Moves the duals `share` of the way to the forces that the solve predicts, made admissible.
+    """Moves the duals towards the forces that the solve predicts, made admissible, by their nodes' `shares`.
 
     Also returns how far they were from that, in metres: a small step alone proves nothing while a
     contact pulls, or holds more than Coulomb allows.
@@ -173,7 +173,8 @@ def revise(
         slip = rows.slip + moved - opened * rows.normal
         grip, missed = friction.revise(predicted - pushing * rows.normal, slip, rows.mu * load, stuck)
         error = ratio(missed + load - pushing - _SETTLED * load, rows.inertia)
-        before = rows.contacts
+        before, weights = rows.contacts, abs(rows.springs.weights)
+        share = 1 - once(ratio(total(weights * (1 - take(shares, rows.springs.nodes))), total(weights)))
         load = jnp.maximum(before.load + share * (pushing - before.load), 0)
         grip = before.grip + share * (grip - before.grip)
         force = load * (rows.normal - rows.mu * grip)

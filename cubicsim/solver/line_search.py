@@ -2,47 +2,63 @@
 
 float32 energies are too coarse to compare near a solution, and with friction's load renewed there
 is no one energy. But the next direction is the slope at the last step's end, measured in metres and
-at no cost. So the search is a secant on two successive directions. Collision detection then bounds
-how much of the move the safe pose makes.
+at no cost. So the search is a secant on two successive directions. Each node takes it over its own
+surroundings, because one fold of a cloth may swing while another creeps. Collision detection then
+bounds how much of the move the safe pose makes.
 """
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from cubicsim.linalg.vectors import dot, largest, ratio
+from cubicsim.linalg.fusion import once, stored
+from cubicsim.linalg.indexing import take_rows, vector_rows, vectors_in
+from cubicsim.linalg.schwarz import PATCH
+from cubicsim.linalg.vectors import dot, largest, ratio, total
 
+_WHOLE = 2  # iterations that take Newton's step as it is
 _PATIENCE = 10  # iterations of whole steps, which settle contacts fastest, before swings are damped
 _SHORTEST = 0.2  # shorter strides would slow the contact forces, which move by the same share
 _STUBBORN, _SHORTEST_THEN = 30, 0.02  # a swing that lasts this many iterations is too stiff for that
 _GROWTH = 3
 _FURTHEST = 4  # times the last move
+_ONWARD = 0.3  # the cosine between two directions above which they are no swing
+_REACH = 4  # patches, over which a node's surroundings fade out
 
 
 class Stride(NamedTuple):
     direction: Array
-    share: Array  # of the direction that was taken
+    share: Array  # of the direction that each node took
     move: Array
 
 
 def first_stride(like: Array) -> Stride:
-    return Stride(jnp.zeros_like(like), jnp.ones((), like.dtype), jnp.zeros_like(like))
+    return Stride(jnp.zeros_like(like), jnp.ones_like(like[0]), jnp.zeros_like(like))
 
 
-def stride(direction: Array, last: Stride, iteration: Array, may_extend: Array, trusted: Array) -> Stride:
+def stride(
+    direction: Array, last: Stride, iteration: Array, may_extend: Array, trusted: Array, neighbours: Array
+) -> Stride:
     """No node moves further than `trusted`."""
     change = direction - last.direction
-    squared = jnp.sum(dot(change, change))
-    to_zero = ratio(-jnp.sum(dot(last.direction, change)), squared)  # in last moves, where the slope vanishes
-    swinging = (iteration >= _PATIENCE) & (to_zero > 0)
-    shortest = jnp.where(iteration >= _STUBBORN, _SHORTEST_THEN, _SHORTEST).astype(squared.dtype)
-    share = jnp.where(swinging, jnp.clip(last.share * to_zero, shortest, 1), 1)
+    products = [dot(last.direction, last.direction), dot(last.direction, change), dot(change, change)]
+    before, mixed, changed = _blurred(
+        stored(jnp.stack(products)), neighbours, jnp.where(iteration >= _WHOLE, jnp.int32(_REACH), 0)
+    )
+    to_zero = once(ratio(-mixed, changed))  # in last moves, where the slope vanishes
+    after = jnp.maximum(before + 2 * mixed + changed, 0)
+    onward = before + mixed > _ONWARD * jnp.sqrt(before) * jnp.sqrt(after)
+
+    shortest = jnp.where(iteration >= _STUBBORN, _SHORTEST_THEN, _SHORTEST).astype(direction.dtype)
+    damped = jnp.clip(last.share * jnp.where(onward, jnp.maximum(to_zero, _GROWTH), to_zero), shortest, 1)
+    share = once(jnp.where((iteration >= _PATIENCE) & (to_zero > 0), damped, 1))
 
     # Where a body buckles, the positive Hessian is too stiff and steps fall short in the same
     # direction again and again. Going on that way (Anderson mixing) saves a third of the iterations.
-    further = jnp.where(to_zero > 0, jnp.clip(to_zero - 1, 0, _FURTHEST), 1)
-    further = jnp.where(may_extend & (iteration >= 2) & (share == 1), further, 0)
+    # The secant is timid among many slow modes, so Fletcher and Reeves's momentum is the least.
+    further = jnp.clip(to_zero - 1, jnp.minimum(ratio(after, before), 1), _FURTHEST)
+    further = once(jnp.where(may_extend & (iteration >= _WHOLE) & onward & (share == 1), further, 0))
     move = share * direction + further * (last.move + change)
     # Late in a solve, a sudden leap would throw away the contacts found so far.
     trusted = jnp.where(
@@ -51,3 +67,15 @@ def stride(direction: Array, last: Stride, iteration: Array, may_extend: Array, 
     cut = jnp.minimum(ratio(trusted, jnp.max(largest(move))), 1)
     cut = jnp.where(cut > 0, cut, 1)
     return Stride(direction, cut * share, cut * move)
+
+
+def _blurred(values: Array, neighbours: Array, turns: Array) -> Array:
+    """Each turn averages three numbers over every patch, and then over every node's neighbours."""
+
+    def blur(_: Array, rows: Array) -> Array:
+        patches = rows.reshape(-1, PATCH, rows.shape[1])
+        means = stored(total(patches[:, k] for k in range(PATCH)) / PATCH)
+        return total(take_rows(means, places)) / len(places)
+
+    places = stored(jnp.concatenate([jnp.indices((1, values.shape[1]), jnp.int32)[1], neighbours]) // PATCH)
+    return vectors_in(lax.fori_loop(jnp.int32(0), turns, blur, vector_rows(values)))

@@ -80,6 +80,7 @@ def solve(problem: Problem, memory: Memory, max_iterations: Array) -> Solved:
 
 
 def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
+    model = problem.setting.model
     with jax.named_scope("narrow_phase"):
         length, pressed = contact.pressed_in(problem.setting, now.memory, now.swept)
     system = assemble(problem, now.trial, now.memory.duals, length, pressed, now.rows)
@@ -93,12 +94,13 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
     direction = jnp.where(sound, step.x, 0)
     size = jnp.max(largest(direction))
     may_extend = (now.swept.share == 1) & (size > tolerance)
+    trusted = _trusted(problem, now.trial)
     stride = line_search.stride(
-        direction, now.stride, now.tally.iterations, may_extend, _trusted(problem, now.trial)
+        direction, now.stride, now.tally.iterations, may_extend, trusted, model.pattern.neighbours
     )
     with jax.named_scope("assembly"):
         memory, contact_error = contact.revise(
-            problem.setting.model, system.contacts, now.memory, direction, stride.share, tolerance
+            model, system.contacts, now.memory, direction, stride.share, tolerance
         )
         duals, dual_error = system.revise_duals(direction)
     size = jnp.maximum(size, jnp.maximum(contact_error, dual_error))

@@ -1,14 +1,29 @@
 """The secant on Newton's directions."""
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 
 from cubicsim.solver import line_search
 
 
-def test_the_line_search_settles_a_swing_that_is_thirty_times_stiffer_than_its_matrix():
-    x = jnp.full((3, 1), 1e-3)
-    last = line_search.first_stride(x)._replace(move=x)
-    for iteration in range(10, 40):
-        last = line_search.stride(-30 * x, last, jnp.int32(iteration), jnp.bool_(False), jnp.float32(1e-2))
+def settle(stiffness, iterations):
+    """What is left of an error on a chain of nodes, whose matrix is 1 where it should be `stiffness`."""
+    nodes = np.arange(len(stiffness), dtype=np.int32)
+    neighbours = np.clip([nodes - 1, nodes + 1], 0, nodes[-1])
+    x = jnp.full((3, len(nodes)), 1e-3)
+    last, stride = line_search.first_stride(x)._replace(move=x), jax.jit(line_search.stride)
+    for iteration in range(10, 10 + iterations):
+        last = stride(-stiffness * x, last, iteration, True, 1e-2, neighbours)
         x += last.move
-    assert abs(x).max() < 1e-8
+    return np.abs(x[0]) / 1e-3
+
+
+def test_the_line_search_settles_a_swing_that_is_thirty_times_stiffer_than_its_matrix():
+    assert settle(np.full(8, 30.0), 30).max() < 1e-5
+
+
+def test_a_swing_at_one_end_of_a_body_does_not_hold_back_a_creep_at_the_other():
+    left = settle(np.repeat([3.0, 0.02], 128), 15)
+    assert left[:64].max() < 1e-3
+    assert left[-64:].max() < 0.05  # whole steps would leave 0.74
