@@ -48,5 +48,7 @@ def _first_step_seconds(scene: str, dt: float, device: str, environment: dict[st
 def _command_seconds(words: list[str], environment: dict[str, str]) -> float:
     """Not a number if the command fails, which then says why."""
     command, began = [sys.executable, "-m", "cubicsim", *words], time.perf_counter()
+    # A package that pip installed has its bytecode, so the checkout must be let to keep it too.
+    environment = environment | {"PYTHONDONTWRITEBYTECODE": ""}
     ended = subprocess.run(command, cwd=CHECKOUT, env=environment, stdout=subprocess.DEVNULL)
     return math.nan if ended.returncode else time.perf_counter() - began

@@ -85,7 +85,7 @@ class Stepper:
             if key not in self._programs:
                 began = time.perf_counter()
                 self._state = jax.device_put(self._state, self._device)
-                structure = recording_structure(self._model, self._state)
+                structure = recording_structure(self._state)
                 self._programs[key] = compiled(function, self._model, self._state, argument, result=structure)
                 self.compile_seconds += time.perf_counter() - began
             result = self._programs[key](self._model, self._state, argument)
