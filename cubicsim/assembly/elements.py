@@ -13,7 +13,7 @@ from cubicsim.model import Elements, Pattern
 from cubicsim.scene.description import Description
 
 _LINKED = {"soft_bending": 3}  # corners that the Hessian links, where not all
-_SPILL_COST = 6  # of an entry in the list, over one in a row
+_SPILL_COST = 2.5  # of an entry in the list, over one in a row
 _WIDEST = 28  # rows are written out, so this bounds the compile time
 
 

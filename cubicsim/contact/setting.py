@@ -60,8 +60,8 @@ class Setting(NamedTuple):
         travel = largest(remainder) + jnp.maximum(largest(start), largest(end))
         return Paths(
             vector_rows(value, self.room),
-            vector_rows(remainder + start, stored(travel)),
-            vector_rows(remainder + end),
+            vector_rows(self.positions.shifted(start).remainder, stored(travel)),
+            vector_rows(self.positions.shifted(end).remainder),
         )
 
 
