@@ -20,7 +20,8 @@ from cubicsim.linalg.vectors import dot, largest, ratio, total
 _WHOLE = 2  # iterations that take Newton's step as it is
 _PATIENCE = 10  # iterations of whole steps, which settle contacts fastest, before swings are damped
 _SHORTEST = 0.2  # shorter strides would slow the contact forces, which move by the same share
-_STUBBORN, _SHORTEST_THEN = 30, 0.02  # a swing that lasts this many iterations is too stiff for that
+_STUBBORN, _SHORTEST_THEN = 20, 0.02  # a swing that lasts this many iterations is too stiff for that
+_SHRINK, _RECOVER = 0.7, 1.3  # its stride is then multiplied by these: at a turn, and while it goes on
 _GROWTH = 3
 _FURTHEST = 4  # times the last move
 _ONWARD = 0.3  # the cosine between two directions above which they are no swing
@@ -43,16 +44,23 @@ def stride(
     """No node moves further than `trusted`."""
     change = direction - last.direction
     products = [dot(last.direction, last.direction), dot(last.direction, change), dot(change, change)]
-    before, mixed, changed = _blurred(
+    stubborn = iteration >= _STUBBORN
+    near = _blurred(
         stored(jnp.stack(products)), neighbours, jnp.where(iteration >= _WHOLE, jnp.int32(_REACH), 0)
     )
+    # What lasts is mostly stiff bodies that press on each other, and they must be judged as one.
+    before, mixed, changed = jnp.where(stubborn, jnp.mean(near, axis=1, keepdims=True), near)
     to_zero = once(ratio(-mixed, changed))  # in last moves, where the slope vanishes
     after = jnp.maximum(before + 2 * mixed + changed, 0)
     onward = before + mixed > _ONWARD * jnp.sqrt(before) * jnp.sqrt(after)
 
-    shortest = jnp.where(iteration >= _STUBBORN, _SHORTEST_THEN, _SHORTEST).astype(direction.dtype)
-    damped = jnp.clip(last.share * jnp.where(onward, jnp.maximum(to_zero, _GROWTH), to_zero), shortest, 1)
-    share = once(jnp.where((iteration >= _PATIENCE) & (to_zero > 0), damped, 1))
+    secant = jnp.where(onward, jnp.maximum(to_zero, _GROWTH), to_zero)
+    eager = jnp.where(
+        (iteration >= _PATIENCE) & (to_zero > 0), jnp.maximum(last.share * secant, _SHORTEST), 1
+    )
+    # A stride that recovers as fast as it shrinks can keep a cycle going for ever.
+    wary = last.share * jnp.where(onward, _RECOVER, jnp.minimum(to_zero, _SHRINK))
+    share = once(jnp.clip(jnp.where(stubborn, wary, eager), _SHORTEST_THEN, 1))
 
     # Where a body buckles, the positive Hessian is too stiff and steps fall short in the same
     # direction again and again. Going on that way (Anderson mixing) saves a third of the iterations.

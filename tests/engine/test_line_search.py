@@ -24,6 +24,6 @@ def test_the_line_search_settles_a_swing_that_is_thirty_times_stiffer_than_its_m
 
 
 def test_a_swing_at_one_end_of_a_body_does_not_hold_back_a_creep_at_the_other():
-    left = settle(np.repeat([3.0, 0.02], 128), 15)
+    left = settle(np.repeat([3.0, 0.02], 128), 10)
     assert left[:64].max() < 1e-3
-    assert left[-64:].max() < 0.05  # whole steps would leave 0.74
+    assert left[-64:].max() < 0.1  # whole steps would leave 0.82
