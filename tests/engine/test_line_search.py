@@ -7,20 +7,21 @@ import numpy as np
 from cubicsim.solver import line_search
 
 
-def settle(stiffness, iterations):
+def settle(stiffness, iterations, may_extend=True):
     """What is left of an error on a chain of nodes, whose matrix is 1 where it should be `stiffness`."""
     nodes = np.arange(len(stiffness), dtype=np.int32)
     neighbours = np.clip([nodes - 1, nodes + 1], 0, nodes[-1])
     x = jnp.full((3, len(nodes)), 1e-3)
     last, stride = line_search.first_stride(x)._replace(move=x), jax.jit(line_search.stride)
     for iteration in range(10, 10 + iterations):
-        last = stride(-stiffness * x, last, iteration, True, 1e-2, neighbours)
+        last = stride(-stiffness * x, last, iteration, may_extend, 1e-2, neighbours)
         x += last.move
     return np.abs(x[0]) / 1e-3
 
 
 def test_the_line_search_settles_a_swing_that_is_thirty_times_stiffer_than_its_matrix():
-    assert settle(np.full(8, 30.0), 30).max() < 1e-5
+    for may_extend in (False, True):
+        assert settle(np.full(8, 30.0), 30, may_extend).max() < 1e-5
 
 
 def test_a_swing_at_one_end_of_a_body_does_not_hold_back_a_creep_at_the_other():
