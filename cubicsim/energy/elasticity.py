@@ -16,7 +16,7 @@ from cubicsim.energy.solid import rigid, solid
 from cubicsim.energy.springs import springs, stitches
 from cubicsim.energy.strain_limits import rod_limit, safe_share, shell_limit
 from cubicsim.linalg.fusion import once, stored
-from cubicsim.linalg.indexing import add_vectors, add_whole_rows, take, vector_sums, vectors_in, zero_rows
+from cubicsim.linalg.indexing import add_rows, add_vectors, take, vector_sums, vectors_in, zero_rows
 from cubicsim.linalg.vectors import least_with_label
 from cubicsim.model import Elements, Model
 
@@ -142,7 +142,7 @@ class Elasticity(NamedTuple):
         def add(blocks: Array, block: Array, links: Array, a: Any, b: Any) -> Array:
             block = once(scale * block)
             upward = jnp.where(elements.nodes[a] < elements.nodes[b], block, block.swapaxes(0, 1))
-            return add_whole_rows(blocks, links, jnp.moveaxis(stored(upward).reshape(9, *links.shape), 0, -1))
+            return add_rows(blocks, links, upward.reshape(9, *links.shape))
 
         pairs = corner_pairs(len(elements.nodes))
         if callable(response.block):

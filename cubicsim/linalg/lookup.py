@@ -28,16 +28,17 @@ class Lookup(NamedTuple):
         capacity = len(wanted)
         size = 1 << (_SPARSITY * capacity - 1).bit_length()
 
-        def places(span: Span, mixer: int, entered: Array) -> Array:
-            return jnp.where(span.used & entered, _hash(span.read(keys), mixer, size), size)
+        def places(span: Span, own: Array, mixer: int) -> Array:
+            return jnp.where(span.used & span.read(wanted), _hash(own, mixer, size), size)
 
         def enter(span: Span, table: Array) -> Array:
-            at = table.at[places(span, _MIXERS[0], span.read(wanted))]
+            at = table.at[places(span, span.read(keys), _MIXERS[0])]
             return at.add(capacity + span.index, mode="drop", wrap_negative_indices=False)
 
         def move(span: Span, table: Array) -> Array:
-            shared = take(first, _hash(span.read(keys), _MIXERS[0], size)) >= 2 * capacity
-            at = table.at[places(span, _MIXERS[1], span.read(wanted) & shared)]
+            own = span.read(keys)
+            shared = take(first, _hash(own, _MIXERS[0], size)) >= 2 * capacity
+            at = table.at[jnp.where(shared, places(span, own, _MIXERS[1]), size)]
             return at.max(span.index, mode="drop", wrap_negative_indices=False)
 
         first = over_chunks(length, capacity, chunk, enter, jnp.zeros(size, jnp.int32))

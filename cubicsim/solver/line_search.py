@@ -22,7 +22,8 @@ _PATIENCE = 10  # iterations of whole steps, which settle contacts fastest, befo
 _SHORTEST = 0.2  # shorter strides would slow the contact forces, which move by the same share
 _STUBBORN, _SHORTEST_THEN = 20, 0.02  # a swing that lasts this many iterations is too stiff for that
 _SHRINK, _RECOVER = 0.7, 1.3  # its stride is then multiplied by these: at a turn, and while it goes on
-_GROWTH = 3
+_REGAIN = 3  # the least by which a stride grows once its swing has ended
+_LEAP = 3  # times the last move: the most that a late one may be
 _FURTHEST = 4  # times the last move
 _ONWARD = 0.3  # the cosine between two directions above which they are no swing
 _REACH = 4  # patches, over which a node's surroundings fade out
@@ -54,7 +55,7 @@ def stride(
     after = jnp.maximum(before + 2 * mixed + changed, 0)
     onward = before + mixed > _ONWARD * jnp.sqrt(before) * jnp.sqrt(after)
 
-    secant = jnp.where(onward, jnp.maximum(to_zero, _GROWTH), to_zero)
+    secant = jnp.where(onward, jnp.maximum(to_zero, _REGAIN), to_zero)
     eager = jnp.where(
         (iteration >= _PATIENCE) & (to_zero > 0), jnp.maximum(last.share * secant, _SHORTEST), 1
     )
@@ -70,7 +71,7 @@ def stride(
     move = share * direction + further * (last.move + change)
     # Late in a solve, a sudden leap would throw away the contacts found so far.
     trusted = jnp.where(
-        iteration >= _PATIENCE, jnp.minimum(trusted, _GROWTH * jnp.max(largest(last.move))), trusted
+        iteration >= _PATIENCE, jnp.minimum(trusted, _LEAP * jnp.max(largest(last.move))), trusted
     )
     cut = jnp.minimum(ratio(trusted, jnp.max(largest(move))), 1)
     cut = jnp.where(cut > 0, cut, 1)
