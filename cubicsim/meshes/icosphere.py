@@ -1,7 +1,8 @@
 """A unit ball of tetrahedra: nested icospheres, each one subdivision coarser than the one around it."""
 
+from itertools import combinations
+
 import numpy as np
-from scipy.spatial import ConvexHull
 
 from cubicsim.meshes.topology import set_keys, sides
 
@@ -18,7 +19,10 @@ _LAYER_DEPTH = 1.3  # over 2^level, as a share of the inner radius: about as dee
 def unit_ball(subdivisions: int) -> tuple[np.ndarray, np.ndarray]:
     """Points, those of the surface first, and tetrahedra of either sign."""
     shell = _icosahedron()
-    triangles = np.unique(np.sort(ConvexHull(shell).simplices, axis=1), axis=0).astype(np.int64)
+    triples = np.array(list(combinations(range(len(shell)), 3)), np.int64)
+    triangles = triples[
+        np.linalg.norm(shell[triples].mean(axis=1), axis=1) > 0.7
+    ]  # the faces lie at 0.79, other triples within 0.66
     points = np.vstack([shell, np.zeros(3)])
     tets = np.column_stack([triangles, np.full(len(triangles), len(shell))])
     for level in range(1, subdivisions + 1):

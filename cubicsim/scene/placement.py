@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from cubicsim.errors import SceneError
 from cubicsim.meshes.filling import fill
@@ -25,13 +24,9 @@ class Placement:
 
     @classmethod
     def of(cls, body: Table) -> "Placement":
-        angles = np.array(body.get("rotation", (0.0, 0.0, 0.0)))
-        rotation = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
-        if not (angles % 90).any():
-            rotation = np.round(rotation)  # so that a quarter turn leaves faces exactly level
         return cls(
             np.array(body.get("scale", (1.0, 1.0, 1.0))),
-            rotation,
+            _rotation(np.array(body.get("rotation", (0.0, 0.0, 0.0)))),
             np.array(body.get("position", (0.0, 0.0, 0.0))),
         )
 
@@ -40,6 +35,16 @@ class Placement:
 
     def pose(self, scaled_points: np.ndarray) -> np.ndarray:
         return scaled_points @ self.rotation.T + self.position
+
+
+def _rotation(angles: np.ndarray) -> np.ndarray:
+    if not angles.any():
+        return np.eye(3)
+    from scipy.spatial.transform import Rotation  # slow to import
+
+    matrix = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
+    # A quarter turn must leave faces exactly level.
+    return matrix if (angles % 90).any() else np.round(matrix)
 
 
 def with_points(mesh: Mesh, points: np.ndarray) -> Mesh:

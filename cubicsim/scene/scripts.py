@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from cubicsim.errors import SceneError
 from cubicsim.scene.description import Frames, KeyedMotion, Plane
@@ -107,6 +106,8 @@ def plane_at(plane: Plane, time: float) -> tuple[np.ndarray, np.ndarray]:
     point, normal, motion = np.array(plane.point), np.array(plane.normal), plane.script
     if motion is None:
         return point, normal
+    from scipy.spatial.transform import Rotation  # slow to import
+
     translation, turn, pivot = (
         np.array([np.interp(time, motion.times, column) for column in keys.T])
         for keys in (motion.translations, motion.rotations, motion.pivots)
