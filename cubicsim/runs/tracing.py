@@ -5,8 +5,8 @@ So the trace is kept too, under all that it depends on. It is the same for every
 """
 
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -42,7 +42,8 @@ def traced(
     data = _read(path)
     if data is None:
         flat = jax.jit(lambda *leaves: jax.tree.leaves(function(*jax.tree.unflatten(structure, leaves))))
-        data = bytes(jax.export.export(flat, platforms=[platform])(*leaves).serialize())
+        with _without_tracebacks():
+            data = bytes(jax.export.export(flat, platforms=[platform])(*leaves).serialize())
         with suppress(SceneError), replacing(path) as draft:  # without a cache a run only starts more slowly
             draft.write_bytes(hashlib.sha256(data).digest() + data)
     program = jax.export.deserialize(bytearray(data))
@@ -51,6 +52,18 @@ def traced(
         return jax.tree.unflatten(result, program.call(*jax.tree.leaves(arguments)))
 
     return step_program
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """Each operation would carry the Python frames that made it, and every start would read them all."""
+    name = "jax_traceback_in_locations_limit"
+    before = jax.config.values[name]
+    jax.config.update(name, 0)
+    try:
+        yield
+    finally:
+        jax.config.update(name, before)
 
 
 def _read(path: Path) -> bytes | None:

@@ -24,6 +24,14 @@ def test_a_program_is_traced_once_for_each_shape(tmp_path):
     assert traces == [(3,), (4,)]
 
 
+def test_a_trace_holds_no_python_frames_and_leaves_the_users_setting(tmp_path):
+    before = jax.config.values["jax_traceback_in_locations_limit"]
+    call(tmp_path, [], jnp.ones(3))
+    (path,) = tmp_path.iterdir()
+    assert b"test_tracing.py" not in path.read_bytes()
+    assert jax.config.values["jax_traceback_in_locations_limit"] == before != 0
+
+
 def test_a_damaged_trace_is_made_again(tmp_path):
     traces = []
     call(tmp_path, traces, jnp.ones(3))
