@@ -1,7 +1,9 @@
 """The `cubicsim` command: parse, call, and turn each outcome into an exit status."""
 
 import argparse
+import atexit
 import difflib
+import gc
 import io
 import logging
 import os
@@ -36,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # names may hold what the terminal cannot
+    if argv is None:
+        atexit.register(gc.freeze)  # or leaving spends a third of a second collecting JAX's modules
     arguments = _parse(sys.argv[1:] if argv is None else list(argv))
     arguments.json_stream = sys.stdout if getattr(arguments, "json", False) else None
     try:
