@@ -80,7 +80,8 @@ def profile(description: Any, device: Any, windows: int, steps: int) -> Profile:
                 np.int32(min(steps, steps_a_call(model))),
             )
             if model.layout not in programs:
-                programs[model.layout] = compiled(record_steps, *arguments), *_in_kernels(arguments)
+                whole = compiled(record_steps, *arguments, by_name=True)
+                programs[model.layout] = whole, *_in_kernels(arguments)
             _replay(*programs[model.layout], arguments, result)
     return result
 

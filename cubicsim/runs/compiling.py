@@ -10,45 +10,49 @@ import jax
 from jax.experimental.compilation_cache import compilation_cache
 
 from cubicsim.linalg.compiler import options_for
-from cubicsim.runs.tracing import traced
+from cubicsim.runs.program_cache import cached_program
 
+_JAX_CACHE = "jax_compilation_cache_dir"
 _KEPT = 8
 _recent: dict[Any, Callable[..., Any]] = {}  # so that a script's next run of a scene starts at once
 
 
-def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("CUBICSIM_CACHE") or Path(home) / "cubicsim")
-
-
-def compiled(function: Callable[..., Any], *arguments: Any, result: Any = None) -> Callable[..., Any]:
-    """Given the tree structure of its `result`, a function for one device is also traced only once."""
+def compiled(function: Callable[..., Any], *arguments: Any, by_name: bool = False) -> Callable[..., Any]:
+    """`by_name` saves tracing too. It is for a top-level function of this package, on one device."""
     with jax.enable_x64(True):
         leaves, structure = jax.tree.flatten(arguments)
         kinds = tuple((jax.typeof(leaf), getattr(leaf, "sharding", None)) for leaf in leaves)
         key = function, structure, kinds
-        if key not in _recent:
-            if result is not None:
-                function = traced(function, arguments, result, cache_folder())
-            lowered, options = jax.jit(function).lower(*arguments), options_for(leaves)
-            with _disk_cache():
-                _recent[key] = lowered.compile(compiler_options=options)
-        _recent[key] = _recent.pop(key)
+        _recent[key] = _recent.pop(key) if key in _recent else _compile(function, arguments, by_name)
     if len(_recent) > _KEPT:
         del _recent[next(iter(_recent))]
     return _recent[key]
 
 
+def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], by_name: bool) -> Callable[..., Any]:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    ours = str(os.environ.get("CUBICSIM_CACHE") or Path(home) / "cubicsim")
+    folder = str(jax.config.values[_JAX_CACHE] or ours)
+    if by_name and "://" not in folder:  # only JAX can reach a bucket
+        with _jax_cache_in(None):
+            if program := cached_program(function, arguments, Path(folder)):
+                return program
+    lowered, options = jax.jit(function).lower(*arguments), options_for(arguments)
+    with _jax_cache_in(folder):
+        return lowered.compile(compiler_options=options)
+
+
 @contextmanager
-def _disk_cache() -> Iterator[None]:
-    """Uses the user's own JAX cache if they have one, and leaves their settings as they were."""
-    if jax.config.values["jax_compilation_cache_dir"]:
-        yield
-        return
-    jax.config.update("jax_compilation_cache_dir", str(cache_folder()))
-    compilation_cache.reset_cache()
+def _jax_cache_in(folder: str | None) -> Iterator[None]:
+    """Leaves the user's setting as it was."""
+
+    def move_to(place: str | None) -> None:
+        jax.config.update(_JAX_CACHE, place)
+        compilation_cache.reset_cache()
+
+    before = jax.config.values[_JAX_CACHE]
+    move_to(folder)
     try:
         yield
     finally:
-        jax.config.update("jax_compilation_cache_dir", None)
-        compilation_cache.reset_cache()
+        move_to(before)

@@ -54,18 +54,6 @@ def record_in_float64(model: Model, state: State, stalled: Outcome) -> Recording
     return _recorded(model, _start(model, state, 1), redo_in_float64(model, state, NO_INPUTS, stalled))
 
 
-def recording_structure(state: State) -> Any:
-    """Made by hand, because tracing even an empty recording takes a tenth of a warm start."""
-
-    def filled(kind: Any, **fields: Any) -> Any:
-        return kind(**dict.fromkeys(kind._fields, 0) | fields)
-
-    report = filled(Report)
-    records = filled(Record, report=report, contacts=filled(VertexContacts))
-    last = filled(Outcome, state=None, report=report)
-    return jax.tree.structure(filled(Recording, state=state, records=records, last=last))
-
-
 def succeeded(outcome: Outcome) -> Array:
     return (outcome.report.status == Status.OK) & ~outcome.stalled
 

@@ -16,7 +16,6 @@ from cubicsim.runs.recording import (
     Recording,
     record_in_float64,
     record_steps,
-    recording_structure,
     steps_a_call,
 )
 from cubicsim.runs.unpacking import checkpoint_of, chunk_of, failure_of, first_frame, named_leaves
@@ -85,8 +84,7 @@ class Stepper:
             if key not in self._programs:
                 began = time.perf_counter()
                 self._state = jax.device_put(self._state, self._device)
-                structure = recording_structure(self._state)
-                self._programs[key] = compiled(function, self._model, self._state, argument, result=structure)
+                self._programs[key] = compiled(function, self._model, self._state, argument, by_name=True)
                 self.compile_seconds += time.perf_counter() - began
             result = self._programs[key](self._model, self._state, argument)
         done = int(result.done)
