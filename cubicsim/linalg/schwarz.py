@@ -17,6 +17,8 @@ from cubicsim.linalg.indexing import add_rows, zero_rows
 from cubicsim.linalg.vectors import epsilon, total
 
 PATCH = 8
+# Of each level against the one below. The levels correct much the same error, so a plain sum overshoots.
+COARSE_WEIGHT = 0.25
 _PIVOTS = 4
 _BITS = 3
 _SIDE = 3 * PATCH
@@ -82,7 +84,9 @@ class Levels(NamedTuple):
         result, end = None, len(inverses)
         for count in reversed(self.patches):
             level = solved[:, end - count : end]
-            result = stored(level if result is None else level + result[:, :count, None]).reshape(3, -1)
+            result = stored(
+                level if result is None else level + COARSE_WEIGHT * result[:, :count, None]
+            ).reshape(3, -1)
             end -= count
         assert result is not None
         return result

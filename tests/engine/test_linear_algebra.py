@@ -8,7 +8,7 @@ from cubicsim.linalg.angles import arctan2
 from cubicsim.linalg.indexing import add_rows, add_vectors, take, take_rows, vector_sums, vectors_in
 from cubicsim.linalg.lookup import Lookup
 from cubicsim.linalg.ragged import pack_bits, set_bits
-from cubicsim.linalg.schwarz import Levels
+from cubicsim.linalg.schwarz import COARSE_WEIGHT, Levels
 from cubicsim.linalg.wide import Wide, split
 
 
@@ -85,7 +85,8 @@ def test_schwarz_sums_exact_solves_of_each_level():
     spaces = [np.kron(np.eye(3), np.eye(nodes)[:, first : first + 8]) for first in (0, 8, 16)]
     spaces.append(np.kron(np.eye(3), np.repeat(np.eye(3), 8, axis=0)))
     expected = sum(
-        space @ np.linalg.solve(space.T @ dense @ space, space.T @ residual.ravel()) for space in spaces
+        weight * space @ np.linalg.solve(space.T @ dense @ space, space.T @ residual.ravel())
+        for weight, space in zip((1, 1, 1, COARSE_WEIGHT), spaces, strict=True)
     )
     np.testing.assert_allclose(np.ravel(precondition(residual)), expected, atol=1e-5)
 
