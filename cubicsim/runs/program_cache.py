@@ -39,7 +39,8 @@ def cached_program(
     if (target := _target(device)) is None:
         return None
     source = _source_digest(), function.__module__, function.__qualname__, sorted(jax.config.values.items())
-    index = folder / f"index-{_digest((target, source, structure, list(map(jax.typeof, leaves))))}"
+    types = [jax.typeof(leaf) for leaf in leaves]
+    index = folder / f"index-{_digest((target, source, structure, types))}"
 
     def load(name: str, result: Any) -> Callable[..., Any] | None:
         if code := _read(folder / name):
@@ -49,8 +50,9 @@ def cached_program(
 
     if (entry := _read(index)) and (program := load(*pickle.loads(entry))):
         return program
-    lowered, options = jax.jit(function).lower(*arguments), options_for(leaves)
-    name = f"code-{_digest((target, options, lowered.as_text()))}"
+    # Without its unused arguments, the text would not say which of them the code reads.
+    lowered, options = jax.jit(function, keep_unused=True).lower(*arguments), options_for(leaves)
+    name = f"code-{_digest((target, options, types, lowered.as_text()))}"
     program = load(name, lowered.out_tree)
     if program is None:
         program = lowered.compile(compiler_options=options)

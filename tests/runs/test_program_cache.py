@@ -92,3 +92,15 @@ def test_the_folder_of_jaxs_own_cache_comes_first_and_stays_set(tmp_path):
     finally:
         jax.config.update(name, before)
     assert sorted(path.name.partition("-")[0] for path in tmp_path.iterdir()) == ["code", "index"]
+
+
+def test_programs_that_differ_only_in_which_argument_they_read_are_kept_apart(tmp_path, monkeypatch):
+    values = jnp.ones(3), jnp.full(3, 5.0, jnp.ones(1).dtype)
+    for which in (0, 1):
+
+        def double(*arguments, which=which):
+            return 2 * arguments[which]
+
+        monkeypatch.setattr(program_cache, "_source_digest", lambda which=which: str(which))
+        program = program_cache.cached_program(double, values, tmp_path)
+        np.testing.assert_array_equal(program(*values), 2 * values[which])
