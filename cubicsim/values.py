@@ -38,7 +38,8 @@ class BodyValues(NamedTuple):
 
     @property
     def room(self) -> Array:
-        return 0.5 * self.thickness + self.radius
+        # Rounded up, or a pair that is crushed to a gap of nothing would lie within its true thickness.
+        return (0.5 * self.thickness + self.radius) * (1 + 4 * float(np.finfo(np.float32).eps))
 
 
 class Values(NamedTuple):
