@@ -1,20 +1,24 @@
-"""Runs every built-in scene with jittered starts, and seeded random scenes. ipctk judges every frame.
+"""Runs every built-in scene with jittered starts, and seeded random scenes, and judges their motion.
 
-    python tools/soak.py [--repeats 10] [--random 200] [--first SEED] [--scenes A,B]
+    python tools/soak.py [--repeats 10] [--random 500] [--first SEED] [--scenes A,B]
 
-Exits with 1 on any intersection or NaN, on a built-in run that doesn't finish, or if more than 1%
-of the random scenes don't.
+Exits with 1 on any failed check, on a run that doesn't finish, or if more than 5% of the random scenes have
+an unconverged step. To share the work, give each process its own --first and --random.
 """
 
 import argparse
 import sys
 import time
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
+import ipctk
 import numpy as np
 
 import cubicsim as cs
+from cubicsim.runs.audit.paths import path_to
+from cubicsim.runs.checking import audit
 from cubicsim.runs.simulation import run_scene
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "physics"))
@@ -22,24 +26,51 @@ from judging import G, assert_clear
 
 SCENES = Path(__file__).resolve().parents[1] / "scenes"
 STEPS = 10  # after the bodies have met
+MOST_BEFORE = 50  # steps until they do
 KINDS = ("springs", "solid", "rigid", "shell", "rod")
 ON_A_TIP = (45, -np.degrees(np.arctan(np.sqrt(0.5))), 0)
+SIZES, SPEEDS, DTS = (1e-3, 100), (0.1, 500), (1e-5, 0.05)
+UNCONVERGED_SHARE = 0.05
+CHECKS = ("intersection", "ipctk_path", "passing_through", "momentum", "energy", "rigid_shape", "joint_drift")
+COUNTS = ("runs", "finished", "with an unconverged step", "with a cut step", "steps", "in float64")
+
+
+def between(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def densities(rng: np.random.Generator, count: int) -> np.ndarray:
+    """Those of common materials, or in half of the scenes with two of them up to a million times apart."""
+    if rng.random() < 0.5:
+        return np.array([between(rng, 100, 8000) for _ in range(count)])
+    return 1000 * between(rng, 1, 1e6) ** rng.permutation([-0.5, 0.5, *rng.uniform(-0.5, 0.5, count - 2)])
 
 
 def random_scene(seed: int) -> cs.Scene:
-    """One body of each kind, thrown down a column onto a collider. Mesh sizes stay, to spare compiles."""
+    """Mesh sizes stay the same in each of the two layouts, to spare compiles."""
     rng = np.random.default_rng(seed)
+    if seed % 5 == 4:
+        return mechanism(rng)
+    return column(rng, free=seed % 5 == 2, aligned=seed % 3 == 0)
 
-    def between(low: float, high: float) -> float:
-        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
-    size, speed = between(1e-3, 100), between(0.1, 100)
-    flight = (np.sqrt(speed**2 + 4 * G * size) - speed) / G  # by when bodies have met, however large they are
-    dt = between(np.clip(flight / 50, 1e-3, 0.04), 0.05)
-    aligned = seed % 3 == 0  # tips over tips, and edges along edges
+def column(rng: np.random.Generator, free: bool, aligned: bool) -> cs.Scene:
+    """One body of each kind, thrown down a column onto a collider, or if `free` only at each other.
+
+    `aligned` puts tips over tips, and edges along edges.
+    """
+    while True:
+        size, speed = between(rng, *SIZES), between(rng, *SPEEDS)
+        # By when bodies have met, however large they are.
+        flight = 5 * size / speed if free else (np.sqrt(speed**2 + 4 * G * size) - speed) / G
+        if flight < 2 * MOST_BEFORE * DTS[1]:
+            break
+    dt = between(rng, np.clip(flight / MOST_BEFORE, DTS[0], 0.04), DTS[1])
+    duration = (STEPS + flight // dt) * dt
     scene = cs.Scene(
         dt=dt,
-        duration=(STEPS + flight // dt) * dt,
+        duration=duration,
+        gravity=(0, 0, 0 if free else -G),
         gap=size / 100,
         tolerance=size / 100,
         friction=rng.uniform(0, 1),
@@ -51,8 +82,10 @@ def random_scene(seed: int) -> cs.Scene:
             return [(0, 0, 0), (45, 0, 0), ON_A_TIP][rng.integers(3)] if solid else (0, 0, 0)
         return tuple(rng.uniform(-180, 180, 3))
 
-    scene.add_collider("floor", cs.shapes.plane(), position=(0, 0, -0.9 * size))
-    scene.add_collider("anvil", cube, rotation=rotation(True))
+    # Free bodies keep the colliders, out of reach, so that both share a program.
+    depth = 3 * speed * duration + 10 * size if free else 0
+    scene.add_collider("floor", cs.shapes.plane(), position=(0, 0, -0.9 * size - depth))
+    scene.add_collider("anvil", cube, position=(0, 0, -depth), rotation=rotation(True))
     meshes = {
         "springs": cube,
         "solid": cs.shapes.box(size=(size,) * 3, cells=(2, 2, 2)),
@@ -61,22 +94,64 @@ def random_scene(seed: int) -> cs.Scene:
         "rod": cs.shapes.line(start=(-size / 2, 0, 0), end=(size / 2, 0, 0), cells=6),
     }
     extras = {
-        "shell": {"thickness": size * between(1e-3, 0.03)},
-        "rod": {"radius": size * between(3e-3, 0.04)},
+        "shell": {"thickness": size * between(rng, 1e-3, 0.03)},
+        "rod": {"radius": size * between(rng, 3e-3, 0.04)},
     }
-    for kind, level in zip(KINDS, rng.permutation(len(KINDS)), strict=True):
+    for kind, level, density in zip(KINDS, rng.permutation(5), densities(rng, 5), strict=True):
         sideways = np.zeros(2) if aligned else rng.uniform(-0.3, 0.3, 2)
+        drift = (0.02 if free else 0.2) * sideways  # free bodies fly further before they meet
         scene.add_body(
             kind,
             kind,
             meshes[kind],
             position=(*(size * sideways), 1.85 * size * (level + 1)),
             rotation=rotation(kind not in extras),
-            velocity=speed * (level + 1) / len(KINDS) * np.array([*(0.2 * sideways), -0.99]),
-            density=between(100, 8000),
-            **({} if kind == "rigid" else {"young": between(1e4, 1e10)}),
+            velocity=speed * (level + 1) / len(KINDS) * np.array([*drift, -0.99]),
+            density=density,
+            **({} if kind == "rigid" else {"young": between(rng, 1e4, 1e10)}),
             **extras.get(kind, {}),
         )
+    return scene
+
+
+def mechanism(rng: np.random.Generator) -> cs.Scene:
+    """A cube thrown at three jointed links, which hang from the world or, without gravity, float."""
+    while True:
+        size, speed = between(rng, *SIZES), between(rng, *SPEEDS)
+        if (flight := 0.5 * size / speed) < MOST_BEFORE * 0.04:
+            break
+    dt = between(rng, max(flight / MOST_BEFORE, DTS[0]), DTS[1])
+    hung = rng.random() < 0.5
+    scene = cs.Scene(
+        dt=dt,
+        duration=(2 * STEPS + flight // dt) * dt,
+        gravity=(0, 0, -G if hung else 0),
+        gap=size / 100,
+        tolerance=size / 100,
+        friction=rng.uniform(0, 1),
+    )
+    *of_links, of_shot = densities(rng, 4)
+    for link, density in enumerate(of_links):
+        box = cs.shapes.box(size=size * np.array([0.3, 0.3, 0.9]))
+        scene.add_rigid(f"link-{link}", box, position=(0, 0, -size * (link + 0.5)), density=density)
+    scene.add_rigid(
+        "shot",
+        cs.shapes.box(size=0.4 * size),
+        position=size * np.array([-0.7, rng.uniform(-0.1, 0.1), -rng.uniform(0.5, 2.5)]),
+        rotation=rng.uniform(-180, 180, 3),
+        velocity=(speed, 0, 0),
+        density=of_shot,
+    )
+    # Three joints either way, so that both share a program: a floating chain's first two links have two.
+    for link in (1, 2):
+        kind, axis = rng.choice(["hinge", "ball", "slider", "weld"]), rng.normal(size=3)
+        names = f"link-{link}", f"link-{link - 1}"
+        joint = {"point": (0, 0, -size * link), "axis": axis / np.linalg.norm(axis)}
+        scene.add_joint(str(kind), names, **joint)
+        if link == 1 and not hung:
+            scene.add_joint(str(kind), names, **joint)
+    if hung:
+        scene.add_joint("hinge", ("link-0", "world"), point=(0, 0, 0), axis=(0, 1, 0))
     return scene
 
 
@@ -92,27 +167,62 @@ def jittered(name: str, seed: int) -> cs.Scene:
     )
 
 
-def judge(label: str, scene: cs.Scene, tally: Counter[str]) -> None:
+def crossing_by_ipctk(run: cs.Run) -> str | None:
+    """A second judge of the paths that are known. It knows no exceptions, so not of jointed bodies."""
+    mesh = ipctk.CollisionMesh(run.positions[0], run.edges, run.triangles)
+    # Its test is conservative, and at its default precision would take a tight contact for a crossing.
+    exact = ipctk.TightInclusionCCD(tolerance=1e-10, conservative_rescaling=1.0)
+    for frame in range(1, len(run.times)):
+        _, poses, doubt = path_to(run, frame)
+        for start, end in () if doubt else pairwise(poses):
+            if not ipctk.is_step_collision_free(mesh, start, end, narrow_phase_ccd=exact):
+                return f"a crossing on the way to frame {frame}"
+    return None
+
+
+def judge(label: str, scene: cs.Scene, tally: Counter[str], second_opinion: bool = False) -> None:
     began = time.perf_counter()
     run = run_scene(scene, None)
+    faults = {}
     try:
-        assert_clear(run)
-        verdict = run.status
+        assert_clear(run, {name for joint in run._description.joints for name in joint.bodies[:1]})
     except AssertionError as fault:
-        verdict = "unsafe"
-        print(f"{label}: {fault}")
+        faults["intersection"] = str(fault)
+    if second_opinion and not run._description.joints and (crossing := crossing_by_ipctk(run)):
+        faults["ipctk_path"] = crossing
+    for check, verdict in audit(run).items():
+        tally[f"unjudged {check}"] += sum(verdict.unjudged.values())
+        if verdict.faults:
+            frame, what = min(verdict.faults.items())
+            faults[check] = f"{len(verdict.faults)} frames, first {frame}: {what}"
     stats = run.stats
     counts = {
         "steps": len(stats["converged"]),
         "in contact": int(np.count_nonzero(stats["contacts"])),
         "unconverged": int(np.count_nonzero(~stats["converged"])),
+        "cut": int(np.count_nonzero(stats["substeps"] > 1)),
         "in float64": int(stats["float64_fallbacks"].sum()),
     }
-    tally.update({"runs": 1, verdict: 1, **counts})
+    tally.update(counts | dict.fromkeys(faults, 1))
+    tally["runs"] += 1
+    tally["finished"] += run.status == "ok"
+    tally["with an unconverged step"] += counts["unconverged"] > 0
+    tally["with a cut step"] += counts["cut"] > 0
     print(
-        f"{label}: {verdict}, {counts}, {stats['newton_iterations'].sum()} iterations, "
+        f"{label}: {run.status}, {counts}, {stats['newton_iterations'].sum()} iterations, "
         f"{time.perf_counter() - began:.1f} s",
+        *(f"{label}: FAILED {check}: {what}" for check, what in faults.items()),
+        sep="\n",
         flush=True,
+    )
+
+
+def passed(built_in: Counter[str], random: Counter[str]) -> bool:
+    both = built_in + random
+    return (
+        both["finished"] == both["runs"]
+        and not any(both[check] for check in CHECKS)
+        and random["with an unconverged step"] <= UNCONVERGED_SHARE * random["runs"]
     )
 
 
@@ -121,7 +231,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--repeats", type=int, default=10, help="of each built-in scene")
-    parser.add_argument("--random", type=int, default=200, help="how many random scenes")
+    parser.add_argument("--random", type=int, default=500, help="how many random scenes")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--scenes", help="built-in scenes, all by default")
     arguments = parser.parse_args()
@@ -136,11 +246,13 @@ def main() -> int:
         for seed in range(arguments.first, arguments.first + arguments.repeats):
             judge(f"{name} {seed}", jittered(name, seed), built_in)
     for seed in range(arguments.first, arguments.first + arguments.random):
-        judge(f"random {seed}", random_scene(seed), random)
-    print(f"built-in: {dict(built_in)}\nrandom: {dict(random)}")
-    return int(
-        built_in["ok"] < built_in["runs"] or random["unsafe"] > 0 or random["ok"] < 0.99 * random["runs"]
-    )
+        judge(f"random {seed}", random_scene(seed), random, second_opinion=True)
+    rows = {name: name for name in COUNTS} | {f"runs that failed {check}": check for check in CHECKS}
+    rows |= {f"frames with {key}": key for key in built_in + random if key.startswith("unjudged")}
+    print(f"{'':40}{'built-in':>10}{'random':>10}")
+    for label, key in rows.items():
+        print(f"{label:40}{built_in[key]:10,}{random[key]:10,}")
+    return int(not passed(built_in, random))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Validate a scene without simulating it, or test a run's frames for intersections in float64."""
+"""Validate a scene without simulating it, or test a run's frames and motion in float64."""
 
 import argparse
 import os
@@ -12,6 +12,8 @@ from cubicsim.cli.output import print_json
 from cubicsim.errors import SceneError
 
 if TYPE_CHECKING:
+    from cubicsim.runs.audit.verdict import Verdict
+    from cubicsim.runs.run import Run
     from cubicsim.scene.clashes import Clash
     from cubicsim.scene.scene import Scene
 
@@ -82,7 +84,7 @@ def _check_scene(arguments: argparse.Namespace, scene: "Scene") -> int:
 
 
 def _check_run(arguments: argparse.Namespace, folder: Path) -> int:
-    from cubicsim.runs.checking import clashes_by_frame
+    from cubicsim.runs.checking import audit, clashes_by_frame
     from cubicsim.runs.run import open_run
 
     if arguments.set or arguments.out:
@@ -97,8 +99,37 @@ def _check_run(arguments: argparse.Namespace, folder: Path) -> int:
     verdict = f"intersections in {bad_frames:,} of" if bad_frames else "ok, no intersection in"
     print(f"{folder}: {verdict} {len(run.times):,} frames")
     result = {"frames": len(run.times), "intersecting_frames": bad_frames, "intersections": shown}
-    print_json(arguments, {"status": "intersection" if bad_frames else "ok"} | result)
-    return exits.FAILED if bad_frames else exits.DONE
+    motion = {name: _report(run, name.replace("_", " "), each) for name, each in audit(run).items()}
+    is_wrong = any(each["faulty_frames"] for each in motion.values())
+    status = "intersection" if bad_frames else "wrong_motion" if is_wrong else "ok"
+    print_json(arguments, {"status": status} | result | {"motion": motion})
+    return exits.DONE if status == "ok" else exits.FAILED
+
+
+def _report(run: "Run", check: str, verdict: "Verdict") -> dict[str, Any]:
+    """Prints what one check of the motion says, and returns it for JSON."""
+    faults = [
+        {"frame": frame, "time": float(run.times[frame]), "what": what}
+        for frame, what in list(verdict.faults.items())[:_FRAMES_SHOWN]
+    ]
+    for fault in faults:
+        print(f"frame {fault['frame']}, at {fault['time']:g} s: {fault['what']}", file=sys.stderr)
+    if verdict.judged:
+        found = f"WRONG in {len(verdict.faults):,} of" if faults else "ok in"
+        print(f"  {check}: {found} {verdict.judged:,} frames")
+        if verdict.left_out:
+            names = ", ".join(map(repr, verdict.left_out))
+            print(f"  {check}: leaves out what a pin or a joint holds to the world: {names}")
+    for reason, count in verdict.unjudged.items():
+        print(f"  {check}: could not be judged in {count:,} frames: {reason}")
+    return {
+        "judged_frames": verdict.judged,
+        "faulty_frames": len(verdict.faults),
+        "unjudged_frames": verdict.unjudged,
+        "left_out": verdict.left_out,
+        "worst": verdict.worst,
+        "faults": faults,
+    }
 
 
 def _print_clash(prefix: str, clash: "Clash") -> None:

@@ -1,10 +1,18 @@
-"""`check`: testing a run's frames, and keeping a scene's faults where `view` can show them."""
+"""`check`: testing a run's frames and motion, and keeping a scene's faults where `view` can show them."""
 
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
+
 from cubicsim.errors import SceneError
+from cubicsim.runs.audit.bodies import in_parts, totals_of
+from cubicsim.runs.audit.energy import judge_energy
+from cubicsim.runs.audit.mechanisms import judge_joints, judge_shapes
+from cubicsim.runs.audit.momentum import judge_momentum
+from cubicsim.runs.audit.paths import judge_paths
+from cubicsim.runs.audit.verdict import Verdict
 from cubicsim.runs.records import amended, new_record, starting_frame
 from cubicsim.runs.run import Run
 from cubicsim.runs.store import FolderStore
@@ -19,6 +27,22 @@ def clashes_by_frame(run: Run) -> Iterator[list[Clash]]:
     margin = -_ROOM_ROUNDING * surface.room.max()
     for time, points in zip(run.times, run.positions, strict=True):
         yield find_clashes(surface, points, time, margin)
+
+
+def audit(run: Run) -> dict[str, Verdict]:
+    """What each check says of the motion. A run of one frame has none."""
+    if len(run.times) < 2:
+        return {}
+    if not all(np.isfinite(part).all() for part in in_parts(run.positions)):
+        raise SceneError(f"the run {run.name!r} is damaged: some positions are not finite")
+    totals = totals_of(run)
+    return {
+        "passing_through": judge_paths(run),
+        "momentum": judge_momentum(run, totals),
+        "energy": judge_energy(run, totals),
+        "rigid_shape": judge_shapes(run),
+        "joint_drift": judge_joints(run),
+    }
 
 
 def write_marked(inspection: Inspection, name: str, folder: Path, overwrite: bool) -> None:

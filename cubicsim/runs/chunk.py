@@ -37,6 +37,14 @@ class FrameData:
 
 
 @dataclass(frozen=True)
+class Waypoints:
+    """The poses at the ends of the inner substeps of steps that were cut, in order. Some may be missing."""
+
+    times: np.ndarray  # (waypoints,) float64
+    positions: np.ndarray  # (waypoints, vertices, 3) float64
+
+
+@dataclass(frozen=True)
 class Failure:
     status: Status
     time: float
@@ -49,3 +57,4 @@ class Chunk:
     frames: FrameData
     stats: dict[str, np.ndarray]  # a value a step, for each name in STATS
     failure: Failure | None  # why the chunk is shorter than was asked
+    waypoints: Waypoints | None = None

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cubicsim.runs import layout
-from cubicsim.runs.chunk import STATS, Chunk, Failure, FrameData
+from cubicsim.runs.chunk import STATS, Chunk, Failure, FrameData, Waypoints
 from cubicsim.runs.endings import Ending, ending_of_error, ending_of_failure
 from cubicsim.runs.layout import Record
 from cubicsim.runs.records import advanced, amended
@@ -128,8 +128,20 @@ class Driver:
             return Failure(Status.NOT_FINITE, summary["sim_time"], (), None)
         self._store.write(chunk.frames, summary["frames"], stats, summary["steps"])
         record = advanced(record, len(chunk.frames.times), stats, self._description.settings.dt)
+        if chunk.waypoints is not None and self._description.settings.steps_per_frame == 1:
+            record = self._with_waypoints(record, chunk.waypoints)
         self._kept = (record, checkpoint)
         return chunk.failure
+
+    def _with_waypoints(self, record: Record, waypoints: Waypoints) -> Record:
+        """Those of a step that failed are left out, because a resumed run takes that step again."""
+        kept = waypoints.times < record["summary"]["sim_time"]
+        kept &= np.isfinite(waypoints.positions).all(axis=(1, 2))
+        if not kept.any():
+            return record
+        first = layout.waypoint_count(record)
+        self._store.write_waypoints(Waypoints(waypoints.times[kept], waypoints.positions[kept]), first)
+        return record | {"waypoints": first + int(kept.sum())}
 
     def _tell(self, frames: FrameData, stats: Arrays) -> None:
         if self._watcher:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cubicsim.errors import SceneError
-from cubicsim.runs.chunk import FrameData
+from cubicsim.runs.chunk import FrameData, Waypoints
 from cubicsim.scene.description import Description
 
 FORMAT = 1
@@ -21,6 +21,7 @@ RECORD = "run.json"
 SCENE = "scene.npz"
 MARKS = "marks.npz"
 STEPS = "steps.bin"
+WAYPOINTS = "waypoints.bin"
 LOCK = ".cubicsim.lock"
 
 Record = dict[str, Any]  # what run.json holds
@@ -48,6 +49,16 @@ def row_bytes(description: Description) -> dict[str, int]:
     return {
         name: dtype.itemsize * math.prod(shape) for name, (dtype, shape) in frame_fields(description).items()
     }
+
+
+def waypoint_row(description: Description) -> np.dtype:
+    """Named as the fields of Waypoints."""
+    fields = frame_fields(description)
+    return np.dtype([(name, *fields[name]) for name in ("times", "positions")])
+
+
+def waypoint_count(record: Record) -> int:
+    return record.get("waypoints", 0)
 
 
 def read_record(folder: Path) -> Record | None:
@@ -84,6 +95,11 @@ def read_frames(folder: Path, description: Description, count: int) -> FrameData
     return FrameData(
         **{name: _rows(folder / f"{name}.bin", dtype, (count, *shape)) for name, (dtype, shape) in fields}
     )
+
+
+def read_waypoints(folder: Path, description: Description, record: Record) -> Waypoints:
+    rows = _rows(folder / WAYPOINTS, waypoint_row(description), (waypoint_count(record),))
+    return Waypoints(rows["times"], rows["positions"])
 
 
 def read_steps(folder: Path, record: Record) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 from cubicsim.errors import SceneError
 from cubicsim.meshes.topology import unique_edges, used_vertices
 from cubicsim.runs import layout
-from cubicsim.runs.chunk import FrameData
+from cubicsim.runs.chunk import FrameData, Waypoints
 from cubicsim.runs.encoding import decode
 from cubicsim.scene.clashes import Marks
 from cubicsim.scene.description import Description, Settings
@@ -40,12 +40,14 @@ class Run:
         steps: dict[str, np.ndarray],
         folder: Path | None = None,
         marks: Marks | None = None,
+        waypoints: Waypoints | None = None,
     ) -> None:
         self._description = description
         self._surface = Surface(description)
         self._frames = frames
         self._steps = steps
         self._marks = marks  # what `check` found at fault
+        self._waypoints = waypoints or Waypoints(frames.times[:0], frames.positions[:0])
         self.folder = folder
         self.name: str = record["scene"]
         self.parameters: dict[str, Any] = record["parameters"]
@@ -140,4 +142,5 @@ def read_run(folder: Path, record: layout.Record) -> Run:
         frames = layout.read_frames(folder, description, record["summary"]["frames"])
         is_check = record["summary"]["status"] == "check"
         marks = Marks(**layout.read_arrays(folder / layout.MARKS)) if is_check else None
-        return Run(description, record, frames, layout.read_steps(folder, record), folder, marks)
+        waypoints = layout.read_waypoints(folder, description, record)
+        return Run(description, record, frames, layout.read_steps(folder, record), folder, marks, waypoints)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cubicsim.errors import SceneError
 from cubicsim.runs import layout
-from cubicsim.runs.chunk import STATS, FrameData
+from cubicsim.runs.chunk import STATS, FrameData, Waypoints
 from cubicsim.runs.encoding import decode
 from cubicsim.runs.records import amended, new_record
 from cubicsim.runs.run import Run, open_run
@@ -51,24 +51,31 @@ def _salvaged(folder: Path) -> Run:
         description = decode(layout.read_arrays(folder / layout.SCENE))
     record = new_record(description, folder.resolve().name, {})
     faults: list[str] = []
+    promised: float  # waypoints
     try:
         assert stored is not None
         counts = {name: max(0, int(stored["summary"][name])) for name in ("frames", "steps")}
+        promised = max(0, int(layout.waypoint_count(stored)))
         record = amended(record | {"scene": str(stored["scene"])}, **counts)
     except (AssertionError, KeyError, TypeError, ValueError, OverflowError):
         record = amended(record, frames=math.inf, steps=math.inf)
+        promised = math.inf
         faults.append(f"{layout.RECORD} is missing or unreadable")
 
     frames = _frames(folder, description, record["summary"]["frames"], faults)
     steps = _whole_rows(folder / layout.STEPS, np.dtype("<f8"), (len(STATS),), record["summary"]["steps"])
     if len(steps) < record["summary"]["steps"] < math.inf:
         faults.append(f"{layout.STEPS} is cut short or missing")
+    rows = _whole_rows(folder / layout.WAYPOINTS, layout.waypoint_row(description), (), promised)
+    if len(rows) < promised < math.inf:
+        faults.append(f"{layout.WAYPOINTS} is cut short or missing")
     cause = "; ".join(faults) or f"{layout.RECORD} or {layout.MARKS} is unreadable"
     if not len(frames.times):
         raise SceneError(f"the run in {folder} is damaged, and no frame of it is whole: {cause}")
     _log.warning("the run in %s is damaged (%s). Using its %d whole frames", folder, cause, len(frames.times))
     record = amended(record, status="damaged", message=cause, frames=len(frames.times), steps=len(steps))
-    return Run(description, record, frames, dict(zip(STATS, steps.T, strict=True)), folder)
+    stats, waypoints = dict(zip(STATS, steps.T, strict=True)), Waypoints(rows["times"], rows["positions"])
+    return Run(description, record, frames, stats, folder, waypoints=waypoints)
 
 
 def _frames(folder: Path, description: Description, promised: float, faults: list[str]) -> FrameData:

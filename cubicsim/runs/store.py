@@ -17,7 +17,7 @@ import numpy as np
 
 from cubicsim.errors import SceneError
 from cubicsim.runs import durable, layout
-from cubicsim.runs.chunk import STATS, FrameData
+from cubicsim.runs.chunk import STATS, FrameData, Waypoints
 from cubicsim.runs.encoding import encode
 from cubicsim.runs.layout import Record
 from cubicsim.runs.records import amended
@@ -37,6 +37,7 @@ class MemoryStore:
         self._description = description
         self._frames: dict[int, FrameData] = {}
         self._stats: dict[int, Arrays] = {0: {name: np.zeros(0) for name in STATS}}
+        self._waypoints: dict[int, Waypoints] = {}
         self.committed: Record = {}
 
     def begin(self, record: Record, frame: FrameData) -> None:
@@ -50,6 +51,9 @@ class MemoryStore:
             self._frames[first_frame] = frames
         if stats is not None:
             self._stats[first_step] = stats
+
+    def write_waypoints(self, waypoints: Waypoints, first: int) -> None:
+        self._waypoints[first] = waypoints
 
     def commit(self, record: Record, checkpoint: Arrays | None = None) -> None:
         self.committed = record
@@ -65,7 +69,12 @@ class MemoryStore:
         stats = {
             name: np.concatenate([piece[name] for piece in self._stats.values()])[:steps] for name in STATS
         }
-        return Run(self._description, record, FrameData(**rows), stats)
+        pieces = [piece for first, piece in self._waypoints.items() if first < layout.waypoint_count(record)]
+        waypoints = Waypoints(
+            np.concatenate([rows["times"][:0], *(piece.times for piece in pieces)]),
+            np.concatenate([rows["positions"][:0], *(piece.positions for piece in pieces)]),
+        )
+        return Run(self._description, record, FrameData(**rows), stats, waypoints=waypoints)
 
     def close(self) -> None:
         pass
@@ -79,6 +88,7 @@ class FolderStore:
         self.folder = folder
         self._fields = layout.frame_fields(description)
         self._row_bytes = layout.row_bytes(description)
+        self._waypoint_row = layout.waypoint_row(description)
         self._files: dict[str, IO[bytes]] = {}
         self._lock: IO[bytes] | None = None
         self.committed: Record = {}  # empty where the folder holds no run yet
@@ -126,6 +136,12 @@ class FolderStore:
             if stats is not None:
                 rows = np.column_stack([stats[name] for name in self.committed["stats"]]).astype("<f8")
                 self._write_at(layout.STEPS, first_step * 8 * rows.shape[1], rows)
+
+    def write_waypoints(self, waypoints: Waypoints, first: int) -> None:
+        rows = np.empty(len(waypoints.times), self._waypoint_row)
+        rows["times"], rows["positions"] = waypoints.times, waypoints.positions
+        with self._writing():
+            self._write_at(layout.WAYPOINTS, first * rows.itemsize, rows.view(np.uint8))
 
     def commit(self, record: Record, checkpoint: Arrays | None = None) -> None:
         """Makes the rows that `record` counts part of the run. `checkpoint` is the state after them."""
@@ -178,7 +194,8 @@ class FolderStore:
         self.commit(record)
 
     def _row_files(self) -> list[Path]:
-        return [self.folder / layout.STEPS, *(self.folder / f"{name}.bin" for name in self._fields)]
+        names = layout.STEPS, layout.WAYPOINTS, *(f"{name}.bin" for name in self._fields)
+        return [self.folder / name for name in names]
 
     def _write_at(self, name: str, offset: int, rows: np.ndarray) -> None:
         if not rows.size:
@@ -196,6 +213,7 @@ class FolderStore:
         summary = record["summary"]
         sizes = {f"{name}.bin": size * summary["frames"] for name, size in self._row_bytes.items()}
         sizes[layout.STEPS] = 8 * len(record["stats"]) * summary["steps"]
+        sizes[layout.WAYPOINTS] = self._waypoint_row.itemsize * layout.waypoint_count(record)
         for name, file in self._files.items():
             if file.seek(0, os.SEEK_END) > sizes[name]:
                 file.truncate(sizes[name])
