@@ -56,6 +56,7 @@ class Stepper:
             "converged": number % 10 != 0,
             "substeps": 1 + (number % 10 == 0),
             "float64_fallbacks": 0 * number,
+            "elastic_energy": 0.0 * number,
         }
         return Chunk(FrameData(**rows), stats, failure)
 

@@ -63,7 +63,7 @@ def column(rng: np.random.Generator, free: bool, aligned: bool) -> cs.Scene:
         size, speed = between(rng, *SIZES), between(rng, *SPEEDS)
         # By when bodies have met, however large they are.
         flight = 5 * size / speed if free else (np.sqrt(speed**2 + 4 * G * size) - speed) / G
-        if flight < 2 * MOST_BEFORE * DTS[1]:
+        if not free or flight < MOST_BEFORE * 0.04:
             break
     dt = between(rng, np.clip(flight / MOST_BEFORE, DTS[0], 0.04), DTS[1])
     duration = (STEPS + flight // dt) * dt
@@ -167,29 +167,32 @@ def jittered(name: str, seed: int) -> cs.Scene:
     )
 
 
-def crossing_by_ipctk(run: cs.Run) -> str | None:
-    """A second judge of the paths that are known. It knows no exceptions, so not of jointed bodies."""
-    mesh = ipctk.CollisionMesh(run.positions[0], run.edges, run.triangles)
+def assert_paths_clear(run: cs.Run, ghosts: set[str]) -> None:
+    """ipctk as a second judge of the paths that are known."""
+    real = np.isin(run._surface.body_of, [n for n, name in enumerate(run.bodies) if name not in ghosts])
+    edges, triangles = (cells[real[cells[:, 0]]] for cells in (run.edges, run.triangles))
+    mesh = ipctk.CollisionMesh(real.tolist(), [False] * len(real), run.positions[0], edges, triangles)
     # Its test is conservative, and at its default precision would take a tight contact for a crossing.
     exact = ipctk.TightInclusionCCD(tolerance=1e-10, conservative_rescaling=1.0)
     for frame in range(1, len(run.times)):
         _, poses, doubt = path_to(run, frame)
         for start, end in () if doubt else pairwise(poses):
-            if not ipctk.is_step_collision_free(mesh, start, end, narrow_phase_ccd=exact):
-                return f"a crossing on the way to frame {frame}"
-    return None
+            is_free = ipctk.is_step_collision_free(mesh, start[real], end[real], narrow_phase_ccd=exact)
+            assert is_free, f"a crossing on the way to frame {frame}"
 
 
 def judge(label: str, scene: cs.Scene, tally: Counter[str], second_opinion: bool = False) -> None:
     began = time.perf_counter()
     run = run_scene(scene, None)
     faults = {}
-    try:
-        assert_clear(run, {name for joint in run._description.joints for name in joint.bodies[:1]})
-    except AssertionError as fault:
-        faults["intersection"] = str(fault)
-    if second_opinion and not run._description.joints and (crossing := crossing_by_ipctk(run)):
-        faults["ipctk_path"] = crossing
+    judges = {"intersection": assert_clear} | ({"ipctk_path": assert_paths_clear} if second_opinion else {})
+    # Jointed links may overlap, so ipctk is shown every other one.
+    for ghosts in [{"link-1"}, {"link-0", "link-2"}] if "link-1" in run.bodies else [set()]:
+        for check, assertion in judges.items():
+            try:
+                assertion(run, ghosts)
+            except AssertionError as fault:
+                faults[check] = str(fault)
     for check, verdict in audit(run).items():
         tally[f"unjudged {check}"] += sum(verdict.unjudged.values())
         if verdict.faults:

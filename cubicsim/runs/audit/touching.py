@@ -5,6 +5,7 @@ line or two meet. Those times are roots of polynomials, and the distance at each
 Corners are `(4, 3, pairs)`: the point and then the triangle, or one edge and then the other.
 """
 
+from functools import reduce
 from itertools import combinations
 
 import numpy as np
@@ -34,11 +35,14 @@ def first_touch(start: np.ndarray, end: np.ndarray, edges: bool) -> np.ndarray:
     start, end = start - start[0], end - end[0]
     move = end - start
     size = np.maximum(np.abs(start), np.abs(end)).max(axis=(0, 1))
-    times = [_turns_and_roots(_volume(start, move))]
+    areas = []
     for a, b, c in combinations(range(4), 3):
         area = _area(start[b] - start[a], move[b] - move[a], start[c] - start[a], move[c] - move[a])
-        largest = np.abs(area).max(axis=0).argmax(axis=0)
-        times.append(_turns_and_roots(area[:, largest, np.arange(len(largest))]))
+        areas.append(area[:, np.abs(area).max(axis=0).argmax(axis=0), np.arange(len(size))])
+    times = [
+        _turns_and_roots(_volume(start, move)),
+        _turns_and_roots(np.hstack(areas)).reshape(-1, len(size)),
+    ]
     for a, b in combinations(range(4), 2):
         between, closing = start[b] - start[a], move[a] - move[b]
         times.append(np.clip(dot(between, closing) / np.maximum(dot(closing, closing), 1e-300), 0, 1)[None])
@@ -66,13 +70,15 @@ def _volume(start: np.ndarray, move: np.ndarray) -> np.ndarray:
 
 def _turns_and_roots(coefficients: np.ndarray) -> np.ndarray:
     """Sorted times from 0 to 1, among which are all roots, even those where the sign does not change."""
-    if len(coefficients) == 1:
-        return np.array([[0.0], [1.0]]).repeat(coefficients.shape[1], axis=1)
+    if len(coefficients) == 2:
+        constant, slope = coefficients
+        root = np.divide(-constant, slope, out=np.zeros_like(slope), where=np.abs(constant) < np.abs(slope))
+        return np.stack([np.zeros_like(root), root.clip(min=0), np.ones_like(root)])
     turns = _turns_and_roots(np.polynomial.polynomial.polyder(coefficients))
     low, high = turns[:-1], turns[1:]
 
     def sign(times: np.ndarray) -> np.ndarray:
-        return np.sign(np.polynomial.polynomial.polyval(times, coefficients, tensor=False))
+        return np.sign(reduce(lambda value, lower: value * times + lower, coefficients[::-1]))
 
     first = sign(low)
     for _ in range(_HALVINGS):

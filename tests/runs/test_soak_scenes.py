@@ -1,0 +1,35 @@
+"""The soak's scenes and its rule for passing, without the engine."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+pytest.importorskip("ipctk")
+from cubicsim.scene.describing import step_count
+from tools.soak import judge, passed, random_scene
+
+
+def test_scenes_start_clear_are_short_and_span_decades_in_two_layouts():
+    scenes = [random_scene(seed)._describe() for seed in range(100)]
+    assert len({tuple(len(body.mesh.points) for body in scene.bodies) for scene in scenes}) == 2
+    assert max(step_count(scene.settings) for scene in scenes) < 175
+    dts = [scene.settings.dt for scene in scenes]
+    assert min(dts) < 1e-4 and max(dts) > 0.04
+    assert max(np.ptp(np.log10([body.density for body in scene.bodies])) for scene in scenes) > 5
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_an_engine_without_contact_fails_by_both_judges(falling, seed):
+    tally = Counter()
+    judge("", random_scene(seed), tally, second_opinion=True)
+    assert tally["passing_through"] == tally["ipctk_path"] == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [({}, True), ({"with an unconverged step": 6}, False), ({"finished": 99}, False), ({"energy": 1}, False)],
+)
+def test_what_fails_the_soak(change, expected):
+    random = {"runs": 100, "finished": 100, "with an unconverged step": 5} | change
+    assert passed(Counter(), Counter(random)) == expected
