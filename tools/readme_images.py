@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import cubicsim as cs
+from cubicsim.reports.comparison import GENEROUS
 from cubicsim.reports.figures import new_figure, save_figure, style
 from cubicsim.reports.solver_section import color_of, step_times
 from cubicsim.viewer.looks import Look
@@ -16,11 +17,12 @@ from cubicsim.viewer.rendering import stills
 from cubicsim.viewer.tracks import Track
 
 BARRIERS = ("cubic", "quadratic")
+CONVERGED = {"simulation.max_iterations": GENEROUS}  # as in the converged runs of `compare`
 MOMENT = 1.2  # s
 
 
 def row_under(barrier: str) -> cs.Run:
-    return cs.simulate(cs.load_scene("domino-row", **{"contact.barrier": barrier, "simulation.retry": False}))
+    return cs.simulate(cs.load_scene("domino-row", **{"contact.barrier": barrier}, **CONVERGED))
 
 
 def falling_spiral(run: cs.Run, path: Path) -> Path:

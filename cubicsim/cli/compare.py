@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import textwrap
 
 from cubicsim.cli import exits, options
 from cubicsim.cli.output import print_json
@@ -16,6 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="of cubic, quadratic, quadratic-paper and log",
     )
     parser.add_argument(
+        "--budget",
+        type=int,
+        metavar="N",
+        help="Newton iterations a solve, in the runs without retries (default: 8)",
+    )
+    parser.add_argument(
         "--out", metavar="DIR", help="for the runs and the report (default: runs/NAME-compare)"
     )
     existing = parser.add_mutually_exclusive_group()
@@ -28,14 +35,18 @@ def execute(arguments: argparse.Namespace) -> int:
     from cubicsim.cli.progress import showing_progress
     from cubicsim.reports.comparison import run_comparison
     from cubicsim.reports.page import as_rows
+    from cubicsim.reports.report import side_by_side
 
     values = options.scene_values(arguments)
     if "contact.barrier" in values:
         raise SceneError("compare sets the barrier itself: name those to compare with --barriers A,B")
     if values.get("simulation.retry"):
         raise SceneError(
-            "compare always runs with simulation.retry off, so that no barrier gets smaller steps"
+            "compare sets simulation.retry itself: on in the converged runs, off in the budgeted"
         )
+    budget = values.get("simulation.max_iterations", arguments.budget)
+    if arguments.budget not in (None, budget):
+        raise SceneError("--budget and --set simulation.max_iterations both set the budget: give one")
     scene = options.load(arguments)
     folder = options.out_folder(arguments, f"{scene._name}-compare")
     comparison, failures = run_comparison(
@@ -45,17 +56,33 @@ def execute(arguments: argparse.Namespace) -> int:
         arguments.resume,
         arguments.overwrite,
         arguments.device,
+        budget,
         lambda label: showing_progress(label, arguments.quiet),
     )
     if not arguments.quiet:
-        rows = as_rows(comparison.table)
+        rows = as_rows(side_by_side(comparison.table))
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         for name, *cells in rows:
             print(name.ljust(first), *map(str.rjust, cells, widths), sep="   ")
+        verdict, *grounds = comparison.conclusion
+        print(f"\n{verdict}")
+        for text in grounds:
+            print(textwrap.fill(text, 110, initial_indent="- ", subsequent_indent="  "))
         print("wrote", comparison.report)
     for failure in failures:
         print(f"cubicsim: {failure}", file=sys.stderr)
-    summaries = {barrier: run.summary | {"out": str(run.folder)} for barrier, run in comparison.runs.items()}
-    status = "failed" if failures else "ok"
-    print_json(arguments, {"status": status, "barriers": summaries, "report": str(comparison.report)})
+    converged, budgeted = (
+        {barrier: run.summary | {"out": str(run.folder)} for barrier, run in runs.items()}
+        for runs in (comparison.runs, comparison.budgeted)
+    )
+    print_json(
+        arguments,
+        {
+            "status": "failed" if failures else "ok",
+            "barriers": converged,
+            "budgeted": budgeted,
+            "conclusion": comparison.conclusion,
+            "report": str(comparison.report),
+        },
+    )
     return exits.FAILED if failures else exits.DONE

@@ -1,28 +1,33 @@
-"""One scene under several barriers, with all else equal."""
+"""One scene under several barriers, each converged and under a small budget of iterations."""
 
 import json
 import logging
 import os
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from cubicsim.errors import SceneError, SimulationError
 from cubicsim.files import output_path, replacing
 from cubicsim.reports import report, slope_section
+from cubicsim.reports.conclusion import conclude
+from cubicsim.reports.study import Study, Trial
 from cubicsim.runs.devices import choose_device
 from cubicsim.runs.driver import Watcher
 from cubicsim.runs.endings import INTERRUPTED
-from cubicsim.runs.run import Run
+from cubicsim.runs.run import Run, open_run
 from cubicsim.runs.simulation import run_scene, stop_message
+from cubicsim.scene.description import Settings
 from cubicsim.scene.loading import load_scene
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.schema import BARRIERS
-from cubicsim.scene.values import choice, refusal
+from cubicsim.scene.values import choice, integer_in, refusal
 
 DEFAULT_BARRIERS = ("cubic", "quadratic")
+DEFAULT_BUDGET = 8
+GENEROUS = 500  # Newton iterations a solve, in the converged runs
 
 _MARKER = "comparison.json"
 _KIND = {"kind": "cubicsim comparison", "format": 1}
@@ -32,9 +37,12 @@ _log = logging.getLogger("cubicsim")
 
 @dataclass(frozen=True)
 class Comparison:
-    runs: dict[str, Run]  # by barrier
+    runs: dict[str, Run]  # the converged ones, by barrier
     table: dict[str, dict[str, Any]]  # each barrier's figures, by their captions
     report: Path
+    budgeted: dict[str, Run]
+    conclusion: list[str]  # the verdict, and then what it rests on
+    _study: Study = field(repr=False)
 
 
 def compare(
@@ -45,14 +53,17 @@ def compare(
     resume: bool = False,
     overwrite: bool = False,
     device: str = "auto",
+    budget: int | None = None,
 ) -> Comparison:
-    """Runs a scene under each barrier with retries off, and writes the runs and report.html into `out`.
+    """Runs a scene twice under each barrier, and writes the runs and report.html into `out`.
 
+    One run is converged. The other has retries off and `budget` Newton iterations a solve: by default 8,
+    or the scene's own max_iterations where that is under the usual 100.
     `out` is by default runs/NAME-compare. Where a run cannot go on, the others still run
     and the report is still written, and then SimulationError is raised.
     """
     scene = scene if isinstance(scene, Scene) else load_scene(scene)
-    comparison, failures = run_comparison(scene, barriers, out, resume, overwrite, device)
+    comparison, failures = run_comparison(scene, barriers, out, resume, overwrite, device, budget)
     if failures:
         raise SimulationError("\n".join([*failures, f"The report is {comparison.report}."]))
     return comparison
@@ -65,6 +76,7 @@ def run_comparison(
     resume: bool,
     overwrite: bool,
     device: str,
+    budget: int | None,
     watching: Callable[[str], AbstractContextManager[Watcher | None]] = lambda label: nullcontext(),
 ) -> tuple[Comparison, list[str]]:
     """Also returns why each run that stopped early did."""
@@ -73,17 +85,20 @@ def run_comparison(
     if resume and overwrite:
         raise SceneError("give resume or overwrite, not both")
     _check_folder(folder, may_reuse=resume or overwrite)
-    scene._describe()
+    own = scene._describe().settings.max_iterations
+    if budget is None:
+        budget = own if own < Settings.max_iterations else DEFAULT_BUDGET
+    budget = integer_in(1, 1_000_000)(budget, "budget")
     choose_device(device)
     with replacing(folder / _MARKER) as draft:
         draft.write_text(json.dumps(_KIND) + "\n")
     report.remove(folder)
     failures = []
 
-    def run_all(suffix: str, values: dict[str, Any]) -> dict[str, Run]:
+    def run_all(suffix: str, solver: dict[str, Any], values: dict[str, Any]) -> dict[str, Run]:
         runs = {}
         for barrier in barriers:
-            variant = scene._with({"contact.barrier": barrier, "simulation.retry": False, **values})
+            variant = scene._with({"contact.barrier": barrier, **solver, **values})
             if values:
                 variant._parameters = {
                     name: each for name, each in scene._parameters.items() if name != "mu"
@@ -102,14 +117,32 @@ def run_comparison(
             runs[barrier] = run
         return runs
 
-    runs = run_all("", {})
-    slopes = {}
-    if slope := next(filter(slope_section.is_slope, runs.values()), None):
-        slopes[slope.settings.friction] = runs
-        for mu in slope_section.other_frictions(slope):
-            slopes[mu] = run_all(f"-mu{mu:g}", {"contact.friction": mu})
-    table, page = report.write(folder, runs, slopes, failures)
-    return Comparison(runs, table, page), failures
+    def run_trial(name: str, suffix: str, retry: bool, iterations: int) -> Trial:
+        solver = {"simulation.retry": retry, "simulation.max_iterations": iterations}
+        runs, slopes = run_all(suffix, solver, {}), {}
+        if slope := next(filter(slope_section.is_slope, runs.values()), None):
+            slopes[slope.settings.friction] = runs
+            for mu in slope_section.other_frictions(slope):
+                slopes[mu] = run_all(f"{suffix}-mu{mu:g}", solver, {"contact.friction": mu})
+        return Trial(name, runs, slopes)
+
+    retry = not (resume and _began_without_retries(folder, barriers))
+    study = Study(
+        run_trial("converged", "", retry, max(own, GENEROUS) if retry else own),
+        run_trial(f"budget {budget}", f"-budget{budget}", False, budget),
+    )
+    conclusion = conclude(study)
+    table, page = report.write(folder, study, conclusion, failures)
+    converged, budgeted = (dict(trial.runs) for trial in study.trials)
+    return Comparison(converged, table, page, budgeted, conclusion, study), failures
+
+
+def _began_without_retries(folder: Path, barriers: list[str]) -> bool:
+    """As comparisons once did. Such runs can only go on as they began."""
+    for barrier in barriers:
+        with suppress(SceneError):
+            return not open_run(folder / barrier).settings.retry
+    return False
 
 
 def _checked(barriers: Sequence[str]) -> list[str]:

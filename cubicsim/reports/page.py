@@ -1,6 +1,7 @@
 """The parts of a report, and the one HTML file that holds them. All text is escaped here."""
 
 import base64
+import copy
 import html
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -26,9 +27,10 @@ figure { margin: 1.2em 0 }
 img { max-width: 100%; height: auto }
 figcaption, .file { color: #555; font-size: 0.9em }
 .wide { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal }
 td, th { padding: 0.2em 0.9em; border-bottom: 1px solid #e4e4e4; text-align: right; min-width: 5em }
 td:first-child, th:first-child { text-align: left }
+.verdict { font-size: 1.25em; font-weight: 600 }
 .warning { background: #fff4dc; border-left: 4px solid #e69f00; padding: 0.5em 1em }
 """
 
@@ -39,9 +41,22 @@ class Page:
     def __init__(self, folder: Path, title: str) -> None:
         self.folder, self._title = folder, title
         self._parts = [_tag("h1", title)]
+        self._subject = self.suffix = ""
+
+    def about(self, subject: str, suffix: str) -> "Page":
+        """The same page, with `subject` after each heading and `suffix` after each file's name."""
+        part = copy.copy(self)
+        part._subject, part.suffix = f", {subject}", suffix
+        return part
 
     def heading(self, text: str) -> None:
-        self._parts.append(_tag("h2", text))
+        self._parts.append(_tag("h2", text + self._subject))
+
+    def verdict(self, text: str) -> None:
+        self._parts.append(_tag("p", text, "verdict"))
+
+    def items(self, texts: Iterable[str]) -> None:
+        self._parts.append(f"<ul>{''.join(_tag('li', text) for text in texts)}</ul>")
 
     def text(self, text: str) -> None:
         self._parts.append(_tag("p", text))
@@ -60,7 +75,7 @@ class Page:
         )
 
     def figure(self, name: str, figure: "Figure", caption: str) -> None:
-        content = figure_bytes(figure)
+        name, content = name + self.suffix, figure_bytes(figure)
         with replacing(self.folder / f"{name}.png") as draft:
             draft.write_bytes(content)
         source = f"data:image/png;base64,{base64.b64encode(content).decode()}"
@@ -68,6 +83,7 @@ class Page:
         self._parts.append(f"<figure>{image}{_tag('figcaption', f'{caption} ({name}.png)')}</figure>")
 
     def numbers(self, name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        name += self.suffix
         write_table(self.folder / f"{name}.csv", header, rows)
         self._parts.append(_tag("p", f"Numbers: {name}.csv", "file"))
 

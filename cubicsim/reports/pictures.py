@@ -61,6 +61,7 @@ def add_pictures(
     try:
         page.figure(name, frames_figure(runs, times, look, close_up), caption)
     except NoGraphics as error:
+        name += page.suffix
         page.warning(f"Missing picture {name}.png: {caption} {error}")
         _log.warning("the report lacks %s.png: %s", name, error)
 

@@ -38,6 +38,7 @@ def solver_figures(run: Run) -> dict[str, Any]:
         "status": run.status,
         "steps": summary["steps"],
         "unconverged steps": summary["unconverged_steps"],
+        "steps cut into substeps": summary["retried_steps"],
         "Newton iterations a step": summary["newton_iterations"] / steps,
         "most Newton iterations": int(run.stats["newton_iterations"].max(initial=0)),
         "CG iterations a step": summary["cg_iterations"] / steps,

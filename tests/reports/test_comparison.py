@@ -15,6 +15,7 @@ from cubicsim.reports import pictures, report
 from cubicsim.reports.dominoes import measure_chain
 from cubicsim.reports.slope_section import exact_travel
 from cubicsim.reports.solver_section import curvatures
+from cubicsim.reports.study import Study, Trial
 from cubicsim.runs.chunk import Failure
 from cubicsim.viewer.graphics import NoGraphics
 
@@ -74,10 +75,11 @@ def test_the_domino_report_finds_and_pictures_the_worst_snag(opengl, tmp_path):
         "cubic": toppling(tmp_path / "a", 0.3, [0.6] * 3),
         "log": toppling(tmp_path / "b", 0.3, [0.6, 0, 1]),
     }
-    table, path = report.write(tmp_path, runs, {}, [])
+    table, path = report.write(tmp_path, Study(Trial("converged", runs), Trial("budget 8", runs)), ["?"], [])
     assert [table[name]["worst snag"] for name in runs] == pytest.approx([0.4, 1.0])
     assert "Under the log barrier, piece 1 touches piece 2 at 0.61 s" in Parsed(path).text
-    assert len(Parsed(path).links) == len(list(tmp_path.glob("*.png"))) == 6
+    pictures = {each.stem for each in tmp_path.glob("*.png")}
+    assert len(Parsed(path).links) == len(pictures) and {"snag", "snag-budget", "timeline"} <= pictures
     assert [row["snag"][:3] for row in read_csv(tmp_path / "dominoes.csv")[4:]] == ["1.0", ""]
 
 
@@ -106,14 +108,20 @@ def test_compare_slope(opengl, falling, cli):
     }
     folder = Path("runs/slope-compare")
     cubic, quadratic = (vars(cs.open_run(folder / name).settings) for name in ("cubic", "quadratic"))
-    assert cubic == quadratic | {"barrier": "cubic"} and cubic["retry"] is False
+    assert cubic == quadratic | {"barrier": "cubic"} and cubic["retry"] is True
+    budgeted = cs.open_run(outcome.json["budgeted"]["cubic"]["out"])
+    assert vars(budgeted.settings) == cubic | {"retry": False, "max_iterations": 8}
+    assert cs.open_run(folder / "cubic-budget8-mu0.49").settings.friction == 0.49
+    verdict = outcome.json["conclusion"][0]
+    assert "tie" in verdict and verdict in outcome.err
+    assert f"slope: cubic against quadratic\n{verdict}" in Parsed(folder / "report.html").text
     assert cs.open_run(folder / "cubic-mu0.49").settings.friction == 0.49
     assert {row["mu"] for row in read_csv(folder / "slope.csv")} == {"0.49", "0.51"}
     steps = [row for row in read_csv(folder / "steps.csv") if row["barrier"] == "quadratic"]
     assert [int(row["cg_iterations"]) for row in steps] == list(range(1, 21))
     assert [row["time"] for row in steps if row["converged"] == "0"] == ["0.1", "0.2"]
     links = Parsed(folder / "report.html").links
-    assert len(links) == 4 and all(link.startswith("data:image/png") for link in links)
+    assert len(links) == 8 and all(link.startswith("data:image/png") for link in links)
 
 
 def test_names_stay_text_and_missing_pictures_are_named(falling, tmp_path, monkeypatch):
@@ -128,7 +136,7 @@ def test_names_stay_text_and_missing_pictures_are_named(falling, tmp_path, monke
     comparison = cs.compare(scene, ["cubic", "log"], tmp_path / "out")
     page = Parsed(comparison.report)
     assert not page.tags & {"b", "i", "u"} and all(name in page.text for name in (*AWKWARD_NAMES, "<i>$"))
-    assert "Missing picture frames.png" in page.text and len(page.links) == 2
+    assert "Missing picture frames.png" in page.text and len(page.links) == 4
     assert read_csv(tmp_path / "out" / "summary.csv")[0]["'=2+2"] == "'=3+3"
     assert os.listdir(tmp_path) == ["out"]
 
@@ -158,12 +166,48 @@ def test_an_interrupted_comparison_resumes(falling, no_report, cli, monkeypatch)
 
 
 @pytest.mark.parametrize(
+    ("words", "budget"),
+    [
+        ("--budget 3", 3),
+        ("--set simulation.max_iterations=5", 5),
+        ("--set simulation.max_iterations=100", 100),
+    ],
+)
+def test_the_budget_binds_only_the_budgeted_runs(falling, no_report, cli, words, budget):
+    assert (
+        cli("compare", "domino-row", "--set", "count=2", *BRIEF, "--out", "out", *words.split()).status == 0
+    )
+    assert cs.open_run(f"out/cubic-budget{budget}").settings.max_iterations == budget
+    assert cs.open_run("out/cubic").settings.max_iterations == 500
+
+
+@pytest.mark.parametrize(("own", "limits"), [(5, [500, 5]), (2000, [2000, 8])])
+def test_a_scenes_own_limit_is_honoured(falling, no_report, tmp_path, own, limits):
+    scene = cs.load_scene(
+        "domino-row", count=2, **{"simulation.max_iterations": own, "simulation.duration": 0.1}
+    )
+    comparison = cs.compare(scene, ["log"], tmp_path / "out")
+    assert [runs["log"].settings.max_iterations for runs in (comparison.runs, comparison.budgeted)] == limits
+
+
+def test_a_comparison_that_began_without_retries_resumes(falling, no_report, cli):
+    scene = ("domino-row", "--set", "count=2", *BRIEF)
+    assert cli("run", *scene, "--set", "simulation.retry=false", "--out", "out/cubic").status == 0
+    Path("out/comparison.json").write_text('{"kind": "cubicsim comparison", "format": 1}')
+    assert cli("compare", *scene, "--set", "simulation.duration=0.3", "--out", "out", "--resume").status == 0
+    cubic, quadratic = (cs.open_run(f"out/{name}") for name in ("cubic", "quadratic"))
+    assert len(cubic.times) == 31 and vars(cubic.settings) == vars(quadratic.settings) | {"barrier": "cubic"}
+
+
+@pytest.mark.parametrize(
     ("words", "message"),
     [
         ("--barriers cubic,quadratik", "quadratic"),
         ("--barriers cubic,cubic", "only once"),
         ("--barrier log", "--barriers"),
         ("--set simulation.retry=true", "retry"),
+        ("--budget 0", "budget"),
+        ("--budget 4 --set simulation.max_iterations=5", "give one"),
         ("--device abacus", "device"),
         ("--out . --overwrite", "never written to"),
         ("--out mine", "cannot write"),
