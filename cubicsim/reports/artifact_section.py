@@ -108,7 +108,7 @@ def _side_by_side(study: Study, worst: dict[str, Event]) -> "Figure":
                     near = (run.times >= event.start - _AROUND) & (run.times <= event.end + _AROUND)
                     signal = _signal(name, Motion(run, run.body(event.body)), event)
                     axes.plot(run.times[near], signal[near], label=trial.name, **look)
-                    if event in trial.events[barrier][name]:
+                    if any(each is event for each in trial.events[barrier][name]):
                         axes.axvspan(event.start, event.end, color=_LANES[name], alpha=0.12, linewidth=0)
                         title += f"\nworst: {trial.name}"
                 axes.set_title(title, fontsize=10)
