@@ -23,11 +23,11 @@ from benchmarks.tables import figure, markdown, positive
 from cubicsim.cli import options
 from cubicsim.errors import SceneError
 from cubicsim.linalg.compiler import options_for
-from cubicsim.runs.compiling import compiled
 from cubicsim.runs.devices import choose_device
 from cubicsim.runs.recording import record_steps, steps_a_call
 from cubicsim.runs.stepper import Stepper
 from cubicsim.scene.describing import step_count
+from cubicsim.xla.compiling import compiled
 
 PHASES = ("broad_phase", "narrow_phase", "assembly", "preconditioner", "cg", "accd")
 _COUNTS = ("newton_iterations", "cg_iterations", "contacts")
@@ -80,7 +80,7 @@ def profile(description: Any, device: Any, windows: int, steps: int) -> Profile:
                 np.int32(min(steps, steps_a_call(model))),
             )
             if model.layout not in programs:
-                whole = compiled(record_steps, *arguments, by_name=True)
+                whole = compiled(record_steps, *arguments)
                 programs[model.layout] = whole, *_in_kernels(arguments)
             _replay(*programs[model.layout], arguments, result)
     return result

@@ -24,7 +24,7 @@ class Stepper:
         )
         state = checkpoint or {"x": self.first.positions[0], "v": self.first.velocities[0], "steps": 0}
         self.x, self.v, self.steps_done = state["x"], state["v"], int(state["steps"])
-        self.compile_seconds = 0.0
+        self.compile_seconds, self.compiles = 0.0, 0
 
     def mishap(self):
         """Called before each step. Tests replace it with one that raises, or returns a Failure."""

@@ -31,6 +31,7 @@ COMMANDS = [
     "export",
     "sweep",
     "oscillator",
+    "cache",
 ]
 
 

@@ -11,9 +11,11 @@ from rich.console import Console
 
 from cubicsim.cli.signals import raise_if_interrupted
 from cubicsim.runs.driver import Progress, Watcher
+from cubicsim.xla.activity import listening
 
 _LOG_SECONDS = 10.0
-_STARTING = "compiling (slow only the first time for a scene of this size)"
+_STARTING = "starting"
+_COMPILING = "compiling (slow only the first time for a scene of this size)"
 
 
 @contextmanager
@@ -25,7 +27,8 @@ def showing_progress(label: str, quiet: bool) -> Iterator[Watcher]:
         with _bar(label) as watcher:
             yield watcher
     else:
-        yield _log_lines(label)
+        with _log_lines(label) as watcher:
+            yield watcher
 
 
 @contextmanager
@@ -37,18 +40,26 @@ def _bar(label: str) -> Iterator[Watcher]:
     )
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
         task = bar.add_task(label, total=None, state=_STARTING)
+        state = _STARTING
 
         def watch(progress: Progress) -> None:
+            nonlocal state
             raise_if_interrupted()
             if len(progress.stats["contacts"]):
-                done = progress.summary["steps"]
-                bar.update(task, total=progress.total_steps, completed=done, state=_state(progress))
+                done, state = progress.summary["steps"], _state(progress)
+                bar.update(task, total=progress.total_steps, completed=done, state=state)
 
-        yield watch
+        with listening(lambda compiling: bar.update(task, state=_COMPILING if compiling else state)):
+            yield watch
 
 
-def _log_lines(label: str) -> Watcher:
+@contextmanager
+def _log_lines(label: str) -> Iterator[Watcher]:
     due = 0.0
+
+    def hear(compiling: bool) -> None:
+        if compiling:
+            print(f"{label}: {_COMPILING}", file=sys.stderr, flush=True)
 
     def watch(progress: Progress) -> None:
         nonlocal due
@@ -59,7 +70,8 @@ def _log_lines(label: str) -> Watcher:
             due = time.monotonic() + _LOG_SECONDS
             print(f"{label}: {_state(progress)}", file=sys.stderr, flush=True)
 
-    return watch
+    with listening(hear):
+        yield watch
 
 
 def _state(progress: Progress) -> str:

@@ -52,6 +52,11 @@ def execute(arguments: argparse.Namespace) -> int:
     return exits.of_run(run.status)
 
 
+def compile_time(seconds: float, compiles: int) -> str:
+    programs = f"{compiles} program{'s' * (compiles > 1)}"
+    return f"{seconds:.1f} s to " + (f"compile {programs}" if compiles else "load compiled code")
+
+
 def print_summary(run: "Run") -> None:
     summary = run.summary
     steps = max(1, summary["steps"])
@@ -60,7 +65,8 @@ def print_summary(run: "Run") -> None:
     print_rows(
         {
             "device": f"{device}, {summary['precision']} precision, {summary['barrier']} barrier",
-            "time": f"{summary['run_seconds']:.2f} s to run, {summary['compile_seconds']:.1f} s to compile",
+            "time": f"{summary['run_seconds']:.2f} s to run, "
+            + compile_time(summary["compile_seconds"], summary["compiles"]),
             "iterations": f"{summary['newton_iterations'] / steps:.1f} Newton and "
             f"{summary['cg_iterations'] / steps:.1f} CG a step",
             "unconverged": f"{summary['unconverged_steps']:,} steps "

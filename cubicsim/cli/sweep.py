@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 
 from cubicsim.cli import exits, options
 from cubicsim.cli.output import print_json, print_rows
+from cubicsim.cli.run import compile_time
 from cubicsim.cli.signals import raise_if_interrupted
+from cubicsim.xla.activity import listening
 
 if TYPE_CHECKING:
     from cubicsim.runs.sweeps.results import Sweep
@@ -95,7 +97,7 @@ def _print_summary(result: "Sweep", findings: dict[str, str]) -> None:
     rows = {
         "devices": f"{result.devices} × {result.device}",
         "time": f"{result.run_seconds:.2f} s to run, {result.setup_seconds:.1f} s to set up, "
-        f"{result.compile_seconds:.1f} s to compile",
+        + compile_time(result.compile_seconds, result.compiles),
         "unconverged": f"steps in {unconverged:,} worlds",
         "table": str(result.folder / TABLE),
         "plot": str(result.folder / PLOT),
@@ -116,14 +118,21 @@ def _showing_progress(label: str, quiet: bool) -> Iterator[Callable[[float, int]
     bar = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4)
     task = bar.add_task(f"{label}: checking the worlds", total=None)
 
+    state = ""
+
+    def hear(compiling: bool) -> None:
+        bar.update(task, description=state + ", compiling" * compiling)
+        if compiling and not (quiet or on_terminal):
+            print(f"{state}, compiling", file=sys.stderr, flush=True)
+
     def watch(done: float, total: int) -> None:
-        nonlocal due
+        nonlocal due, state
         raise_if_interrupted()
-        state = f"{label}: {int(done):,}/{total:,} worlds" + ("" if done else ", compiling")
+        state = f"{label}: {int(done):,}/{total:,} worlds"
         bar.update(task, description=state, completed=done, total=total)
         if not (quiet or on_terminal) and time.monotonic() >= due:
             due = time.monotonic() + _LOG_SECONDS
             print(state, file=sys.stderr, flush=True)
 
-    with bar if on_terminal and not quiet else nullcontext():
+    with bar if on_terminal and not quiet else nullcontext(), listening(hear):
         yield watch

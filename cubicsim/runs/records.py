@@ -28,6 +28,7 @@ def new_record(description: Description, name: str, parameters: dict[str, Any]) 
         "steps": 0,
         "frames": 1,
         "sim_time": 0.0,
+        "compiles": 0,
         "compile_seconds": 0.0,
         "run_seconds": 0.0,
         **dict.fromkeys((*_TOTALS, "unconverged_steps", "retried_steps"), 0),

@@ -10,7 +10,6 @@ import numpy as np
 from cubicsim.assembly.building import build
 from cubicsim.model import Capacity
 from cubicsim.runs.chunk import Chunk, FrameData
-from cubicsim.runs.compiling import compiled
 from cubicsim.runs.recording import (
     Record,
     Recording,
@@ -23,6 +22,9 @@ from cubicsim.scene.description import Description
 from cubicsim.solver.memory import resized
 from cubicsim.solver.stepping import grow
 from cubicsim.status import Status
+from cubicsim.xla.activity import compile_count
+from cubicsim.xla.cache_folder import size_limit
+from cubicsim.xla.compiling import compiled
 
 _MEMORY = "memory"
 
@@ -32,7 +34,8 @@ class Stepper:
         self, description: Description, device: Any, checkpoint: dict[str, np.ndarray] | None = None
     ) -> None:
         self.steps_done = 0
-        self.compile_seconds = 0.0
+        self.compile_seconds, self.compiles = 0.0, 0
+        size_limit()  # a bad one is refused before a run is replaced
         self._description, self._device = description, device
         self._model, self._state = build(description, device=device)
         self._programs: dict[tuple[Callable[..., Recording], Capacity], Callable[..., Recording]] = {}
@@ -82,10 +85,11 @@ class Stepper:
         key = function, self._model.layout.capacity
         with jax.enable_x64(True):
             if key not in self._programs:
-                began = time.perf_counter()
+                began, before = time.perf_counter(), compile_count()
                 self._state = jax.device_put(self._state, self._device)
-                self._programs[key] = compiled(function, self._model, self._state, argument, by_name=True)
+                self._programs[key] = compiled(function, self._model, self._state, argument)
                 self.compile_seconds += time.perf_counter() - began
+                self.compiles += compile_count() - before
             result = self._programs[key](self._model, self._state, argument)
         done = int(result.done)
         self._state, self.steps_done = result.state, self.steps_done + done

@@ -1,7 +1,6 @@
 """`step`, `rollout` and `grow`."""
 
 from collections.abc import Mapping
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -19,6 +18,7 @@ from cubicsim.solver.memory import resized, rounded_capacity
 from cubicsim.solver.problem import Inputs
 from cubicsim.status import Status
 from cubicsim.values import nearest
+from cubicsim.xla.calling import call
 
 _SMALL, _LARGE = 4096, 32768  # contacts
 
@@ -33,7 +33,7 @@ def step(
     """
     with jax.enable_x64(True):
         inputs, _ = _checked_inputs(model, state, forces, controls, None)
-        return _step(model, state, inputs, jnp.bool_(True))
+        return call(_step, model, state, inputs, np.True_)
 
 
 def rollout(
@@ -46,7 +46,8 @@ def rollout(
     if not isinstance(steps, Integral) or steps < 0:
         raise SceneError(f"steps must be a whole number that is known when compiling, not {steps!r}")
     with jax.enable_x64(True):
-        return _rollout(model, state, int(steps), *_checked_inputs(model, state, forces, controls, steps))
+        inputs = _checked_inputs(model, state, forces, controls, steps)
+        return call(_rollout, model, state, *inputs, static=(int(steps),))
 
 
 def grow(model: Model, state: State, report: Report) -> tuple[Model, State]:
@@ -62,12 +63,12 @@ def grow(model: Model, state: State, report: Report) -> tuple[Model, State]:
     return resized(model, state, rounded_capacity(*wanted))
 
 
-_step = jax.jit(differentiable_step)
+def _step(model: Model, state: State, inputs: Inputs, going: Array) -> tuple[State, Report]:
+    return differentiable_step(model, state, inputs, going)
 
 
-@partial(jax.jit, static_argnums=2)
 def _rollout(
-    model: Model, state: State, steps: int, steady: Inputs, rows: Inputs
+    steps: int, model: Model, state: State, steady: Inputs, rows: Inputs
 ) -> tuple[State, Trajectory]:
     def advance(carry: tuple[State, Report], row: Inputs) -> tuple[tuple[State, Report], Trajectory]:
         inputs = Inputs(

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from cubicsim.runs.compiling import compiled
 
 from cubicsim.runs import program_cache
-from cubicsim.runs.compiling import compiled
 
 
 @pytest.fixture

@@ -12,11 +12,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from cubicsim.errors import SimulationError
 from cubicsim.runs.allocation import is_out_of_memory
-from cubicsim.runs.compiling import compiled
 from cubicsim.runs.sweeps import loop, sizing
 from cubicsim.runs.sweeps.lanes import Group, Lane
 from cubicsim.solver.stepping import grow
 from cubicsim.status import Status
+from cubicsim.xla.compiling import compiled
 
 
 class Batches:
@@ -69,7 +69,7 @@ class Batches:
         with jax.enable_x64(True):
             model, values, now = _placed(lanes, width * len(devices), mesh, one_model)
             placed = time.perf_counter()
-            program = compiled(loop.sharded_loop(mesh, one_model), model, values, now)
+            program = compiled(loop.sharded_loop, model, values, now, static=(mesh, one_model))
             self.compile_seconds += time.perf_counter() - placed
             left = wanted = np.asarray(now.left)
             parts: list[list[Any]] = [[] for _ in lanes]

@@ -29,7 +29,7 @@ class _Sequel:
     """A Stepper whose first chunk is all that the batch did."""
 
     def __init__(self, lane: Lane, device: Any) -> None:
-        self.steps_done, self.compile_seconds = 0, 0.0
+        self.steps_done, self.compile_seconds, self.compiles = 0, 0.0, 0
         self._lane, self._device = lane, device
         self._description = lane.scene._describe()
         self._alone: Stepper | None = None
@@ -55,6 +55,7 @@ class _Sequel:
             return self._alone.advance(steps)
         finally:
             self.steps_done, self.compile_seconds = self._alone.steps_done, self._alone.compile_seconds
+            self.compiles = self._alone.compiles
 
     def checkpoint(self) -> Arrays:
         if self._alone is None:

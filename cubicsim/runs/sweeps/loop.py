@@ -1,8 +1,7 @@
 """The compiled loop of a sweep: the step under `vmap`, with the worlds sharded over the devices."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -27,8 +26,9 @@ class Stretch(NamedTuple):
     last: Outcome  # without its state
 
 
-@cache
-def sharded_loop(mesh: Mesh, one_model: bool) -> Callable[..., tuple[Stretch, Record]]:
+def sharded_loop(
+    mesh: Mesh, one_model: bool, model: Model, values: Values, start: Stretch
+) -> tuple[Stretch, Record]:
     """Each device loops on its own, so none waits for another's iterations.
 
     With `one_model` the worlds differ only in their values and states, and share the model's other arrays.
@@ -40,7 +40,7 @@ def sharded_loop(mesh: Mesh, one_model: bool) -> Callable[..., tuple[Stretch, Re
         in_specs=(PartitionSpec() if one_model else each, each, each),
         out_specs=(each, PartitionSpec(None, AXIS)),
         check_vma=False,
-    )
+    )(model, values, start)
 
 
 def blank_last(model: Model, state: State) -> Outcome:

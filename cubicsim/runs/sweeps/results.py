@@ -37,6 +37,7 @@ class Sweep:
     setup_seconds: float  # loading, checking and building the worlds
     compile_seconds: float
     run_seconds: float
+    compiles: int  # programs compiled, and not loaded
 
 
 def blank_row(number: int, values: dict[str, Any]) -> Row:

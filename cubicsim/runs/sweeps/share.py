@@ -17,6 +17,7 @@ from cubicsim.runs.sweeps.folder import run_folder
 from cubicsim.runs.sweeps.lanes import Group, Lane
 from cubicsim.runs.sweeps.results import Row, row_of
 from cubicsim.runs.sweeps.worlds import spelled
+from cubicsim.xla.activity import compile_count
 
 
 def local_devices(wanted: str, gpus: str | None) -> list[Any]:
@@ -35,7 +36,7 @@ class Share:
         self._device, self._runs, self._post = devices[0], runs, post
         self._batches = Batches(devices, chunk, self._tell)
         self._stopping = threading.Event()
-        self._compiled_alone = 0.0
+        self._compiled_alone, self._compiles_alone = 0.0, 0
 
     def start(self, groups: list[Group]) -> None:
         threading.Thread(target=self._work, args=(groups,)).start()
@@ -53,7 +54,8 @@ class Share:
             self._post({"raised": error})
         else:
             compiling = self._batches.compile_seconds + self._compiled_alone
-            self._post({"ended": [compiling, time.perf_counter() - began - compiling]})
+            compiles = compile_count() + self._compiles_alone  # a world alone steps in another thread
+            self._post({"ended": [compiling, time.perf_counter() - began - compiling, compiles]})
 
     def _finish(self, lanes: list[Lane]) -> None:
         """Those that have ended are reported first, since one that goes on alone may take long."""
@@ -71,6 +73,7 @@ class Share:
         except (SceneError, SimulationError) as error:
             raise SimulationError(f"world {world.number} ({spelled(world.values)}): {error}") from None
         self._compiled_alone += run.summary["compile_seconds"]
+        self._compiles_alone += run.summary["compiles"]
         kept = {"run": run_folder(Path(), world.number).as_posix()} if folder else {}
         return row_of(world.number, world.values, run) | kept
 

@@ -23,6 +23,7 @@ from cubicsim.runs.sweeps.results import UNFINISHED, Row, Sweep, blank_row, writ
 from cubicsim.runs.sweeps.worlds import World, each_note_once, load_worlds
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.values import integer_in, refusal
+from cubicsim.xla.cache_folder import size_limit
 
 Watcher = Callable[[float, int], None]  # hears how many worlds are done, of how many
 
@@ -45,6 +46,7 @@ class Request:
     def __post_init__(self) -> None:
         if self.keep_runs and self.folder is None:
             raise SceneError("keep_runs needs a folder: give out")
+        size_limit()  # a bad one is refused before a sweep is replaced
 
 
 def sweep(
@@ -126,13 +128,13 @@ class _Sweeper:
             stack.callback(share.stop)
             share.start(groups)
             try:
-                seconds = self._lead() if cluster.process == 0 else self._follow()
+                costs = self._lead() if cluster.process == 0 else self._follow()
             except (SimulationError, KeyboardInterrupt):
                 self._salvage()
                 raise
             if self._folder:
                 self._write(self._folder.folder)
-        return Sweep(self._rows, request.folder, devices[0].platform, len(devices), setup_seconds, *seconds)
+        return Sweep(self._rows, request.folder, devices[0].platform, len(devices), setup_seconds, *costs)
 
     def _open(self, path: Path) -> SweepFolder:
         request = self._request
@@ -171,8 +173,8 @@ class _Sweeper:
         left: Any = plan["left"]
         return [self._worlds[number] for number in left]
 
-    def _lead(self) -> list[float]:
-        """Returns the seconds of compiling and of running, each of the process that took longest."""
+    def _lead(self) -> list[Any]:
+        """Returns the seconds of compiling and of running, and the compiles: the most of any process."""
         ended: list[list[float]] = []
         while len(ended) < self._cluster.processes:
             news = self._receive()[1]
@@ -183,13 +185,13 @@ class _Sweeper:
             if "ended" in news:
                 ended.append(news["ended"])
             self._tell(news.get("under_way", 0))
-        seconds = [max(column) for column in zip(*ended, strict=True)]
+        costs = [max(column) for column in zip(*ended, strict=True)]
         for first in range(0, len(self._rows), _ROWS_A_MESSAGE):
             self._cluster.send({"rows": self._rows[first : first + _ROWS_A_MESSAGE]})
-        self._cluster.send({"ended": seconds})
-        return seconds
+        self._cluster.send({"ended": costs})
+        return costs
 
-    def _follow(self) -> list[float]:
+    def _follow(self) -> list[Any]:
         while True:
             sender, news = self._receive()
             if sender != 0 and "under_way" not in news:
