@@ -34,7 +34,8 @@ def miss(velocity, model, state, target):
     return jnp.sum((path[-1] - target) ** 2), (path, trajectory.reports.contact_forces)
 
 
-evaluate = jax.jit(jax.value_and_grad(miss, has_aux=True))
+# Outside `jit`, a rollout and its gradient are compiled once and loaded by later runs.
+evaluate = jax.value_and_grad(miss, has_aux=True)
 paths = []
 
 

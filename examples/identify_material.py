@@ -33,7 +33,8 @@ def misfit(logarithms, recorded):
     return jnp.mean(jnp.sum((1e3 * (positions - recorded)) ** 2, axis=-1)), positions
 
 
-evaluate = jax.jit(jax.value_and_grad(misfit, has_aux=True))
+# Outside `jit`, a rollout and its gradient are compiled once and loaded by later runs.
+evaluate = jax.value_and_grad(misfit, has_aux=True)
 
 
 def motion(values):

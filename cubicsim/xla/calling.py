@@ -45,7 +45,7 @@ def call(function: Function, *arguments: Any, static: Static = ()) -> Any:
 def _is_eager() -> bool:
     return (
         get_opaque_trace_state() == _EAGER
-        and not jax.config.jax_disable_jit
+        and not jax.config.jax_disable_jit  # type: ignore[attr-defined]
         and jax.sharding.get_abstract_mesh().empty
     )
 
@@ -71,7 +71,7 @@ def _start(function: Function, static: Static, primals: Any) -> tuple[Any, Any]:
     varied = tuple(primal.perturbed for primal in jax.tree.leaves(primals))
     with jax.enable_x64(True):
         result, residuals = call(_forward, arguments, static=(function, static, varied))
-    return result, (jax.tree_util.Partial(partial(_finish, function, static, varied), arguments, residuals))
+    return result, jax.tree_util.Partial(partial(_finish, function, static, varied), arguments, residuals)
 
 
 def _finish(

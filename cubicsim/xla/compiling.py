@@ -19,7 +19,8 @@ def compiled(
         leaves, structure = jax.tree.flatten(arguments)
         kinds = tuple((jax.typeof(leaf), getattr(leaf, "sharding", None)) for leaf in leaves)
         key = function, static, structure, kinds
-        program = _recent[key] = _recent.pop(key, None) or cached_program(function, static, arguments)
+        known = _recent.pop(key, None)
+        program = _recent[key] = cached_program(function, static, arguments) if known is None else known
     for old in list(_recent)[:-_KEPT]:
         _recent.pop(old, None)
     return program

@@ -1,14 +1,45 @@
-"""Compiled programs on disk."""
+"""Compiled programs on disk. Tiny functions stand in for the engine."""
 
+import json
+import os
+import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cubicsim.runs.compiling import compiled
+from numpy.testing import assert_allclose, assert_array_equal
 
-from cubicsim.runs import program_cache
+import cubicsim as cs
+from cubicsim.xla import cache_folder, calling, program_cache
+from cubicsim.xla.activity import compile_count
+from cubicsim.xla.calling import call
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+STRANGERS = ["jit_f-0123-cache", "code-review.txt", "index-" + "0" * 63, "code-" + "0" * 64 + ".bak"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUBICSIM_CACHE", str(tmp_path / "cache"))
+    for name in ("CUBICSIM_CACHE_SIZE", "JAX_COMPILATION_CACHE_DIR", "JAX_ENABLE_COMPILATION_CACHE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(calling, "_programs", {})
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def setting():
+    """Changes a setting of JAX's for one test."""
+    before = dict(jax.config.values)
+    yield jax.config.update
+    for name, value in before.items():
+        if jax.config.values[name] != value:
+            jax.config.update(name, value)
+    program_cache.compilation_cache.reset_cache()
 
 
 @pytest.fixture
@@ -25,82 +56,320 @@ def work(monkeypatch):
     return done
 
 
-def scaling(work, factor=2):
-    def scale(x):
+def scaled(work, size=3, factor=2, offset=0):
+    def scale(offset, x):
         work.append("trace")
-        return {"scaled": factor * x}
+        return {"scaled": factor * x + offset}
 
-    return scale
-
-
-def call(folder, work, size=3, factor=2):
     work.clear()
     values = jnp.arange(size)
-    program = program_cache.cached_program(scaling(work, factor), (values,), folder)
-    np.testing.assert_array_equal(program(values)["scaled"], factor * np.arange(size))
+    program = program_cache.cached_program(scale, (offset,), (values,))
+    assert_array_equal(program(values)["scaled"], factor * np.arange(size) + offset)
     return work
 
 
-def test_a_program_is_traced_and_compiled_once_for_each_shape(tmp_path, work):
-    assert [len(call(tmp_path, work, size)) for size in (3, 3, 4, 3)] == [2, 0, 2, 0]
+def size_of(folder):
+    return sum(path.stat().st_size for path in folder.iterdir())
 
 
-def test_new_source_is_traced_again_and_compiled_only_if_the_program_changed(tmp_path, work, monkeypatch):
-    call(tmp_path, work)
+def add_strangers(folder):
+    (folder / ("code-" + "1" * 64)).mkdir(parents=True)
+    for name in STRANGERS:
+        (folder / name).write_bytes(bytes(100_000))
+        os.utime(folder / name, (0, 0))
+    return set(folder.iterdir())
+
+
+def test_a_program_is_traced_and_compiled_once_for_each_shape_and_static_value(work):
+    before = compile_count()
+    assert [len(scaled(work, size)) for size in (3, 3, 4, 3)] == [2, 0, 2, 0]
+    assert [len(scaled(work, offset=offset)) for offset in (1, 0, 1)] == [2, 0, 0]
+    assert compile_count() - before == 3
+
+
+def test_new_source_is_traced_again_and_compiled_only_if_the_program_changed(work, monkeypatch):
+    scaled(work)
     monkeypatch.setattr(program_cache, "_source_digest", lambda: "a new comment")
-    assert call(tmp_path, work) == ["trace"]
+    assert scaled(work) == ["trace"]
     monkeypatch.setattr(program_cache, "_source_digest", lambda: "a new factor")
-    assert call(tmp_path, work, factor=3) == ["trace", "compile"]
+    assert scaled(work, factor=3) == ["trace", "compile"]
 
 
-def test_code_is_not_used_under_other_flags(tmp_path, work, monkeypatch):
-    call(tmp_path, work)
+def test_code_is_not_used_under_other_flags(work, monkeypatch):
+    scaled(work)
     monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_max_isa=AVX")
-    assert call(tmp_path, work) == ["trace", "compile"]
+    assert scaled(work) == ["trace", "compile"]
 
 
-@pytest.mark.parametrize(("kind", "again"), [("index", ["trace"]), ("code", ["trace", "compile"])])
-def test_a_damaged_file_is_made_again(tmp_path, work, kind, again):
-    call(tmp_path, work)
-    (path,) = tmp_path.glob(f"{kind}-*")
-    path.write_bytes(path.read_bytes()[:-9])
-    assert call(tmp_path, work) == again
-    assert call(tmp_path, work) == []
-
-
-def test_a_folder_that_cannot_be_written_only_costs_time(tmp_path, work):
-    (tmp_path / "file").touch()
-    for _ in range(2):
-        assert call(tmp_path / "file" / "cache", work) == ["trace", "compile"]
-
-
-def test_a_jaxlib_that_cannot_identify_the_device_still_runs(tmp_path, monkeypatch):
-    monkeypatch.setenv("CUBICSIM_CACHE", str(tmp_path))
-    monkeypatch.setitem(sys.modules, "jaxlib.xla_client", None)
-    values = jnp.ones(3)
-    np.testing.assert_array_equal(compiled(scaling([]), values, by_name=True)(values)["scaled"], 2)
-    assert not list(tmp_path.glob("code-*"))
-
-
-def test_the_folder_of_jaxs_own_cache_comes_first_and_stays_set(tmp_path):
-    name, values = "jax_compilation_cache_dir", jnp.ones(3)
-    before = jax.config.values[name]
-    jax.config.update(name, str(tmp_path))
-    try:
-        compiled(scaling([]), values, by_name=True)
-        assert jax.config.values[name] == str(tmp_path)
-    finally:
-        jax.config.update(name, before)
-    assert sorted(path.name.partition("-")[0] for path in tmp_path.iterdir()) == ["code", "index"]
-
-
-def test_programs_that_differ_only_in_which_argument_they_read_are_kept_apart(tmp_path, monkeypatch):
+def test_programs_that_differ_only_in_which_argument_they_read_are_kept_apart():
     values = jnp.ones(3), jnp.full(3, 5.0, jnp.ones(1).dtype)
     for which in (0, 1):
+        program = program_cache.cached_program(lambda which, *all_: 2 * all_[which], (which,), values)
+        assert_array_equal(program(*values), 2 * values[which])
 
-        def double(*arguments, which=which):
-            return 2 * arguments[which]
 
-        monkeypatch.setattr(program_cache, "_source_digest", lambda which=which: str(which))
-        program = program_cache.cached_program(double, values, tmp_path)
-        np.testing.assert_array_equal(program(*values), 2 * values[which])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[:-9], lambda data: b"", lambda data: data[:40] + bytes(20) + data[60:]],
+    ids=["cut", "empty", "holed"],
+)
+@pytest.mark.parametrize(("kind", "again"), [("index", ["trace"]), ("code", ["trace", "compile"])])
+def test_a_damaged_file_is_made_again(folder, work, kind, again, damage):
+    scaled(work)
+    (path,) = folder.glob(f"{kind}-*")
+    path.write_bytes(damage(path.read_bytes()))
+    assert scaled(work) == again
+    assert scaled(work) == []
+
+
+def test_a_folder_that_cannot_be_written_only_costs_time(folder, work):
+    folder.touch()
+    for _ in range(2):
+        assert scaled(work) == ["trace", "compile"]
+
+
+def test_a_jaxlib_that_cannot_identify_the_device_still_runs(folder, work, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jaxlib.xla_client", None)
+    assert scaled(work) == ["trace", "compile"] and not folder.exists()
+
+
+def test_code_from_jaxs_own_cache_is_not_counted_as_compiled(tmp_path, work, setting, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jaxlib.xla_client", None)
+    setting("jax_compilation_cache_dir", str(tmp_path / "jax"))
+    setting("jax_persistent_cache_min_compile_time_secs", 0)
+    program_cache.compilation_cache.reset_cache()
+    before = compile_count()
+    for _ in range(2):
+        scaled(work)
+        assert compile_count() - before == 1
+
+
+def test_the_folder_of_jaxs_own_cache_comes_first_and_stays_set(tmp_path, folder, work, setting):
+    setting("jax_compilation_cache_dir", str(tmp_path / "jax"))
+    before = dict(jax.config.values)
+    scaled(work)
+    assert jax.config.values == before and not folder.exists()
+    assert sorted(path.name.partition("-")[0] for path in (tmp_path / "jax").iterdir()) == ["code", "index"]
+
+
+def test_jaxs_switch_stops_reading_and_writing(folder, work, setting):
+    scaled(work)
+    files = set(folder.iterdir())
+    setting("jax_enable_compilation_cache", False)
+    assert [len(scaled(work, size)) for size in (3, 4)] == [2, 2]
+    assert set(folder.iterdir()) == files
+
+
+def test_the_least_recently_used_program_goes_and_no_strangers_file(folder, work, monkeypatch):
+    for size in (3, 4):
+        scaled(work, size)
+    limit = int(1.25 * size_of(folder))
+    monkeypatch.setenv("CUBICSIM_CACHE_SIZE", f"{limit}B")
+    ours = set(folder.iterdir())
+    for path in ours:  # a file system's clock may be coarse
+        os.utime(path, (1000, 1000))
+    strangers = add_strangers(folder) - ours
+    assert [len(scaled(work, size)) for size in (3, 5, 3, 5, 4)] == [0, 2, 0, 0, 2]
+    assert strangers < set(folder.iterdir())
+    assert sum(path.stat().st_size for path in set(folder.iterdir()) - strangers) <= limit
+
+
+def test_a_file_over_the_limit_pushes_out_no_other_but_a_stale_draft_goes(folder, monkeypatch):
+    monkeypatch.setenv("CUBICSIM_CACHE_SIZE", "1kB")
+    small, large = (folder / f"code-{digit * 64}" for digit in "ab")
+    cache_folder.write(small, b"small")
+    draft = folder / f".draft123-{large.name}"
+    draft.write_bytes(bytes(2000))
+    os.utime(draft, (0, 0))
+    cache_folder.write(large, np.random.default_rng(0).bytes(2000))
+    assert list(folder.iterdir()) == [small]
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("", 10**9), ("0", 0), ("1.5 gb", 15 * 10**8), ("20MB", 2 * 10**7)]
+)
+def test_the_limit_is_read_with_its_unit(cli, monkeypatch, text, size):
+    monkeypatch.setenv("CUBICSIM_CACHE_SIZE", text)
+    assert cli("cache", "--json").json["limit_bytes"] == size
+
+
+@pytest.mark.parametrize("text", ["lots", "-1GB", "500", "nanMB", "9" * 400 + "GB"])
+def test_a_bad_limit_is_refused_by_name(cli, work, monkeypatch, text):
+    monkeypatch.setenv("CUBICSIM_CACHE_SIZE", text)
+    for words in (["cache"], ["run", "slope"], ["sweep", "slope", "--vary", "mu=0.4,0.5"]):
+        done = cli(*words)
+        assert done.status == 2 and "CUBICSIM_CACHE_SIZE must be a size" in done.err
+    with pytest.raises(cs.SceneError, match="CUBICSIM_CACHE_SIZE"):
+        scaled(work)
+    assert not work and not list(Path().rglob("*.json"))
+
+
+SHARDED = """
+import sys, jax, numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
+from cubicsim.xla.activity import compile_count
+from cubicsim.xla.compiling import compiled
+
+def sums(mesh, x):
+    return jax.shard_map(jax.numpy.cumsum, mesh=mesh, in_specs=P("w"), out_specs=P("w"))(x)
+
+for size in map(int, sys.argv[1:]):
+    for devices in (jax.devices(), jax.devices()[::-1]):
+        mesh, x = Mesh(np.array(devices), ("w",)), np.arange(2 * size, dtype="f4")
+        placed = jax.device_put(x, NamedSharding(mesh, P("w")))
+        assert (compiled(sums, placed, static=(mesh,))(placed) == x.reshape(2, -1).cumsum(1).ravel()).all()
+print(compile_count())
+"""
+
+
+def sharded(*sizes, **environment):
+    return subprocess.Popen(
+        [sys.executable, "-c", SHARDED, *map(str, sizes)],
+        env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"} | environment,
+        stdout=subprocess.PIPE,
+    )
+
+
+def compiles_of(process):
+    printed = process.communicate()[0]
+    assert process.returncode == 0
+    return int(printed)
+
+
+def test_another_process_loads_a_program_that_spans_devices():
+    assert [compiles_of(sharded(3)) for _ in range(2)] == [2, 0]
+    assert compiles_of(sharded(3, JAX_ENABLE_COMPILATION_CACHE="false")) == 2
+
+
+def test_two_processes_write_and_evict_the_same_files(folder):
+    both = [sharded(*range(2, 8), *range(2, 8), CUBICSIM_CACHE_SIZE="20kB") for _ in range(2)]
+    assert sum(map(compiles_of, both)) > 12  # so some were evicted
+    assert 0 < size_of(folder) <= 20_000
+    assert all(cache_folder.read(path) for path in folder.iterdir())
+
+
+def growth(steps, x, model):
+    end, path = jax.lax.scan(lambda now, _: (now * model["rate"], now), x, length=steps)
+    return {"end": end, "path": path, "count": model["count"] + steps}
+
+
+def grown(rate, x=(1.0, 2.0), steps=3):
+    with jax.enable_x64(True):
+        model = {"rate": jnp.asarray(rate, "f4"), "count": np.int32(1)}
+        return call(growth, jnp.asarray(x, "f4"), model, static=(steps,))
+
+
+def total(rate, x=(1.0, 2.0)):
+    return grown(rate, x)["end"].sum()
+
+
+def test_an_eager_call_is_loaded_by_the_next_process_and_then_kept(folder, work):
+    for expected in (["compile"], []):
+        calling._programs.clear()
+        work.clear()
+        assert_array_equal(grown(2.0)["end"], [8, 16])
+        assert work == expected
+    shutil.rmtree(folder)
+    assert grown(3.0)["count"] == 4 and not work
+    assert_array_equal(grown(2.0, steps=2)["end"], [4, 8])
+    assert_array_equal(grown(2.0, x=[1.0])["end"], [8])
+
+
+def test_a_result_is_committed_to_a_device_only_as_under_jit():
+    x = jnp.ones(2)
+    for _ in range(2):
+        calling._programs.clear()
+        assert not grown(2.0, x)["end"].committed
+        assert grown(2.0, jax.device_put(x, jax.devices()[0]))["end"].committed
+
+
+def test_an_eager_gradient_is_loaded_by_the_next_process(work):
+    for expected in (["compile"] * 4, []):
+        calling._programs.clear()
+        work.clear()
+        assert_allclose(jax.value_and_grad(total)(2.0), (3 * 2**3, 3 * 3 * 2**2))
+        assert_allclose(jax.grad(total, 1)(2.0, jnp.ones(2)), [8, 8])
+        assert work == expected
+
+
+def test_eager_gradients_compose():
+    assert jax.grad(lambda rate: grown(rate)["path"].sum())(2.0) == 3 * (1 + 2 * 2)
+    assert jax.grad(lambda rate: total(rate, grown(rate)["end"]))(2.0) == 3 * 6 * 2**5
+    assert_allclose(jax.jacrev(lambda rate: grown(rate)["end"])(2.0), [12, 24])
+    assert_allclose(jax.vmap(jax.grad(total))(jnp.array([1.0, 2.0])), [9, 36])
+
+
+def test_under_a_users_transform_the_function_is_part_of_their_program(folder):
+    assert jax.jit(total)(2.0) == 24 and jax.jit(jax.grad(total))(2.0) == 36
+    assert_allclose(jax.vmap(total)(jnp.array([1.0, 2.0])), [3, 24])
+    closed = np.ones(2, "f4"), {"rate": np.float32(2), "count": np.int32(0)}
+    assert jax.eval_shape(lambda: call(growth, *closed, static=(3,)))["path"].shape == (3, 2)
+    with jax.disable_jit():
+        assert total(2.0) == 24
+    assert not folder.exists()
+
+
+def test_the_command_shows_and_clears_only_the_caches_files(cli, folder, work):
+    assert cli("cache", "--clear", "--json").json["bytes"] == 0 and not folder.exists()
+    scaled(work)
+    size, ours = size_of(folder), set(folder.iterdir())
+    strangers = add_strangers(folder) - ours
+    shown = cli("cache", "--json").json
+    assert (shown["folder"], shown["programs"], shown["bytes"]) == (str(folder), 1, size)
+    assert str(folder) in cli("cache").out
+    cleared = cli("cache", "--clear", "--json").json
+    assert (cleared["bytes"], cleared["cleared_bytes"]) == (0, size)
+    assert set(folder.iterdir()) == strangers
+
+
+def test_the_command_refuses_what_is_no_folder(cli, folder, monkeypatch):
+    folder.touch()
+    done = cli("cache", "--clear")
+    assert done.status == 2 and str(folder) in done.err and folder.exists()
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "memory://programs")
+    assert cli("cache", "--json").json["status"] == "bad_input"
+
+
+def test_the_command_reads_jaxs_variables_without_jax(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "cubicsim", "cache", "--json"]
+    variables = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_ENABLE_COMPILATION_CACHE": "False"}
+    done = subprocess.run(command, capture_output=True, text=True, check=True, env=os.environ | variables)
+    shown = json.loads(done.stdout)
+    assert (shown["folder"], shown["enabled"]) == (str(tmp_path), False) and "jax" not in done.stderr
+
+
+@pytest.fixture
+def needs_a_program(falling, work, monkeypatch):
+    """Free fall that gets a program before its third step, as the engine does when a list grows."""
+
+    def get_program(self):
+        if self.steps_done % 8 == 2:
+            before = compile_count()
+            scaled(work)
+            self.compiles += compile_count() - before
+
+    monkeypatch.setattr(falling, "mishap", get_program)
+
+
+@pytest.mark.parametrize("words", [["run"], ["sweep", "--vary", "mu=0.4"]])
+def test_only_a_run_that_compiles_says_so(cli, needs_a_program, words):
+    cold, warm = (cli(*words, "slope", "--set", "simulation.duration=0.1", "--overwrite") for _ in range(2))
+    assert cold.err.count("compiling") == 1 and "to compile 1 program\n" in cold.out
+    assert "compiling" not in warm.err and "to load" in warm.out
+
+
+def test_a_folder_without_the_count_resumes_and_gains_it(tmp_path, needs_a_program):
+    old = shutil.copytree(FIXTURES / "format-1-run", tmp_path / "run")
+    assert "compiles" not in cs.open_run(old).summary
+    for duration in (0.08, 0.12):
+        scene = cs.load_scene(FIXTURES / "format-1.toml")._with({"simulation.duration": duration})
+        assert cs.simulate(scene, old, resume=True).summary["compiles"] == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [["run"], ["sweep", "--vary", "mu=0.4:0.5:4", "--chunk", "2"]])
+def test_the_engine_is_compiled_by_one_process_and_loaded_by_the_next(tmp_path, words):
+    command = [sys.executable, "-m", "cubicsim", *words, "slope", "--json", "--overwrite"]
+    for compiles in (1, 0):
+        done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
+        assert json.loads(done.stdout)["compiles"] == done.stderr.count("compiling") == compiles
