@@ -35,7 +35,8 @@ def call(function: Function, *arguments: Any, static: Static = ()) -> Any:
         places = {leaf.sharding for leaf in leaves if getattr(leaf, "committed", False)}
         if len(places) <= 1 and all(isinstance(each, jax.sharding.SingleDeviceSharding) for each in places):
             device = places.pop() if places else jax.default_device.value
-            key = function, static, structure, device, *map(jax.typeof, leaves)
+            types = [getattr(leaf, "aval", None) or jax.typeof(leaf) for leaf in leaves]  # typeof is slower
+            key = function, static, structure, device, *types
             if (program := _programs.get(key)) is None:
                 program = _programs[key] = cached_program(function, static, arguments)
             return program(*arguments)
