@@ -142,16 +142,15 @@ def mechanism(rng: np.random.Generator) -> cs.Scene:
         velocity=(speed, 0, 0),
         density=of_shot,
     )
-    # Three joints either way, so that both share a program: a floating chain's first two links have two.
     for link in (1, 2):
         kind, axis = rng.choice(["hinge", "ball", "slider", "weld"]), rng.normal(size=3)
         names = f"link-{link}", f"link-{link - 1}"
-        joint = {"point": (0, 0, -size * link), "axis": axis / np.linalg.norm(axis)}
-        scene.add_joint(str(kind), names, **joint)
-        if link == 1 and not hung:
-            scene.add_joint(str(kind), names, **joint)
-    if hung:
-        scene.add_joint("hinge", ("link-0", "world"), point=(0, 0, 0), axis=(0, 1, 0))
+        scene.add_joint(str(kind), names, point=(0, 0, -size * link), axis=axis / np.linalg.norm(axis))
+    # Where the chain floats, the world's hinge holds a bystander instead, so that both share a program.
+    away = (0, 100 * size, 0)
+    scene.add_rigid("bystander", cs.shapes.box(size=0.1 * size), position=away, density=min(of_links))
+    held, point = ("link-0", (0, 0, 0)) if hung else ("bystander", away)
+    scene.add_joint("hinge", (held, "world"), point=point, axis=(0, 1, 0))
     return scene
 
 
