@@ -146,7 +146,7 @@ def mechanism(rng: np.random.Generator) -> cs.Scene:
         kind, axis = rng.choice(["hinge", "ball", "slider", "weld"]), rng.normal(size=3)
         names = f"link-{link}", f"link-{link - 1}"
         scene.add_joint(str(kind), names, point=(0, 0, -size * link), axis=axis / np.linalg.norm(axis))
-    # Where the chain floats, the world's hinge holds a bystander instead, so that both share a program.
+    # Where the chain floats, the world's hinge holds a bystander instead, so that both have one layout.
     away = (0, 100 * size, 0)
     scene.add_rigid("bystander", cs.shapes.box(size=0.1 * size), position=away, density=min(of_links))
     held, point = ("link-0", (0, 0, 0)) if hung else ("bystander", away)

@@ -30,7 +30,7 @@ def verdict_of(
         if count := int((judged & applies).sum()):
             unjudged[reason] = count
         judged &= ~applies
-    faults = {int(row) + 1: describe(row) for row in np.flatnonzero(judged & ~(error <= allowed))}
+    faults = {int(row) + 1: describe(int(row)) for row in np.flatnonzero(judged & ~(error <= allowed))}
     shares = (error / np.maximum(allowed, 1e-100))[judged]
     worst = float(np.nan_to_num(shares).max(initial=0)) if judged.any() else None
     return Verdict(int(judged.sum()), unjudged, faults, worst, left_out)
