@@ -1,6 +1,6 @@
 """What one check says of a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,7 @@ class Verdict:
 def verdict_of(
     error: np.ndarray,
     allowed: np.ndarray | float,
-    excuses: dict[str, np.ndarray],
+    excuses: Mapping[str, np.ndarray | np.bool_],
     describe: Callable[[int], str],
     left_out: tuple[str, ...] = (),
 ) -> Verdict:
