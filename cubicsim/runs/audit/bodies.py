@@ -22,7 +22,8 @@ class Totals(NamedTuple):
 
 def totals_of(run: Run) -> Totals:
     shape = len(run.times), len(run.bodies)
-    totals = Totals(np.zeros(shape[1]), np.zeros((shape[1], 3)), *np.zeros((2, *shape, 3)), np.zeros(shape))
+    centre, momentum = np.zeros((2, *shape, 3))
+    totals = Totals(np.zeros(shape[1]), np.zeros((shape[1], 3)), centre, momentum, np.zeros(shape))
     for number, body in enumerate(run._description.bodies):
         if body.kind == "collider":
             continue
