@@ -1,6 +1,6 @@
 """What one check says of a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +20,7 @@ class Verdict:
 def verdict_of(
     error: np.ndarray,
     allowed: np.ndarray | float,
-    excuses: dict[str, np.ndarray],
+    excuses: Mapping[str, np.ndarray | np.bool_],
     describe: Callable[[int], str],
     left_out: tuple[str, ...] = (),
 ) -> Verdict:
@@ -30,7 +30,7 @@ def verdict_of(
         if count := int((judged & applies).sum()):
             unjudged[reason] = count
         judged &= ~applies
-    faults = {int(row) + 1: describe(row) for row in np.flatnonzero(judged & ~(error <= allowed))}
+    faults = {int(row) + 1: describe(int(row)) for row in np.flatnonzero(judged & ~(error <= allowed))}
     shares = (error / np.maximum(allowed, 1e-100))[judged]
     worst = float(np.nan_to_num(shares).max(initial=0)) if judged.any() else None
     return Verdict(int(judged.sum()), unjudged, faults, worst, left_out)
