@@ -78,6 +78,7 @@ def profile(description: Any, device: Any, windows: int, steps: int) -> Profile:
                 model,
                 jax.device_put(stepper._state, device),
                 np.int32(min(steps, steps_a_call(model))),
+                stepper._trail,
             )
             if model.layout not in programs:
                 whole = compiled(record_steps, *arguments)

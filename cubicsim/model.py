@@ -16,6 +16,9 @@ from jax import Array
 from cubicsim.errors import SceneError
 from cubicsim.values import Keys, Values, changed, nearest
 
+# A rigid body's nodes, in its principal axes. Four equal masses here have the identity as their covariance.
+TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, -1, 1], [-1, 1, -1]], float)
+
 
 class Blend(NamedTuple):
     """Each item as a weighted sum of others."""
@@ -31,6 +34,14 @@ class Nodes(NamedTuple):
     body: Array
     measure: Array  # volume, area or length; 0 for padding
     pinned_until: Array
+
+
+class RigidBodies(NamedTuple):
+    nodes: Array  # (4, rigid bodies): a run that starts on a multiple of 4
+    extents: Array  # (3, rigid bodies), m: the mass's root mean square along each principal axis, least first
+    source: Array  # (nodes,): each node's own number, or past those its place in `nodes`
+    patches: Array  # those of the preconditioner that hold a rigid body
+    in_patch: Array  # (patches, 2): the body in each half, or the number of bodies
 
 
 class Pattern(NamedTuple):
@@ -65,6 +76,7 @@ class Surface(NamedTuple):
     measure: Array  # what a vertex's contacts have to move
     exposed: Array  # whether planes touch the vertex
     margin: Array  # how far the vertex may stray before pairs are looked for again
+    start_gap: Array  # of the vertex's closest pair at time 0, where that is within the barrier's range
     reference: Array  # (shapes, 3, vertices) in which neighbours' distances are taken
     group: Array  # of each body, in `exceptions`
     exceptions: (
@@ -126,6 +138,8 @@ class Model:
 
     values: Values
     nodes: Nodes
+    rigid: RigidBodies | None
+    assemblies: Array  # (bodies,): a label shared by what joints and seams tie together; 0 if it is fixed
     pattern: Pattern
     elements: dict[str, Elements]
     surface: Surface
@@ -179,13 +193,26 @@ class Contacts(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """What one solve leaves to speed up the next."""
+    """What one solve leaves to the next.
+
+    `contacts`, `length` and `duals` are state: friction's anchors, and how far motors and seams lag.
+    The rest saves time.
+    """
 
     candidates: Candidates
     contacts: Contacts
     length: Array
-    duals: dict[str, Array]  # the forces of strain limits and motors
-    gains: Array  # (2, 3, nodes): the change of velocity in each of the last two steps
+    duals: dict[str, Array]  # the multipliers of strain limits, joints and seams
+    accelerations: Array  # (2, 3, nodes), m/s²: in each of the last two substeps
+    halvings: Array  # of the step, in the next substep to try; not a whole number
+
+    def without_forces(self) -> "Memory":
+        """As before a first step. No list fits a reach of zero, so pairs are looked for afresh."""
+        blank = jax.tree.map(jnp.zeros_like, self)
+        return blank._replace(
+            candidates=self.candidates._replace(reach=blank.candidates.reach, link=blank.candidates.link - 1),
+            contacts=blank.contacts._replace(pairs=self.contacts.pairs),
+        )
 
 
 class History(NamedTuple):
@@ -211,10 +238,17 @@ class State:
     _memory: Memory
 
     def replace(self, *, positions: Any = None, velocities: Any = None, time: Any = None) -> "State":
-        """A copy with other positions, velocities or time, which may be traced."""
+        """A copy with other positions, velocities or time, which may be traced.
+
+        New positions release friction and the motors' loads. With a time too, hinges forget their turns.
+        """
         changes: dict[str, Any] = {}
         if positions is not None:
             changes["positions"], changes["_remainder"] = _like(self.positions, positions, "positions")
+            with jax.enable_x64(True):
+                changes["_memory"] = self._memory.without_forces()
+                if time is not None:
+                    changes["_joints"] = jnp.zeros_like(self._joints)
         if velocities is not None:
             changes["velocities"] = _like(self.velocities, velocities, "velocities")[0]
         if self._history is not None and changes:

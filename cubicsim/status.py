@@ -16,4 +16,4 @@ class Status(IntEnum):
     NOT_FINITE = 4
     """An input or a result was NaN or infinite."""
     DIVERGED = 5
-    """The smallest retries did not converge either, and gained energy from nowhere."""
+    """No substep, however short, gave a motion that could be kept."""

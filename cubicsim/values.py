@@ -48,6 +48,7 @@ class Values(NamedTuple):
     tolerance: Array
     max_iterations: Array
     retry: Array
+    longest_substep: Array  # as a share of dt: 1, but for tests of what cutting a step changes
     gap: Array
     friction: Array
     bodies: BodyValues

@@ -20,6 +20,7 @@ import cubicsim as cs
 from cubicsim.runs.audit.paths import path_to
 from cubicsim.runs.checking import audit
 from cubicsim.runs.simulation import run_scene
+from cubicsim.runs.stepper import Stepper
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "physics"))
 from judging import G, assert_clear
@@ -237,6 +238,7 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--scenes", help="built-in scenes, all by default")
     arguments = parser.parse_args()
+    Stepper.waypoint_vertices = 1 << 19  # so that the most violent steps have their whole path judged
     names = (
         arguments.scenes.split(",")
         if arguments.scenes

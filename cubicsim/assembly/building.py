@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from cubicsim.assembly import elements, nodes, surface
+from cubicsim.assembly import elements, mechanisms, nodes, surface
 from cubicsim.assembly.masses import starting_velocities
 from cubicsim.linalg.wide import split
 from cubicsim.model import Capacity, History, Layout, Model, Planes, Script, State
@@ -49,6 +49,8 @@ def build(description: Description, capacity: int | None = None, device: Any = N
     model = Model(
         values=_values(description),
         nodes=node_arrays._replace(offset=wide(node_arrays.offset)),
+        rigid=mechanisms.rigid_bodies(numbering),
+        assemblies=mechanisms.assemblies(description, numbering),  # type: ignore[arg-type]
         pattern=pattern,
         elements=element_arrays,
         surface=surface_arrays,
@@ -121,6 +123,7 @@ def _values(description: Description) -> Values:
         float(settings.tolerance),
         int(settings.max_iterations),
         settings.retry,
+        1.0,
         float(settings.gap),
         float(settings.friction),
         BodyValues(*map(of_bodies, BodyValues._fields)),

@@ -5,10 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cubicsim.meshes.topology import signed_volumes
+from cubicsim.model import TETRAHEDRON
 from cubicsim.scene.description import Body, Description
-
-# Four equal masses here have their centre at the origin and the identity as their covariance.
-_TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, -1, 1], [-1, 1, -1]], float)
 
 
 class RigidFrame(NamedTuple):
@@ -30,7 +28,7 @@ def rigid_frame(body: Body) -> RigidFrame:
     )
     variances, axes = np.linalg.eigh(second / (20 * volume) - np.outer(centre, centre))
     extents = np.sqrt(variances)
-    return RigidFrame(origin + centre + (_TETRAHEDRON * extents) @ axes.T, float(volume), extents)
+    return RigidFrame(origin + centre + (TETRAHEDRON * extents) @ axes.T, float(volume), extents)
 
 
 def affine_weights(corners: np.ndarray, points: np.ndarray) -> np.ndarray:

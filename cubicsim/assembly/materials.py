@@ -10,6 +10,7 @@ from cubicsim.assembly.masses import cell_volumes, simplices
 from cubicsim.scene.description import Body
 
 _SOFT = 0.5
+_FEW = 256  # triangles, whose whole Hessian costs less than a second program to compile
 _EDGE_SHARE = 17 / 36  # of a diagonal's, at which a cubic cell of 28 springs is isotropic
 
 
@@ -29,7 +30,11 @@ def groups(body: Body, clamped: np.ndarray, dt: float) -> Iterator[Group]:
         yield Group("solid" if corners == 4 else "membrane", elements)
     if corners == 3:
         hinges = _hinges(elements, sizes, clamped)
-        yield hinges._replace(energy="soft_bending") if _bends_softly(body, sizes, dt) else hinges
+        yield (
+            hinges._replace(energy="soft_bending")
+            if len(sizes) > _FEW and _bends_softly(body, sizes, dt)
+            else hinges
+        )
     if corners == 2:
         yield _bends(elements, sizes, clamped)
     if body.strain_limit is not None:

@@ -1,4 +1,4 @@
-"""The elements that hold rigid bodies, joints and seams together. Their corners are nodes."""
+"""Rigid bodies, and the elements of joints and seams, whose corners are nodes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,15 +9,42 @@ from cubicsim.assembly.masses import affine_weights, simplices, vertex_measures
 from cubicsim.assembly.materials import Group
 from cubicsim.assembly.nodes import Numbering
 from cubicsim.energy.joints import HELD, JointShape
+from cubicsim.linalg.schwarz import PATCH
+from cubicsim.meshes.topology import components
+from cubicsim.model import RigidBodies
 from cubicsim.scene.description import Description, Joint
+
+
+def rigid_bodies(numbering: Numbering) -> RigidBodies | None:
+    if not numbering.frames:
+        return None
+    nodes = np.stack([numbering.nodes[name] for name in numbering.frames], axis=1)
+    count = nodes.shape[1]
+    source = np.arange(len(numbering.node_points))
+    source[nodes.ravel()] = len(source) + np.arange(nodes.size)
+    patches, patch = np.unique(nodes[0] // PATCH, return_inverse=True)
+    in_patch = np.full((len(patches), 2), count)
+    in_patch[patch, nodes[0] % PATCH // 4] = np.arange(count)
+    extents = np.stack([frame.extents for frame in numbering.frames.values()], axis=1)
+    fields: list[Any] = [nodes, extents, source, patches, in_patch]
+    return RigidBodies(*fields)
+
+
+def assemblies(description: Description, numbering: Numbering) -> np.ndarray:
+    """As `Model.assemblies`."""
+    moving = {
+        name: 1 + numbering.row[name] for name, body in numbering.bodies.items() if body.kind != "collider"
+    }
+    ties = [link.bodies for link in description.joints] + [link.bodies for link in description.stitches]
+    ties += [(name, "world") for name in description.order if name not in moving]
+    ends = np.array([[moving.get(name, 0) for name in names] for names in ties], np.int64).reshape(-1, 2)
+    labels = components(1 + len(description.order), *ends.T)
+    own = labels[[moving.get(name, 0) for name in description.order]]
+    return np.where(own == labels[0], 0, 1 + np.unique(own, return_inverse=True)[1])
 
 
 def groups(description: Description, numbering: Numbering) -> Iterator[tuple[str, Group]]:
     """Each group, with the body whose material it takes."""
-    for name, frame in numbering.frames.items():
-        element_volume = abs(np.linalg.det(frame.nodes[1:] - frame.nodes[0])) / 6
-        shape = frame.volume * frame.extents[0] * frame.extents[2] / element_volume
-        yield name, Group("rigid", numbering.nodes[name][None], np.array([shape]))
     for stitch in description.stitches:
         body = numbering.bodies[stitch.bodies[0]]
         ends = np.stack(

@@ -55,6 +55,7 @@ def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
     vertex_measure, nodes = np.zeros(vertices), {}
     for (name, points), own in zip(parts.items(), np.split(places, np.cumsum(sizes)[:-1]), strict=False):
         mesh, first = bodies[name].mesh, first_vertex[name]
+        own = np.sort(own) if name in frames else own
         node_points[own], node_body[own] = points, row[name]
         if name in frames:
             nodes[name], node_measure[own] = own, frames[name].volume / 4

@@ -7,11 +7,14 @@ import numpy as np
 from cubicsim.assembly.nodes import Numbering
 from cubicsim.assembly.ordering import aligned_places
 from cubicsim.geometry.tree import FAN
+from cubicsim.meshes.intersections import find_close_pairs
 from cubicsim.meshes.topology import components, unique_edges
 from cubicsim.model import Surface, Tree
 from cubicsim.scene.description import Description
+from cubicsim.scene.surface import Surface as SceneSurface
 
 _MARGIN = 0.2  # of a vertex's shortest edge: more would make candidates of a mesh's own neighbours
+_FAR = 1e30
 
 
 def assemble(description: Description, numbering: Numbering, measure: np.ndarray) -> Surface:
@@ -55,8 +58,40 @@ def assemble(description: Description, numbering: Numbering, measure: np.ndarray
     rigid = np.repeat([body.kind == "rigid" for body in bodies], sizes)
     exposed = (np.isin(np.arange(len(points)), on_surface) | ((measure > 0) & ~rigid)) & ~collider
     tree = _tree(points, row, leaves, _labels(description, numbering, len(points)))
-    fields: list[Any] = [row, measure, exposed, margin, reference, *_exceptions(description, numbering)]
+    fields: list[Any] = [
+        row,
+        measure,
+        exposed,
+        margin,
+        _start_gaps(description),
+        reference,
+        *_exceptions(description, numbering),
+    ]
     return Surface(tree, *fields)
+
+
+def _start_gaps(description: Description) -> np.ndarray:
+    """Pairs within one body are left out: their range is never more than their distance at the start."""
+    surface, reach = SceneSurface(description), description.settings.gap
+    gaps, count = np.full(len(surface.points), _FAR), len(surface.bodies)
+    for plane in description.planes:
+        heights = (surface.points - plane.point) @ plane.normal - surface.room
+        near = surface.collides[surface.number_of[plane.name], surface.body_of] & (heights < reach)
+        gaps[near] = np.minimum(gaps, heights)[near]
+    collides = surface.collides[:count, :count] & ~np.eye(count, dtype=bool)
+    if collides.any():
+        close = find_close_pairs(
+            surface.points,
+            surface.triangles,
+            surface.lines,
+            surface.room + reach / 2,
+            body_of=surface.body_of,
+            collides=collides,
+        )
+        for pairs in close:
+            for vertices in (pairs.first_vertices, pairs.second_vertices):
+                np.minimum.at(gaps, vertices, (pairs.distance - pairs.room + reach)[:, None])
+    return np.where(gaps > 0, gaps, _FAR)  # what overlaps, as a seam does, makes no contact
 
 
 def _typical(shortest: np.ndarray, row: np.ndarray, on_surface: np.ndarray) -> np.ndarray:

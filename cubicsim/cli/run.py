@@ -69,8 +69,8 @@ def print_summary(run: "Run") -> None:
             + compile_time(summary["compile_seconds"], summary["compiles"]),
             "iterations": f"{summary['newton_iterations'] / steps:.1f} Newton and "
             f"{summary['cg_iterations'] / steps:.1f} CG a step",
-            "unconverged": f"{summary['unconverged_steps']:,} steps "
-            f"({summary['retried_steps']:,} retried in smaller ones)",
+            "unconverged": f"{summary['unconverged_steps']:,} steps",
+            "cut": f"{summary['retried_steps']:,} steps, into substeps",
             "in float64": f"{summary['float64_fallbacks']:,} steps "
             f"and {summary['pair_fallbacks']:,} pairs redone",
             "smallest gap": f"{summary['min_gap']:.3g} m",

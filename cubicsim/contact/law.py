@@ -1,5 +1,6 @@
 """From a pair's geometry to the barrier and the friction that act on it."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -58,7 +59,8 @@ def law_of(
     along = total(
         normal[k] * (block[k] * normal[k] + 2 * block[3 + k] * normal[(k + 1) % 3]) for k in range(3)
     )
-    reach = pairs.scale * model.values.gap
+    opened = reduce(jnp.maximum, take(setting.opened, pairs.vertices))
+    reach = once(jnp.minimum(pairs.scale * model.values.gap, opened))
     barrier = Barrier(
         model.layout.barrier,
         reach,

@@ -42,6 +42,7 @@ class Setting(NamedTuple):
     mass: Array  # 0 where the vertex can't be moved
     planes: PlaneStep
     dt: Array
+    opened: Array  # how far the barrier's range has opened at each vertex
 
     @property
     def reach(self) -> Array:

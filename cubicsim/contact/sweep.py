@@ -20,7 +20,7 @@ from cubicsim.linalg.ragged import WORD, Span, count_true, over_chunks
 from cubicsim.linalg.vectors import cross, dot, epsilon, largest, least_with_label, ratio, unit
 from cubicsim.model import Candidates
 
-_RULE = accd.Rule(slack=0.1, limit=64)
+_ACCD_LIMIT = 64
 _PARALLEL = 1e-2  # sin² of the angle below which two edges leave their contact to their ends
 _WEAKEST = 1e-6
 
@@ -83,8 +83,13 @@ def empty_sweep(setting: Setting, candidates: Candidates) -> Sweep:
     )
 
 
-def sweep(setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, buffers: Sweep) -> Sweep:
-    """Tests the straight move from `safe` to `trial`. `buffers` is an earlier sweep, to be written over."""
+def sweep(
+    setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, slack: Array, buffers: Sweep
+) -> Sweep:
+    """Tests the straight move from `safe` to `trial`, in which a gap may shrink to `slack` of what it was.
+
+    `buffers` is an earlier sweep, to be written over.
+    """
     model = setting.model
     reach, first_pair = model.values.gap, plane_slots(model)
     capacity = model.layout.capacity.candidates
@@ -107,7 +112,7 @@ def sweep(setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, buf
         moved = take(safe.vertices, vertex)
         error = 4 * epsilon(start) * (largest(moved) + largest(take(trial.vertices, vertex)) + abs(start))
         before = start + safe.planes * (end - start) + dot(touch.normal, moved)
-        floor = _RULE.slack * jnp.minimum(before, reach) + error
+        floor = slack * jnp.minimum(before, reach) + error
         clear = (touch.gap > floor) | ((touch.gap >= before) & (before > 0))
         share = jnp.where(clear, 1, ratio(jnp.maximum(before - floor, 0), before - touch.gap))
         return note(
@@ -125,7 +130,7 @@ def sweep(setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, buf
         narrow = move(reach.dtype)
         fallback = partial(move, jnp.float64) if reach.dtype == jnp.float32 else None
         with jax.named_scope("accd"):
-            advance = accd.advance(narrow, span.used, _RULE, fallback)
+            advance = accd.advance(narrow, span.used, accd.Rule(slack, _ACCD_LIMIT), fallback)
         touch = touch_at(advance.points, narrow.end, pairs.edges, narrow.room)
         slots = Span(span.start + first_pair, span.size, span.length + first_pair)
         found = note(

@@ -177,7 +177,7 @@ def revise(
         share = 1 - once(ratio(total(weights * (1 - take(shares, rows.springs.nodes))), total(weights)))
         load = jnp.maximum(before.load + share * (pushing - before.load), 0)
         grip = before.grip + share * (grip - before.grip)
-        force = load * (rows.normal - rows.mu * grip)
+        force = before.force + share * (predicted - before.force)  # what the bodies felt, for the report
         contacts = before._replace(force=force, gap=before.gap + share * opened, load=load, grip=grip)
         link = (
             carry[1]

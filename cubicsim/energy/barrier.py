@@ -20,8 +20,13 @@ ENERGIES = {
     "quadratic-paper": barriers.quadratic_paper,
     "log": barriers.log,
 }
-_SPEED = 10  # in ranges a step: the speed hidden in the published M/g², 1 m/s at the defaults
-_SPAN = 1e5  # depth/gap is looked for between 1/_SPAN and _SPAN
+# The range over this is the speed hidden in the published M/g², 1 m/s at the default range. No time step
+# enters the force, so a smaller step solves the same physics more closely.
+RESPONSE_TIME = 1e-3
+# Below this share of the range, κ rises with another eighth power. With M/g² alone, a blow at 1,000 times
+# that speed would leave a gap of 10⁻⁶ of the range, which float32 cannot resolve and nothing can slide in.
+_CORE = 0.3
+_ODDS = 1e-5, 1e2  # of depth over gap, between which a load's gap is looked for
 _HALVINGS = 9
 
 
@@ -30,10 +35,11 @@ class Barrier(NamedTuple):
     reach: Array
     elastic: Array  # N/m
     mass: Array
-    dt: Array
+    dt: Array  # only for Newton's first guess of the force
 
     def force(self, gap: Array) -> Array:
-        kappa = self.elastic + self.mass * (_SPEED * self.reach / (self.dt * gap)) ** 2
+        closeness = self.reach / gap
+        kappa = self.elastic + self.mass / RESPONSE_TIME**2 * closeness**2 * (1 + (_CORE * closeness) ** 8)
         return -jax.jvp(lambda g: ENERGIES[self.kind](g, self.reach, kappa), (gap,), (jnp.ones_like(gap),))[1]
 
     def tangent(self, gap: Array) -> tuple[Array, Array]:
@@ -42,9 +48,9 @@ class Barrier(NamedTuple):
 
     def gap_carrying(self, load: Array) -> Array:
         """The gap at which the force is `load`: bisection on log(depth/gap), then a Newton step."""
-        odds = jnp.ones_like(load)
+        odds = jnp.full_like(load, (_ODDS[0] * _ODDS[1]) ** 0.5)
         for halving in range(1, _HALVINGS + 1):
-            factor = _SPAN ** (0.5**halving)
+            factor = (_ODDS[1] / _ODDS[0]) ** (0.5 ** (halving + 1))
             odds = jnp.where(self.force(self.reach / (1 + odds)) < load, odds * factor, odds / factor)
         gap = self.reach / (1 + odds)
         force, stiffness = self.tangent(gap)
@@ -60,7 +66,7 @@ class Barrier(NamedTuple):
         """
         # A pair with no load yet starts from the force that would push its own mass back out.
         pushing = self.mass * jnp.maximum(self.reach - gap, 0) / self.dt**2
-        load = jnp.maximum(load, jnp.minimum(pushing, self.force(jnp.maximum(gap, self.reach / _SPAN))))
+        load = jnp.maximum(load, jnp.minimum(pushing, self.force(jnp.maximum(gap, self.reach / _ODDS[1]))))
         load = once(load)
         anchor = once(self.gap_carrying(load))
         force, stiffness = once([jnp.where(load > 0, value, 0) for value in self.tangent(anchor)])

@@ -12,7 +12,7 @@ from cubicsim.energy.joints import joints
 from cubicsim.energy.membrane import membrane
 from cubicsim.energy.rod_bending import rod_bending
 from cubicsim.energy.shell_bending import shell_bending, soft_bending
-from cubicsim.energy.solid import rigid, solid
+from cubicsim.energy.solid import solid
 from cubicsim.energy.springs import springs, stitches
 from cubicsim.energy.strain_limits import rod_limit, safe_share, shell_limit
 from cubicsim.linalg.fusion import once, stored
@@ -30,12 +30,11 @@ MATERIALS: dict[str, Energy] = {
 }
 LIMITS: dict[str, Energy] = {"shell_limit": shell_limit, "rod_limit": rod_limit}
 CONSTRAINTS: dict[str, Energy] = {
-    "rigid": rigid,
     "stitches": stitches,
     "joints": joints,
     **LIMITS,
 }  # never damped
-DUALS = {"shell_limit": 2, "rod_limit": 1, "joints": 1}  # forces that each element carries between solves
+DUALS = {"shell_limit": 2, "rod_limit": 1, "joints": 8, "stitches": 2}  # rows that each carries
 
 Duals = dict[str, Array]
 
@@ -68,8 +67,8 @@ class Elasticity(NamedTuple):
         ]
         return sum(parts, jnp.zeros((), displacement.dtype))
 
-    def gradient(self, displacement: Array) -> Array:
-        """The plain gradient, in a form that can be differentiated."""
+    def gradient(self, displacement: Array, duals: Duals) -> Array:
+        """At a solution with these `duals`, in a form that can be differentiated."""
         rows = vector_sums(displacement.shape[1], displacement.dtype)
         for name, given in self.givens.items():
             offsets = self.offsets(name, displacement)
@@ -77,6 +76,8 @@ class Elasticity(NamedTuple):
                 rows = self._add_gradient(rows, name, MATERIALS[name](given, offsets), 1)
                 rows = self._add_gradient(rows, name, *self._damper(name, offsets))
             else:
+                # A joint's force is told far better by its multiplier than by its rounded strain.
+                given = given._replace(dual=duals[name] if name == "joints" else None)
                 rows = self._add_gradient(rows, name, CONSTRAINTS[name](given, offsets), 1)
         return vectors_in(rows)
 
@@ -112,11 +113,11 @@ class Elasticity(NamedTuple):
 
         return Linearised(vectors_in(sums[0]), sums[1], revise)
 
-    def within_limits(self, start: Array, end: Array) -> tuple[Array, Array]:
+    def within_limits(self, start: Array, end: Array, slack: Array) -> tuple[Array, Array]:
         """The share of a move that passes no strain limit, and a node of the element that stops it."""
         share, node = jnp.ones((), start.dtype), jnp.int32(0)
         for name in sorted(self.givens.keys() & LIMITS.keys()):
-            shares = safe_share(self.givens[name], self.offsets(name, start), self.offsets(name, end))
+            shares = safe_share(self.givens[name], self.offsets(name, start), self.offsets(name, end), slack)
             least, stopped = least_with_label(shares, self.model.elements[name].nodes[0])
             share, node = jnp.minimum(share, least), jnp.where(least < share, stopped, node)
         return share, node

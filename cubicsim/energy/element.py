@@ -18,9 +18,11 @@ class Given(NamedTuple):
     start: Array  # the offsets when the step began
     shape: Any
     material: BodyValues  # of each element
-    dt: Array
+    dt: Array  # of this substep
+    step: Array  # the scene's dt: a stiffness may depend on it, and never on the substep's
     gap: Array  # the contact barrier's range
     dual: Array | None = None  # the forces that the last solve found; None asks for the plain energy
+    carried: Array | None = None  # the duals when the substep began
 
 
 class Response(NamedTuple):

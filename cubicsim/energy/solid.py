@@ -1,4 +1,4 @@
-"""Stable Neo-Hookean tetrahedra (Smith, de Goes and Kim 2018), and the stiff ones that are rigid bodies.
+"""Stable Neo-Hookean tetrahedra (Smith, de Goes and Kim 2018).
 
 Ψ = μ/2·(|F|² − 3) − μ(J − 1) + (λ + μ)/2·(J − 1)² + μ/2·max(1 − |F|²/3, 0)³
 
@@ -13,19 +13,11 @@ from cubicsim.energy.element import Given, Response, with_first
 from cubicsim.linalg.fusion import once
 from cubicsim.linalg.vectors import cross, dot, identity, outer, ratio, root, skew, total
 
-_RIGIDITY = 1e4  # a rigid body's stiffness over its inertia's
-
 
 def solid(given: Given, offsets: Array) -> Response:
     young, poisson = given.material.young, given.material.poisson
     mu = young / (2 * (1 + poisson))
     return _neo_hookean(given.rest, offsets, mu, mu / (1 - 2 * poisson))
-
-
-def rigid(given: Given, offsets: Array) -> Response:
-    """`shape` is the body's volume times its longest and shortest extents, over the element's volume."""
-    mu = _RIGIDITY * given.material.density * given.shape / given.dt**2
-    return _neo_hookean(given.rest, offsets, mu, mu)
 
 
 def _cofactors(columns: list[Array]) -> list[Array]:

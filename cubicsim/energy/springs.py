@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.energy.barrier import RESPONSE_TIME
 from cubicsim.energy.element import Given, Response
 from cubicsim.linalg.vectors import dot, identity, norm, outer
 
-_SEAM_SPEED = 10  # in barrier ranges a step: 1 m/s at the defaults
 _SEAM_FIRMNESS = 100  # times the stiffness of what the seam holds
 
 
@@ -17,12 +17,27 @@ def springs(given: Given, offsets: Array) -> Response:
     return _spring(offsets[0], norm(rest), jnp.where(material.stiffness > 0, material.stiffness, derived))
 
 
+def seam_speed(gap: Array) -> Array:
+    return gap / RESPONSE_TIME
+
+
 def stitches(given: Given, offsets: Array) -> Response:
-    """Springs that shorten at a steady speed, to nothing. `shape` is a vertex's measure and its spacing."""
+    """Springs that shorten at a steady speed, to nothing. `shape` is a vertex's measure and its spacing.
+
+    The duals are how far each is stretched, and its tension. A substep carries on from that stretch,
+    and no seam lags by more than it closes in a step.
+    """
     material, (measure, spacing) = given.material, given.shape
-    held = material.section * measure * (material.density / given.dt**2 + material.young / spacing**2)
-    length = jnp.maximum(norm(given.start[0]) - _SEAM_SPEED * given.gap, 0)
-    return _spring(offsets[0], length, _SEAM_FIRMNESS * held)
+    held = material.section * measure * (material.density / given.step**2 + material.young / spacing**2)
+    speed, stiffness = seam_speed(given.gap), _SEAM_FIRMNESS * held
+    lag = 0 if given.carried is None else jnp.clip(given.carried[0], 0, speed * (given.step - given.dt))
+    length = jnp.maximum(norm(given.start[0]) - lag - speed * given.dt, 0)
+
+    def revise(step: Array) -> tuple[Array, Array]:
+        stretch = norm(offsets[0] + step[0]) - length
+        return jnp.stack([stretch, stiffness * stretch]), jnp.zeros((), step.dtype)
+
+    return _spring(offsets[0], length, stiffness)._replace(revise=revise)
 
 
 def _spring(side: Array, rest_length: Array, stiffness: Array) -> Response:

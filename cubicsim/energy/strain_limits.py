@@ -53,7 +53,7 @@ def rod_limit(given: Given, offsets: Array) -> Response:
     return Response(jnp.zeros_like(rest), [stress[0] / rest * direction], block, revise)
 
 
-def safe_share(given: Given, start: Array, end: Array) -> Array:
+def safe_share(given: Given, start: Array, end: Array, slack: Array) -> Array:
     """How much of a straight move keeps each element in its limit. The largest stretch is convex."""
 
     def spare(offsets: Array) -> Array:
@@ -64,7 +64,7 @@ def safe_share(given: Given, start: Array, end: Array) -> Array:
         return 1 + given.material.strain_limit - 32 * epsilon(stretch) - stretch
 
     before, after = spare(start), spare(end)
-    floor = 0.1 * jnp.minimum(before, _RANGE * given.material.strain_limit)
+    floor = slack * jnp.minimum(before, _RANGE * given.material.strain_limit)
     return jnp.where(
         (after > floor) | (after >= before), 1, ratio(jnp.maximum(before - floor, 0), before - after)
     )

@@ -35,7 +35,7 @@ class Move(NamedTuple):
 
 
 class Rule(NamedTuple):
-    slack: float  # a pair is blocked once its gap is down to this share of what it was
+    slack: Array | float  # a pair is blocked once its gap is down to this share of what it was
     limit: int  # iterations, after which the share reached so far is returned
     guarded: bool = True  # off only to show what float32 alone gets wrong
 

@@ -24,6 +24,14 @@ _BITS = 3
 _SIDE = 3 * PATCH
 
 
+class Subspace(NamedTuple):
+    """Patches whose nodes may only move in some directions. Both matrices are (patches, 24, 24)."""
+
+    patches: Array
+    basis: Array  # a column for each direction, and zeros for the rest
+    stiffness: Array  # that those directions have of their own
+
+
 class Levels(NamedTuple):
     nodes: int
     depth: int
@@ -52,7 +60,7 @@ class Levels(NamedTuple):
             index = jnp.where(i >> _BITS == j >> _BITS, here, index)
         return index
 
-    def invert(self, entries: Array) -> Array:
+    def invert(self, entries: Array, subspace: Subspace | None = None) -> Array:
         """Minus the inverse of each patch's matrix, which is what the sweeps leave."""
         halves = entries.reshape(-1, PATCH, PATCH, 3, 3).transpose(0, 3, 1, 4, 2)
         # Rounding in a stiff body's sums must not outweigh its mass and make them indefinite.
@@ -67,8 +75,13 @@ class Levels(NamedTuple):
             first += below
             own = matrices[first : first + count]
             level = stored(own + summed.reshape(count, PATCH, 3, 3, 1).swapaxes(1, 2) * on_diagonal)
-            matrices = lax.dynamic_update_slice_in_dim(matrices, level, first, 0)
-        return _invert(matrices.reshape(-1, _SIDE, _SIDE))
+            matrices = lax.dynamic_update_slice_in_dim(matrices, level, jnp.int32(first), 0)
+        matrices = matrices.reshape(-1, _SIDE, _SIDE)
+        if subspace is None:
+            return _invert(matrices)
+        patches, basis, own = subspace
+        inverses = _invert(matrices.at[patches].set(_congruent(matrices[patches], basis) + own))
+        return inverses.at[patches].set(_congruent(inverses[patches], basis.swapaxes(1, 2)))
 
     def apply(self, inverses: Array, residual: Array) -> Array:
         restricted = [residual.reshape(3, -1, PATCH)]
@@ -90,6 +103,11 @@ class Levels(NamedTuple):
             end -= count
         assert result is not None
         return result
+
+
+def _congruent(matrices: Array, basis: Array) -> Array:
+    product = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+    return product(basis.swapaxes(1, 2), product(matrices, basis))
 
 
 def _invert(matrices: Array) -> Array:

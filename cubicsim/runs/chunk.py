@@ -14,7 +14,7 @@ STATS = (
     "converged",
     "float64_fallbacks",  # 1 where the step was redone whole in float64
     "pair_fallbacks",  # pairs whose collision test was redone in float64
-    "substeps",  # more than 1 where the step was retried
+    "substeps",  # more than 1 where the step was cut
     "condition",  # of the preconditioned system, estimated from CG's coefficients
     "kinetic_energy",
     "elastic_energy",

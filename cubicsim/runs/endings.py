@@ -26,7 +26,7 @@ _EXPLANATIONS = {
         "Pull less far, or raise strain_limit.",
     ),
     Status.DIVERGED: (
-        "the solver gains energy from nowhere, even in much smaller steps",
+        "the solver finds no possible motion, even in much smaller steps",
         "Lower simulation.dt, or stiffen what is being crushed.",
     ),
     Status.NOT_FINITE: (

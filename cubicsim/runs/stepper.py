@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 
 from cubicsim.assembly.building import build
 from cubicsim.model import Capacity
-from cubicsim.runs.chunk import Chunk, FrameData
+from cubicsim.runs.chunk import Chunk, FrameData, Waypoints
 from cubicsim.runs.recording import (
     Record,
     Recording,
@@ -17,19 +18,21 @@ from cubicsim.runs.recording import (
     record_steps,
     steps_a_call,
 )
-from cubicsim.runs.unpacking import checkpoint_of, chunk_of, failure_of, first_frame, named_leaves
+from cubicsim.runs.unpacking import checkpoint_of, chunk_of, failure_of, first_frame, restored, waypoints_of
 from cubicsim.scene.description import Description
-from cubicsim.solver.memory import resized
 from cubicsim.solver.stepping import grow
+from cubicsim.solver.trail import Trail
 from cubicsim.status import Status
 from cubicsim.xla.activity import compile_count
 from cubicsim.xla.cache_folder import size_limit
 from cubicsim.xla.compiling import compiled
 
-_MEMORY = "memory"
+_MOST_WAYPOINTS = 8192
 
 
 class Stepper:
+    waypoint_vertices = 1 << 14  # how many of a step's waypoints are kept, times the scene's vertices
+
     def __init__(
         self, description: Description, device: Any, checkpoint: dict[str, np.ndarray] | None = None
     ) -> None:
@@ -39,8 +42,14 @@ class Stepper:
         self._description, self._device = description, device
         self._model, self._state = build(description, device=device)
         self._programs: dict[tuple[Callable[..., Recording], Capacity], Callable[..., Recording]] = {}
+        self._waypoints: list[Waypoints] = []
+        vertices = len(self._state.positions)
+        trail = Trail.empty(int(np.clip(self.waypoint_vertices // vertices, 4, _MOST_WAYPOINTS)), vertices)
         if checkpoint is not None:
-            self._restore(checkpoint)
+            self.steps_done = int(checkpoint["steps_done"])
+            self._model, self._state = restored(self._model, self._state, checkpoint)
+        with jax.enable_x64(True):
+            self._state, self._trail = jax.device_put((self._state, trail), device)
 
     def start(self) -> FrameData:
         return first_frame(self._description, self._state)
@@ -61,25 +70,15 @@ class Stepper:
             elif last.report.status != Status.OK:
                 failure = failure_of(self._description, last, self.steps_done)
         records = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
-        return chunk_of(self._description, records, first, failure)
+        passed, self._waypoints = self._waypoints, []
+        waypoints = Waypoints(
+            np.concatenate([part.times for part in passed]),
+            np.concatenate([part.positions for part in passed]),
+        )
+        return replace(chunk_of(self._description, records, first, failure), waypoints=waypoints)
 
     def checkpoint(self) -> dict[str, np.ndarray]:
         return checkpoint_of(self._model, self._state, self.steps_done)
-
-    def _restore(self, checkpoint: dict[str, np.ndarray]) -> None:
-        """The memory only speeds up solves, so one that another release laid out otherwise is left behind."""
-        self.steps_done = int(checkpoint["steps_done"])
-        self._model, state = resized(self._model, self._state, Capacity(*checkpoint["capacity"].tolist()))
-        fresh = named_leaves(state)
-        fits = all(
-            name in checkpoint and checkpoint[name].shape == leaf.shape for name, leaf in fresh.items()
-        )
-        leaves = [
-            checkpoint[name] if fits or not name.startswith(_MEMORY) else np.asarray(leaf)
-            for name, leaf in fresh.items()
-        ]
-        with jax.enable_x64(True):
-            self._state = jax.device_put(jax.tree.unflatten(jax.tree.structure(state), leaves), self._device)
 
     def _call(self, function: Callable[..., Recording], argument: Any) -> tuple[Record, Any]:
         key = function, self._model.layout.capacity
@@ -87,11 +86,12 @@ class Stepper:
             if key not in self._programs:
                 began, before = time.perf_counter(), compile_count()
                 self._state = jax.device_put(self._state, self._device)
-                self._programs[key] = compiled(function, self._model, self._state, argument)
+                self._programs[key] = compiled(function, self._model, self._state, argument, self._trail)
                 self.compile_seconds += time.perf_counter() - began
                 self.compiles += compile_count() - before
-            result = self._programs[key](self._model, self._state, argument)
+            result = self._programs[key](self._model, self._state, argument, self._trail)
         done = int(result.done)
+        self._waypoints.append(waypoints_of(self._description, result.trail, self.steps_done, done))
         self._state, self.steps_done = result.state, self.steps_done + done
         return jax.tree.map(lambda rows: np.asarray(rows)[:done], result.records), jax.tree.map(
             np.asarray, result.last

@@ -22,7 +22,7 @@ from cubicsim.linalg.vectors import ratio
 from cubicsim.model import Contacts, Model, Report, State
 from cubicsim.solver.attempts import complete_step
 from cubicsim.solver.direction import assemble
-from cubicsim.solver.problem import Inputs, Problem, advance, energies, joint_units, pose_problem
+from cubicsim.solver.problem import Inputs, Problem, Substep, advance, energies, joint_units, pose_problem
 
 _RELATIVE = 1e-5  # errors add up over the steps of a rollout
 _LIMIT = 150
@@ -60,7 +60,7 @@ def _forward(model: Model, state: State, inputs: Inputs, going: Array) -> tuple[
         memory.contacts,
         memory.length,
         memory.duals,
-        outcome.report.converged,
+        outcome.report.converged & (outcome.report.substeps == 1),
     )
     return (outcome.state, outcome.report), saved
 
@@ -86,21 +86,28 @@ differentiable_step.defvjp(_forward, _backward)
 def _pull_back(
     saved: _Saved, state_bar: State, report_bar: Report
 ) -> tuple[Model, State, Inputs, Array, Array]:
-    pieces, piece = jnp.int32(1), jnp.int32(0)
-    problem = pose_problem(saved.model, saved.state, saved.inputs, pieces, piece)
+    whole = Substep.whole(saved.model)
+    problem = pose_problem(saved.model, saved.state, saved.inputs, whole)
     pose = problem.pose(saved.displacement)
     system = _newton_system(saved, problem, pose)
     modulus = lax.stop_gradient(_modulus(saved.model))
 
     def smooth(model: Model, state: State, inputs: Inputs, displacement: Array) -> tuple[Any, Any, Array]:
         """The step's results, what its contacts depend on, and the residual without them."""
-        problem = pose_problem(model, state, inputs, pieces, piece)
+        problem = pose_problem(model, state, inputs, whole)
         displacement += jnp.where(problem.free > 0, 0, problem.guess - lax.stop_gradient(problem.guess))
+        if problem.frames:
+            rigid = problem.frames.rigid(displacement)
+            displacement = lax.stop_gradient(displacement) + (rigid - lax.stop_gradient(rigid))
         pose = problem.pose(displacement)
-        after = advance(problem, state, pose, None, pieces)  # type: ignore[arg-type]
+        after = advance(problem, state, pose, None, whole)  # type: ignore[arg-type]
         results = after, energies(problem, after, pose), after._joints / joint_units(model)
         elastic = system.elastic * take(ratio(_modulus(model), modulus), model.surface.body)
-        gradient = problem.inertial_gradient(displacement) + problem.elasticity.gradient(displacement)
+        gradient = problem.inertial_gradient(displacement) + problem.elasticity.gradient(
+            displacement, saved.duals
+        )
+        if problem.frames:  # a load that the body bears gets a moment as the body turns
+            gradient -= problem.frames.after(displacement).tangent(system.loads) - system.loads
         return results, (_loose(problem.setting), pose.vertices, elastic), gradient
 
     outputs, pull = jax.vjp(smooth, saved.model, saved.state, saved.inputs, saved.displacement)
@@ -123,11 +130,15 @@ def _pull_back(
         unit = cg.solve(system.matrix, system.precondition, ratio(rhs, size), _INNER_GOAL, _INNER_LIMIT).x
         return size * unit
 
-    zero, one, free = jnp.zeros_like(problem.h), jnp.ones_like(problem.h), problem.free
-    rhs = free * pull_all(jnp.zeros_like(saved.displacement), one)[3]
+    def movable(vectors: Array) -> Array:
+        free = problem.free * vectors
+        return problem.frames.after(pose.nodes).tangent(free) if problem.frames else free
+
+    zero, one = jnp.zeros_like(problem.h), jnp.ones_like(problem.h)
+    rhs = movable(pull_all(jnp.zeros_like(saved.displacement), one)[3])
     size = jnp.max(abs(rhs))
     unit, solved = gcr.solve(
-        lambda y: -free * pull_all(y, zero)[3], precondition, ratio(rhs, size), _RELATIVE, _LIMIT
+        lambda y: -movable(pull_all(y, zero)[3]), precondition, ratio(rhs, size), _RELATIVE, _LIMIT
     )
     model_bar, before_bar, inputs_bar, _, anchor_bar = pull_all(size * unit, one)
     return model_bar, before_bar, inputs_bar, anchor_bar, solved & jnp.isfinite(size)

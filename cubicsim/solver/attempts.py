@@ -1,4 +1,9 @@
-"""One step, tried whole, then in pieces, and in float64 where float32 stalls."""
+"""The step controller: one step, in as many substeps as it takes, and in float64 where float32 stalls.
+
+A substep is kept if its solve converged and its straight move is possible. If not, it is dropped
+whole and tried at a quarter of the length. As it shortens, inertia outweighs all else, so Newton
+converges, and the move shrinks inside the gaps. Nothing is ever held back or moved in part.
+"""
 
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
@@ -9,46 +14,51 @@ from jax import Array, lax
 
 from cubicsim.contact.law import bodies_of
 from cubicsim.contact.readout import body_forces
-from cubicsim.contact.setting import Pose
 from cubicsim.contact.system import slot_pairs
 from cubicsim.linalg import cg
 from cubicsim.linalg.indexing import take
-from cubicsim.linalg.vectors import dot, epsilon, largest, least_with_label
+from cubicsim.linalg.vectors import epsilon, largest, least_with_label
 from cubicsim.linalg.wide import Wide
 from cubicsim.linalg.worlds import choose, only_if
 from cubicsim.model import Model, Report, State
-from cubicsim.solver import newton
+from cubicsim.solver import balances, newton
 from cubicsim.solver.problem import (
     Inputs,
     Problem,
+    Substep,
     advance,
     energies,
     joint_units,
     node_positions,
     pose_problem,
 )
+from cubicsim.solver.trail import Trail
 from cubicsim.status import Status
 
 T = TypeVar("T")
-_CUT = 4  # a piece that doesn't converge is cut into this many
-_FINE, _FINEST = 16, 256  # pieces to a step
-_PATIENCE = 20  # times `max_iterations`: a step that has used more is cut no finer than _FINE
+_CUT, _GROW = 0.25, 1.5  # a substep's length, after one that was dropped and after one that was kept
+_SHORTEST = 2.0**-20  # of the step: float32 can still take it from the time that is left
+_TURN = 0.8  # radians: a rigid body's vertices move in straight lines, which cut inside its true path
+_AIM = 0.9  # of that turn
+_RETRIES = 256  # dropped substeps, after which an unconverged one will do if it is safe
+_MOST_DROPPED = 4096  # after which the step fails
 
 
 class Outcome(NamedTuple):
     state: State  # meaningless where the step failed or stalled
     report: Report
     stalled: Array  # float64 might do better
-    displacement: Array  # of the nodes
+    displacement: Array  # of the nodes, in the last substep
     coefficients: Array
     culprits: Array  # the two bodies that stopped a failed step
     place: Array
+    trail: Trail | None = None
 
 
-class _Try(NamedTuple):
-    pieces: Array  # that the step is cut into
-    piece: Array
-    iterations: Array  # at most
+class _Control(NamedTuple):
+    left: Array  # of the step
+    dropped: Array
+    going: Array
 
 
 def complete_step(model: Model, state: State, inputs: Inputs, going: Array) -> Outcome:
@@ -61,44 +71,32 @@ def complete_step(model: Model, state: State, inputs: Inputs, going: Array) -> O
     return outcome._replace(state=only_if(outcome.report.status != Status.OK, lambda _: state, outcome.state))
 
 
-def attempt(model: Model, state: State, inputs: Inputs, going: Array | bool = True) -> Outcome:
-    """The step in the model's own precision."""
-    # In a batch, a world that isn't going is carried through the loops, and must not hold them up.
-    budget = jnp.where(going, model.values.max_iterations, 0)
-
-    def next_piece(loop: tuple[Outcome, _Try, Array]) -> tuple[Outcome, _Try, Array]:
-        before, (pieces, piece, iterations), _ = loop
-        outcome, cut = _piece(model, before, inputs, loop[1])
-        status = outcome.report.status
-        hopeless = outcome.stalled | (status == Status.PAIRS_FULL) | (status == Status.NOT_FINITE)
-        cut &= ~hopeless
-        # Where Newton ran away in a piece that can't be cut, an earlier iterate is the better answer.
-        sooner = (
-            jnp.minimum(iterations, outcome.report.newton_iterations - before.report.newton_iterations) // 2
-        )
-        rewind = (status == Status.DIVERGED) & ~cut & ~hopeless & (sooner > 0)
-        outcome = only_if(cut | rewind, lambda failed: _undone(failed, before), outcome)
-        # Once the hard part is over, the pieces are as long as they were before it.
-        done = piece + 1
-        run = jnp.where(done % _CUT > 0, 1, jnp.where(done % _CUT**2 > 0, _CUT, _CUT**2)).astype(jnp.int32)
-        following = choose(
-            cut, _Try(_CUT * pieces, _CUT * piece, budget), _Try(pieces // run, done // run, budget)
-        )
-        following = choose(rewind, _Try(pieces, piece, sooner), following)
-        return outcome, following, cut | rewind | ((done < pieces) & (status == Status.OK) & ~hopeless)
-
-    start = blank_outcome(model, state), _Try(jnp.int32(1), jnp.int32(0), budget), jnp.asarray(going)
-    return lax.while_loop(lambda loop: loop[2], next_piece, start)[0]
+def attempt(
+    model: Model, state: State, inputs: Inputs, going: Array | bool = True, trail: Trail | None = None
+) -> Outcome:
+    """The step in the model's own precision. The poses between its substeps are added to `trail`."""
+    first = _Control(jnp.ones_like(model.values.dt), jnp.int32(0), jnp.asarray(going))
+    blank = blank_outcome(model, state)
+    start = blank._replace(report=blank.report._replace(converged=first.going), trail=trail)
+    end = lax.while_loop(
+        lambda loop: loop[1].going, lambda loop: _try_substep(model, inputs, *loop), (start, first)
+    )[0]
+    # The clock is spared the substeps' rounding.
+    time = Wide(state.time, state._time_remainder + jnp.where(going, model.values.dt, 0)).normalised()
+    return end._replace(state=replace(end.state, time=time.value, _time_remainder=time.remainder))
 
 
-def redo_in_float64(model: Model, state: State, inputs: Inputs, stalled: Outcome) -> Outcome:
+def redo_in_float64(
+    model: Model, state: State, inputs: Inputs, stalled: Outcome, trail: Trail | None = None
+) -> Outcome:
     wide = attempt(
         _cast(model, jnp.float64),
         _cast_state(state, jnp.float64),
         _cast(inputs, jnp.float64),
         stalled.stalled,
+        trail,
     )
-    narrow = _cast(wide, jnp.float32)._replace(state=_cast_state(wide.state, jnp.float32))
+    narrow = _cast(wide, jnp.float32)._replace(state=_cast_state(wide.state, jnp.float32), trail=wide.trail)
     spent, report = stalled.report, narrow.report
     report = report._replace(
         newton_iterations=report.newton_iterations + spent.newton_iterations,
@@ -139,94 +137,113 @@ def blank_outcome(model: Model, state: State) -> Outcome:
     )
 
 
-def _undone(failed: Outcome, before: Outcome) -> Outcome:
-    """Of a piece that is to be tried again, only the cost is kept."""
-    report = failed.report._replace(
-        substeps=before.report.substeps, contact_forces=before.report.contact_forces
+def _fitted(model: Model, size: Array, left: Array) -> Substep:
+    """The longest substep within `size` that divides the time left evenly."""
+    size = jnp.minimum(size, model.values.longest_substep)
+    return Substep(left / jnp.maximum(jnp.ceil(left / size - 1e-3), 1), left)
+
+
+def _following(wanted: Array, size: Array, solvable: Array, turn: Array) -> Array:
+    """The length to ask of the next substep, which may be the next step's first."""
+    by_solve = jnp.where(solvable, _GROW * wanted, _CUT * size)
+    return jnp.clip(jnp.minimum(by_solve, _AIM * size * _TURN / turn), _SHORTEST, 1)
+
+
+def _try_substep(
+    model: Model, inputs: Inputs, before: Outcome, control: _Control
+) -> tuple[Outcome, _Control]:
+    wanted, values = 0.5**before.state._memory.halvings, model.values
+    substep = _fitted(model, wanted, control.left)
+    shortest = substep.size <= 2 * _SHORTEST
+    retry = values.retry & (control.dropped < _RETRIES) & ~shortest
+    problem = pose_problem(model, before.state, inputs, substep)
+    # In a batch, a world that isn't going is carried through the loops, and must not hold them up.
+    budget = jnp.where(control.going & (problem.turn <= _TURN), values.max_iterations, 0)
+    solved = newton.solve(problem, before.state._memory, budget, retry)
+    pose, tally = solved.trial, solved.tally
+
+    turn = problem.turn
+    if problem.frames:
+        turn = jnp.maximum(turn, jnp.max(problem.frames.turn(pose.nodes)))
+    possible = solved.free & (turn <= _TURN) & ~solved.broke_down
+    makeshift = possible & ~solved.converged & ~retry
+    error = only_if(
+        makeshift | (solved.memory.candidates.length > 0),
+        lambda _: balances.momentum_error(problem, pose, solved.memory),
+        jnp.zeros_like(pose.nodes),
     )
-    return failed._replace(state=before.state, report=report)
+    state = advance(problem, before.state, pose, solved.memory, substep, error)
+    kinetic, elastic, gravity = energies(problem, state, pose)
+    gained = only_if(
+        makeshift, lambda _: balances.gained_energy(problem, before.state, state, pose, elastic), makeshift
+    )
+    kept = (possible & solved.converged) | (makeshift & ~gained)
+    status = _status(problem, solved, ~kept & (shortest | (control.dropped >= _MOST_DROPPED)))
+    stalled = _stalled(problem, solved, status)
 
-
-def _piece(model: Model, before: Outcome, inputs: Inputs, trying: _Try) -> tuple[Outcome, Array]:
-    """Also says whether it should be tried again in smaller pieces."""
-    pieces, piece, iterations = trying
-    problem = pose_problem(model, before.state, inputs, pieces, piece)
-    solved = newton.solve(problem, before.state._memory, iterations)
-    state = advance(problem, before.state, solved.safe, solved.memory, pieces)
     forces, contacts = body_forces(model, solved.memory)
-    kinetic, elastic, gravity = energies(problem, state, solved.safe)
-    spent, tally = before.report, solved.tally
-    gave_up = ~solved.converged & model.values.retry
-    diverged = only_if(gave_up, lambda _: _gained_energy(problem, solved.safe, kinetic + elastic), gave_up)
-    patient = (
-        spent.newton_iterations // jnp.where(diverged, 2 * _PATIENCE, _PATIENCE) < model.values.max_iterations
-    )
-    cut = gave_up & (pieces < jnp.where(patient, _FINEST, _FINE))
-    status = _status(problem, solved, diverged)
-    min_gap = solved.swept.min_gap
+    spent = before.report
     report = Report(
         status=status,
-        converged=solved.converged & (pieces == 1) & (status == Status.OK),
+        converged=spent.converged & (solved.converged | ~kept) & (status == Status.OK),
         newton_iterations=spent.newton_iterations + tally.iterations,
         cg_iterations=spent.cg_iterations + tally.cg_iterations,
         contacts=contacts,
-        min_gap=min_gap,
+        min_gap=solved.swept.min_gap,
         float64_fallbacks=spent.float64_fallbacks,
         pair_fallbacks=spent.pair_fallbacks + tally.pair_fallbacks,
-        substeps=spent.substeps + 1,
+        substeps=spent.substeps + kept,
         kinetic_energy=kinetic,
         elastic_energy=elastic,
         gravity_energy=gravity,
-        contact_forces=spent.contact_forces + forces / pieces.astype(forces.dtype),
+        contact_forces=spent.contact_forces + jnp.where(kept, substep.size * forces, 0),
         joint_positions=state._joints / joint_units(model),
         room_needed=tally.needed,
     )
-    stalled = _stalled(problem, solved, ~cut) & (status != Status.PAIRS_FULL)
-    blame = _blame(problem, solved, diverged)
-    return Outcome(state, report, stalled, solved.safe.nodes, tally.coefficients, *blame), cut
+    left = jnp.where(kept, substep.left - substep.size, substep.left)
+    trail = before.trail and before.trail.with_pose(state, 1 - left, kept & (left > 0))
+    state = only_if(~kept, lambda _: before.state, state)
+    following = _following(wanted, substep.size, kept | (problem.turn > _TURN), turn)
+    state = replace(state, _memory=state._memory._replace(halvings=-jnp.log2(following)))
+    outcome = Outcome(state, report, stalled, pose.nodes, tally.coefficients, *_blame(problem, solved), trail)
+    going = (left > 0) & (status == Status.OK) & ~stalled
+    return outcome, _Control(left, control.dropped + ~kept, going)
 
 
-def _gained_energy(problem: Problem, pose: Pose, energy: Array) -> Array:
-    """Whether an unconverged pose has far more energy than a solution could, and would blow the scene up."""
-    if {"joints", "stitches"} & problem.elasticity.givens.keys():  # they may do any amount of work
-        return jnp.bool_(False)
-    had = jnp.sum(0.5 * problem.mass * dot(problem.coasting, problem.coasting)) / problem.h**2
-    had += problem.elasticity.energy(jnp.zeros_like(pose.nodes))
-    moved = jnp.max(largest(pose.nodes)) > problem.setting.model.values.gap
-    return ~problem.scripted & moved & (energy > 2 * had)
-
-
-def _status(problem: Problem, solved: newton.Solved, diverged: Array) -> Array:
+def _status(problem: Problem, solved: newton.Solved, failed: Array) -> Array:
     full = jnp.any(solved.tally.needed > jnp.array(problem.setting.model.layout.capacity, jnp.int32))
     stopped = jnp.where(solved.strained >= 0, Status.STRAIN_LIMIT.value, Status.BLOCKED.value)
-    # With no script to follow, a step that gets nowhere is still safe: it is only unconverged.
-    status = jnp.where(problem.scripted & ~solved.arrived, stopped, Status.OK.value)
-    status = jnp.where(diverged, Status.DIVERGED.value, status)
+    status = jnp.where(problem.scripted & ~solved.free, stopped, Status.DIVERGED.value)
+    status = jnp.where(failed, status, Status.OK.value)
     status = jnp.where(solved.finite, status, Status.NOT_FINITE.value)
     return jnp.where(full, Status.PAIRS_FULL.value, status).astype(jnp.int32)
 
 
-def _stalled(problem: Problem, solved: newton.Solved, last_try: Array) -> Array:
-    """Whether rounding is the likely reason that Newton didn't converge."""
+def _stalled(problem: Problem, solved: newton.Solved, status: Array) -> Array:
+    """Whether rounding is the likely reason that Newton didn't converge, or the step is lost otherwise."""
     if problem.h.dtype == jnp.float64:
         return jnp.bool_(False)
     size = jnp.max(largest(solved.trial.vertices))
     for given in problem.elasticity.givens.values():
         size = jnp.maximum(size, jnp.max(abs(given.start)))
-    in_the_noise = solved.step_size < 1e3 * epsilon(size) * size
-    return ~solved.converged & (solved.broke_down | in_the_noise | (last_try & (solved.swept.fallbacks > 0)))
+    if problem.frames:
+        size = jnp.maximum(size, jnp.max(problem.frames.bodies.extents))
+    in_the_noise = solved.watchdog.stuck & (solved.watchdog.best < 1e2 * epsilon(size) * size)
+    hopeless = (status == Status.PAIRS_FULL) | (status == Status.NOT_FINITE)
+    return ~hopeless & ((status != Status.OK) | (~solved.converged & (solved.broke_down | in_the_noise)))
 
 
-def _blame(problem: Problem, solved: newton.Solved, diverged: Array) -> tuple[Array, Array]:
+def _blame(problem: Problem, solved: newton.Solved) -> tuple[Array, Array]:
+    """The pair or the strain limit that stopped the move, or else the fastest node."""
     setting, model = problem.setting, problem.setting.model
     pairs, plane = slot_pairs(setting, solved.memory.candidates, solved.swept.blocker[None])
     bodies, place = bodies_of(model, pairs, plane)[:, 0], take(setting.positions.value, pairs.vertices[0, 0])
-    travel = largest(solved.safe.nodes)
+    travel = largest(solved.trial.nodes)
     _, fastest = least_with_label(-travel, jnp.arange(len(travel), dtype=jnp.int32))
-    node = jnp.where(diverged, fastest, jnp.maximum(solved.strained, 0))
+    node = jnp.where(solved.strained >= 0, solved.strained, fastest)
     at_node = take(node_positions(model, setting.positions).value, node)
     return choose(
-        diverged | (solved.strained >= 0), (jnp.full(2, model.nodes.body[node]), at_node), (bodies, place)
+        solved.free | (solved.strained >= 0), (jnp.full(2, model.nodes.body[node]), at_node), (bodies, place)
     )
 
 

@@ -18,12 +18,14 @@ from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.sparse import BlockMatrix
 from cubicsim.linalg.vectors import identity
 from cubicsim.solver.problem import Problem
+from cubicsim.solver.rigid import Tangent
 
 
 class LinearSystem(NamedTuple):
     matrix: Operator
     precondition: Operator
-    forces: Array  # minus the gradient
+    forces: Array  # minus the gradient, in the directions that the nodes can move
+    loads: Array  # the same, with what rigid bodies bear too
     contacts: contact.System
     elastic: Array  # at each vertex, for κ
     revise_duals: Callable[[Array], tuple[Duals, Array]]
@@ -59,22 +61,28 @@ def assemble(
         contacts = contact.linearise(
             problem.setting, pressed, trial.vertices, elastic_at_vertices, free, levels, start
         )
-        forces = free * (
+        forces = loads = free * (
             vectors_in(contacts.forces) - elastic.gradient - problem.inertial_gradient(trial.nodes)
         )
+        rigid = None
+        if problem.frames:
+            rigid = Tangent.at(problem.frames.after(trial.nodes), loads)
+            forces = rigid.frames.tangent(loads)
 
     with jax.named_scope("preconditioner"):
-        inverses = levels.invert(contacts.entries)
+        inverses = levels.invert(contacts.entries, rigid.subspace() if rigid else None)
 
     def matrix(x: Array) -> Array:
         as_rows = vector_rows(x)
         sums = contact.add_product(model, contacts, as_rows, stiffness.spill_times(as_rows))
-        return free * (inertia * x + stiffness.rows_times(x, as_rows) + vectors_in(sums))
+        image = free * (inertia * x + stiffness.rows_times(x, as_rows) + vectors_in(sums))
+        return rigid.product(image, x) if rigid else image
 
     return LinearSystem(
         matrix,
         lambda residual: free * levels.apply(inverses, residual),
         forces,
+        loads,
         contacts,
         elastic_at_vertices,
         elastic.revise,

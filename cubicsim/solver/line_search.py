@@ -3,8 +3,8 @@
 float32 energies are too coarse to compare near a solution, and with friction's load renewed there
 is no one energy. But the next direction is the slope at the last step's end, measured in metres and
 at no cost. So the search is a secant on two successive directions. Each node takes it over its own
-surroundings, because one fold of a cloth may swing while another creeps. Collision detection then
-bounds how much of the move the safe pose makes.
+surroundings, because one fold of a cloth may oscillate while another creeps.
+This only saves time: `safeguard.py` sees to progress.
 """
 
 from typing import NamedTuple
@@ -17,15 +17,11 @@ from cubicsim.linalg.indexing import take_rows, vector_rows, vectors_in
 from cubicsim.linalg.schwarz import PATCH
 from cubicsim.linalg.vectors import dot, largest, ratio, total
 
-_WHOLE = 2  # iterations that take Newton's step as it is
-_PATIENCE = 10  # iterations of whole steps, which settle contacts fastest, before swings are damped
+_WHOLE = 2  # iterations that take Newton's step as it is, before two directions can tell a slope
 _SHORTEST = 0.2  # shorter strides would slow the contact forces, which move by the same share
-_STUBBORN, _SHORTEST_THEN = 20, 0.02  # a swing that lasts this many iterations is too stiff for that
-_SHRINK, _RECOVER = 0.7, 1.3  # its stride is then multiplied by these: at a turn, and while it goes on
-_REGAIN = 3  # the least by which a stride grows once its swing has ended
-_LEAP = 3  # times the last move: the most that a late one may be
+_REGAIN = 3  # the least by which a stride grows once its oscillation has ended
 _FURTHEST = 4  # times the last move
-_ONWARD = 0.3  # the cosine between two directions above which they are no swing
+_ONWARD = 0.3  # the cosine between two directions above which they are no oscillation
 _REACH = 4  # patches, over which a node's surroundings fade out
 
 
@@ -40,28 +36,26 @@ def first_stride(like: Array) -> Stride:
 
 
 def stride(
-    direction: Array, last: Stride, iteration: Array, may_extend: Array, trusted: Array, neighbours: Array
+    direction: Array,
+    last: Stride,
+    iteration: Array,
+    damped: Array,
+    may_extend: Array,
+    trusted: Array,
+    neighbours: Array,
 ) -> Stride:
-    """No node moves further than `trusted`."""
+    """Only a `damped` stride is short of the direction. No node moves further than `trusted`."""
     change = direction - last.direction
     products = [dot(last.direction, last.direction), dot(last.direction, change), dot(change, change)]
-    stubborn = iteration >= _STUBBORN
-    near = _blurred(
+    before, mixed, changed = _blurred(
         stored(jnp.stack(products)), neighbours, jnp.where(iteration >= _WHOLE, jnp.int32(_REACH), 0)
     )
-    # What lasts is mostly stiff bodies that press on each other, and they must be judged as one.
-    before, mixed, changed = jnp.where(stubborn, jnp.mean(near, axis=1, keepdims=True), near)
     to_zero = once(ratio(-mixed, changed))  # in last moves, where the slope vanishes
     after = jnp.maximum(before + 2 * mixed + changed, 0)
     onward = before + mixed > _ONWARD * jnp.sqrt(before) * jnp.sqrt(after)
 
     secant = jnp.where(onward, jnp.maximum(to_zero, _REGAIN), to_zero)
-    eager = jnp.where(
-        (iteration >= _PATIENCE) & (to_zero > 0), jnp.maximum(last.share * secant, _SHORTEST), 1
-    )
-    # A stride that recovers as fast as it shrinks can keep a cycle going for ever.
-    wary = last.share * jnp.where(onward, _RECOVER, jnp.minimum(to_zero, _SHRINK))
-    share = once(jnp.clip(jnp.where(stubborn, wary, eager), _SHORTEST_THEN, 1))
+    share = once(jnp.where(damped & (to_zero > 0), jnp.clip(last.share * secant, _SHORTEST, 1), 1))
 
     # Where a body buckles, the positive Hessian is too stiff and steps fall short in the same
     # direction again and again. Going on that way (Anderson mixing) saves a third of the iterations.
@@ -69,10 +63,6 @@ def stride(
     further = jnp.clip(to_zero - 1, jnp.minimum(ratio(after, before), 1), _FURTHEST)
     further = once(jnp.where(may_extend & (iteration >= _WHOLE) & onward & (share == 1), further, 0))
     move = share * direction + further * (last.move + change)
-    # Late in a solve, a sudden leap would throw away the contacts found so far.
-    trusted = jnp.where(
-        iteration >= _PATIENCE, jnp.minimum(trusted, _LEAP * jnp.max(largest(last.move))), trusted
-    )
     cut = jnp.minimum(ratio(trusted, jnp.max(largest(move))), 1)
     cut = jnp.where(cut > 0, cut, 1)
     return Stride(direction, cut * share, cut * move)

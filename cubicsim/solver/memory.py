@@ -61,6 +61,7 @@ def empty_memory(model: Model) -> Memory:
             if name in model.elements
         },
         numbers(2, 3, model.nodes.body.shape[-1]),
+        numbers(),
     )
 
 

@@ -1,9 +1,11 @@
-"""Newton's method on the incremental potential.
+"""Newton's method on the incremental potential of one substep.
 
-Two poses advance. Newton moves the trial, which may pass through things. The safe pose follows it
-along straight lines, as far as collision detection allows, and only it is ever returned. Whatever
-stops the safe pose becomes a contact in the next solve, so all the contacts of an impact are found
-together and not one an iteration.
+Newton moves a trial pose, which may pass through things. A safe pose follows it along straight lines,
+as far as collision detection allows. Whatever stops the safe pose becomes a contact in the next solve,
+so all the contacts of an impact are found together and not one an iteration.
+
+The safe pose can walk round an obstacle, one free leg at a time. So it proves nothing: the solve ends
+by testing the one straight move from the start to the trial, and only that move is ever kept.
 """
 
 from typing import NamedTuple
@@ -18,15 +20,16 @@ from cubicsim.contact.setting import Pose
 from cubicsim.contact.sweep import Sweep, empty_sweep, sweep
 from cubicsim.linalg import cg
 from cubicsim.linalg.vectors import largest, ratio
-from cubicsim.linalg.worlds import only_if
+from cubicsim.linalg.worlds import choose, only_if
 from cubicsim.model import Memory
 from cubicsim.solver import line_search
 from cubicsim.solver.direction import assemble
 from cubicsim.solver.problem import Problem
+from cubicsim.solver.safeguard import Watchdog
 
 _FOLLOW = 0.7  # of the way to an obstacle, so that the safe pose never gets too close to move
-_STANDSTILL = 1e-3  # of the way to the trial
-_JAMMED = 10  # iterations at a standstill, after which more would only drive the forces up
+_SLACK = 0.1  # the share of a gap that a move must leave
+_SOLVED_SLACK = 1e-4  # the same for the move to a solution, whose gaps are what the barrier makes them
 _CG_RELATIVE = 1e-2
 _CG_NEGLIGIBLE = 1e-3  # of Newton's tolerance
 _CG_BOUND = 0.3  # likewise, on the error of a step that is small enough to be the last
@@ -48,33 +51,35 @@ class Solved(NamedTuple):
     swept: Sweep
     rows: contact.Rows
     stride: line_search.Stride
+    watchdog: Watchdog
     tally: Tally
-    step_size: Array  # of the last iteration, or its error in the contact forces if that is larger
-    arrived: Array  # whether the safe pose has ever reached a trial, and so every script's target
-    standstill: Array  # iterations in a row in which the safe pose got nowhere
-    strained: Array  # the node at which a strain limit last stopped the safe pose, or -1
+    step_size: Array  # of the last iteration, or its error in the multipliers if that is larger
+    free: Array  # whether the last move tested was free: in the end, the one from the start to the trial
+    strained: Array  # the node at which a strain limit stopped that move, or -1
     broke_down: Array  # a linear solve did, which rounding can cause
     finite: Array  # whether the inputs and the first forces were
     converged: Array
     finished: Array
 
-    @property
-    def jammed(self) -> Array:
-        return self.standstill >= _JAMMED
 
+def solve(problem: Problem, memory: Memory, max_iterations: Array, may_abandon: Array) -> Solved:
+    """With `may_abandon`, a solve that has stopped making progress ends before its iterations do.
 
-def solve(problem: Problem, memory: Memory, max_iterations: Array) -> Solved:
+    One whose safe pose is held up always does, since more would only drive the forces up.
+    """
     model = problem.setting.model
     tolerance = model.values.tolerance * problem.setting.dt
     capacity = jnp.array(model.layout.capacity, jnp.int32)
 
     def iterate(now: Solved) -> Solved:
-        now = _follow(problem, _refresh_candidates(problem, now))
-        converged = (now.swept.share == 1) & (now.strained < 0) & (now.step_size <= tolerance)
-        gave_up = (now.tally.iterations >= max_iterations) | now.broke_down | now.jammed
-        finished = converged | gave_up | jnp.any(now.tally.needed > capacity)
-        now = now._replace(converged=converged & ~now.broke_down, finished=finished)
-        return only_if(~finished, lambda now: _newton_step(problem, now, tolerance), now)
+        converged = now.free & (now.step_size <= tolerance) & ~now.broke_down
+        abandoned = (now.watchdog.stuck | now.watchdog.ran_away) & (may_abandon | ~now.free)
+        last = converged | abandoned | now.broke_down | (now.tally.iterations >= max_iterations)
+        now = now._replace(safe=choose(last, jax.tree.map(jnp.zeros_like, now.safe), now.safe))
+        slack = jnp.where(converged, _SOLVED_SLACK, _SLACK).astype(tolerance.dtype)
+        now = _follow(problem, _refresh_candidates(problem, now), slack)
+        now = now._replace(converged=converged, finished=last | jnp.any(now.tally.needed > capacity))
+        return only_if(~now.finished, lambda now: _newton_step(problem, now, tolerance), now)
 
     return lax.while_loop(lambda now: ~now.finished, iterate, _start(problem, memory))
 
@@ -93,10 +98,14 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
     sound = jnp.isfinite(jnp.sum(step.x) + jnp.sum(system.forces))
     direction = jnp.where(sound, step.x, 0)
     size = jnp.max(largest(direction))
-    may_extend = (now.swept.share == 1) & (size > tolerance)
-    trusted = _trusted(problem, now.trial)
     stride = line_search.stride(
-        direction, now.stride, now.tally.iterations, may_extend, trusted, model.pattern.neighbours
+        direction,
+        now.stride,
+        now.tally.iterations,
+        now.watchdog.damped,
+        now.free & (size > tolerance),
+        _trusted(problem, now.trial),
+        model.pattern.neighbours,
     )
     with jax.named_scope("assembly"):
         memory, contact_error = contact.revise(
@@ -104,6 +113,7 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
         )
         duals, dual_error = system.revise_duals(direction)
     size = jnp.maximum(size, jnp.maximum(contact_error, dual_error))
+    behind = jnp.max(largest(now.trial.vertices - now.safe.vertices))
     longest = step.iterations >= jnp.sum(now.tally.coefficients[0] > 0, dtype=jnp.int32)
     tally = now.tally._replace(
         iterations=now.tally.iterations + 1,
@@ -112,8 +122,9 @@ def _newton_step(problem: Problem, now: Solved, tolerance: Array) -> Solved:
         coefficients=jnp.where(longest, step.coefficients, now.tally.coefficients),
     )
     return now._replace(
-        trial=problem.pose(now.trial.nodes + stride.move),
+        trial=problem.pose(problem.moved(now.trial.nodes, stride.move)),
         stride=stride,
+        watchdog=now.watchdog.after(jnp.maximum(size, behind)),
         memory=memory._replace(duals=duals),
         rows=system.contacts.rows,
         tally=tally,
@@ -130,18 +141,17 @@ def _trusted(problem: Problem, trial: Pose) -> Array:
     return 2 * so_far + 5 * jnp.max(model.surface.margin) * (problem.setting.dt / model.values.dt)
 
 
-def _follow(problem: Problem, now: Solved) -> Solved:
+def _follow(problem: Problem, now: Solved, slack: Array) -> Solved:
     """Moves the safe pose towards the trial."""
     with jax.named_scope("narrow_phase"):
-        swept = sweep(problem.setting, now.memory.candidates, now.safe, now.trial, now.swept)
-    within, node = problem.elasticity.within_limits(now.safe.nodes, now.trial.nodes)
+        swept = sweep(problem.setting, now.memory.candidates, now.safe, now.trial, slack, now.swept)
+    within, node = problem.elasticity.within_limits(now.safe.nodes, now.trial.nodes, slack)
     share = jnp.minimum(swept.share, within)
     return now._replace(
         safe=now.safe.towards(now.trial, jnp.where(share < 1, _FOLLOW * share, 1)),
         swept=swept,
         tally=now.tally._replace(pair_fallbacks=now.tally.pair_fallbacks + swept.fallbacks),
-        arrived=now.arrived | (share == 1),
-        standstill=jnp.where(share < _STANDSTILL, now.standstill + 1, 0),
+        free=share == 1,
         strained=jnp.where(within < swept.share, node, -1),
     )
 
@@ -178,10 +188,10 @@ def _start(problem: Problem, memory: Memory) -> Solved:
         swept=empty_sweep(problem.setting, memory.candidates),
         rows=contact.empty_rows(model, memory.contacts),
         stride=line_search.first_stride(trial.nodes),
+        watchdog=Watchdog.start(jnp.max(largest(trial.vertices))),
         tally=Tally(zero, zero, zero, jnp.zeros(3, jnp.int32), jnp.zeros((2, cg.RECORDED), problem.h.dtype)),
         step_size=jnp.full_like(problem.h, jnp.inf),
-        arrived=no,
-        standstill=zero,
+        free=no,
         strained=jnp.int32(-1),
         broke_down=~finite,
         finite=finite,

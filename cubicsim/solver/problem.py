@@ -18,11 +18,16 @@ from cubicsim.contact.setting import Pose, Setting
 from cubicsim.energy import joints
 from cubicsim.energy.elasticity import Elasticity
 from cubicsim.energy.element import Given
-from cubicsim.linalg.indexing import add_rows, take, weighted_sum
+from cubicsim.linalg.indexing import add_rows, take
 from cubicsim.linalg.vectors import dot, ratio, total
 from cubicsim.linalg.wide import Wide
 from cubicsim.model import Blend, History, Memory, Model, State
 from cubicsim.solver import scripts
+from cubicsim.solver.rigid import Frames
+
+# In ranges a second. A pair that starts within the barrier's range has at first only its own gap for a
+# range, so that the barrier holds no energy that nothing put there.
+_OPENING = 10
 
 
 class Inputs(NamedTuple):
@@ -30,12 +35,27 @@ class Inputs(NamedTuple):
     controls: Mapping[str, Array]
 
 
+class Substep(NamedTuple):
+    """As shares of the step."""
+
+    size: Array
+    left: Array  # when it begins
+
+    @staticmethod
+    def whole(model: Model) -> "Substep":
+        return Substep(*[jnp.ones_like(model.values.dt)] * 2)
+
+
 class Problem(NamedTuple):
     setting: Setting
     elasticity: Elasticity
     mass: Array
     h: Array
-    coasting: Array  # y: the displacement under inertia and outside forces alone
+    frames: Frames | None  # of the rigid bodies, when the substep began
+    momentum: Array | None  # their angular momentum, for a unit mass
+    turn: Array  # the most that one of them would turn in free flight, in radians
+    flight: Array  # the displacement under inertia alone
+    coasting: Array  # y: the same with outside forces
     free: Array  # 1 for each node that the solver moves
     guess: Array  # has the pinned nodes where they must end
     carried: Array  # the displacement of the vertices that have no node
@@ -45,12 +65,19 @@ class Problem(NamedTuple):
         vertices = blend(self.setting.model.nodes.to_vertices, displacement) + self.carried
         return Pose(displacement, vertices, jnp.ones_like(self.h))
 
+    def moved(self, displacement: Array, move: Array) -> Array:
+        return self.frames.moved(displacement, move) if self.frames else displacement + move
+
     def inertial_gradient(self, displacement: Array) -> Array:
         return self.mass / self.h**2 * (displacement - self.coasting)
 
 
 def blend(weights: Blend, values: Array) -> Array:
-    return weighted_sum(values, *weights)
+    """The weights sum to 1 or to 0. Applied to differences, their rounding strains no body that travels."""
+    terms = take(values, weights.index)
+    first = terms[:, 0]
+    others = (weight * (terms[:, k] - first) for k, weight in enumerate(weights.weight) if k)
+    return total([jnp.where(total(weights.weight) > 0.5, first, 0), *others])
 
 
 def positions_of(state: State) -> Wide:
@@ -69,10 +96,9 @@ def node_positions(model: Model, positions: Wide) -> Wide:
     return Wide(value, remainder)
 
 
-def pose_problem(model: Model, state: State, inputs: Inputs, pieces: Array, piece: Array) -> Problem:
-    """The problem of one of the equal `pieces` that a step is cut into."""
+def pose_problem(model: Model, state: State, inputs: Inputs, substep: Substep) -> Problem:
     values, nodes, bodies = model.values, model.nodes, model.values.bodies
-    dt = values.dt / pieces.astype(values.dt.dtype)
+    dt, share = values.dt * substep.size, substep.size / substep.left
     start = Wide(state.time, state._time_remainder).float64()
     end, positions = start + dt, positions_of(state)
 
@@ -82,31 +108,40 @@ def pose_problem(model: Model, state: State, inputs: Inputs, pieces: Array, piec
     acceleration = values.gravity[:, None] + take(ratio(bodies.force, body_mass), nodes.body)
     if inputs.forces is not None:
         acceleration += ratio(gather_forces(model, inputs.forces.T), mass)
-    h, drift, velocity = _integrator(state, dt, pieces)
-    coasting = blend(nodes.from_vertices, drift + h * velocity) + h**2 * acceleration
+    h, third, drift, velocity = _integrator(state, dt, substep)
+    at_nodes, flight = node_positions(model, positions), blend(nodes.from_vertices, drift + h * velocity)
+    frames, momentum, turn = None, None, jnp.zeros_like(dt)
+    if model.rigid:
+        frames = Frames.of(model.rigid, at_nodes)
+        momentum, swept = _angular_past(model, state, frames, third)
+        flight, angles = frames.flight(flight, swept + h * momentum)
+        turn = jnp.max(angles)
 
     # A pin holds through the step that ends on its time, whichever way that was rounded.
     pinned = end < nodes.pinned_until + 1e-3 * dt
     free = (nodes.measure > 0) & ~pinned
-    shifts = scripts.displacements(
-        model, positions, end, inputs.controls, 1 / (pieces - piece).astype(jnp.float64)
-    )
+    shifts = scripts.displacements(model, positions, end, inputs.controls, share)
     has_node = take(nodes.measure, nodes.to_vertices.index[0]) * total(abs(nodes.to_vertices.weight)) > 0
     moves = has_node & take(free, nodes.to_vertices.index[0])
-    gain = jnp.where(pieces == 1, _steady(*state._memory.gains), 0)  # a step that was cut has nothing steady
-    ahead = blend(nodes.from_vertices, state.velocities.T) + gain
-    guess = jnp.where(free, dt * ahead, blend(nodes.from_vertices, shifts))
+    gain = h**2 * _steady(*state._memory.accelerations)
+    ahead = frames.moved(flight, gain) if frames else flight + gain
+    guess = jnp.where(free, ahead, blend(nodes.from_vertices, shifts))
 
     room = take(bodies.room, model.surface.body)
     vertex_mass = jnp.where(moves, take(density, model.surface.body) * model.surface.measure, 0)
     planes = scripts.plane_step(model, positions, room, start, end)
     scripted = jnp.any(jnp.where(moves, 0, shifts) != 0) | jnp.any(planes.gap != planes.end_gap)
+    opened = model.surface.start_gap + _OPENING * values.gap * jnp.maximum(end, 0).astype(dt.dtype)
     return Problem(
-        setting=Setting(model, positions, room, vertex_mass, planes, dt),
-        elasticity=_elasticity(model, state, inputs, positions, dt),
+        setting=Setting(model, positions, room, vertex_mass, planes, dt, opened),
+        elasticity=_elasticity(model, state, inputs, at_nodes, dt, share),
         mass=mass,
         h=h,
-        coasting=coasting,
+        frames=frames,
+        momentum=momentum,
+        turn=turn,
+        flight=flight,
+        coasting=flight + h**2 * acceleration,
         free=free.astype(dt.dtype),
         guess=guess,
         carried=jnp.where(has_node, 0, shifts),
@@ -115,7 +150,7 @@ def pose_problem(model: Model, state: State, inputs: Inputs, pieces: Array, piec
 
 
 def _steady(last: Array, before: Array) -> Array:
-    """As much of the last gain in velocity as the one before it bears out, so that no impact is repeated."""
+    """As much of the last acceleration as the one before it bears out, so that no impact is repeated."""
     return last * jnp.clip(ratio(dot(last, before), dot(last, last)), 0, 1)
 
 
@@ -126,26 +161,35 @@ def gather_forces(model: Model, on_vertices: Array) -> Array:
     ).T
 
 
-def advance(problem: Problem, state: State, pose: Pose, memory: Memory, pieces: Array) -> State:
-    """The state after a displacement."""
-    dt, displacement = problem.setting.dt, pose.vertices
-    h, drift, _ = _integrator(state, dt, pieces)
+def advance(
+    problem: Problem, state: State, pose: Pose, memory: Memory, substep: Substep, error: Array | None = None
+) -> State:
+    """The state after a displacement. `error` is taken from the nodes' velocities."""
+    model, dt, displacement = problem.setting.model, problem.setting.dt, pose.vertices
+    h, _, drift, _ = _integrator(state, dt, substep)
     # What follows a script has the script's speed, whatever the integrator.
     velocities = jnp.where(problem.setting.mass > 0, (displacement - drift) / h, displacement / dt)
+    amends = [] if error is None else [-error]
+    if frames := problem.frames:
+        assert problem.momentum is not None
+        chords = (pose.nodes - blend(model.nodes.from_vertices, drift)) / h
+        momentum = problem.momentum + (frames.swept(pose.nodes) - frames.swept(problem.flight)) / h
+        amends.append(frames.after(pose.nodes).spinning(chords, momentum) - chords)
+    if amends:
+        velocities += blend(model.nodes.to_vertices, total(amends))
     positions = problem.setting.positions.shifted(displacement).normalised()
     time = Wide(state.time, state._time_remainder + dt).normalised()
     turned, history = state._joints, state._history
     if memory is not None:
-        latest = blend(problem.setting.model.nodes.from_vertices, velocities - state.velocities.T)
-        memory = memory._replace(gains=jnp.stack([latest, memory.gains[0]]))
+        latest = (pose.nodes - problem.flight) / h**2
+        memory = memory._replace(accelerations=jnp.stack([latest, memory.accelerations[0]]))
     if "joints" in problem.elasticity.givens:
+        drive = problem.elasticity.givens["joints"].shape
         turned = joints.position(
-            problem.setting.model.elements["joints"].shape,
-            problem.elasticity.offsets("joints", pose.nodes),
-            turned,
+            drive.shape, problem.elasticity.offsets("joints", pose.nodes), drive.position
         )
     if history is not None:
-        history = History(displacement, state.velocities.T, (pieces == 1).astype(dt.dtype))
+        history = History(displacement, state.velocities.T, (substep.size == 1).astype(dt.dtype))
     return replace(
         state,
         positions=positions.value.T,
@@ -180,33 +224,46 @@ def joint_units(model: Model) -> Array:
     )
 
 
-def _integrator(state: State, dt: Array, pieces: Array) -> tuple[Array, Array, Array]:
-    """h, and the displacement and velocity that the past gives the step."""
+def _integrator(state: State, dt: Array, substep: Substep) -> tuple[Array, Array, Array, Array]:
+    """h, the weight of the step before, and the displacement and velocity that the past gives this one."""
     velocity, history = state.velocities.T, state._history
     if history is None:
-        return dt, jnp.zeros_like(velocity), velocity
-    third = jnp.where(pieces == 1, history.weight, 0) / 3
-    return dt * (1 - third), third * history.displacement, velocity + third * (velocity - history.velocities)
+        return dt, jnp.zeros_like(dt), jnp.zeros_like(velocity), velocity
+    third = jnp.where(substep.size == 1, history.weight, 0) / 3
+    drift = third * history.displacement
+    return dt * (1 - third), third, drift, velocity + third * (velocity - history.velocities)
 
 
-def _elasticity(model: Model, state: State, inputs: Inputs, positions: Wide, dt: Array) -> Elasticity:
-    nodes, values, givens = node_positions(model, positions), model.values, {}
+def _angular_past(model: Model, state: State, frames: Frames, third: Array) -> tuple[Array, Array]:
+    """What `_integrator` gives as velocity and displacement, for the rigid bodies' rotation."""
+    momentum = frames.momentum(blend(model.nodes.from_vertices, state.velocities.T))
+    if state._history is None:
+        return momentum, jnp.zeros_like(momentum)
+    displacement, velocities = (blend(model.nodes.from_vertices, past) for past in state._history[:2])
+    before = frames.after(-displacement).momentum(velocities)
+    return momentum + third * (momentum - before), third * frames.swept(displacement)
+
+
+def _elasticity(
+    model: Model, state: State, inputs: Inputs, nodes: Wide, dt: Array, share: Array
+) -> Elasticity:
+    values, givens = model.values, {}
     for name, elements in model.elements.items():
         start = nodes.take(elements.nodes[1:]).minus(nodes.take(elements.nodes[:1])).swapaxes(0, 1)
         material = jax.tree.map(lambda by_body, body=elements.body: take(by_body, body), values.bodies)
-        shape = _drive(model, state, inputs, dt) if name == "joints" else elements.shape
-        givens[name] = Given(elements.rest, start, shape, material, dt, values.gap)
+        shape = _drive(model, state, inputs, start, share) if name == "joints" else elements.shape
+        carried = jax.lax.stop_gradient(state._memory.duals.get(name))
+        givens[name] = Given(
+            elements.rest, start, shape, material, dt, values.dt, values.gap, carried=carried
+        )
     return Elasticity(model, givens)
 
 
-def _drive(model: Model, state: State, inputs: Inputs, dt: Array) -> joints.Drive:
+def _drive(model: Model, state: State, inputs: Inputs, start: Array, share: Array) -> joints.Drive:
     shape, goal = model.elements["joints"].shape, model.values.motor_goal
     for row, (name, _) in enumerate(model.layout.joints):
         if name is not None and name in inputs.controls:
             goal = goal.at[row].set(inputs.controls[name].astype(goal.dtype))
-    goal *= joint_units(model)
     mass = jnp.max(take(model.values.bodies.density, shape.bodies) * shape.volumes, axis=0)
-    drive = joints.Drive(shape, mass, state._joints, goal, model.values.motor_force)
-    # A motor that holds a load starts as far behind as it ended, or it would creep.
-    behind = jax.lax.stop_gradient(state._memory.duals["joints"][0]) / joints.firmness(drive, dt)[1]
-    return drive._replace(goal=jnp.where(shape.by_speed, state._joints + goal * dt - behind, goal))
+    position = joints.starting_position(shape, start, state._joints)
+    return joints.Drive(shape, mass, position, goal * joint_units(model), share, model.values.motor_force)

@@ -5,7 +5,7 @@ import numpy as np
 import cubicsim as cs
 from cubicsim.contact import candidates
 from cubicsim.meshes.intersections import find_close_pairs
-from cubicsim.solver.problem import Inputs, pose_problem
+from cubicsim.solver.problem import Inputs, Substep, pose_problem
 
 
 def test_candidates_hold_every_pair_that_comes_within_range_along_a_move():
@@ -27,7 +27,7 @@ def test_candidates_hold_every_pair_that_comes_within_range_along_a_move():
 
     @jax.jit
     def search(model, state, move):
-        setting = pose_problem(model, state, Inputs(None, {}), jnp.int32(1), jnp.int32(0)).setting
+        setting = pose_problem(model, state, Inputs(None, {}), Substep.whole(model)).setting
         found, needed = candidates.search(setting, state._memory, 0 * move, move)
         return found, needed, [candidates.covers(found, setting, share * move) for share in (0, 0.5, 1, -1)]
 
@@ -57,7 +57,7 @@ def test_a_new_list_gives_each_contact_to_its_own_pair_and_to_no_other():
 
     @jax.jit
     def search(memory):
-        setting = pose_problem(model, state, Inputs(None, {}), jnp.int32(1), jnp.int32(0)).setting
+        setting = pose_problem(model, state, Inputs(None, {}), Substep.whole(model)).setting
         still = jnp.zeros_like(state.positions.T)
         return candidates.search(setting, memory, still, still)[0]
 

@@ -19,7 +19,6 @@ ELEMENTS = {  # offsets at rest, and shape
     "springs": ([[1, 0.2, 0]], 0.7),
     "stitches": ([[1, 0.2, 0]], [0.5, 0.7]),
     "solid": (TET, None),
-    "rigid": (TET, 1e-7),
     "membrane": (TRIANGLE, None),
     "shell_bending": (HINGES, [0.5, 0.4, 0.6]),
     "soft_bending": (HINGES, [0.5, 0, 0.6]),
@@ -38,7 +37,7 @@ def evaluator(name):
     @jax.jit
     def evaluate(offsets):
         material = BodyValues(*map(spread, (2, 30, 0.3, 0, -1, 0.2, 0.1, 0.05, -1, [0, 0, 0])))
-        given = Given(spread(rest), spread(rest), shape and spread(shape), material, 0.1, 0.01)
+        given = Given(spread(rest), spread(rest), shape and spread(shape), material, 1e-4, 0.1, 0.01)
         response = (MATERIALS | CONSTRAINTS)[name](given, offsets)
         blocks = [response.block(*pair) for pair in corner_pairs(len(rest) + 1)]
         return response.energy, jnp.stack(with_first(response.gradient)), blocks
@@ -101,10 +100,9 @@ def test_an_inverted_tetrahedron_is_pushed_back():
     assert (evaluator("solid")(corners)[1][:, -1] < 0).all()
 
 
-@pytest.mark.parametrize("name", ["solid", "rigid"])
-def test_a_tetrahedron_shrunk_towards_a_point_swells_again(name):
+def test_a_tetrahedron_shrunk_towards_a_point_swells_again():
     corners = np.array([[0, 0, 0], *TET]) * np.linspace(0.01, 0.99, COUNT)[:, None, None]
-    gradient = evaluator(name)(corners)[1]
+    gradient = evaluator("solid")(corners)[1]
     assert (np.sum(gradient * corners.reshape(COUNT, -1), axis=1) < 0).all()
 
 
@@ -117,7 +115,7 @@ def test_a_strain_limit_pushes_only_near_the_limit_and_with_the_slope_of_its_str
         )
         at_rest = jnp.repeat(rest[..., None], 2, -1)
         offsets = at_rest * np.array([[1.04, 1.048], [1, 1], [1, 1]])
-        given = Given(at_rest, at_rest, None, material, 0.1, 0.01)
+        given = Given(at_rest, at_rest, None, material, 0.1, 0.1, 0.01)
         gradient = np.asarray(jax.jit(lambda x: jnp.stack(CONSTRAINTS[name](given, x).gradient))(offsets))
 
     def stretch(corners):

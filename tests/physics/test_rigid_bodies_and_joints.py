@@ -152,7 +152,7 @@ def test_welds_hold_a_cantilever(run):
 
 def test_a_hinge_stops_at_its_limit(run):
     assert_near("largest angle", joint_position(run, "stopped").max(), 30, abs=0.1)
-    # BDF2's rebounds from that blow are chaotic, so rest is asked of a bar that falls only a little.
+    assert_near("last angle", joint_position(run, "stopped")[-1], 30, abs=0.1)
     assert_near("angle at rest", abs(joint_position(run, "resting")[-100:] - 0.5).max(), 0, abs=0.1)
 
 

@@ -1,22 +1,24 @@
-"""Scenes of the soak in which soft bodies are crushed within one step, and Newton's method runs away."""
+"""Scenes of the soak in which bodies travel more than their size in a step, and soft ones are crushed."""
 
-import numpy as np
 import pytest
-from judging import assert_clear
+from judging import assert_clear, assert_converged
 
 import cubicsim as cs
-from tools.soak import random_scene
+from cubicsim.runs.checking import audit
+from cubicsim.runs.stepper import Stepper
+from tools.soak import assert_paths_clear, random_scene
 
 pytestmark = pytest.mark.slow
 
 
-def energies(run):
-    return run.stats["kinetic_energy"] + run.stats["elastic_energy"] + run.stats["gravity_energy"]
-
-
-@pytest.mark.parametrize("seed", [8, 61, 65])
-def test_unconverged_steps_are_counted_and_do_not_blow_the_scene_up(seed):
+@pytest.mark.parametrize("seed", [2, 7, 11])
+def test_the_motion_is_possible_and_keeps_momentum_and_energy(seed, monkeypatch):
+    monkeypatch.setattr(Stepper, "waypoint_vertices", 1 << 19)
     run = cs.simulate(random_scene(seed))
-    assert run.summary["unconverged_steps"] > 0
-    assert np.all(energies(run)[1:] <= energies(run)[0])
+    assert run.summary["retried_steps"] > 0
+    assert_converged(run)
     assert_clear(run)
+    assert_paths_clear(run, set())
+    # A body that was held back would lose momentum with no force to show for it.
+    for check, verdict in audit(run).items():
+        assert not verdict.faults and not verdict.unjudged, check

@@ -1,5 +1,6 @@
 """What is public stays, and importing it has no side effect."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -27,7 +28,10 @@ assert not loaded, loaded
 
 
 def test_no_promise_is_broken():
-    assert sorted(interface_listing.promised() - interface_listing.actual()) == []
+    actual = interface_listing.actual()
+    # Arguments with defaults may be added after those that were promised.
+    kept = actual | {line[: added.start()] + ")" for line in actual for added in re.finditer(r", \w+=", line)}
+    assert sorted(interface_listing.promised() - kept) == []
 
 
 def test_nothing_is_public_unseen():

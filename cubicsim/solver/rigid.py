@@ -1,0 +1,237 @@
+"""Rigid bodies, which only ever move by a translation and a true rotation.
+
+A body's four nodes are its centre ± three principal axes, each as long as the root mean square of the
+mass along it. The solver keeps its twelve coordinates, and steps only in the six directions that
+turn or shift them. So there is no stiffness to choose, and no load can strain a body.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from cubicsim.linalg.fusion import once, stored
+from cubicsim.linalg.indexing import take
+from cubicsim.linalg.schwarz import PATCH, Subspace
+from cubicsim.linalg.vectors import cross, dot, outer, root, total, unit
+from cubicsim.linalg.wide import Wide
+from cubicsim.model import TETRAHEDRON, RigidBodies
+
+_FLIGHT_ROUNDS = 16  # each cuts the error to under 0.4, at the largest turn that a substep may take
+_SIGN_ROUNDS = 6
+
+
+def _split(bodies: RigidBodies, by_node: Array) -> tuple[Array, Array]:
+    """The part of the nodes' vectors (3, nodes) at each body's centre, and at each axis (axis, 3, bodies)."""
+    corners = take(by_node, bodies.nodes)
+    offsets = corners - corners[:, :1]
+    return corners[:, 0] + total(offsets[:, k] for k in (1, 2, 3)) / 4, _axes_of(offsets)
+
+
+def _axes_of(offsets: Array) -> Array:
+    signs = (TETRAHEDRON / 4).astype(offsets.dtype)[:, :, None, None]
+    return stored(total(signs[k] * offsets[:, k] for k in (1, 2, 3)))
+
+
+def _joined(bodies: RigidBodies, others: Array, centre: Array, axes: Array) -> Array:
+    """The reverse of `_split`. Nodes of no rigid body keep `others`."""
+    signs = TETRAHEDRON.T.astype(centre.dtype)[:, :, None]
+    corners = centre[:, None] + total(signs[j] * axes[j][:, None] for j in range(3))
+    return take(stored(jnp.concatenate([others, corners.reshape(3, -1)], axis=1)), bodies.source)
+
+
+def _moment(axes: Array, vectors: Array) -> Array:
+    """Σ r × v over the body, for a unit mass."""
+    return total(cross(axes[j], vectors[j]) for j in range(3))
+
+
+def _across(vector: Array, axes: Array) -> Array:
+    return jnp.stack([cross(vector, axis) for axis in axes])
+
+
+def _turn(cayley: Array, axes: Array) -> Array:
+    """How a rotation changes the axes. Its angle θ has 2·tan(θ/2) = |cayley|."""
+    first = once(_across(cayley, axes))
+    return (first + 0.5 * _across(cayley, first)) / (1 + 0.25 * dot(cayley, cayley))
+
+
+def _squared_up(axes: Array, extents: Array) -> Array:
+    """Gram–Schmidt from the longest axis, whose direction rounding blurs least."""
+    longest = unit(axes[2])
+    middle = once(unit(axes[1] - dot(axes[1], longest) * longest))
+    shortest = cross(middle, longest)
+    return once(
+        extents[:, None]
+        * jnp.stack([jnp.where(dot(shortest, axes[0]) < 0, -1, 1) * shortest, middle, longest])
+    )
+
+
+class Frames(NamedTuple):
+    """The bodies' axes (axis, 3, bodies) in some pose."""
+
+    bodies: RigidBodies
+    axes: Array
+
+    @staticmethod
+    def of(bodies: RigidBodies, nodes: Wide) -> "Frames":
+        return Frames(bodies, _axes_of(nodes.take(bodies.nodes).minus(nodes.take(bodies.nodes[:1]))))
+
+    def after(self, displacement: Array) -> "Frames":
+        return Frames(self.bodies, once(self.axes + _split(self.bodies, displacement)[1]))
+
+    @property
+    def directions(self) -> Array:
+        return self.axes / self.bodies.extents[:, None]
+
+    @property
+    def inertia(self) -> Array:
+        """The principal moments of a unit mass, (3, bodies)."""
+        squares = self.bodies.extents**2
+        return jnp.stack([squares[1] + squares[2], squares[2] + squares[0], squares[0] + squares[1]])
+
+    def in_body(self, vector: Array) -> Array:
+        return jnp.stack([dot(direction, vector) for direction in self.directions])
+
+    def in_world(self, vector: Array) -> Array:
+        return total(part * direction for part, direction in zip(vector, self.directions, strict=True))
+
+    def spin_of(self, momentum: Array) -> Array:
+        return once(self.in_world(once(self.in_body(once(momentum)) / self.inertia)))
+
+    def momentum(self, velocities: Array) -> Array:
+        """Angular, of a unit mass."""
+        return _moment(self.axes, _split(self.bodies, velocities)[1])
+
+    def swept(self, displacement: Array) -> Array:
+        """The angular momentum that makes a displacement, times the time that it takes.
+
+        Σ r × d measures the sine of the angle. The series, in sin²(θ/2), is θ/sin θ.
+        """
+        change = _split(self.bodies, displacement)[1]
+        s = self._half_sine_squared(change)
+        return _moment(self.axes, change) * (1 + s * (2 / 3 + s * (8 / 15 + s * (16 / 35 + s * 128 / 315))))
+
+    def turn(self, displacement: Array) -> Array:
+        """2·sin(θ/2) of each body's rotation."""
+        mended = _squared_up(self.axes, self.bodies.extents) - self.axes
+        return 2 * root(self._half_sine_squared(_split(self.bodies, displacement)[1] - mended))
+
+    def _half_sine_squared(self, change: Array) -> Array:
+        turned = change / self.bodies.extents[:, None]
+        return once(total(dot(axis, axis) for axis in turned) / 8)
+
+    def rigid(self, displacement: Array) -> Array:
+        """A displacement near this one that ends in the bodies' true shape."""
+        centre, change = _split(self.bodies, displacement)
+        true = _squared_up(once(self.axes + change), self.bodies.extents)
+        return _joined(self.bodies, displacement, centre, true - self.axes)
+
+    def moved(self, displacement: Array, move: Array) -> Array:
+        """Adds a move, of which a rigid body takes the shift and the turn."""
+        (centre, change), (shift, strain) = _split(self.bodies, displacement), _split(self.bodies, move)
+        now = Frames(self.bodies, once(self.axes + change))
+        turned = _turn(now.spin_of(_moment(now.axes, strain)), now.axes)
+        return _joined(self.bodies, displacement + move, centre + shift, change + turned)
+
+    def flight(self, drift: Array, swept: Array) -> tuple[Array, Array]:
+        """`drift`, with each body's rotation that of free flight, and about how far each would turn.
+
+        It is the rotation whose `swept` is given: the discrete rigid body of Moser and Veselov, which
+        keeps angular momentum, with the angle made exact about a principal axis.
+        """
+        true = Frames(self.bodies, _squared_up(self.axes, self.bodies.extents))
+        inertia = self.inertia
+        steady = once(true.in_body(once(swept)) / inertia)
+        angle = root(dot(steady, steady))
+        steady /= jnp.maximum(angle, 1)  # only to keep it finite: such a substep is never accepted
+
+        def refine(_: Array, cayley: Array) -> Array:
+            t = 0.25 * dot(cayley, cayley)
+            angle_over_tangent = 1 - t * (1 / 3 - t * (1 / 5 - t * (1 / 7 - t / 9)))
+            return steady / angle_over_tangent - 0.5 * cross(cayley, inertia * cayley) / inertia
+
+        cayley = once(true.in_world(lax.fori_loop(0, _FLIGHT_ROUNDS, refine, steady)))
+        change = (true.axes - self.axes) + _turn(cayley, true.axes)
+        return _joined(self.bodies, drift, _split(self.bodies, drift)[0], change), angle
+
+    def spinning(self, velocities: Array, momentum: Array) -> Array:
+        """`velocities`, with each body's those of a rigid motion that has this angular momentum."""
+        centre = _split(self.bodies, velocities)[0]
+        return _joined(self.bodies, velocities, centre, _across(self.spin_of(momentum), self.axes))
+
+    def tangent(self, vectors: Array) -> Array:
+        """The part of the nodes' forces, or of a move, that shifts or turns the bodies."""
+        return self.spinning(vectors, self.momentum(vectors))
+
+
+class Tangent(NamedTuple):
+    """The rigid motions at a trial pose, to which Newton's linear system is confined."""
+
+    frames: Frames
+    modes: Array  # (mode, axis, 3, bodies): how a turn about each principal axis moves the axes; orthonormal
+    stiffness: (
+        Array  # (mode, mode, bodies): with which its load resists turning a body, as it does a pendulum
+    )
+
+    @staticmethod
+    def at(frames: Frames, forces: Array) -> "Tangent":
+        """`forces` are all those on the nodes, inertia's included, which the body's rigidity balances."""
+        scale = 1 / jnp.sqrt(frames.inertia)
+        modes = jnp.stack(
+            [_across(u * s, frames.axes) for u, s in zip(frames.directions, scale, strict=True)]
+        )
+        pulls = _split(frames.bodies, forces)[1]
+        virial = once(frames.bodies.extents[:, None] * jnp.stack([frames.in_body(pull) for pull in pulls]))
+        eye = np.eye(3, dtype=scale.dtype)[..., None]
+        turning = eye * total(virial[k, k] for k in range(3)) - 0.5 * (virial + virial.swapaxes(0, 1))
+        return Tangent(frames, stored(modes), _positive_part(turning * outer(scale, scale)))
+
+    def product(self, image: Array, x: Array) -> Array:
+        """Completes the matrix's product with `x`, given the `image` that the other energies make of it."""
+        bodies = self.frames.bodies
+        (centre, pulls), turns = _split(bodies, image), _split(bodies, x)[1]
+
+        def along_modes(axes: Array) -> Array:
+            return stored(total(self.modes[:, j, c] * axes[j, c] for j in range(3) for c in range(3)))
+
+        turned = along_modes(turns)
+        torque = stored(along_modes(pulls) + total(self.stiffness[:, k] * turned[k] for k in range(3)))
+        return _joined(bodies, image, centre, stored(total(torque[k] * self.modes[k] for k in range(3))))
+
+    def subspace(self) -> Subspace:
+        """For the preconditioner: a body's first node stands for its shift, and its second for its turn."""
+        bodies, dtype = self.frames.bodies, self.modes.dtype
+        count = bodies.nodes.shape[1]
+        signs = (TETRAHEDRON / 2).astype(dtype)
+        turns = total(signs[:, j, None, None] * self.modes[:, j].swapaxes(0, 1)[:, None] for j in range(3))
+        shifts = jnp.broadcast_to(0.5 * np.eye(3, dtype=dtype)[:, None, :, None], turns.shape)
+        columns = jnp.pad(jnp.stack([shifts, turns], axis=3), ((0, 0), (0, 0), (0, 0), (0, 2), (0, 0)))
+        second = (np.arange(4) == 1).astype(dtype)
+        stiffness = self.stiffness[:, None, :, None] * np.outer(second, second)[:, None, :, None]
+
+        def in_patches(blocks: Array, elsewhere: np.ndarray) -> Array:
+            """From (3, 4, 3, 4, bodies), for the two runs of four nodes in each patch."""
+            rows = jnp.moveaxis(stored(blocks), -1, 0).reshape(count, 12, 12)
+            halves = jnp.concatenate([rows, elsewhere[None]])[bodies.in_patch].reshape(-1, 2, 3, 4, 3, 1, 4)
+            both = stored(halves) * np.eye(2, dtype=dtype)[:, None, None, None, :, None]
+            return stored(both.swapaxes(1, 2)).reshape(-1, 3 * PATCH, 3 * PATCH)
+
+        return Subspace(
+            bodies.patches,
+            in_patches(columns, np.eye(12, dtype=dtype)),
+            in_patches(stiffness, np.zeros((12, 12), dtype)),
+        )
+
+
+def _positive_part(matrix: Array) -> Array:
+    """Of symmetric (3, 3, n) matrices, by Newton and Schulz's iteration for their sign."""
+
+    def times(a: Array, b: Array) -> Array:
+        return stored(total(outer(a[:, k], b[k]) for k in range(3)))
+
+    size = jnp.max(total(abs(matrix[:, k]) for k in range(3)), axis=0)
+    scaled = stored(matrix / jnp.where(size > 0, size, 1))
+    sign = lax.fori_loop(0, _SIGN_ROUNDS, lambda _, x: 1.5 * x - 0.5 * times(x, times(x, x)), scaled)
+    keep = 0.5 * (sign + np.eye(3, dtype=size.dtype)[..., None])
+    return size * times(times(keep, keep), times(scaled, sign))

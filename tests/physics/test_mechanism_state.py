@@ -1,0 +1,94 @@
+"""Joints and seams under heavy loads, small steps and resets. They share one scene, to compile once."""
+
+import numpy as np
+import pytest
+from judging import assert_converged, assert_near
+
+import cubicsim as cs
+from cubicsim.assembly import building
+from cubicsim.runs.devices import choose_device
+from cubicsim.runs.stepper import Stepper
+
+Y, Z = (0, 1, 0), (0, 0, 1)
+TURRET, OPENING = 4, 0.1
+
+
+def machine(piston: float = 100, motor: dict | None = None, limits=None, **settings) -> cs.Scene:
+    """A slider-crank, a turret on a hinge of its own, and two cords that a seam pulls together."""
+    scene = cs.Scene(**settings)
+    scene.add_rigid("crank", box={"size": (0.1, 0.02, 0.02)}, position=(0.05, 0, 0))
+    scene.add_rigid("rod", box={"size": (0.4, 0.02, 0.02)}, position=(0.3, 0.03, 0))
+    scene.add_rigid("piston", box={"size": 0.05}, position=(0.5, 0.08, 0), density=piston / 0.05**3)
+    scene.add_joint("hinge", ("crank", "world"), point=(0, 0, 0), axis=Y, motor={"speed": 180})
+    scene.add_joint("hinge", ("rod", "crank"), point=(0.1, 0, 0), axis=Y)
+    scene.add_joint("hinge", ("piston", "rod"), point=(0.5, 0, 0), axis=Y)
+    scene.add_joint("slider", ("piston", "world"), axis=(1, 0, 0))
+
+    scene.add_rigid("turret", box={"size": (0.3, 0.05, 0.05)}, position=(0, 2, 0))
+    hinge = {"motor": motor or {"speed": 0}} | ({"limits": limits} if limits else {})
+    scene.add_joint("hinge", ("turret", "world"), point=(0, 2, 0), axis=Z, **hinge)
+
+    for name, x in (("left", -0.1), ("right", OPENING)):
+        scene.add_rod(name, cs.shapes.line((x, 4, 0), (x + 0.1, 4, 0), 2), radius=2e-3, young=1e8)
+    scene.add_stitch(("left", "right"), [[2, 0]])
+    return scene
+
+
+@pytest.mark.parametrize("piston", [0.1, 100, 1e4])
+def test_a_slider_crank_follows_its_closed_form_whatever_the_piston_weighs(piston):
+    run = cs.simulate(machine(piston, duration=2.0))
+    assert_converged(run)
+    angle = np.radians(run.joint_positions[:, 0])
+    exact = 0.1 * np.cos(angle) + np.sqrt(0.4**2 - (0.1 * np.sin(angle)) ** 2) - 0.5
+    assert_near("off the closed form", abs(run.joint_positions[:, 3] - exact).max(), 0, abs=5e-4)
+    assert_near("turned", run.joint_positions[-1, 0], 360, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("dt", "parts"),
+    [(1e-2, 1), (1e-3, 1), (1e-4, 1), pytest.param(1e-5, 1, marks=pytest.mark.slow), (1e-2, 16)],
+)
+def test_seams_and_motors_keep_their_speeds_at_any_time_step(dt, parts, monkeypatch):
+    values = building._values
+    monkeypatch.setattr(building, "_values", lambda d: values(d)._replace(longest_substep=1 / parts))
+    run = cs.simulate(machine(1, dt=dt, duration=0.05, fps=100))
+    opening = np.linalg.norm(run.body("right").positions[:, 0] - run.body("left").positions[:, 2], axis=1)
+    assert_near("seam's speed", abs(-np.diff(opening) / 0.01 - 1).max(), 0, abs=0.05)
+    assert_near("motor's speed", abs(np.diff(run.joint_positions[:, 0]) / 0.01 / 180 - 1).max(), 0, abs=0.05)
+
+
+def test_a_motor_that_jumps_past_half_a_turn_arrives_in_that_step():
+    run = cs.simulate(machine(motor={"target": 500}, duration=0.05))
+    assert_near("off its target", abs(run.joint_positions[1:, TURRET] - 500).max(), 0, abs=0.5)
+
+
+def stepper_of(scene: cs.Scene) -> Stepper:
+    return Stepper(scene._describe(), choose_device("cpu"))
+
+
+@pytest.mark.parametrize("limits", [None, (-20, 300)])
+@pytest.mark.parametrize("time", [{"time": 0.0}, {}])
+def test_a_machine_that_is_put_back_repeats_its_motion(limits, time):
+    stepper = stepper_of(machine(motor={"target": 270, "max_force": 5}, limits=limits))
+    start, first = stepper._state, stepper.advance(100).frames
+    stepper._state = stepper._state.replace(positions=start.positions, velocities=0.0, **time)
+    again = stepper.advance(10).frames
+    np.testing.assert_allclose(again.joint_positions, first.joint_positions[:10], atol=0.01)
+    np.testing.assert_allclose(again.positions, first.positions[:10], atol=1e-5)
+
+
+def test_a_hinge_that_new_positions_leave_alone_keeps_its_turns():
+    stepper = stepper_of(machine(motor={"target": 500}))
+    stepper.advance(10)
+    stepper._state = stepper._state.replace(positions=stepper._state.positions)
+    assert_near("angle", stepper.advance(1).frames.joint_positions[0, TURRET], 500, abs=0.1)
+
+
+def test_a_hinge_that_is_placed_anew_is_read_within_its_limits():
+    scene = machine(motor={"speed": 0}, limits=(-20, 300))
+    stepper, turret = stepper_of(scene), slice(24, 32)
+    positions = np.array(stepper._state.positions, float)
+    turned = (positions[turret, 0] + 1j * (positions[turret, 1] - 2)) * np.exp(1j * np.radians(250))
+    positions[turret, 0], positions[turret, 1] = turned.real, turned.imag + 2
+    stepper._state = stepper._state.replace(positions=positions)
+    assert_near("angle", stepper.advance(5).frames.joint_positions[-1, TURRET], 250, abs=0.01)
