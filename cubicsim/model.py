@@ -184,7 +184,7 @@ class Contacts(NamedTuple):
     pairs: Pairs
     plane: Array  # that the first vertex touches, or -1
     weights: Array
-    force: Array  # on the first element
+    force: Array  # on the first element: what the last solve balanced the bodies with
     gap: Array
     load: Array  # the normal force
     grip: Array  # friction, as a share of its limit
@@ -216,7 +216,7 @@ class Memory(NamedTuple):
 
 
 class History(NamedTuple):
-    """The step before, for BDF2. `weight` is 0 where there was none."""
+    """The substep before, for BDF2. `weight` is its share of a step, and 0 where there was none."""
 
     displacement: Array
     velocities: Array

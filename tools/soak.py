@@ -170,6 +170,7 @@ def jittered(name: str, seed: int) -> cs.Scene:
 def assert_paths_clear(run: cs.Run, ghosts: set[str]) -> None:
     """ipctk as a second judge of the paths that are known."""
     real = np.isin(run._surface.body_of, [n for n, name in enumerate(run.bodies) if name not in ghosts])
+    real &= np.isin(np.arange(len(real)), run.edges)  # a solid's inner vertices are no part of its surface
     edges, triangles = (cells[real[cells[:, 0]]] for cells in (run.edges, run.triangles))
     mesh = ipctk.CollisionMesh(real.tolist(), [False] * len(real), run.positions[0], edges, triangles)
     # Its test is conservative, and at its default precision would take a tight contact for a crossing.

@@ -177,8 +177,7 @@ def revise(
         share = 1 - once(ratio(total(weights * (1 - take(shares, rows.springs.nodes))), total(weights)))
         load = jnp.maximum(before.load + share * (pushing - before.load), 0)
         grip = before.grip + share * (grip - before.grip)
-        force = before.force + share * (predicted - before.force)  # what the bodies felt, for the report
-        contacts = before._replace(force=force, gap=before.gap + share * opened, load=load, grip=grip)
+        contacts = before._replace(force=predicted, gap=before.gap + share * opened, load=load, grip=grip)
         link = (
             carry[1]
             .at[jnp.where(span.used, rows.slot, len(carry[1]))]

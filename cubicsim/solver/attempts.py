@@ -205,7 +205,8 @@ def _try_substep(
     state = only_if(~kept, lambda _: before.state, state)
     following = _following(wanted, substep.size, kept | (problem.turn > _TURN), turn)
     state = replace(state, _memory=state._memory._replace(halvings=-jnp.log2(following)))
-    outcome = Outcome(state, report, stalled, pose.nodes, tally.coefficients, *_blame(problem, solved), trail)
+    blame = only_if(status != Status.OK, lambda _: _blame(problem, solved), (before.culprits, before.place))
+    outcome = Outcome(state, report, stalled, pose.nodes, tally.coefficients, *blame, trail)
     going = (left > 0) & (status == Status.OK) & ~stalled
     return outcome, _Control(left, control.dropped + ~kept, going)
 

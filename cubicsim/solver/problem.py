@@ -28,6 +28,7 @@ from cubicsim.solver.rigid import Frames
 # In ranges a second. A pair that starts within the barrier's range has at first only its own gap for a
 # range, so that the barrier holds no energy that nothing put there.
 _OPENING = 10
+_STABLE_GROWTH = 2.4  # of a substep over the last; past 1 + √2 BDF2 must start afresh
 
 
 class Inputs(NamedTuple):
@@ -108,14 +109,17 @@ def pose_problem(model: Model, state: State, inputs: Inputs, substep: Substep) -
     acceleration = values.gravity[:, None] + take(ratio(bodies.force, body_mass), nodes.body)
     if inputs.forces is not None:
         acceleration += ratio(gather_forces(model, inputs.forces.T), mass)
-    h, third, drift, velocity = _integrator(state, dt, substep)
+    h, past, drift, velocity = _integrator(state, dt, substep)
     at_nodes, flight = node_positions(model, positions), blend(nodes.from_vertices, drift + h * velocity)
-    frames, momentum, turn = None, None, jnp.zeros_like(dt)
+    gain = h**2 * _steady(*state._memory.accelerations)
+    frames, momentum, turn, ahead = None, None, jnp.zeros_like(dt), flight + gain
     if model.rigid:
         frames = Frames.of(model.rigid, at_nodes)
-        momentum, swept = _angular_past(model, state, frames, third)
-        flight, angles = frames.flight(flight, swept + h * momentum)
-        turn = jnp.max(angles)
+        momentum = frames.momentum(blend(nodes.from_vertices, state.velocities.T))
+        turning, angles = frames.flight(flight, dt * momentum)
+        # BDF2 extrapolates the nodes of a rigid body as it does any others, which keeps its second order.
+        flight = jnp.where(past > 0, flight, turning)
+        turn, ahead = jnp.max(angles), frames.moved(turning, flight - turning + gain)
 
     # A pin holds through the step that ends on its time, whichever way that was rounded.
     pinned = end < nodes.pinned_until + 1e-3 * dt
@@ -123,8 +127,6 @@ def pose_problem(model: Model, state: State, inputs: Inputs, substep: Substep) -
     shifts = scripts.displacements(model, positions, end, inputs.controls, share)
     has_node = take(nodes.measure, nodes.to_vertices.index[0]) * total(abs(nodes.to_vertices.weight)) > 0
     moves = has_node & take(free, nodes.to_vertices.index[0])
-    gain = h**2 * _steady(*state._memory.accelerations)
-    ahead = frames.moved(flight, gain) if frames else flight + gain
     guess = jnp.where(free, ahead, blend(nodes.from_vertices, shifts))
 
     room = take(bodies.room, model.surface.body)
@@ -166,7 +168,7 @@ def advance(
 ) -> State:
     """The state after a displacement. `error` is taken from the nodes' velocities."""
     model, dt, displacement = problem.setting.model, problem.setting.dt, pose.vertices
-    h, _, drift, _ = _integrator(state, dt, substep)
+    h, past, drift, _ = _integrator(state, dt, substep)
     # What follows a script has the script's speed, whatever the integrator.
     velocities = jnp.where(problem.setting.mass > 0, (displacement - drift) / h, displacement / dt)
     amends = [] if error is None else [-error]
@@ -174,7 +176,7 @@ def advance(
         assert problem.momentum is not None
         chords = (pose.nodes - blend(model.nodes.from_vertices, drift)) / h
         momentum = problem.momentum + (frames.swept(pose.nodes) - frames.swept(problem.flight)) / h
-        amends.append(frames.after(pose.nodes).spinning(chords, momentum) - chords)
+        amends.append(jnp.where(past > 0, 0, frames.after(pose.nodes).spinning(chords, momentum) - chords))
     if amends:
         velocities += blend(model.nodes.to_vertices, total(amends))
     positions = problem.setting.positions.shifted(displacement).normalised()
@@ -189,7 +191,7 @@ def advance(
             drive.shape, problem.elasticity.offsets("joints", pose.nodes), drive.position
         )
     if history is not None:
-        history = History(displacement, state.velocities.T, (substep.size == 1).astype(dt.dtype))
+        history = History(displacement, state.velocities.T, substep.size)
     return replace(
         state,
         positions=positions.value.T,
@@ -225,23 +227,15 @@ def joint_units(model: Model) -> Array:
 
 
 def _integrator(state: State, dt: Array, substep: Substep) -> tuple[Array, Array, Array, Array]:
-    """h, the weight of the step before, and the displacement and velocity that the past gives this one."""
+    """h, the weight of the substep before, and the displacement and velocity that the past gives this one."""
     velocity, history = state.velocities.T, state._history
     if history is None:
         return dt, jnp.zeros_like(dt), jnp.zeros_like(velocity), velocity
-    third = jnp.where(substep.size == 1, history.weight, 0) / 3
-    drift = third * history.displacement
-    return dt * (1 - third), third, drift, velocity + third * (velocity - history.velocities)
-
-
-def _angular_past(model: Model, state: State, frames: Frames, third: Array) -> tuple[Array, Array]:
-    """What `_integrator` gives as velocity and displacement, for the rigid bodies' rotation."""
-    momentum = frames.momentum(blend(model.nodes.from_vertices, state.velocities.T))
-    if state._history is None:
-        return momentum, jnp.zeros_like(momentum)
-    displacement, velocities = (blend(model.nodes.from_vertices, past) for past in state._history[:2])
-    before = frames.after(-displacement).momentum(velocities)
-    return momentum + third * (momentum - before), third * frames.swept(displacement)
+    growth = ratio(substep.size, history.weight)
+    growth = jnp.where(growth < _STABLE_GROWTH, growth, 0)
+    past = growth**2 / (1 + 2 * growth)
+    h = dt * (1 + growth) / (1 + 2 * growth)
+    return h, past, past * history.displacement, velocity + past * (velocity - history.velocities)
 
 
 def _elasticity(

@@ -20,7 +20,7 @@ def judge_momentum(run: Run, totals: Totals) -> Verdict:
     changes = np.diff(totals.momentum, axis=0)
     errors = np.einsum("fb,fbi->fi", free, changes) - impulse
     one_step, is_bdf2 = run.settings.steps_per_frame == 1, run.settings.integrator == "bdf2"
-    if is_bdf2 and one_step:  # it starts afresh with backward Euler, as after a cut, so either may hold
+    if is_bdf2 and one_step:  # it starts with backward Euler, so either may hold
         second_order = errors[1:] + (impulse[1:] - np.einsum("fb,fbi->fi", free[1:], changes[:-1])) / 3
         errors[1:] = np.where((_norm(second_order) < _norm(errors[1:]))[:, None], second_order, errors[1:])
 
@@ -41,6 +41,8 @@ def judge_momentum(run: Run, totals: Totals) -> Verdict:
             errors[row] += errors[row - 1]
     error = _norm(errors)
     unconverged = ~by_interval(run, run.stats["converged"]).all(axis=1)
+    cut = (substeps > 1).any(axis=1)
+    uneven = is_bdf2 & contact & (cut | np.append(False, cut[:-1]))
     held = (totals.mass > 0) & ~free.all(axis=0)
     return verdict_of(
         error,
@@ -48,6 +50,7 @@ def judge_momentum(run: Run, totals: Totals) -> Verdict:
         {
             "every body is held by a pin or a joint, whose force is not stored": ~free.any(axis=1),
             "a frame spans several steps, and holds only the last one's contact forces": unseen,
+            "BDF2 weighs the forces of substeps unevenly": uneven & (error > allowed),
             "the contact forces of an unconverged step do not balance": touched
             & unconverged
             & (error > allowed),
