@@ -8,11 +8,12 @@ from cubicsim.contact.setting import Pose
 from cubicsim.energy.springs import seam_speed
 from cubicsim.linalg.indexing import add_rows, take
 from cubicsim.linalg.ragged import Span, over_chunks
-from cubicsim.linalg.vectors import dot, largest, ratio
+from cubicsim.linalg.vectors import dot, epsilon, largest, ratio
 from cubicsim.model import Memory, Model, State
 from cubicsim.solver.problem import Problem
 
-_ENERGY_SLACK = 1.05  # a solution gains none, but for what a pose that is not convex may give
+_ENERGY_SLACK = 0.01  # over a whole step, so that it cannot compound over many substeps
+_ROUNDINGS = 16
 
 
 def momentum_error(problem: Problem, pose: Pose, memory: Memory) -> Array:
@@ -65,7 +66,8 @@ def gained_energy(problem: Problem, before: State, after: State, pose: Pose, ela
     held = problem.free == 0
     had = kinetic(jnp.where(held, pose.nodes, problem.coasting))
     had += problem.elasticity.energy(jnp.where(held, pose.nodes, 0))
-    had += values.gap * total_load(before._memory)  # more than the barriers can hold
+    parted = jnp.minimum(values.gap, 2 * jnp.max(largest(pose.vertices)))
+    had += parted * total_load(before._memory)  # more than the barriers can give back
     pushed = jnp.max(jnp.where(problem.setting.mass > 0, 0, largest(pose.vertices)))
     pushed = jnp.maximum(pushed, jnp.max(abs(planes.end_gap - planes.gap), initial=0))
     had += pushed * total_load(after._memory)
@@ -74,4 +76,5 @@ def gained_energy(problem: Problem, before: State, after: State, pose: Pose, ela
     if "stitches" in duals:
         had += jnp.sum(abs(duals["stitches"][-1])) * seam_speed(values.gap) * problem.setting.dt
     unresolved = 0.5 * jnp.sum(problem.mass) * values.tolerance**2
-    return ~(kinetic(pose.nodes) + elastic <= _ENERGY_SLACK * had + unresolved)
+    slack = _ENERGY_SLACK * problem.setting.dt / values.dt + _ROUNDINGS * epsilon(had)
+    return ~(kinetic(pose.nodes) + elastic <= (1 + slack) * had + unresolved)

@@ -177,13 +177,16 @@ def test_a_body_at_rest_stays_at_rest_at_any_time_step(dt, gap, young, in_sixtee
 def test_the_slope_keeps_its_friction_at_any_time_step(dt, mu, in_sixteenths):
     if forced := dt == "sixteenths":
         dt = in_sixteenths() or 0.01
-    settings = {"simulation.dt": dt, "simulation.duration": 0.6, "simulation.fps": 100}
-    run = cs.simulate(cs.load_scene("slope", mu=mu, **settings))
+    settings = {"simulation.dt": dt, "simulation.duration": 1.0, "simulation.fps": 100}
+    run, whole = (cs.simulate(cs.load_scene("slope", mu=mu, **own)) for own in (settings, {}))
     assert_converged(run)
     assert (run.stats["substeps"] == (16 if forced else 1)).all()
-    assert_near("acceleration", run.metrics["acceleration"], G * (1 - 2 * mu) / np.sqrt(5), rel=0.05)
+    # A small step resolves the block's rocking on the barrier, which nothing damps, so means are compared.
+    assert_near("friction", (1 - run.metrics["acceleration"] * np.sqrt(5) / G) / 2, mu, rel=0.005)
     normal = np.array([1, 0, 2]) / np.sqrt(5)
-    assert_near("speed off the slope", abs(run.body("block").velocities @ normal).max(), 0, abs=0.05)
+    gaps = [(each.body("block").center_of_mass[20:101] @ normal).mean() - 0.05 for each in (run, whole)]
+    assert_near("gap", *gaps, rel=0.05)
+    assert_near("speed off the slope", abs(velocity(run, "block") @ normal).max(), 0, abs=0.05)
 
 
 @pytest.mark.parametrize("load", [2.6e5, 1e6])
