@@ -13,14 +13,14 @@ from cubicsim.energy.barrier import Barrier
 from cubicsim.geometry.distance import vertex_weights
 from cubicsim.linalg.fusion import once, stored
 from cubicsim.linalg.indexing import take, weighted_sum
-from cubicsim.linalg.vectors import tangential, total
+from cubicsim.linalg.vectors import ratio, tangential, total
 from cubicsim.model import Model, Pairs
 
 
 class Law(NamedTuple):
     weights: Array  # of the four vertices
     barrier: Barrier
-    inertia: Array  # the mean mass of the pair, over dt²
+    inertia: Array  # the pair's mass, over dt²
     mu: Array
     give: Array
     slip: Array
@@ -52,9 +52,10 @@ def law_of(
     heaviest = jnp.maximum(jnp.maximum(masses[0], masses[1]), jnp.maximum(masses[2], masses[3]))
     squares = weights**2
     shares = squares / total(squares)
-    mass = once(
-        total(share * jnp.where(own > 0, own, heaviest) for share, own in zip(shares, masses, strict=True))
-    )
+    # The mean is harmonic, as of the mass that an impulse moves. A barrier as stiff as the heavier side
+    # would hold, within the tolerance, more energy than the lighter has.
+    masses = jnp.where(masses > 0, masses, heaviest)
+    mass = once(ratio(jnp.ones_like(heaviest), total(ratio(shares, masses))))
     block = weighted_sum(elastic, pairs.vertices, shares)
     along = total(
         normal[k] * (block[k] * normal[k] + 2 * block[3 + k] * normal[(k + 1) % 3]) for k in range(3)

@@ -37,11 +37,11 @@ from cubicsim.status import Status
 
 T = TypeVar("T")
 _CUT, _GROW = 0.25, 1.5  # a substep's length, after one that was dropped and after one that was kept
-_SHORTEST = 2.0**-20  # of the step: float32 can still take it from the time that is left
+_SHORTEST = 2.0**-28  # of the step
 _TURN = 0.8  # radians: a rigid body's vertices move in straight lines, which cut inside its true path
 _AIM = 0.9  # of that turn
 _RETRIES = 256  # dropped substeps, after which an unconverged one will do if it is safe
-_MOST_DROPPED = 4096  # after which the step fails
+_MOST_TRIES = 1 << 15  # substeps, kept or dropped, after which the step fails
 
 
 class Outcome(NamedTuple):
@@ -56,7 +56,7 @@ class Outcome(NamedTuple):
 
 
 class _Control(NamedTuple):
-    left: Array  # of the step
+    left: Array  # of the step, in float64, so that the shortest substep can be taken from it
     dropped: Array
     going: Array
 
@@ -75,7 +75,7 @@ def attempt(
     model: Model, state: State, inputs: Inputs, going: Array | bool = True, trail: Trail | None = None
 ) -> Outcome:
     """The step in the model's own precision. The poses between its substeps are added to `trail`."""
-    first = _Control(jnp.ones_like(model.values.dt), jnp.int32(0), jnp.asarray(going))
+    first = _Control(jnp.float64(1), jnp.int32(0), jnp.asarray(going))
     blank = blank_outcome(model, state)
     start = blank._replace(report=blank.report._replace(converged=first.going), trail=trail)
     end = lax.while_loop(
@@ -137,10 +137,9 @@ def blank_outcome(model: Model, state: State) -> Outcome:
     )
 
 
-def _fitted(model: Model, size: Array, left: Array) -> Substep:
+def _fitted(model: Model, size: Array, left: Array) -> Array:
     """The longest substep within `size` that divides the time left evenly."""
-    size = jnp.minimum(size, model.values.longest_substep)
-    return Substep(left / jnp.maximum(jnp.ceil(left / size - 1e-3), 1), left)
+    return left / jnp.maximum(jnp.ceil(left / jnp.minimum(size, model.values.longest_substep) - 1e-3), 1)
 
 
 def _following(wanted: Array, size: Array, solvable: Array, turn: Array) -> Array:
@@ -153,7 +152,8 @@ def _try_substep(
     model: Model, inputs: Inputs, before: Outcome, control: _Control
 ) -> tuple[Outcome, _Control]:
     wanted, values = 0.5**before.state._memory.halvings, model.values
-    substep = _fitted(model, wanted, control.left)
+    size = _fitted(model, wanted, control.left)
+    substep = Substep(size.astype(wanted.dtype), control.left.astype(wanted.dtype))
     shortest = substep.size <= 2 * _SHORTEST
     retry = values.retry & (control.dropped < _RETRIES) & ~shortest
     problem = pose_problem(model, before.state, inputs, substep)
@@ -178,7 +178,8 @@ def _try_substep(
         makeshift, lambda _: balances.gained_energy(problem, before.state, state, pose, elastic), makeshift
     )
     kept = (possible & solved.converged) | (makeshift & ~gained)
-    status = _status(problem, solved, ~kept & (shortest | (control.dropped >= _MOST_DROPPED)))
+    endless = before.report.substeps + control.dropped >= _MOST_TRIES
+    status = _status(problem, solved, (~kept & shortest) | endless)
     stalled = _stalled(problem, solved, status)
 
     forces, contacts = body_forces(model, solved.memory)
@@ -200,7 +201,7 @@ def _try_substep(
         joint_positions=state._joints / joint_units(model),
         room_needed=tally.needed,
     )
-    left = jnp.where(kept, substep.left - substep.size, substep.left)
+    left = control.left - jnp.where(kept, size, 0)
     trail = before.trail and before.trail.with_pose(state, 1 - left, kept & (left > 0))
     state = only_if(~kept, lambda _: before.state, state)
     following = _following(wanted, substep.size, kept | (problem.turn > _TURN), turn)

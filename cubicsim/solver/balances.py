@@ -67,7 +67,8 @@ def gained_energy(problem: Problem, before: State, after: State, pose: Pose, ela
     had = kinetic(jnp.where(held, pose.nodes, problem.coasting))
     had += problem.elasticity.energy(jnp.where(held, pose.nodes, 0))
     parted = jnp.minimum(values.gap, 2 * jnp.max(largest(pose.vertices)))
-    had += parted * total_load(before._memory)  # more than the barriers can give back
+    # The barriers give back less than the first. The second is for the loads of an unconverged solve.
+    had += jnp.minimum(parted * total_load(before._memory), had)
     pushed = jnp.max(jnp.where(problem.setting.mass > 0, 0, largest(pose.vertices)))
     pushed = jnp.maximum(pushed, jnp.max(abs(planes.end_gap - planes.gap), initial=0))
     had += pushed * total_load(after._memory)

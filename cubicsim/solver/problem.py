@@ -175,7 +175,7 @@ def advance(
     if frames := problem.frames:
         assert problem.momentum is not None
         chords = (pose.nodes - blend(model.nodes.from_vertices, drift)) / h
-        momentum = problem.momentum + (frames.swept(pose.nodes) - frames.swept(problem.flight)) / h
+        momentum = frames.landing(problem.momentum, problem.flight, pose.nodes, h)
         amends.append(jnp.where(past > 0, 0, frames.after(pose.nodes).spinning(chords, momentum) - chords))
     if amends:
         velocities += blend(model.nodes.to_vertices, total(amends))

@@ -14,7 +14,7 @@ from jax import Array, lax
 from cubicsim.linalg.fusion import once, stored
 from cubicsim.linalg.indexing import take
 from cubicsim.linalg.schwarz import PATCH, Subspace
-from cubicsim.linalg.vectors import cross, dot, outer, root, total, unit
+from cubicsim.linalg.vectors import cross, dot, outer, ratio, root, total, unit
 from cubicsim.linalg.wide import Wide
 from cubicsim.model import TETRAHEDRON, RigidBodies
 
@@ -114,8 +114,32 @@ class Frames(NamedTuple):
 
     def turn(self, displacement: Array) -> Array:
         """2·sin(θ/2) of each body's rotation."""
-        mended = _squared_up(self.axes, self.bodies.extents) - self.axes
-        return 2 * root(self._half_sine_squared(_split(self.bodies, displacement)[1] - mended))
+        return 2 * root(self._half_sine_squared(self._chords(displacement)))
+
+    def _chords(self, displacement: Array) -> Array:
+        """How the axes move, apart from being squared up."""
+        return _split(self.bodies, displacement)[1] - (
+            _squared_up(self.axes, self.bodies.extents) - self.axes
+        )
+
+    def landing(self, momentum: Array, flight: Array, displacement: Array, h: Array) -> Array:
+        """The angular momentum of bodies that would have made `flight`, and made `displacement`.
+
+        The solve measures energy on the chords that the axes move along, and a spin on their arcs. The
+        two differ by O(θ²), through which a joint would pump up a top. So a body gains no more energy
+        than its chords did.
+        """
+        after = momentum + (self.swept(displacement) - self.swept(flight)) / h
+        made, free = self._chords(displacement), self._chords(flight)
+        given = total(dot(a, b) for a, b in zip((made - free) / h, (made + free) / h, strict=True))
+        allowed = jnp.maximum(self._energy(momentum) + given, 0)
+        found = self.after(displacement)._energy(after)
+        return after * lax.stop_gradient(jnp.sqrt(jnp.where(found > allowed, ratio(allowed, found), 1)))
+
+    def _energy(self, momentum: Array) -> Array:
+        """Twice that of a unit mass's rotation."""
+        own = once(self.in_body(momentum))
+        return dot(own, own / self.inertia)
 
     def _half_sine_squared(self, change: Array) -> Array:
         turned = change / self.bodies.extents[:, None]

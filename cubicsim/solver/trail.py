@@ -29,6 +29,6 @@ class Trail(NamedTuple):
 
         return self._replace(
             positions=write(self.positions, Wide(state.positions, state._remainder).float64()),
-            times=write(self.times, self.step + share.astype(jnp.float64)),
+            times=write(self.times, self.step + share),
             length=jnp.minimum(self.length + wanted, len(self.times) - 1),
         )

@@ -7,7 +7,6 @@ from cubicsim.runs.audit.verdict import Verdict, verdict_of
 from cubicsim.runs.run import Run
 
 _SHARE = 0.01  # of the most kinetic and elastic energy so far
-_ROUNDING = 4e-6  # of the same, for each substep: float32's bias on a rigid body that spins through thousands
 _SETTLING_SPEED = 0.05  # m/s, that a body may gain which starts within the barrier's range
 
 
@@ -34,8 +33,7 @@ def judge_energy(run: Run, totals: Totals) -> Verdict:
     gain = energy[1:] - ceiling[:-1]
     peak, mass = np.maximum.accumulate(lively)[:-1].clip(min=0), totals.mass.sum()
     unsolved = settings.tolerance * (np.sqrt(2 * mass * peak) + mass * settings.tolerance)
-    substeps = np.cumsum(by_interval(run, run.stats["substeps"]).sum(axis=1))
-    allowed = (_SHARE + _ROUNDING * substeps) * peak + unsolved + _settling(run, totals)
+    allowed = _SHARE * peak + unsolved + _settling(run, totals)
     return verdict_of(
         gain,
         allowed,
