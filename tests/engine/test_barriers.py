@@ -48,4 +48,7 @@ def test_force_and_stiffness_agree_with_finite_differences(kind):
 def test_the_gap_that_carries_a_load_inverts_the_force(kind):
     barrier, gaps = Barrier(kind, RANGE, 1e6, 0.1, 0.01), RANGE / (1 + np.logspace(-4, 2, 33))
     loads = barrier.force(jnp.array(gaps))
-    np.testing.assert_allclose(barrier.force(barrier.gap_carrying(loads)), loads, rtol=0.01)
+    found, outer = barrier.gap_carrying(loads), gaps > 0.3 * RANGE
+    np.testing.assert_allclose(barrier.force(found)[outer], loads[outer], rtol=0.01)
+    # Further in, the force goes as the gap to the power −10, so it is the gap that must be close.
+    np.testing.assert_allclose(found[~outer], gaps[~outer], rtol=0.002)
