@@ -27,7 +27,7 @@ def test_help_does_not_import_jax():
 def test_run_reports_progress_the_device_and_the_metrics(cli):
     done = cli("run", "slope", "--device", "cpu")
     assert done.status == 0 and len(cs.open_run("runs/slope").times) == 201
-    assert all(word in done.out for word in ("cpu", "expected_acceleration", "20 retried"))
+    assert all(word in done.out for word in ("cpu", "expected_acceleration", "20 steps, into substeps"))
     assert all(word in done.err for word in ("left", "contacts", "iterations"))
     assert cli("run", "slope").status == 2
     assert vars(cli("run", "slope", "--overwrite", "--quiet")) == {"status": 0, "out": "", "err": ""}
