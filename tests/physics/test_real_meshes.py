@@ -4,7 +4,7 @@ from string import Template
 
 import numpy as np
 import pytest
-from judging import G, assert_near, judged, speeds
+from judging import G, assert_clear, assert_converged, assert_near, judged, speeds
 from scipy.spatial.transform import Rotation
 
 import cubicsim as cs
@@ -175,3 +175,16 @@ def test_a_ring_dropped_over_a_peg_hangs_from_it(run_file):
     ring = run.body("ring")
     assert_near("top of the ring", ring.positions[-1, :, 2].max(), 0.0235, abs=2e-3)
     assert_near("force on the ring", ring.contact_force[-50:, 2].mean(), ring.mass * G, rel=0.05)
+
+
+def test_a_rigid_spot_comes_to_lie_in_a_pinned_cloth(shared_data):
+    scene, sheet = cs.Scene(duration=1.0), cs.shapes.sheet(1.0, 16)
+    scene.add_shell("cloth", sheet, thickness=1e-3, young=1e6)
+    scene.add_pin("cloth", vertices=np.flatnonzero(abs(sheet.points[:, :2]).max(axis=1) > 0.499))
+    spot = cs.read_mesh(shared_data / "meshes" / "spot_low_resolution.obj")
+    scene.add_rigid("spot", spot, scale=0.2, position=(0, 0, 0.4), density=300)
+    run = cs.simulate(scene)
+    assert_converged(run)
+    assert_clear(run)
+    body = run.body("spot")
+    assert_near("carried", body.contact_force[-30:, 2].mean(), body.mass * G, rel=0.2)
