@@ -1,4 +1,4 @@
-"""Impacts, rest and loads over decades of speed, mass and time step. They share one scene, to compile once."""
+"""Impacts, rest and loads over decades of speed, mass and time step. They share a scene's program."""
 
 from itertools import combinations_with_replacement
 

@@ -41,7 +41,7 @@ def judge_momentum(run: Run, totals: Totals) -> Verdict:
             errors[row] += errors[row - 1]
     error = _norm(errors)
     unconverged = ~by_interval(run, run.stats["converged"]).all(axis=1)
-    cut = (substeps > 1).any(axis=1)
+    cut = substeps.max(axis=1) > 1
     uneven = is_bdf2 & contact & (cut | np.append(False, cut[:-1]))
     held = (totals.mass > 0) & ~free.all(axis=0)
     return verdict_of(
