@@ -16,8 +16,8 @@ import numpy as np
 import cubicsim as cs
 from benchmarks import host
 from benchmarks.tables import figure, markdown, positive
-from cubicsim.runs.devices import choose_device, use_every_core
-from cubicsim.runs.sweeps.results import sign_changes
+from cubicsim.run.devices import choose_device, use_every_core
+from cubicsim.sweeps.results import sign_changes
 
 TARGET = 8  # times as fast as the worlds in turn
 

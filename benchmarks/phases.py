@@ -20,14 +20,14 @@ import numpy as np
 
 from benchmarks import hlo, host
 from benchmarks.tables import figure, markdown, positive
+from cubicsim.base.errors import SceneError
 from cubicsim.cli import options
-from cubicsim.errors import SceneError
-from cubicsim.linalg.compiler import options_for
-from cubicsim.runs.devices import choose_device
-from cubicsim.runs.recording import record_steps, steps_a_call
-from cubicsim.runs.stepper import Stepper
+from cubicsim.run.devices import choose_device
+from cubicsim.run.recording import record_steps, steps_a_call
+from cubicsim.run.stepper import Stepper
 from cubicsim.scene.describing import step_count
 from cubicsim.xla.compiling import compiled
+from cubicsim.xla.options import options_for
 
 PHASES = ("broad_phase", "narrow_phase", "assembly", "preconditioner", "cg", "accd")
 _COUNTS = ("newton_iterations", "cg_iterations", "contacts")

@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from cubicsim.errors import SceneError
-from cubicsim.geometry import accd
-from cubicsim.geometry.distance import Polygon, polygon_of
-from cubicsim.linalg.wide import Wide
+from cubicsim.base.errors import SceneError
+from cubicsim.collision import accd
+from cubicsim.collision.distance import Polygon, polygon_of
+from cubicsim.linalg.double_float import Wide
 
 __all__ = ["edge_edge", "point_triangle"]
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cubicsim import limits
-from cubicsim.errors import SceneError
-from cubicsim.meshes.icosphere import unit_ball
-from cubicsim.meshes.mesh import Mesh
-from cubicsim.meshes.topology import solid_mesh
+from cubicsim.base import limits
+from cubicsim.base.errors import SceneError
+from cubicsim.mesh.icosphere import unit_ball
+from cubicsim.mesh.mesh import Mesh
+from cubicsim.mesh.topology import solid_mesh
 
 __all__ = ["PlaneShape", "box", "line", "plane", "sheet", "sphere"]
 

@@ -32,7 +32,7 @@ def shared_data() -> Path:
 @pytest.fixture
 def falling(monkeypatch) -> type[falling_stepper.Stepper]:
     """Puts free fall in the engine's place, so that `simulate` and `run` compile nothing."""
-    monkeypatch.setitem(sys.modules, "cubicsim.runs.stepper", falling_stepper)
+    monkeypatch.setitem(sys.modules, "cubicsim.run.stepper", falling_stepper)
     return falling_stepper.Stepper
 
 

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from cubicsim.runs.chunk import STATS, Chunk, FrameData
-from cubicsim.runs.records import starting_frame
+from cubicsim.store.chunk import STATS, Chunk, FrameData
+from cubicsim.store.records import starting_frame
 
 
 class Stepper:
@@ -66,9 +66,9 @@ class Stepper:
 
 if __name__ == "__main__":
     from cubicsim.cli.main import main
-    from cubicsim.runs import driver, simulation
+    from cubicsim.run import driver, simulation
 
-    sys.modules["cubicsim.runs.stepper"] = sys.modules[__name__]
+    sys.modules["cubicsim.run.stepper"] = sys.modules[__name__]
     simulation.choose_device = lambda wanted: SimpleNamespace(platform="cpu", device_kind="cpu")
     Stepper.seconds_a_step = 1e-3
     driver._CHUNK_STEPS, driver.COMMIT_SECONDS, driver._COMMIT_PAUSE = 3, 0.0, 0.0

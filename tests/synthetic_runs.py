@@ -5,9 +5,9 @@ from contextlib import closing
 import numpy as np
 
 import cubicsim as cs
-from cubicsim.runs.chunk import STATS, FrameData
-from cubicsim.runs.records import advanced, amended, new_record, starting_frame
-from cubicsim.runs.store import FolderStore
+from cubicsim.store.chunk import STATS, FrameData
+from cubicsim.store.records import advanced, amended, new_record, starting_frame
+from cubicsim.store.store import FolderStore
 
 AWKWARD_NAMES = ("<b>x</b>", "=1+1", "../a", "größe 1")
 

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import cubicsim as cs
 from cubicsim.cli.progress import showing_progress
-from cubicsim.reports.artifact_section import timelines
-from cubicsim.reports.comparison import Comparison, run_comparison
-from cubicsim.reports.conclusion import RULE
-from cubicsim.reports.figures import save_figure
-from cubicsim.reports.page import shown
-from cubicsim.reports.report import BUDGETED
+from cubicsim.studies.artifact_section import timelines
+from cubicsim.studies.comparison import Comparison, run_comparison
+from cubicsim.studies.conclusion import RULE
+from cubicsim.studies.figures import save_figure
+from cubicsim.studies.page import shown
+from cubicsim.studies.report import BUDGETED
 
 SCENES = ("domino", "domino-row", "slope")
 BARRIERS = ("cubic", "quadratic", "log")

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 import cubicsim as cs
-from cubicsim.reports.comparison import GENEROUS
-from cubicsim.reports.figures import new_figure, save_figure, style
-from cubicsim.reports.solver_section import color_of, step_times
+from cubicsim.studies.comparison import GENEROUS
+from cubicsim.studies.figures import new_figure, save_figure, style
+from cubicsim.studies.solver_section import color_of, step_times
 from cubicsim.viewer.looks import Look
 from cubicsim.viewer.rendering import stills
 from cubicsim.viewer.tracks import Track

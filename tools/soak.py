@@ -17,10 +17,10 @@ import ipctk
 import numpy as np
 
 import cubicsim as cs
-from cubicsim.runs.audit.paths import path_to
-from cubicsim.runs.checking import audit
-from cubicsim.runs.simulation import run_scene
-from cubicsim.runs.stepper import Stepper
+from cubicsim.audit.checking import audit
+from cubicsim.audit.paths import path_to
+from cubicsim.run.simulation import run_scene
+from cubicsim.run.stepper import Stepper
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "physics"))
 from judging import G, assert_clear

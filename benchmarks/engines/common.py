@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from benchmarks.tables import figure
-from cubicsim.runs.chunk import FrameData
-from cubicsim.runs.records import new_record, starting_frame
-from cubicsim.runs.run import Run
-from cubicsim.runs.simulation import scene_metrics
+from cubicsim.run.simulation import scene_metrics
 from cubicsim.scene.description import Description
 from cubicsim.scene.scene import Scene
+from cubicsim.store.chunk import FrameData
+from cubicsim.store.records import new_record, starting_frame
+from cubicsim.store.run import Run
 
 
 @dataclass

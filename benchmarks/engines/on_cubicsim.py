@@ -7,8 +7,8 @@ import numpy as np
 
 import cubicsim as cs
 from benchmarks.engines.common import Result
-from cubicsim.runs.devices import choose_device
-from cubicsim.runs.simulation import RunStopped
+from cubicsim.run.devices import choose_device
+from cubicsim.run.simulation import RunStopped
 from cubicsim.scene.description import Description
 from cubicsim.scene.scene import Scene
 
@@ -30,7 +30,7 @@ def run(scene: Scene, device: str = "auto", window: tuple[int, int] | None = Non
 
 
 def _run_window(description: Description, device: Any, first: int, last: int) -> Result:
-    from cubicsim.runs.stepper import Stepper
+    from cubicsim.run.stepper import Stepper
 
     stepper, failure = Stepper(description, device), None
     stats: list[dict[str, np.ndarray]] = []

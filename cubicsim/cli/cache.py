@@ -4,9 +4,9 @@ import argparse
 import os
 from pathlib import Path
 
+from cubicsim.base.errors import SceneError
 from cubicsim.cli import exits, options
 from cubicsim.cli.output import print_json, print_rows
-from cubicsim.errors import SceneError
 from cubicsim.xla import cache_folder
 
 _OFF = ("n", "no", "f", "false", "off", "0")  # as JAX reads its switches

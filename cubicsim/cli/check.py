@@ -7,15 +7,15 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cubicsim.base.errors import SceneError
 from cubicsim.cli import exits, options
 from cubicsim.cli.output import print_json
-from cubicsim.errors import SceneError
 
 if TYPE_CHECKING:
-    from cubicsim.runs.audit.verdict import Verdict
-    from cubicsim.runs.run import Run
+    from cubicsim.audit.verdict import Verdict
     from cubicsim.scene.clashes import Clash
     from cubicsim.scene.scene import Scene
+    from cubicsim.store.run import Run
 
 _ADVISED = 10  # clashes for which a clearing move is worked out
 _FRAMES_SHOWN = 5
@@ -34,8 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from cubicsim.runs.layout import RECORD
     from cubicsim.scene.loading import built_in_scenes, mesh_as_scene
+    from cubicsim.store.layout import RECORD
 
     target = Path(arguments.scene)
     is_built_in = arguments.scene in built_in_scenes()
@@ -49,7 +49,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _check_scene(arguments: argparse.Namespace, scene: "Scene") -> int:
-    from cubicsim.runs.checking import write_marked
+    from cubicsim.audit.checking import write_marked
     from cubicsim.scene.describing import step_count
 
     inspection = scene._inspect()
@@ -84,8 +84,8 @@ def _check_scene(arguments: argparse.Namespace, scene: "Scene") -> int:
 
 
 def _check_run(arguments: argparse.Namespace, folder: Path) -> int:
-    from cubicsim.runs.checking import audit, clashes_by_frame
-    from cubicsim.runs.run import open_run
+    from cubicsim.audit.checking import audit, clashes_by_frame
+    from cubicsim.store.run import open_run
 
     if arguments.set or arguments.out:
         raise SceneError(f"--set and --out apply to a scene, and {folder} is a run folder")

@@ -4,9 +4,9 @@ import argparse
 import sys
 import textwrap
 
+from cubicsim.base.errors import SceneError
 from cubicsim.cli import exits, options
 from cubicsim.cli.output import print_json
-from cubicsim.errors import SceneError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from cubicsim.cli.progress import showing_progress
-    from cubicsim.reports.comparison import run_comparison
-    from cubicsim.reports.page import as_rows
-    from cubicsim.reports.report import side_by_side
+    from cubicsim.studies.comparison import run_comparison
+    from cubicsim.studies.page import as_rows
+    from cubicsim.studies.report import side_by_side
 
     values = options.scene_values(arguments)
     if "contact.barrier" in values:

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from cubicsim.runs.export.exporting import export
+    from cubicsim.exports.exporting import export
 
     print("wrote", export(arguments.run, arguments.format, arguments.out, overwrite=arguments.overwrite))
     return exits.DONE

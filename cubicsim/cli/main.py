@@ -13,11 +13,11 @@ from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 
 import cubicsim
+from cubicsim.base.errors import SceneError, SimulationError
 from cubicsim.cli import exits
 from cubicsim.cli.output import print_json
 from cubicsim.cli.signals import interruptible
-from cubicsim.errors import SceneError, SimulationError
-from cubicsim.runs.allocation import is_out_of_memory
+from cubicsim.run.allocation import is_out_of_memory
 
 # Each is a module here, whose docstring is its help, with `add_arguments(parser)` and
 # `execute(arguments) -> int`. Heavy imports go inside `execute`, so that `--help` is instant.

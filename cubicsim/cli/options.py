@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cubicsim.errors import SceneError
+from cubicsim.base.errors import SceneError
 
 if TYPE_CHECKING:
     from cubicsim.scene.scene import Scene

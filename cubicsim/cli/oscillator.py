@@ -6,9 +6,9 @@ Writes oscillator-NAME.csv for each integrator, and one plot.
 import argparse
 from typing import TYPE_CHECKING
 
+from cubicsim.base.errors import SimulationError
 from cubicsim.cli import exits, options
 from cubicsim.cli.output import print_json
-from cubicsim.errors import SimulationError
 
 if TYPE_CHECKING:
     from cubicsim.ode import System
@@ -41,10 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from cubicsim.ode.integrators import TITLES
-    from cubicsim.ode.record import RunStoppedError
-    from cubicsim.reports.animation import play, require_window
-    from cubicsim.reports.oscillations import plot_records, spring_film
+    from cubicsim.lowdim.ode.integrators import TITLES
+    from cubicsim.lowdim.ode.record import RunStoppedError
+    from cubicsim.studies.animation import play, require_window
+    from cubicsim.studies.oscillations import plot_records, spring_film
 
     folder, system = options.out_folder(arguments, "oscillator"), _build(arguments)
     if arguments.view:
@@ -72,7 +72,8 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _build(arguments: argparse.Namespace) -> "System":
-    from cubicsim.ode import System, inputs
+    from cubicsim.lowdim.ode import inputs
+    from cubicsim.ode import System
 
     for name in ("mass", "dt", "duration"):
         inputs.positive(getattr(arguments, name), f"--{name}")

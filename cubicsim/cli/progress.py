@@ -10,7 +10,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from cubicsim.cli.signals import raise_if_interrupted
-from cubicsim.runs.driver import Progress, Watcher
+from cubicsim.run.driver import Progress, Watcher
 from cubicsim.xla.activity import listening
 
 _LOG_SECONDS = 10.0

@@ -9,7 +9,7 @@ from cubicsim.cli import exits, options
 from cubicsim.cli.output import print_json, print_rows
 
 if TYPE_CHECKING:
-    from cubicsim.runs.run import Run
+    from cubicsim.store.run import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from cubicsim.cli.progress import showing_progress
-    from cubicsim.runs.simulation import run_scene, stop_message
+    from cubicsim.run.simulation import run_scene, stop_message
 
     scene = options.load(arguments)
     folder = options.out_folder(arguments, scene._name)

@@ -11,9 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from cubicsim.runs.encoding import jsonable
     from cubicsim.scene.loading import built_in_scenes
     from cubicsim.scene.python_files import PythonScene
+    from cubicsim.store.encoding import jsonable
 
     scenes = {name: PythonScene(path) for name, path in built_in_scenes().items()}
     width = max(map(len, scenes))

@@ -14,7 +14,7 @@ from cubicsim.cli.signals import raise_if_interrupted
 from cubicsim.xla.activity import listening
 
 if TYPE_CHECKING:
-    from cubicsim.runs.sweeps.results import Sweep
+    from cubicsim.sweeps.results import Sweep
 
 _LOG_SECONDS = 10.0
 _FAILURES_SHOWN = 5
@@ -44,15 +44,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from cubicsim.runs.devices import use_every_core
+    from cubicsim.run.devices import use_every_core
 
     use_every_core()
-    from cubicsim.runs.sweeps.cluster import cluster_options
-    from cubicsim.runs.sweeps.grid import checked_axes, parse_vary
-    from cubicsim.runs.sweeps.results import sign_changes
-    from cubicsim.runs.sweeps.sweeping import Request, run_sweep
-    from cubicsim.runs.sweeps.worlds import spelled
     from cubicsim.scene.loading import locate
+    from cubicsim.sweeps.cluster import cluster_options
+    from cubicsim.sweeps.grid import checked_axes, parse_vary
+    from cubicsim.sweeps.results import sign_changes
+    from cubicsim.sweeps.sweeping import Request, run_sweep
+    from cubicsim.sweeps.worlds import spelled
 
     axes, name = checked_axes(parse_vary(arguments.vary)), locate(arguments.scene)[0]
     request = Request(
@@ -90,7 +90,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _print_summary(result: "Sweep", findings: dict[str, str]) -> None:
-    from cubicsim.runs.sweeps.folder import PLOT, TABLE
+    from cubicsim.sweeps.folder import PLOT, TABLE
 
     assert result.folder is not None
     unconverged = sum(row["unconverged_steps"] > 0 for row in result.worlds)

@@ -5,16 +5,16 @@ from functools import reduce
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.collision.distance import Polygon, closest, polygon_of
+from cubicsim.collision.lookup import Lookup
+from cubicsim.collision.tree import overlapping
 from cubicsim.contact.setting import Setting, exception, plane_slots
-from cubicsim.geometry.distance import Polygon, closest, polygon_of
-from cubicsim.geometry.tree import overlapping
-from cubicsim.linalg.fusion import once, stored
+from cubicsim.linalg.double_float import Wide
 from cubicsim.linalg.indexing import take, take_rows, vector_rows, vectors_in
-from cubicsim.linalg.lookup import Lookup
 from cubicsim.linalg.ragged import WORD, Span, count_true, over_chunks, set_bits, write_at
 from cubicsim.linalg.vectors import dot, epsilon, largest, ratio, total
-from cubicsim.linalg.wide import Wide
-from cubicsim.model import Candidates, Memory, Pairs
+from cubicsim.model.model import Candidates, Memory, Pairs
+from cubicsim.xla.fusion import once, stored
 
 _NEIGHBOURS = 0.8  # of their distance at rest: the most room that two elements of one mesh ask for
 _LEAST_MARGIN = 0.2

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.contact.setting import exception
-from cubicsim.linalg.fusion import once
 from cubicsim.linalg.indexing import take
 from cubicsim.linalg.vectors import dot, identity, norm, outer, ratio, tangential
-from cubicsim.model import Model
+from cubicsim.model.model import Model
+from cubicsim.xla.fusion import once
 
 GIVE = 1e-3
 

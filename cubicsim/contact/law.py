@@ -6,15 +6,15 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.collision.distance import vertex_weights
 from cubicsim.contact import friction
+from cubicsim.contact.narrow_phase import Touch
 from cubicsim.contact.setting import Setting
-from cubicsim.contact.sweep import Touch
-from cubicsim.energy.barrier import Barrier
-from cubicsim.geometry.distance import vertex_weights
-from cubicsim.linalg.fusion import once, stored
+from cubicsim.energies.barrier import Barrier
 from cubicsim.linalg.indexing import take, weighted_sum
 from cubicsim.linalg.vectors import ratio, tangential, total
-from cubicsim.model import Model, Pairs
+from cubicsim.model.model import Model, Pairs
+from cubicsim.xla.fusion import once, stored
 
 
 class Law(NamedTuple):

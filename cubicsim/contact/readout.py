@@ -6,11 +6,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.contact.law import bodies_of
+from cubicsim.linalg.double_float import Wide
 from cubicsim.linalg.indexing import add_rows
 from cubicsim.linalg.ragged import Span, count_true, over_chunks
 from cubicsim.linalg.vectors import norm, ratio, total
-from cubicsim.linalg.wide import Wide
-from cubicsim.model import Memory, Model
+from cubicsim.model.model import Memory, Model
 
 
 class VertexContacts(NamedTuple):

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from cubicsim.collision.distance import closest
 from cubicsim.contact import friction
 from cubicsim.contact.law import bodies_of, law_of
+from cubicsim.contact.narrow_phase import Touch, plane_touch, touch_at
 from cubicsim.contact.setting import Setting
-from cubicsim.contact.sweep import Touch, plane_touch, touch_at
-from cubicsim.geometry.distance import closest
 from cubicsim.linalg.indexing import add_rows
 from cubicsim.linalg.vectors import dot, norm
-from cubicsim.model import Contacts
+from cubicsim.model.model import Contacts
 
 
 class Forces(NamedTuple):

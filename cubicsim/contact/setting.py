@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.geometry.accd import Move
-from cubicsim.geometry.distance import Polygon, polygon_of
-from cubicsim.linalg.fusion import stored
+from cubicsim.collision.accd import Move
+from cubicsim.collision.distance import Polygon, polygon_of
+from cubicsim.linalg.double_float import Wide
 from cubicsim.linalg.indexing import take, take_rows, vector_rows, vectors_in
 from cubicsim.linalg.ragged import WORD
 from cubicsim.linalg.vectors import largest, total
-from cubicsim.linalg.wide import Wide
-from cubicsim.model import Model, Pairs
+from cubicsim.model.model import Model, Pairs
+from cubicsim.xla.fusion import stored
 
 
 class PlaneStep(NamedTuple):

@@ -10,14 +10,14 @@ from jax import Array
 
 from cubicsim.contact import friction
 from cubicsim.contact.law import law_of
+from cubicsim.contact.narrow_phase import Sweep, Touch, plane_and_vertex, unpack
 from cubicsim.contact.setting import Setting, plane_slots
-from cubicsim.contact.sweep import Sweep, Touch, plane_and_vertex, unpack
-from cubicsim.linalg.fusion import once, stored
 from cubicsim.linalg.indexing import add_vectors, add_whole_rows, take, take_rows, vector_rows
 from cubicsim.linalg.ragged import WORD, Span, blank, over_chunks, set_bits
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.vectors import apply, dot, outer, ratio, total
-from cubicsim.model import Candidates, Contacts, Memory, Model, Pairs
+from cubicsim.model.model import Candidates, Contacts, Memory, Model, Pairs
+from cubicsim.xla.fusion import once, stored
 
 _SETTLED = 0.02  # the share of a contact's load by which its predicted force may miss the law
 

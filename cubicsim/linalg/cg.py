@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.linalg.fusion import once
 from cubicsim.linalg.ragged import write_at
 from cubicsim.linalg.vectors import dot, largest, ratio
+from cubicsim.xla.fusion import once
 
 Operator = Callable[[Array], Array]
 RECORDED = 48

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.linalg.fusion import stored
 from cubicsim.linalg.vectors import total
+from cubicsim.xla.fusion import stored
 
 _ELEMENTS = lax.GatherDimensionNumbers((), (0,), (0,))
 _ROWS = lax.ScatterDimensionNumbers((1, 2), (), (0,))

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.linalg.fusion import stored
 from cubicsim.linalg.indexing import take
 from cubicsim.linalg.worlds import most
+from cubicsim.xla.fusion import stored
 
 T = TypeVar("T")
 WORD = 32

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.linalg.fusion import once, stored
 from cubicsim.linalg.indexing import add_rows, zero_rows
 from cubicsim.linalg.vectors import epsilon, total
+from cubicsim.xla.fusion import once, stored
 
 PATCH = 8
 # Of each level against the one below. The levels correct much the same error, so a plain sum overshoots.

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.linalg.fusion import stored
 from cubicsim.linalg.indexing import (
     add_rows,
     add_vectors,
@@ -16,7 +15,8 @@ from cubicsim.linalg.indexing import (
     zero_rows,
 )
 from cubicsim.linalg.vectors import apply, total
-from cubicsim.model import Pattern
+from cubicsim.model.model import Pattern
+from cubicsim.xla.fusion import stored
 
 
 class BlockMatrix(NamedTuple):

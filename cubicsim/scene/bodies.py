@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from cubicsim import shapes
-from cubicsim.errors import SceneError
-from cubicsim.meshes.mending import mend
-from cubicsim.meshes.mesh import Mesh
-from cubicsim.meshes.topology import is_closed, surface_only, used_vertices
+from cubicsim.base.errors import SceneError
+from cubicsim.mesh.mending import mend
+from cubicsim.mesh.mesh import Mesh
+from cubicsim.mesh.topology import is_closed, surface_only, used_vertices
 from cubicsim.scene.description import Body, Frames, KeyedMotion, Plane
 from cubicsim.scene.placement import MeshFiles, Placement, Source, with_points
 from cubicsim.scene.schema import GEOMETRIES, KINDS

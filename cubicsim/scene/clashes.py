@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from cubicsim.meshes.enclosure import points_inside
-from cubicsim.meshes.intersections import Pairs, find_close_pairs
+from cubicsim.mesh.enclosure import points_inside
+from cubicsim.mesh.intersections import Pairs, find_close_pairs
 from cubicsim.scene.scripts import plane_at
 from cubicsim.scene.surface import Surface
 from cubicsim.scene.values import format_point

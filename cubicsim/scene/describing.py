@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-from cubicsim import limits
-from cubicsim.errors import SceneError
-from cubicsim.meshes.mesh import Mesh
+from cubicsim.base import limits
+from cubicsim.base.errors import SceneError
+from cubicsim.mesh.mesh import Mesh
 from cubicsim.scene import links
 from cubicsim.scene.bodies import read_body
 from cubicsim.scene.description import Body, Description, Plane, Settings

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cubicsim.meshes.mesh import Mesh
+from cubicsim.mesh.mesh import Mesh
 
 Vector = tuple[float, float, float]
 

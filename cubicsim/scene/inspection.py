@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cubicsim.meshes.topology import used_vertices
+from cubicsim.mesh.topology import used_vertices
 from cubicsim.scene.clashes import Clash, Marks, find_clashes
 from cubicsim.scene.describing import Draft
 from cubicsim.scene.description import Body, Description, Settings

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from cubicsim.errors import SceneError
-from cubicsim.meshes.topology import used_vertices
+from cubicsim.base.errors import SceneError
+from cubicsim.mesh.topology import used_vertices
 from cubicsim.scene.description import Body, Joint, Motor, Pair, Pin, Plane, Stitch
 from cubicsim.scene.placement import MeshFiles, Source
 from cubicsim.scene.scripts import read_frames, read_motion

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from cubicsim.errors import SceneError
-from cubicsim.meshes.reading import read_mesh
+from cubicsim.base.errors import SceneError
+from cubicsim.mesh.reading import read_mesh
 from cubicsim.scene.python_files import PythonScene, unknown_parameter
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.toml_files import read_toml_scene

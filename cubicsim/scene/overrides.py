@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cubicsim.errors import SceneError
+from cubicsim.base.errors import SceneError
 from cubicsim.scene.schema import GEOMETRIES, LISTS, SETTINGS, place_of
 from cubicsim.scene.values import Table, suggestion
 

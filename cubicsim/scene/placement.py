@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.errors import SceneError
-from cubicsim.meshes.filling import fill
-from cubicsim.meshes.mesh import Mesh
-from cubicsim.meshes.reading import read_mesh
+from cubicsim.base.errors import SceneError
+from cubicsim.mesh.filling import fill
+from cubicsim.mesh.mesh import Mesh
+from cubicsim.mesh.reading import read_mesh
 from cubicsim.scene.values import Table
 
 

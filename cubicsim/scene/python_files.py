@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from cubicsim.errors import SceneError
+from cubicsim.base.errors import SceneError
 from cubicsim.scene import values
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.schema import setting_path

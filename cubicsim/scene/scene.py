@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cubicsim.errors import SceneError
-from cubicsim.meshes.mesh import Mesh
+from cubicsim.base.errors import SceneError
+from cubicsim.mesh.mesh import Mesh
 from cubicsim.scene import schema
 from cubicsim.scene.describing import Draft, describe
 from cubicsim.scene.description import Description
@@ -18,7 +18,7 @@ from cubicsim.scene.values import Table, integer_in, suggestion
 from cubicsim.shapes import PlaneShape
 
 if TYPE_CHECKING:
-    from cubicsim.model import Model, State
+    from cubicsim.model.model import Model, State
 
 MAX_ENTRIES = 10_000  # of bodies, and of each other list
 _MAX_CAPACITY = 10**8  # pairs are numbered in 32 bits, with several candidates for each
@@ -101,7 +101,7 @@ class Scene:
         if capacity is not None:
             capacity = integer_in(0, _MAX_CAPACITY)(capacity, "capacity")
         description = self._describe()
-        from cubicsim.assembly.building import build
+        from cubicsim.building.building import build
 
         return build(description, capacity)
 

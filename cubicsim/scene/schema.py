@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.errors import SceneError
-from cubicsim.meshes.mesh import Mesh
+from cubicsim.base.errors import SceneError
+from cubicsim.mesh.mesh import Mesh
 from cubicsim.scene import values as v
 from cubicsim.shapes import PlaneShape
 

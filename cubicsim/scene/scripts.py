@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cubicsim.errors import SceneError
+from cubicsim.base.errors import SceneError
 from cubicsim.scene.description import Frames, KeyedMotion, Plane
 from cubicsim.scene.placement import MeshFiles, Source
 from cubicsim.scene.values import Table

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cubicsim.meshes.topology import components
+from cubicsim.mesh.topology import components
 from cubicsim.scene.clashes import find_clashes
 from cubicsim.scene.description import Body, Description, Frames, Joint, KeyedMotion, Pin
 from cubicsim.scene.placement import with_points

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cubicsim.meshes.topology import components, used_vertices
+from cubicsim.mesh.topology import components, used_vertices
 from cubicsim.scene.description import Description
 
 

@@ -6,8 +6,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from cubicsim.errors import SceneError
-from cubicsim.limits import MAX_NESTING, MAX_SCENE_FILE_BYTES
+from cubicsim.base.errors import SceneError
+from cubicsim.base.limits import MAX_NESTING, MAX_SCENE_FILE_BYTES
 from cubicsim.scene import schema
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.values import Table, integer_in, suggestion

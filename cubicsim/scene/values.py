@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.errors import SceneError
+from cubicsim.base.errors import SceneError
 
 Reader = Callable[[Any, str], Any]
 Table = dict[str, Any]

@@ -19,8 +19,8 @@ from cubicsim.linalg import cg, gcr
 from cubicsim.linalg.indexing import take
 from cubicsim.linalg.ragged import Span, over_chunks
 from cubicsim.linalg.vectors import ratio
-from cubicsim.model import Contacts, Model, Report, State
-from cubicsim.solver.attempts import complete_step
+from cubicsim.model.model import Contacts, Model, Report, State
+from cubicsim.solver.controller import complete_step
 from cubicsim.solver.direction import assemble
 from cubicsim.solver.problem import Inputs, Problem, Substep, advance, energies, joint_units, pose_problem
 

@@ -5,11 +5,11 @@ from jax import Array, lax
 
 from cubicsim.contact.law import bodies_of
 from cubicsim.contact.setting import Pose
-from cubicsim.energy.springs import seam_speed
+from cubicsim.energies.springs import seam_speed
 from cubicsim.linalg.indexing import add_rows, take
 from cubicsim.linalg.ragged import Span, over_chunks
 from cubicsim.linalg.vectors import dot, epsilon, largest, ratio
-from cubicsim.model import Memory, Model, State
+from cubicsim.model.model import Memory, Model, State
 from cubicsim.solver.problem import Problem
 
 _ENERGY_SLACK = 0.01  # over a whole step, so that it cannot compound over many substeps

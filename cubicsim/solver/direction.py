@@ -10,7 +10,7 @@ from jax import Array
 from cubicsim.contact import system as contact
 from cubicsim.contact.law import vertex_stiffness
 from cubicsim.contact.setting import Pose
-from cubicsim.energy.elasticity import Duals
+from cubicsim.energies.elasticity import Duals
 from cubicsim.linalg.cg import Operator
 from cubicsim.linalg.indexing import add_whole_rows, take, vector_rows, vector_sums, vectors_in
 from cubicsim.linalg.ragged import Span

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cubicsim.linalg.fusion import once, stored
 from cubicsim.linalg.indexing import take_rows, vector_rows, vectors_in
 from cubicsim.linalg.schwarz import PATCH
 from cubicsim.linalg.vectors import dot, largest, ratio, total
+from cubicsim.xla.fusion import once, stored
 
 _WHOLE = 2  # iterations that take Newton's step as it is, before two directions can tell a slope
 _SHORTEST = 0.2  # shorter strides would slow the contact forces, which move by the same share

@@ -6,10 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from cubicsim.base.errors import SimulationError
 from cubicsim.contact.setting import plane_slots
-from cubicsim.energy.elasticity import DUALS
-from cubicsim.errors import SimulationError
-from cubicsim.model import Candidates, Capacity, Contacts, Memory, Model, Pairs, State
+from cubicsim.energies.elasticity import DUALS
+from cubicsim.model.model import Candidates, Capacity, Contacts, Memory, Model, Pairs, State
 
 _LARGEST = 1 << 27  # keeps the numbering of bits within 32-bit integers
 

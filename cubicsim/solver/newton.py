@@ -16,12 +16,12 @@ from jax import Array, lax
 
 from cubicsim.contact import candidates
 from cubicsim.contact import system as contact
+from cubicsim.contact.narrow_phase import Sweep, empty_sweep, sweep
 from cubicsim.contact.setting import Pose
-from cubicsim.contact.sweep import Sweep, empty_sweep, sweep
 from cubicsim.linalg import cg
 from cubicsim.linalg.vectors import largest, ratio
 from cubicsim.linalg.worlds import choose, only_if
-from cubicsim.model import Memory
+from cubicsim.model.model import Memory
 from cubicsim.solver import line_search
 from cubicsim.solver.direction import assemble
 from cubicsim.solver.problem import Problem

@@ -15,13 +15,13 @@ import numpy as np
 from jax import Array
 
 from cubicsim.contact.setting import Pose, Setting
-from cubicsim.energy import joints
-from cubicsim.energy.elasticity import Elasticity
-from cubicsim.energy.element import Given
+from cubicsim.energies import joints
+from cubicsim.energies.elasticity import Elasticity
+from cubicsim.energies.element import Given
+from cubicsim.linalg.double_float import Wide
 from cubicsim.linalg.indexing import add_rows, take
 from cubicsim.linalg.vectors import dot, ratio, total
-from cubicsim.linalg.wide import Wide
-from cubicsim.model import Blend, History, Memory, Model, State
+from cubicsim.model.model import Blend, History, Memory, Model, State
 from cubicsim.solver import scripts
 from cubicsim.solver.rigid import Frames
 

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.linalg.fusion import once, stored
+from cubicsim.linalg.double_float import Wide
 from cubicsim.linalg.indexing import take
 from cubicsim.linalg.schwarz import PATCH, Subspace
 from cubicsim.linalg.vectors import cross, dot, outer, ratio, root, total, unit
-from cubicsim.linalg.wide import Wide
-from cubicsim.model import TETRAHEDRON, RigidBodies
+from cubicsim.model.model import TETRAHEDRON, RigidBodies
+from cubicsim.xla.fusion import once, stored
 
 _FLIGHT_ROUNDS = 16  # each cuts the error to under 0.4, at the largest turn that a substep may take
 _SIGN_ROUNDS = 6

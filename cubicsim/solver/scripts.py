@@ -6,10 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.contact.setting import PlaneStep, exception, plane_slots
+from cubicsim.linalg.double_float import Wide
 from cubicsim.linalg.indexing import take
 from cubicsim.linalg.vectors import cross, dot, norm
-from cubicsim.linalg.wide import Wide
-from cubicsim.model import Model, Script
+from cubicsim.model.model import Model, Script
 
 _NOWHERE = 1e30  # the gap of a slot in which nothing can touch
 

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.errors import SceneError
+from cubicsim.base.errors import SceneError
+from cubicsim.base.status import Status
 from cubicsim.linalg.worlds import choose
-from cubicsim.model import Model, Report, State, Trajectory
+from cubicsim.model.model import Model, Report, State, Trajectory
+from cubicsim.model.values import nearest
 from cubicsim.solver.adjoint import differentiable_step
-from cubicsim.solver.attempts import blank_outcome
+from cubicsim.solver.controller import blank_outcome
 from cubicsim.solver.memory import resized, rounded_capacity
 from cubicsim.solver.problem import Inputs
-from cubicsim.status import Status
-from cubicsim.values import nearest
 from cubicsim.xla.calling import call
 
 _SMALL, _LARGE = 4096, 32768  # contacts

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.linalg.wide import Wide
-from cubicsim.model import State
+from cubicsim.linalg.double_float import Wide
+from cubicsim.model.model import State
 
 
 class Trail(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.meshes.topology import sides
+from cubicsim.mesh.topology import sides
 from cubicsim.scene.clashes import Marks
 from cubicsim.scene.description import Plane
 from cubicsim.scene.scripts import plane_at

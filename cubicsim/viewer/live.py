@@ -12,10 +12,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from cubicsim.errors import SceneError
-from cubicsim.runs.driver import Progress, Watcher
-from cubicsim.runs.endings import INTERRUPTED
-from cubicsim.runs.run import Run, open_run
+from cubicsim.base.errors import SceneError
+from cubicsim.run.driver import Progress, Watcher
+from cubicsim.run.endings import INTERRUPTED
+from cubicsim.store.run import Run, open_run
 from cubicsim.viewer.graphics import graphics, require_display
 from cubicsim.viewer.looks import Look
 from cubicsim.viewer.tracks import Track

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.runs.fields import CAPTIONS
 from cubicsim.scene import values
 from cubicsim.scene.surface import Surface
+from cubicsim.store.fields import CAPTIONS
 
 COLORINGS = ("body", *CAPTIONS)
 COLLIDER = (0.62, 0.63, 0.66)

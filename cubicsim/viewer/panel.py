@@ -6,7 +6,7 @@
 import numpy as np
 from polyscope import imgui, implot
 
-from cubicsim.runs.fields import CAPTIONS
+from cubicsim.store.fields import CAPTIONS
 from cubicsim.viewer.clock import Clock
 from cubicsim.viewer.looks import COLORINGS, scale_colors
 from cubicsim.viewer.stage import Stage

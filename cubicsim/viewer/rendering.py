@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.errors import SceneError
-from cubicsim.files import output_path, replacing
-from cubicsim.runs.fields import CAPTIONS
-from cubicsim.runs.salvage import RunSource
+from cubicsim.base.errors import SceneError
+from cubicsim.base.files import output_path, replacing
 from cubicsim.scene import values
+from cubicsim.store.fields import CAPTIONS
+from cubicsim.store.salvage import RunSource
 from cubicsim.viewer import framing
 from cubicsim.viewer.films import MOST_GIF_FRAMES, write_film
 from cubicsim.viewer.graphics import graphics

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from cubicsim.errors import SceneError
-from cubicsim.runs import layout
-from cubicsim.runs.chunk import FrameData
-from cubicsim.runs.fields import Fields
-from cubicsim.runs.run import Run, read_run
-from cubicsim.runs.salvage import RunSource, open_whole
+from cubicsim.base.errors import SceneError
 from cubicsim.scene.clashes import Marks
 from cubicsim.scene.surface import Surface
 from cubicsim.scene.values import refusal
+from cubicsim.store import layout
+from cubicsim.store.chunk import FrameData
+from cubicsim.store.fields import Fields
+from cubicsim.store.run import Run, read_run
+from cubicsim.store.salvage import RunSource, open_whole
 
 _SAMPLES = 24  # frames that are read to set the camera and the scales
 

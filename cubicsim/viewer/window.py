@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cubicsim.runs.salvage import RunSource
 from cubicsim.scene.values import positive
+from cubicsim.store.salvage import RunSource
 from cubicsim.viewer.clock import Clock
 from cubicsim.viewer.graphics import graphics
 from cubicsim.viewer.looks import Look

@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cubicsim.errors import SceneError
-from cubicsim.files import replacing
+from cubicsim.base.errors import SceneError
+from cubicsim.base.files import replacing
 
 _DEFAULT_LIMIT = "1GB"
 _UNITS = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}

@@ -21,9 +21,9 @@ import jaxlib
 from jax.experimental.compilation_cache import compilation_cache
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
-from cubicsim.linalg.compiler import options_for
 from cubicsim.xla import activity
 from cubicsim.xla.cache_folder import is_bucket, location, read, size_limit, write
+from cubicsim.xla.options import options_for
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _JAX_CACHE = "jax_compilation_cache_dir"

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import cubicsim as cs
-from cubicsim.runs.chunk import Failure
-from cubicsim.runs.sweeps import share
+from cubicsim.store.chunk import Failure
+from cubicsim.sweeps import share
 
 SWEEP = ("sweep", "slope", "--set", "simulation.duration=0.1", "--chunk", 1, "--out", "out", "--json")
 SPEEDS = ("--vary", "speed=1:4:4")

@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 
 import cubicsim as cs
-from cubicsim.reports.sweep_plot import plot_sweep
-from cubicsim.runs.sweeps.cluster import cluster_options
-from cubicsim.runs.sweeps.grid import checked_axes, combinations, parse_vary
-from cubicsim.runs.sweeps.results import sign_changes, write_worlds
+from cubicsim.studies.sweep_plot import plot_sweep
+from cubicsim.sweeps.cluster import cluster_options
+from cubicsim.sweeps.grid import checked_axes, combinations, parse_vary
+from cubicsim.sweeps.results import sign_changes, write_worlds
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,11 @@ import pytest
 from local_cluster import free_address, joining
 
 import cubicsim as cs
-from cubicsim.model import Capacity, Report
-from cubicsim.runs.sweeps import batches, lanes, loop, sizing
-from cubicsim.runs.sweeps.results import sign_changes
-from cubicsim.runs.sweeps.worlds import load_worlds
+from cubicsim.model.model import Capacity, Report
 from cubicsim.solver.memory import resized
+from cubicsim.sweeps import batches, lanes, loop, sizing
+from cubicsim.sweeps.results import sign_changes
+from cubicsim.sweeps.worlds import load_worlds
 
 FRICTIONS = [round(0.402 + 0.007 * index, 3) for index in range(29)]  # a prime: no split is even
 VARY = "mu=" + ",".join(map(str, FRICTIONS))

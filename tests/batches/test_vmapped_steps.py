@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import cubicsim as cs
-from cubicsim.model import Capacity
+from cubicsim.model.model import Capacity
 from cubicsim.solver.memory import resized
 
 pytestmark = pytest.mark.slow

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import cubicsim as cs
-from cubicsim.runs.chunk import Failure
+from cubicsim.store.chunk import Failure
 
 PROMISED = (
     "status device precision steps sim_time compile_seconds run_seconds newton_iterations cg_iterations "

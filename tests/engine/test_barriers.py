@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cubicsim as cs
-from cubicsim.energy.barrier import ENERGIES, Barrier
+from cubicsim.energies.barrier import ENERGIES, Barrier
 
 RANGE, KAPPA = 1e-3, 7.0
 

@@ -4,7 +4,7 @@ import numpy as np
 
 import cubicsim as cs
 from cubicsim.contact import candidates
-from cubicsim.meshes.intersections import find_close_pairs
+from cubicsim.mesh.intersections import find_close_pairs
 from cubicsim.solver.problem import Inputs, Substep, pose_problem
 
 

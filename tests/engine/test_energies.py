@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from cubicsim.energy.elasticity import CONSTRAINTS, MATERIALS
-from cubicsim.energy.element import Given, corner_pairs, with_first
-from cubicsim.values import BodyValues
+from cubicsim.energies.elasticity import CONSTRAINTS, MATERIALS
+from cubicsim.energies.element import Given, corner_pairs, with_first
+from cubicsim.model.values import BodyValues
 
 TRIANGLE = [[1, 0, 0], [0.3, 0.9, 0]]
 HINGES = [*TRIANGLE, [1.2, 0.8, 0.1], [-0.6, 0.5, 0], [0.5, -0.8, -0.2]]

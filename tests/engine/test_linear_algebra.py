@@ -3,13 +3,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from cubicsim.collision.lookup import Lookup
 from cubicsim.linalg import cg, gcr
 from cubicsim.linalg.angles import arctan2
+from cubicsim.linalg.double_float import Wide, split
 from cubicsim.linalg.indexing import add_rows, add_vectors, take, take_rows, vector_sums, vectors_in
-from cubicsim.linalg.lookup import Lookup
 from cubicsim.linalg.ragged import pack_bits, set_bits
 from cubicsim.linalg.schwarz import COARSE_WEIGHT, Levels
-from cubicsim.linalg.wide import Wide, split
 
 
 def test_set_bits_lists_them_in_order_and_counts_past_its_capacity():

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from cubicsim import values
+from cubicsim.model import values
 
 
 def test_float32_never_rounds_the_room_of_a_pair_below_its_true_value():

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from cubicsim import shapes
-from cubicsim.meshes.mesh import Mesh
-from cubicsim.meshes.topology import TET_FACES, surface_only
+from cubicsim.mesh.mesh import Mesh
+from cubicsim.mesh.topology import TET_FACES, surface_only
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data" / "meshes"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data/meshes is absent")

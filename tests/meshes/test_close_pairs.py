@@ -7,10 +7,10 @@ from scipy.spatial import Delaunay
 from scipy.spatial.transform import Rotation
 
 from cubicsim import Mesh, read_mesh, shapes
-from cubicsim.meshes import box_tree
-from cubicsim.meshes.enclosure import points_inside
-from cubicsim.meshes.intersections import find_close_pairs
-from cubicsim.meshes.topology import surface_only, unique_edges
+from cubicsim.mesh import box_tree
+from cubicsim.mesh.enclosure import points_inside
+from cubicsim.mesh.intersections import find_close_pairs
+from cubicsim.mesh.topology import surface_only, unique_edges
 
 ipctk = pytest.importorskip("ipctk")
 TURN = Rotation.from_rotvec([0.3, 0.5, 0.7])

@@ -11,9 +11,9 @@ from mesh_samples import (
 )
 
 from cubicsim import Mesh, SceneError, read_mesh, shapes
-from cubicsim.meshes import filling
-from cubicsim.meshes.filling import fill
-from cubicsim.meshes.topology import surface_only
+from cubicsim.mesh import filling
+from cubicsim.mesh.filling import fill
+from cubicsim.mesh.topology import surface_only
 
 pytest.importorskip("tetgen")
 BALL = surface_only(shapes.sphere(1, 2))

@@ -1,7 +1,8 @@
 import pytest
 
-from cubicsim import SceneError, limits, read_mesh, shapes
-from cubicsim.meshes.intersections import find_close_pairs
+from cubicsim import SceneError, read_mesh, shapes
+from cubicsim.base import limits
+from cubicsim.mesh.intersections import find_close_pairs
 
 CLAIM = b"1000000000000"
 HEADERS = {

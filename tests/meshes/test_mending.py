@@ -5,9 +5,9 @@ import pytest
 from mesh_samples import area_vectors, assert_same, enclosed_volume, joined, tet_volumes
 
 from cubicsim import Mesh, SceneError, shapes
-from cubicsim.meshes.intersections import find_close_pairs
-from cubicsim.meshes.mending import mend
-from cubicsim.meshes.topology import is_closed, surface_only
+from cubicsim.mesh.intersections import find_close_pairs
+from cubicsim.mesh.mending import mend
+from cubicsim.mesh.topology import is_closed, surface_only
 
 BOX = shapes.box(cells=2)
 SKIN = surface_only(BOX)

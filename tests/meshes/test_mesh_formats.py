@@ -19,8 +19,8 @@ from mesh_samples import (
 )
 
 from cubicsim import Mesh, SceneError, read_mesh, shapes
-from cubicsim.meshes.mending import mend
-from cubicsim.meshes.topology import surface_only
+from cubicsim.mesh.mending import mend
+from cubicsim.mesh.topology import surface_only
 
 HOUSE = Mesh([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [0.5, 2, 0]], [[3, 2, 4], [0, 1, 2], [0, 2, 3]])
 HOUSE_FACES = ([3, 2, 4], [0, 1, 2, 3])

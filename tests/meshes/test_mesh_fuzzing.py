@@ -9,7 +9,7 @@ import pytest
 from mesh_samples import FORMATS, assert_same, save_sample
 
 from cubicsim import SceneError, read_mesh
-from cubicsim.meshes.mending import mend
+from cubicsim.mesh.mending import mend
 
 WORDS = (
     b"0 -1 1 2 3 4 7 255 1e308 1e-320 nan inf 0.5 4294967296 19999999 99999999999999999999 x \\ # /".split()

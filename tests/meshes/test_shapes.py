@@ -6,7 +6,7 @@ from mesh_samples import area_vectors, dihedral_angles, enclosed_volume, tet_vol
 from scipy.spatial import ConvexHull
 
 from cubicsim import Mesh, SceneError, shapes
-from cubicsim.meshes import topology
+from cubicsim.mesh import topology
 
 
 @pytest.mark.parametrize("cells", [(1, 1, 1), (2, 2, 2), (3, 4, 5)])

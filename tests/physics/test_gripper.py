@@ -8,7 +8,7 @@ import pytest
 from judging import G, assert_converged, assert_near, judged, speeds
 
 import cubicsim as cs
-from cubicsim.runs.unpacking import restored
+from cubicsim.run.unpacking import restored
 
 
 def test_a_fifth_more_squeeze_than_coulomb_asks_holds_the_load():

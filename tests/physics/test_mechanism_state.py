@@ -5,9 +5,9 @@ import pytest
 from judging import assert_converged, assert_near
 
 import cubicsim as cs
-from cubicsim.assembly import building
-from cubicsim.runs.devices import choose_device
-from cubicsim.runs.stepper import Stepper
+from cubicsim.building import building
+from cubicsim.run.devices import choose_device
+from cubicsim.run.stepper import Stepper
 
 Y, Z = (0, 1, 0), (0, 0, 1)
 TURRET, OPENING = 4, 0.1

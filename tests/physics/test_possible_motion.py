@@ -7,9 +7,9 @@ import pytest
 from judging import G, assert_clear, assert_converged, assert_near
 
 import cubicsim as cs
-from cubicsim.assembly import building
-from cubicsim.runs.checking import audit
-from cubicsim.runs.stepper import Stepper
+from cubicsim.audit.checking import audit
+from cubicsim.building import building
+from cubicsim.run.stepper import Stepper
 
 KINDS = ("rigid", "springs", "solid", "shell", "rod")
 WEIGHTLESS = {"gravity": (0, 0, 0)}

@@ -5,7 +5,7 @@ import pytest
 from judging import assert_clear, assert_converged, assert_near, judged
 
 import cubicsim as cs
-from cubicsim.runs.simulation import scene_metrics
+from cubicsim.run.simulation import scene_metrics
 
 slow = pytest.mark.slow
 

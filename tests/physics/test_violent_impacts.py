@@ -4,8 +4,8 @@ import pytest
 from judging import assert_clear, assert_converged
 
 import cubicsim as cs
-from cubicsim.runs.checking import audit
-from cubicsim.runs.stepper import Stepper
+from cubicsim.audit.checking import audit
+from cubicsim.run.stepper import Stepper
 from tools.soak import assert_paths_clear, random_scene
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from cubicsim import SceneError, SimulationError, planar
-from cubicsim.planar.multipliers import FEW, solve_positive
+from cubicsim.lowdim.planar.multipliers import FEW, solve_positive
 
 G = 9.81
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import cubicsim as cs
 from cubicsim.cli.main import COMMANDS
-from cubicsim.runs.chunk import STATS
 from cubicsim.scene import schema
 from cubicsim.scene.description import Body, Settings
 from cubicsim.scene.loading import built_in_scenes
 from cubicsim.scene.python_files import PythonScene
+from cubicsim.store.chunk import STATS
 
 FIXTURE = Path(__file__).resolve().parents[1] / "fixtures" / "public-interface.txt"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from moving_block import moving_block
 
-from cubicsim.reports.artifacts import find_artifacts
+from cubicsim.studies.artifacts import find_artifacts
 
 
 def found(run, artifact):

@@ -11,12 +11,12 @@ from scipy.spatial.transform import Rotation
 from synthetic_runs import AWKWARD_NAMES, write_run
 
 import cubicsim as cs
-from cubicsim.reports import pictures, report
-from cubicsim.reports.dominoes import measure_chain
-from cubicsim.reports.slope_section import exact_travel
-from cubicsim.reports.solver_section import curvatures
-from cubicsim.reports.study import Study, Trial
-from cubicsim.runs.chunk import Failure
+from cubicsim.store.chunk import Failure
+from cubicsim.studies import pictures, report
+from cubicsim.studies.dominoes import measure_chain
+from cubicsim.studies.slope_section import exact_travel
+from cubicsim.studies.solver_section import curvatures
+from cubicsim.studies.study import Study, Trial
 from cubicsim.viewer.graphics import NoGraphics
 
 BRIEF = ("--set", "simulation.duration=0.2", "--quiet")

@@ -6,9 +6,9 @@ from moving_block import moving_block
 from synthetic_runs import write_run
 
 import cubicsim as cs
-from cubicsim.reports.artifact_section import timelines
-from cubicsim.reports.conclusion import conclude
-from cubicsim.reports.study import Study, Trial
+from cubicsim.studies.artifact_section import timelines
+from cubicsim.studies.conclusion import conclude
+from cubicsim.studies.study import Study, Trial
 
 BARRIERS = ("cubic", "quadratic", "log")
 

@@ -8,9 +8,9 @@ from scipy.spatial.transform import Rotation
 from synthetic_runs import write_run
 
 import cubicsim as cs
-from cubicsim.runs.checking import audit
-from cubicsim.runs.chunk import STATS, FrameData, Waypoints
-from cubicsim.runs.records import new_record, starting_frame
+from cubicsim.audit.checking import audit
+from cubicsim.store.chunk import STATS, FrameData, Waypoints
+from cubicsim.store.records import new_record, starting_frame
 
 FRAMES, DT, G = 11, 0.01, 9.81
 A, B = slice(0, 8), slice(8, 16)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import cubicsim as cs
-from cubicsim.runs.audit.paths import Sweeper
-from cubicsim.runs.audit.touching import first_touch, may_touch
-from cubicsim.runs.records import new_record, starting_frame
+from cubicsim.audit.paths import Sweeper
+from cubicsim.audit.touching import first_touch, may_touch
+from cubicsim.store.records import new_record, starting_frame
 from tools.colliding_pairs import colliding_pairs
 
 both_kinds = pytest.mark.parametrize("edges", [False, True])

@@ -14,11 +14,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cubicsim as cs
-from cubicsim.runs import driver, durable
-from cubicsim.runs.chunk import Failure
-from cubicsim.runs.encoding import first_difference
-from cubicsim.runs.simulation import run_scene
-from cubicsim.runs.store import FolderStore
+from cubicsim.run import driver
+from cubicsim.run.simulation import run_scene
+from cubicsim.store import durable
+from cubicsim.store.chunk import Failure
+from cubicsim.store.encoding import first_difference
+from cubicsim.store.store import FolderStore
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -7,7 +7,7 @@ import pytest
 from synthetic_runs import sliding_block
 
 import cubicsim as cs
-from cubicsim.runs.salvage import open_whole
+from cubicsim.store.salvage import open_whole
 
 COMMANDS = [("view",), ("render", "--out", "a.png"), ("export", "--format", "obj", "--out", "out")]
 

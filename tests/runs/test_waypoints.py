@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cubicsim as cs
-from cubicsim.runs.chunk import Failure, Waypoints
-from cubicsim.runs.salvage import open_whole
-from cubicsim.runs.simulation import run_scene
-from cubicsim.runs.store import FolderStore
+from cubicsim.run.simulation import run_scene
+from cubicsim.store.chunk import Failure, Waypoints
+from cubicsim.store.salvage import open_whole
+from cubicsim.store.store import FolderStore
 
 
 def drop(duration=0.35, **settings):

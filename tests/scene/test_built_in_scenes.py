@@ -7,9 +7,9 @@ from scipy.integrate import quad
 from scipy.spatial.transform import Rotation
 
 import cubicsim as cs
-from cubicsim.runs.records import starting_frame
-from cubicsim.runs.simulation import scene_metrics
+from cubicsim.run.simulation import scene_metrics
 from cubicsim.scene.loading import built_in_scenes
+from cubicsim.store.records import starting_frame
 
 
 @pytest.mark.parametrize("name", built_in_scenes())

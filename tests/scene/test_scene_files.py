@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import cubicsim as cs
-from cubicsim.runs.encoding import first_difference
+from cubicsim.store.encoding import first_difference
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 PLAIN = '[[bodies]]\nname = "té"  # é\nkind = "shell"\nmesh = "mes données/tri.obj"\nyoung = 1e7\n'

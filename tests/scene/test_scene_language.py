@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cubicsim as cs
-from cubicsim.meshes.topology import signed_volumes
-from cubicsim.runs.encoding import first_difference
+from cubicsim.mesh.topology import signed_volumes
 from cubicsim.scene.description import Motor, Settings
 from cubicsim.scene.scripts import plane_at
+from cubicsim.store.encoding import first_difference
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1.toml"
 TRIANGLE = np.array([[0.0, 0, 0], [1, 0, 0], [0, 1, 0]])

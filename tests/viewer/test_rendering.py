@@ -13,7 +13,7 @@ from scipy import ndimage
 from synthetic_runs import every_kind, sliding_block, write_run
 
 import cubicsim as cs
-from cubicsim.runs.fields import Fields
+from cubicsim.store.fields import Fields
 
 SIZE = (400, 240)
 

@@ -1,0 +1,73 @@
+"""Whether the bodies gain energy while nothing can do work on them."""
+
+import numpy as np
+
+from cubicsim.audit.bodies import Totals, by_interval, in_parts
+from cubicsim.audit.verdict import Verdict, verdict_of
+from cubicsim.store.run import Run
+
+_SHARE = 0.01  # of the most kinetic and elastic energy so far
+_SETTLING_SPEED = 0.05  # m/s, that a body may gain which starts within the barrier's range
+
+
+def judge_energy(run: Run, totals: Totals) -> Verdict:
+    description, settings = run._description, run.settings
+    # Only the engine knows the materials' energy. It reports none for the start.
+    elastic = np.append(0, by_interval(run, run.stats["elastic_energy"])[:, -1])
+    lively = totals.kinetic.sum(axis=1) + elastic
+    energy = lively - np.einsum("bi,fbi->f", totals.load, totals.centre - totals.centre[0])
+    excuses = _excuses(run)
+    restarts = np.logical_or.reduce(list(excuses.values()))
+
+    # A barrier holds less than its force times its range, and may give that back.
+    forces = [np.linalg.norm(part, axis=2).sum(axis=1) for part in in_parts(run._frames.vertex_forces)]
+    ceiling = energy + settings.gap * np.concatenate(forces)
+    # Joints, strain limits and BDF2's history hold energy too, so there only the first value is a bound.
+    has_stores = bool(description.joints) or settings.integrator == "bdf2"
+    has_stores |= any(body.strain_limit is not None for body in description.bodies)
+    lowers = by_interval(run, run.stats["converged"])[:, -1] & (not has_stores)
+    for row in range(len(restarts)):
+        if not restarts[row]:
+            ceiling[row + 1] = min(ceiling[row], ceiling[row + 1]) if lowers[row] else ceiling[row]
+
+    gain = energy[1:] - ceiling[:-1]
+    peak, mass = np.maximum.accumulate(lively)[:-1].clip(min=0), totals.mass.sum()
+    unsolved = settings.tolerance * (np.sqrt(2 * mass * peak) + mass * settings.tolerance)
+    allowed = _SHARE * peak + unsolved + _settling(run, totals)
+    return verdict_of(
+        gain,
+        allowed,
+        excuses,
+        lambda row: f"the bodies have gained {gain[row]:.3g} J, where {allowed[row]:.3g} is allowed",
+    )
+
+
+def _excuses(run: Run) -> dict[str, np.ndarray]:
+    description, began = run._description, run.times[:-1]
+    everywhere = np.ones(len(began), bool)
+    scripts = [(each.script, np.inf) for each in description.bodies]
+    scripts += [(each.script, np.inf) for each in description.planes]
+    scripts += [(pin.script, pin.until) for pin in description.pins]
+    scripted_until = max((min(script.times[-1], until) for script, until in scripts if script), default=0)
+    strained = not all(
+        np.allclose(body.rest_points, body.mesh.points, 0, 1e-9 * np.ptp(body.mesh.points, axis=0).max())
+        for body in description.bodies
+    )
+    return {
+        "a motor can do work": everywhere & any(joint.motor for joint in description.joints),
+        "a seam can do work": everywhere & bool(description.stitches),
+        "a script can do work": began < scripted_until,
+        "a body starts strained, and that energy is not stored": (began == 0) & strained,
+    }
+
+
+def _settling(run: Run, totals: Totals) -> float:
+    """What bodies may gain as the barrier eases them to their resting gaps: one more for each below."""
+    touching = run._frames.body_forces[1].any(axis=1) | (run.settings.steps_per_frame > 1)
+    touching &= totals.mass > 0
+    loads, centres, gap = totals.load[touching], totals.centre[0, touching], run.settings.gap
+    gravity = np.array(run.settings.gravity)
+    heights = -centres @ gravity
+    below = np.searchsorted(np.sort(heights), heights - gap * np.linalg.norm(gravity))
+    lifting = gap * np.linalg.norm(loads, axis=1) @ (1 + below)
+    return float(lifting + totals.mass[touching].sum() * _SETTLING_SPEED**2 / 2)

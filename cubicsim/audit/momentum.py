@@ -1,0 +1,82 @@
+"""The free bodies' momentum, against the impulse of gravity, body forces and all that is not free."""
+
+import numpy as np
+
+from cubicsim.audit.bodies import Totals, by_interval
+from cubicsim.audit.verdict import Verdict, verdict_of
+from cubicsim.mesh.topology import components
+from cubicsim.store.run import Run
+
+_SHARE = 1e-3  # of the bodies' momenta and the impulses on them
+_ROUNDING = 1e-6  # forces are summed in float32
+
+
+def judge_momentum(run: Run, totals: Totals) -> Verdict:
+    free = _held_until(run, totals) <= run.times[:-1, None]  # (intervals, bodies)
+    spans, forces = np.diff(run.times), run._frames.body_forces[1:]
+    outside = forces * ~free[..., None]
+    touched = outside.any(axis=(1, 2))
+    impulse = spans[:, None] * (free @ totals.load - outside.sum(axis=1))
+    changes = np.diff(totals.momentum, axis=0)
+    errors = np.einsum("fb,fbi->fi", free, changes) - impulse
+    one_step, is_bdf2 = run.settings.steps_per_frame == 1, run.settings.integrator == "bdf2"
+    if is_bdf2 and one_step:  # it starts with backward Euler, so either may hold
+        second_order = errors[1:] + (impulse[1:] - np.einsum("fb,fbi->fi", free[1:], changes[:-1])) / 3
+        errors[1:] = np.where((_norm(second_order) < _norm(errors[1:]))[:, None], second_order, errors[1:])
+
+    # This is a body's momentum where it only travels, and is not zero where it spins or shakes.
+    motion = np.sqrt(2 * totals.mass * totals.kinetic)
+    scale = np.maximum.accumulate((free * np.maximum(motion[:-1], motion[1:])).sum(axis=1))
+    scale += spans * (free @ _norm(totals.load) + _norm(outside.sum(axis=1)))
+    substeps = by_interval(run, run.stats["substeps"])
+    slack = run.settings.tolerance * substeps.sum(axis=1) * (free @ totals.mass)
+    allowed = _SHARE * scale + touched * (slack + _ROUNDING * spans * _norm(outside).sum(axis=1))
+
+    contact = (by_interval(run, run.stats["contacts"]) > 0).any(axis=1) | (substeps > 1).any(axis=1)
+    contact = np.logical_or.accumulate(contact) if is_bdf2 else contact
+    unseen = contact & ~free.all(axis=1) & (not one_step)
+    # In free flight nothing excuses an error, so small ones must not add up either.
+    for row in range(1, len(errors)):
+        if not (touched | unseen)[row - 1 : row + 1].any() and _norm(errors[row - 1]) <= allowed[row - 1]:
+            errors[row] += errors[row - 1]
+    error = _norm(errors)
+    unconverged = ~by_interval(run, run.stats["converged"]).all(axis=1)
+    cut = substeps.max(axis=1) > 1
+    uneven = is_bdf2 & contact & (cut | np.append(False, cut[:-1]))
+    held = (totals.mass > 0) & ~free.all(axis=0)
+    return verdict_of(
+        error,
+        allowed,
+        {
+            "every body is held by a pin or a joint, whose force is not stored": ~free.any(axis=1),
+            "a frame spans several steps, and holds only the last one's contact forces": unseen,
+            "BDF2 weighs the forces of substeps unevenly": uneven & (error > allowed),
+            "the contact forces of an unconverged step do not balance": touched
+            & unconverged
+            & (error > allowed),
+        },
+        lambda row: f"momentum is off by {error[row]:.3g} kg m/s, where {allowed[row]:.3g} is allowed",
+        tuple(name for name, is_held in zip(run.bodies, held, strict=True) if is_held),
+    )
+
+
+def _held_until(run: Run, totals: Totals) -> np.ndarray:
+    """For each body, when the last pin or joint to the world lets go of it and of all that it is tied to."""
+    description, number_of = run._description, run._surface.number_of
+    until = np.where(totals.mass > 0, -np.inf, np.inf)
+    for pin in description.pins:
+        until[number_of[pin.body]] = max(until[number_of[pin.body]], pin.until)
+    ties = [[number_of[name] for name in stitch.bodies] for stitch in description.stitches]
+    for joint in description.joints:
+        ends = [number_of[name] for name in joint.bodies if name != "world"]
+        ties.append([ends[0], ends[-1]])
+        if len(ends) == 1:
+            until[ends] = np.inf
+    groups = components(len(until), *np.array(ties, np.int64).reshape(-1, 2).T)
+    latest = np.full(len(until), -np.inf)
+    np.maximum.at(latest, groups, until)
+    return latest[groups]
+
+
+def _norm(vectors: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(vectors, axis=-1)

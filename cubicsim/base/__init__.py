@@ -1,0 +1,1 @@
+"""Errors, statuses, limits on size, and writing a file whole."""

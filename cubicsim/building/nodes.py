@@ -1,0 +1,105 @@
+"""The nodes that the solver moves, and how they and the vertices follow from each other."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cubicsim.building.ordering import aligned_places
+from cubicsim.linalg.schwarz import PATCH
+from cubicsim.model.model import Blend, Nodes
+from cubicsim.scene.description import Body, Description
+from cubicsim.scene.masses import RigidFrame, affine_weights, rigid_frame, vertex_measures
+
+
+class Numbering(NamedTuple):
+    """Where a description's bodies are among the vertices, the nodes and the rows of values."""
+
+    bodies: dict[str, Body]
+    row: dict[str, int]
+    first_vertex: dict[str, int]
+    nodes: dict[str, np.ndarray]  # of each vertex of a deformable body, or a rigid body's four
+    frames: dict[str, RigidFrame]
+    world: np.ndarray  # a fixed node for each joint
+    node_points: np.ndarray
+    depth: int
+
+
+def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
+    """Also returns each vertex's measure, which is the whole body's where that is rigid."""
+    bodies = {body.name: body for body in description.bodies}
+    row = {name: index for index, name in enumerate(description.order)}
+    ends = np.cumsum([0, *(len(body.mesh.points) for body in description.bodies)])
+    first_vertex = dict(zip(bodies, ends.tolist(), strict=False))
+    frames = {name: rigid_frame(body) for name, body in bodies.items() if body.kind == "rigid"}
+    measures = {
+        name: vertex_measures(body) for name, body in bodies.items() if body.kind not in ("rigid", "collider")
+    }
+
+    parts = {name: frame.nodes for name, frame in frames.items()}
+    parts |= {name: bodies[name].mesh.points[measure > 0] for name, measure in measures.items()}
+    sizes = [len(points) for points in parts.values()]
+    places, count = aligned_places(
+        np.concatenate([np.zeros((0, 3)), *parts.values()]),
+        np.repeat(np.arange(len(parts)), sizes),
+        smallest=4,
+    )
+    world = count + np.arange(len(description.joints))
+    count += -(-len(world) // PATCH) * PATCH
+    if count % 128 == 0:  # the matrix's rows would share a few cache sets, and take twice as long to read
+        count += PATCH
+
+    terms, vertices = 4 if frames else 1, int(ends[-1])
+    from_vertices: Any = Blend(np.zeros((terms, count), np.int32), np.zeros((terms, count)))  # type: ignore[arg-type]
+    to_vertices: Any = Blend(np.zeros((terms, vertices), np.int32), np.zeros((terms, vertices)))  # type: ignore[arg-type]
+    node_points, node_body, node_measure = np.zeros((count, 3)), np.zeros(count, np.int32), np.zeros(count)
+    vertex_measure, nodes = np.zeros(vertices), {}
+    for (name, points), own in zip(parts.items(), np.split(places, np.cumsum(sizes)[:-1]), strict=False):
+        mesh, first = bodies[name].mesh, first_vertex[name]
+        own = np.sort(own) if name in frames else own
+        node_points[own], node_body[own] = points, row[name]
+        if name in frames:
+            nodes[name], node_measure[own] = own, frames[name].volume / 4
+            whole = slice(first, first + len(mesh.points))
+            spread = _spread_four(mesh.points, np.unique(mesh.triangles))
+            from_vertices.index[:, own], from_vertices.weight[:, own] = (
+                first + spread[:, None],
+                affine_weights(mesh.points[spread], points),
+            )
+            to_vertices.index[:, whole], to_vertices.weight[:, whole] = (
+                own[:, None],
+                affine_weights(points, mesh.points),
+            )
+            vertex_measure[whole] = frames[name].volume
+        else:
+            used = np.flatnonzero(measures[name] > 0)
+            nodes[name] = np.full(len(mesh.points), -1)
+            nodes[name][used] = own
+            node_measure[own] = vertex_measure[first + used] = measures[name][used]
+            from_vertices.index[:, own], from_vertices.weight[0, own] = first + used, 1
+            to_vertices.index[:, first + used], to_vertices.weight[0, first + used] = own, 1
+
+    pinned_until = np.full(count, -np.inf)
+    for pin in description.pins:
+        held = nodes[pin.body][pin.vertices]
+        pinned_until[held[held >= 0]] = pin.until
+    offset = np.zeros((3, count))
+    for node, joint in zip(world, description.joints, strict=True):
+        node_points[node] = offset[:, node] = joint.point
+
+    # Bodies that are joined are one body to the preconditioner.
+    largest = int(np.sum(sizes) if description.joints or description.stitches else max(sizes, default=1))
+    depth = max(-(-(largest - 1).bit_length() // 3), 1)
+    numbering = Numbering(bodies, row, first_vertex, nodes, frames, world, node_points, depth)
+    fields: list[Any] = [from_vertices, to_vertices, offset, node_body, node_measure, pinned_until]
+    return numbering, Nodes(*fields), vertex_measure
+
+
+def _spread_four(points: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Four vertices that span a large tetrahedron, from which a rigid body's pose is read."""
+    chosen = [int(np.linalg.norm(points[used] - points[used].mean(axis=0), axis=1).argmax())]
+    rest = points[used] - points[used[chosen[0]]]
+    for _ in range(3):
+        chosen.append(int(np.linalg.norm(rest, axis=1).argmax()))
+        direction = rest[chosen[-1]] / np.linalg.norm(rest[chosen[-1]])
+        rest = rest - np.outer(rest @ direction, direction)
+    return used[chosen]

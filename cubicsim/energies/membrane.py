@@ -1,0 +1,99 @@
+"""A shell's stretch: co-rotated plane stress, Ψ = μ·Σ(σ − 1)² + λ/2·(Σσ − 2)² in principal stretches σ."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.energies.element import Given, Response, with_first
+from cubicsim.linalg.vectors import cross, dot, norm, outer, ratio, root, unit
+from cubicsim.xla.fusion import once
+
+
+class Deformation(NamedTuple):
+    area: Array
+    slopes: tuple[list[Array], list[Array]]  # of the three shape functions, along two axes of the rest plane
+    columns: tuple[Array, Array]  # of F, for those axes
+
+    @staticmethod
+    def of(rest: Array, offsets: Array) -> "Deformation":
+        base, doubled = norm(rest[0]), norm(cross(rest[0], rest[1]))
+        lean, inverse_height = dot(rest[0], rest[1]) / base**2, base / doubled
+        slopes = (
+            with_first([1 / base, jnp.zeros_like(base)]),
+            with_first([-lean * inverse_height, inverse_height]),
+        )
+        return Deformation(
+            0.5 * doubled,
+            slopes,
+            (offsets[0] / base, once((offsets[1] - lean * offsets[0]) * inverse_height)),
+        )
+
+    def principal(self) -> "Deformation":
+        """The same along the principal axes, the larger stretch first."""
+        first, second = self.columns
+        half, mixed = 0.5 * (dot(first, first) - dot(second, second)), dot(first, second)
+        larger = root(half**2 + mixed**2) + abs(half)
+        cos, sin = jnp.where(half >= 0, larger, mixed), jnp.where(half >= 0, mixed, larger)
+        length = root(cos**2 + sin**2)
+        cos, sin = (jnp.where(length > 1e-12, value / length, other) for value, other in ((cos, 1), (sin, 0)))
+        along = [cos * p + sin * q for p, q in zip(*self.slopes, strict=True)]
+        across = [cos * q - sin * p for p, q in zip(*self.slopes, strict=True)]
+        return Deformation(
+            self.area,
+            (with_first(once(along[1:])), with_first(once(across[1:]))),
+            once((cos * first + sin * second, cos * second - sin * first)),
+        )
+
+    def blocks(
+        self, stress: list[Array], stiffness: list[Array], mixed: Array, shear: Array
+    ) -> Callable[[int, int], Array]:
+        """The Hessian of a function of the principal stretches, less its negative modes.
+
+        Given are its first and second derivatives, and shear = (stress₁ − stress₂)/(σ₁ − σ₂).
+        """
+        stretches = [norm(column) for column in self.columns]
+        u, v = (unit(column) for column in self.columns)
+        normal = cross(u, v)
+        twist = jnp.maximum(stress[0] + stress[1], 0) / (stretches[0] + stretches[1])
+        taut = [
+            jnp.maximum(s, 0) / jnp.maximum(stretch, 0.1)
+            for s, stretch in zip(stress, stretches, strict=True)
+        ]
+        same, opposite = 0.5 * (shear + twist), 0.5 * (shear - twist)
+        p, q = self.slopes
+
+        def block(a: int, b: int) -> Array:
+            pp, qq, pq, qp = p[a] * p[b], q[a] * q[b], p[a] * q[b], q[a] * p[b]
+            return (
+                outer(u, once((stiffness[0] * pp + same * qq) * u + (mixed * pq + opposite * qp) * v))
+                + outer(v, once((stiffness[1] * qq + same * pp) * v + (mixed * qp + opposite * pq) * u))
+                + outer(normal, (taut[0] * pp + taut[1] * qq) * normal)
+            )
+
+        return block
+
+
+def membrane(given: Given, offsets: Array) -> Response:
+    material, deformation = given.material, Deformation.of(given.rest, offsets)
+    shear = deformation.area * material.thickness * material.young / (1 + material.poisson)  # 2μ
+    bulk = shear * ratio(material.poisson, 1 - material.poisson)  # λ
+
+    # The force comes from invariants, which unlike principal axes are smooth at rest.
+    first, second = deformation.columns
+    spanned = cross(first, second)
+    trace = root(dot(first, first) + dot(second, second) + 2 * norm(spanned))
+    pull = (bulk * (trace - 2) - shear) / trace
+    # F times a symmetric matrix: its rounding then exerts no torque, which only inertia would resist.
+    scaled = pull / jnp.maximum(norm(spanned), 1e-3)
+    mixed = -scaled * dot(first, second)
+    along = (shear + pull + scaled * dot(second, second)) * first + mixed * second
+    across = (shear + pull + scaled * dot(first, first)) * second + mixed * first
+    gradient = [deformation.slopes[0][k] * along + deformation.slopes[1][k] * across for k in (1, 2)]
+
+    principal = deformation.principal()
+    strains = [norm(column) - 1 for column in principal.columns]
+    stress = [shear * strain + bulk * (trace - 2) for strain in strains]
+    energy = 0.5 * (stress[0] * strains[0] + stress[1] * strains[1])
+    return Response(energy, gradient, principal.blocks(stress, [shear + bulk] * 2, bulk, shear))

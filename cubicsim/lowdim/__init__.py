@@ -1,0 +1,1 @@
+"""Small systems, which have solvers of their own."""

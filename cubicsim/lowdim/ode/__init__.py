@@ -1,0 +1,1 @@
+"""Masses on a line."""

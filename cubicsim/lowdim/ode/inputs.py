@@ -1,0 +1,104 @@
+"""Checks on what users hand to the small systems."""
+
+import math
+import numbers
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cubicsim.base.errors import SceneError
+
+_MOST_RECORDED_NUMBERS = 2**30
+
+
+@dataclass(frozen=True)
+class Handle:
+    """Stands for one part of one system. It also indexes that system's arrays."""
+
+    index: int
+    name: str
+    _owner: object = field(repr=False)
+
+    def __index__(self) -> int:
+        return self.index
+
+
+H = TypeVar("H", bound=Handle)
+
+
+def owned(value: object, kind: type[H], owner: object, what: str, count: float = math.inf) -> H:
+    """The handle, if it is one of the first `count` of its kind that `owner` gave out."""
+    noun = kind.__name__.lower()
+    if not isinstance(value, kind):
+        raise SceneError(f"{what} must be a {noun} of this system, not {value!r}")
+    if value._owner is not owner:
+        raise SceneError(f"{what}: the {noun} {value.name!r} belongs to another system")
+    if value.index >= count:
+        raise SceneError(f"{what}: the {noun} {value.name!r} was added after this run")
+    return value
+
+
+def new_name(name: str | None, default: str, taken: set[str]) -> str:
+    """Claims a name that no other part has, as columns and results are told apart by it."""
+    if name is None:
+        name = default
+        while name in taken:
+            name += "_"
+    elif not isinstance(name, str) or not name:
+        raise SceneError(f"a name must be some text, not {name!r}")
+    elif name in taken:
+        raise SceneError(f"the name {name!r} is already in use")
+    taken.add(name)
+    return name
+
+
+def finite(value: Any, what: str) -> float:
+    try:
+        number = math.nan if isinstance(value, str | bytes | bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise SceneError(f"{what} must be a finite number, not {value!r}")
+    return number
+
+
+def not_negative(value: Any, what: str) -> float:
+    number = finite(value, what)
+    if number < 0:
+        raise SceneError(f"{what} must not be negative, but is {number:g}")
+    return number
+
+
+def positive(value: Any, what: str) -> float:
+    number = finite(value, what)
+    if number <= 0:
+        raise SceneError(f"{what} must be positive, but is {number:g}")
+    return number
+
+
+def whole(value: Any, what: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 0:
+        raise SceneError(f"{what} must be a whole number, 0 or more, not {value!r}")
+    return int(value)
+
+
+def pair(value: Any, what: str) -> np.ndarray:
+    try:
+        x, y = value
+        return np.array([finite(x, what), finite(y, what)])
+    except (TypeError, ValueError, SceneError):
+        raise SceneError(f"{what} must be two finite numbers (x, y), not {value!r}") from None
+
+
+def check_record_size(steps: float, numbers_a_step: int) -> None:
+    if steps * numbers_a_step > _MOST_RECORDED_NUMBERS:
+        size = 8e-9 * steps * numbers_a_step
+        raise SceneError(f"recording {steps:.3g} steps would take {size:.3g} GB: ask for fewer steps")
+
+
+def count_steps(dt: float, duration: Any, numbers_a_step: int) -> int:
+    """The fewest whole steps that cover the duration."""
+    steps = not_negative(duration, "duration") / dt
+    check_record_size(steps, numbers_a_step)
+    return math.ceil(steps * (1 - 1e-12))

@@ -1,0 +1,84 @@
+"""What a run of a System leaves behind."""
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cubicsim.base.errors import SimulationError
+from cubicsim.lowdim.ode.inputs import Handle, owned
+from cubicsim.lowdim.ode.network import Network
+from cubicsim.lowdim.ode.tables import write_csv
+
+
+class Body(Handle):
+    """A mass of a System. It indexes the x and v that a force function receives."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Record:
+    """Every step of a run, the start included."""
+
+    integrator: str
+    times: np.ndarray  # (steps + 1,)
+    positions: np.ndarray  # (steps + 1, bodies)
+    velocities: np.ndarray
+    _network: Network
+    _names: tuple[str, ...]
+    _owner: object = field(repr=False)
+
+    def position(self, body: Body) -> np.ndarray:
+        return self.positions[:, owned(body, Body, self._owner, "position", len(self._names)).index]
+
+    def velocity(self, body: Body) -> np.ndarray:
+        return self.velocities[:, owned(body, Body, self._owner, "velocity", len(self._names)).index]
+
+    @cached_property
+    def kinetic_energy(self) -> np.ndarray:
+        return np.einsum("sb,sb,b->s", self.velocities, self.velocities, self._network.masses) / 2
+
+    @cached_property
+    def potential_energy(self) -> np.ndarray:
+        """That of the springs. A force of the user's has none."""
+        network = self._network
+        blocks = np.array_split(self.positions, 1 + len(self.times) * len(network.rest) // 2**20)
+        stretches = (x[:, network.second] - x[:, network.first] - network.rest for x in blocks)
+        return np.concatenate([stretch**2 @ network.stiffness / 2 for stretch in stretches])
+
+    @property
+    def energy(self) -> np.ndarray:
+        return self.kinetic_energy + self.potential_energy
+
+    def to_csv(self, path: str | os.PathLike[str]) -> Path:
+        """Writes `time`, `energy`, and `x_NAME` and `v_NAME` for each body."""
+        totals = {"time": self.times, "energy": self.energy}
+        return write_csv(path, totals, self._names, {"x": self.positions, "v": self.velocities})
+
+    def plot(self, path: str | os.PathLike[str], body: Body | None = None) -> Path:
+        """Draws the energy and the phase plane of a body, by default the first that can move."""
+        from cubicsim.studies.oscillations import plot_records
+
+        return plot_records([self], self._shown(body), path)
+
+    def view(self, body: Body | None = None) -> None:
+        """Plays a body on its spring, beside its phase plane, in a window."""
+        from cubicsim.studies.animation import play
+        from cubicsim.studies.oscillations import spring_film
+
+        play(spring_film([self], self._shown(body)))
+
+    def _shown(self, body: Body | None) -> int:
+        if body is None:
+            return int(np.argmax(self._network.masses > 0))
+        return owned(body, Body, self._owner, "body", len(self._names)).index
+
+
+class RunStoppedError(SimulationError):
+    """A run that broke off. `record` holds its steps so far."""
+
+    def __init__(self, message: str, record: Any = None) -> None:
+        super().__init__(message)
+        self.record = record

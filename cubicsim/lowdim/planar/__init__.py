@@ -1,0 +1,1 @@
+"""Sketches and linkages in the plane."""

@@ -1,0 +1,103 @@
+"""Vertices against edges.
+
+An edge is rigid, so in its own frame it is a fixed segment. Through the segment's closest point to a vertex
+runs a line with the whole segment behind it. While the vertex stays in front of that line, which turns with
+the edge, it cannot have passed through. One such line a pair both predicts impacts and certifies steps.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from cubicsim.collision.distance import along_segment
+from cubicsim.lowdim.planar.mechanism import Mechanism, Pose, Rows
+from cubicsim.lowdim.planar.vectors import cross, dot, left_of, turned
+
+# An edge's ends have a thinner skin, or a vertex that slides along one edge would trip on the next.
+_END_SKIN = 0.25
+
+
+class Pairs(NamedTuple):
+    vertices: Array | np.ndarray
+    links: Array | np.ndarray
+
+
+class Lines(NamedTuple):
+    """For each pair, the separating line in the edge's frame."""
+
+    pairs: Pairs
+    normals: Array  # (2, pairs)
+    offsets: Array  # of the line from the edge's start, along the normal
+    distances: Array  # when the line was drawn
+    skins: Array
+
+    def take(self, indices: Array) -> "Lines":
+        return jax.tree.map(lambda values: values[..., indices], self)
+
+
+def _relative(mechanism: Mechanism, pairs: Pairs, values: Array) -> Array:
+    """The vertex's value minus that of the edge's start."""
+    return values[:, pairs.vertices] - values[:, mechanism.starts[pairs.links]]
+
+
+def in_edge_frame(mechanism: Mechanism, pose: Pose, pairs: Pairs) -> Array:
+    relative, direction = _relative(mechanism, pairs, pose.points), pose.directions[:, pairs.links]
+    return jnp.stack([dot(direction, relative), cross(direction, relative)])
+
+
+def separate(mechanism: Mechanism, pose: Pose, pairs: Pairs) -> Lines:
+    along, aside = in_edge_frame(mechanism, pose, pairs)
+    lengths, none = mechanism.lengths[pairs.links], jnp.zeros_like(along)
+    share = along_segment(jnp.stack([-along, -aside, none]), jnp.stack([lengths, none, none]))
+    beside = (share > 0) & (share < 1)
+    closest = jnp.where(beside, along, share * lengths)  # `along` itself keeps a side's normal exact
+    distances = jnp.sqrt((along - closest) ** 2 + aside**2)
+    normals = jnp.stack([along - closest, aside]) / jnp.maximum(distances, 1e-300)
+    skins = mechanism.skin * jnp.where(beside, 1.0, _END_SKIN)
+    return Lines(pairs, normals, normals[0] * closest, distances, skins)
+
+
+def heights(mechanism: Mechanism, pose: Pose, lines: Lines) -> Array:
+    """How far each vertex is in front of its line."""
+    return dot(lines.normals, in_edge_frame(mechanism, pose, lines.pairs)) - lines.offsets
+
+
+def _rates(
+    mechanism: Mechanism, pose: Pose, lines: Lines, accelerations: Array, angular: Array
+) -> tuple[Array, Array]:
+    """The heights' first and second derivatives, given those of the points and the links."""
+    links = lines.pairs.links
+    normals, spins = turned(lines.normals, pose.directions[:, links]), pose.spins[links]
+    x, v, a = (_relative(mechanism, lines.pairs, of) for of in (pose.points, pose.velocities, accelerations))
+    turning = angular[links] * cross(normals, x) + 2 * spins * cross(normals, v) - spins**2 * dot(normals, x)
+    return dot(normals, v) + spins * cross(normals, x), dot(normals, a) + turning
+
+
+def contact_rows(mechanism: Mechanism, pose: Pose, lines: Lines) -> Rows:
+    """The heights above the skin, as functions of the coordinates."""
+    pairs = lines.pairs
+    normals = turned(lines.normals, pose.directions[:, pairs.links])
+    lever = dot(left_of(normals), _relative(mechanism, pairs, pose.points))
+    jacobian = dot(normals[..., None], _relative(mechanism, pairs, pose.jacobian))
+    jacobian += lever[:, None] * mechanism.turns[pairs.links]
+    bias = _rates(mechanism, pose, lines, pose.centripetal, jnp.zeros_like(pose.spins))[1]
+    return Rows(heights(mechanism, pose, lines) - lines.skins, jacobian, bias)
+
+
+def times_to_impact(
+    mechanism: Mechanism, pose: Pose, lines: Lines, acceleration: Array, creep: Array
+) -> Array:
+    """When each vertex, on its parabola, comes down to the skin.
+
+    One that lies there already, and leaves slower than `creep`, may sink a tenth of the skin deeper.
+    """
+    accelerations = pose.jacobian @ acceleration + pose.centripetal
+    speed, curve = _rates(mechanism, pose, lines, accelerations, mechanism.turns @ acceleration)
+    room = jnp.maximum(lines.distances - lines.skins, jnp.where(speed > creep, 0.0, 0.1 * lines.skins))
+    discriminant = speed**2 - 2 * curve * room
+    root = jnp.sqrt(jnp.maximum(discriminant, 0.0))
+    time = jnp.where(speed > 0, (speed + root) / -curve, 2 * room / (root - speed))
+    return jnp.where((discriminant > 0) & ((speed < 0) | (curve < 0)), time, jnp.inf)

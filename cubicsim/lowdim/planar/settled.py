@@ -1,0 +1,66 @@
+"""What solving a Sketch gives."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cubicsim.lowdim.ode.tables import write_csv
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class History:
+    """The whole state at every step, the start included. As an array it is (steps + 1, points, 6)."""
+
+    times: np.ndarray
+    positions: np.ndarray  # (steps + 1, points, 2)
+    velocities: np.ndarray
+    accelerations: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return np.asarray(self)[index]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.concatenate([self.positions, self.velocities, self.accelerations], axis=2, dtype=dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class SketchResult:
+    points: np.ndarray  # (points, 2), where they ended
+    converged: bool  # at rest in a stable balance, which may be a compromise
+    residuals: np.ndarray  # (constraints,): actual minus wanted, in metres or radians
+    unmet: tuple[str, ...]  # the names of the constraints whose residual exceeds the tolerance
+    history: History
+    _names: tuple[str, ...]
+    _fixed: np.ndarray  # (points,) bool
+    _lines: np.ndarray  # (lines, 2) points
+    _strained: np.ndarray  # (lines,) bool: part of an unmet constraint
+
+    def __repr__(self) -> str:
+        return f"SketchResult(converged={self.converged}, steps={len(self.history) - 1}, unmet={self.unmet})"
+
+    def to_csv(self, path: str | os.PathLike[str]) -> Path:
+        """Writes `time` and, for each point, `x_NAME`, `y_NAME`, `vx_`, `vy_`, `ax_` and `ay_NAME`."""
+        columns = zip(
+            ("x", "y", "vx", "vy", "ax", "ay"), np.moveaxis(np.asarray(self.history), 2, 0), strict=True
+        )
+        return write_csv(path, {"time": self.history.times}, self._names, dict(columns))
+
+    def render(self, path: str | os.PathLike[str]) -> Path:
+        """Writes the settling as a `.gif` or `.mp4`, or its end as a `.png`, `.svg` or `.pdf`."""
+        from cubicsim.studies.animation import save
+        from cubicsim.studies.mechanisms import sketch_film
+
+        return save(sketch_film(self), path)
+
+    def view(self) -> None:
+        """Plays the settling in a window."""
+        from cubicsim.studies.animation import play
+        from cubicsim.studies.mechanisms import sketch_film
+
+        play(sketch_film(self))

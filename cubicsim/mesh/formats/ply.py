@@ -1,0 +1,170 @@
+"""PLY, in text and in binary of either byte order, with any extra elements and properties."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from cubicsim.base import limits
+from cubicsim.base.errors import SceneError
+from cubicsim.mesh.formats.cells import SEGMENT, Cells
+from cubicsim.mesh.formats.cursor import Cursor, plain_text, quoted, spans, whole_numbers
+from cubicsim.mesh.mesh import Mesh
+
+_ORDERS = {b"ascii": None, b"binary_little_endian": "<", b"binary_big_endian": ">"}
+_TYPES = {
+    **{b"char": "i1", b"uchar": "u1", b"short": "i2", b"ushort": "u2", b"int": "i4", b"uint": "u4"},
+    **{
+        f"{kind}{bits}".encode(): f"{kind[0]}{bits // 8}"
+        for kind in ("int", "uint")
+        for bits in (8, 16, 32, 64)
+    },
+    **{b"float": "f4", b"float32": "f4", b"double": "f8", b"float64": "f8"},
+}
+# For each property, its values one record after another, and how many each record has.
+_Columns = dict[bytes, tuple[np.ndarray, np.ndarray]]
+
+
+class _Property(NamedTuple):
+    name: bytes
+    dtype: np.dtype
+    count_dtype: np.dtype | None  # of a list
+
+
+@dataclass
+class _Element:
+    name: bytes
+    count: int
+    properties: list[_Property] = field(default_factory=list)
+
+    @property
+    def what(self) -> str:
+        return f"{quoted(self.name)} elements"
+
+
+def read(data: bytes) -> Mesh:
+    cursor = Cursor(plain_text(data))
+    elements = _header(cursor)
+    read_element = _binary_element if cursor.order else _text_element
+    found = {each.name: read_element(cursor, each) for each in elements if each.count and each.properties}
+    if not cursor.order and cursor.words():
+        raise cursor.fail("more follows the elements that the header counts", cursor.position - 1)
+    cells = Cells(_scalars(found.get(b"vertex", {}), "vertex", b"x", b"y", b"z"))
+    if b"face" in found:
+        cells.add_faces(*_corner_lists(found[b"face"]))
+    if b"tristrips" in found:
+        corners, counts = _corner_lists(found[b"tristrips"])
+        corners = np.insert(corners, np.cumsum(counts), -1)  # -1 ends a strip
+        cells.add_strips(corners[corners != -1], np.diff(np.flatnonzero(corners == -1), prepend=-1) - 1)
+    if b"edge" in found:
+        cells.add(SEGMENT, whole_numbers(_scalars(found[b"edge"], "edge", b"vertex1", b"vertex2"), "edges"))
+    return cells.mesh(keep_segments=True)
+
+
+def _header(cursor: Cursor) -> list[_Element]:
+    if [word.lower() for word in cursor.words()] != [b"ply"]:
+        raise SceneError("the file does not start with `ply`")
+    elements: list[_Element] = []
+    order = None
+    while True:
+        match words := [word.lower() for word in cursor.words()]:
+            case [b"end_header"]:
+                cursor.order = order
+                return elements
+            case [b"format", encoding, *_] if encoding in _ORDERS:
+                order = _ORDERS[encoding]
+            case [b"element", name, count]:
+                elements.append(_Element(name, cursor.count_from(count)))
+                check = limits.check_vertices if name == b"vertex" else limits.check_elements
+                check(elements[-1].count, "the header")
+            case [b"property", kind, name] if elements and kind in _TYPES:
+                elements[-1].properties.append(_Property(name, np.dtype(_TYPES[kind]), None))
+            case [b"property", b"list", size, kind, name] if elements and {size, kind} <= _TYPES.keys():
+                elements[-1].properties.append(
+                    _Property(name, np.dtype(_TYPES[kind]), np.dtype(_TYPES[size]))
+                )
+            case []:
+                raise SceneError("the header has no `end_header`")
+            case [b"format" | b"element" | b"property", *_]:
+                raise cursor.fail(f"cannot make sense of {quoted(b' '.join(words))}", cursor.position - 1)
+
+
+def _text_element(cursor: Cursor, element: _Element) -> _Columns:
+    table = cursor.table(element.count, element.what)
+    used = np.zeros(element.count, dtype=np.int64)
+    columns: _Columns = {}
+    for name, _, count_dtype in element.properties:
+        counts = np.ones(element.count, dtype=np.int64)
+        if count_dtype is not None:
+            table.require(used + 1)
+            counts = whole_numbers(table.values[table.starts + used], "the lengths of lists")
+            used = used + 1
+        table.require(np.where(counts < 0, counts, used + counts))
+        columns[name] = table.values[spans(table.starts + used, counts)], counts
+        used = used + counts
+    return columns
+
+
+def _binary_element(cursor: Cursor, element: _Element) -> _Columns:
+    # Usually every record is laid out as the first is. Only where that proves false is each one walked.
+    size = _record_end(cursor, element, cursor.position) - cursor.position
+    if size * element.count <= cursor.left:
+        columns = _gather(cursor, element, cursor.position + size * np.arange(element.count), alike=True)
+        if columns:
+            cursor.position += size * element.count
+            return columns
+    if all(each.count_dtype is None for each in element.properties):
+        raise cursor.cut_short(element.what)
+    starts = []
+    for _ in range(element.count):
+        starts.append(cursor.position)
+        cursor.position = _record_end(cursor, element, cursor.position)
+    return _gather(cursor, element, np.array(starts), alike=False)
+
+
+def _record_end(cursor: Cursor, element: _Element, position: int) -> int:
+    for _, dtype, count_dtype in element.properties:
+        count = 1
+        if count_dtype is not None:
+            raw = cursor.data[position : position + count_dtype.itemsize]
+            count = int.from_bytes(raw, "little" if cursor.order == "<" else "big")
+            position += count_dtype.itemsize
+        position += count * dtype.itemsize
+    if position > len(cursor.data):
+        raise cursor.cut_short(element.what)
+    return position
+
+
+def _gather(cursor: Cursor, element: _Element, starts: np.ndarray, alike: bool) -> _Columns:
+    """The records at `starts`; nothing if they were taken to be alike and are not."""
+
+    def at(positions: np.ndarray, code: str) -> np.ndarray:
+        dtype = np.dtype(f"{cursor.order}{code}")
+        every_byte = np.ndarray(len(cursor.data) - dtype.itemsize + 1, dtype, cursor.data, strides=(1,))
+        return every_byte[positions]
+
+    columns: _Columns = {}
+    for name, dtype, count_dtype in element.properties:
+        counts = np.broadcast_to(1, len(starts))
+        if count_dtype is not None:
+            counts = at(starts, f"u{count_dtype.itemsize}").astype(np.int64)
+            if alike and (counts != counts[0]).any():
+                return {}
+            starts = starts + count_dtype.itemsize
+        columns[name] = at(spans(starts, counts, dtype.itemsize), dtype.str[1:]), counts
+        starts = starts + counts * dtype.itemsize
+    return columns
+
+
+def _scalars(columns: _Columns, element: str, *names: bytes) -> np.ndarray:
+    for name in names:
+        if name not in columns or (columns[name][1] != 1).any():
+            raise SceneError(f"the file has no `{element}` elements with a number {quoted(name)}")
+    return np.column_stack([columns[name][0] for name in names])
+
+
+def _corner_lists(columns: _Columns) -> tuple[np.ndarray, np.ndarray]:
+    for name in (b"vertex_indices", b"vertex_index"):
+        if name in columns:
+            return whole_numbers(columns[name][0], "corners"), columns[name][1]
+    raise SceneError("the faces have no `vertex_indices`")

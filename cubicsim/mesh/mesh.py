@@ -1,0 +1,78 @@
+"""The mesh that every body is made from."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cubicsim.base import limits
+from cubicsim.base.errors import SceneError
+
+
+class Mesh:
+    """Points, with the triangles, tetrahedra and line segments that join them.
+
+    `points` is `(n, 3)` in float64. `triangles`, `tets` and `edges` are rows of 3, 4 and 2 vertex numbers,
+    counted from 0, and have no rows where the mesh has none. The arrays are copies of what was given.
+    """
+
+    def __init__(
+        self,
+        points: ArrayLike,
+        triangles: ArrayLike | None = None,
+        tets: ArrayLike | None = None,
+        edges: ArrayLike | None = None,
+    ) -> None:
+        self.points = checked_points(points)
+        self.triangles = _indices(triangles, 3, "triangles", len(self.points))
+        self.tets = _indices(tets, 4, "tets", len(self.points))
+        self.edges = _indices(edges, 2, "edges", len(self.points))
+        # A box's cells, corner 4i + 2j + k at (i, j, k): springs on them favour no corner.
+        self._cells = np.zeros((0, 8), dtype=np.int64)
+
+    def __repr__(self) -> str:
+        counts = (f"{len(getattr(self, name))} {name}" for name in ("points", "triangles", "tets", "edges"))
+        return f"Mesh({', '.join(counts)})"
+
+
+def checked_points(points: ArrayLike) -> np.ndarray:
+    array = _rows(points, 3, "points")
+    limits.check_vertices(len(array), "points")
+    with np.errstate(invalid="ignore", over="ignore"):
+        array = array.astype(np.float64, order="C")
+    sound = np.abs(array) <= limits.MAX_COORDINATE
+    if not sound.all():
+        vertex = np.argmin(sound.all(axis=1))
+        raise SceneError(
+            f"vertex {vertex} is at {array[vertex].tolist()}: "
+            f"coordinates must be finite, and below {limits.MAX_COORDINATE:g} in size"
+        )
+    return array
+
+
+def _indices(rows: ArrayLike | None, width: int, name: str, vertices: int) -> np.ndarray:
+    array = _rows([] if rows is None else rows, width, name)
+    limits.check_elements(len(array), name)
+    sound = (array >= 0) & (array < vertices)
+    if array.dtype.kind == "f":
+        sound &= array == np.floor(array)
+    if not sound.all():
+        row = np.argmin(sound.all(axis=1))
+        raise SceneError(
+            f"{name}[{row}] is {array[row].tolist()}, but the mesh has {vertices} vertices, "
+            "numbered with whole numbers from 0"
+        )
+    return array.astype(np.int64, order="C")
+
+
+def _rows(values: ArrayLike, width: int, name: str) -> np.ndarray:
+    wanted = f"{name} must be rows of {width} numbers"
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError):
+        raise SceneError(f"{wanted}, all of the same length") from None
+    if array.dtype.kind not in "iuf":
+        raise SceneError(f"{wanted}, not {type(values).__name__} holding {array.dtype.name}")
+    if array.size == 0:
+        return array.reshape(0, width)
+    if array.ndim != 2 or array.shape[1] != width:
+        raise SceneError(f"{wanted}, not an array of shape {array.shape}")
+    return array

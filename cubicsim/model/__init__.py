@@ -1,0 +1,1 @@
+"""The arrays that describe a world and its state."""

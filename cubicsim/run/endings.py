@@ -1,0 +1,65 @@
+"""The name and the message for each way in which a run can stop early."""
+
+import errno
+from typing import NamedTuple
+
+from cubicsim.base.errors import SimulationError
+from cubicsim.base.status import Status
+from cubicsim.run.allocation import is_out_of_memory
+from cubicsim.scene.values import format_point
+from cubicsim.store.chunk import Failure
+from cubicsim.store.store import WriteError
+
+INTERRUPTED = "interrupted"
+
+_EXPLANATIONS = {
+    Status.PAIRS_FULL: (
+        "there are more contact pairs than can be held",
+        "Lower contact.gap or simulation.dt.",
+    ),
+    Status.BLOCKED: (
+        "scripted motion cannot go on without passing through something",
+        "Leave more room between the colliders or pins.",
+    ),
+    Status.STRAIN_LIMIT: (
+        "scripted motion cannot go on without passing a strain limit",
+        "Pull less far, or raise strain_limit.",
+    ),
+    Status.DIVERGED: (
+        "the solver finds no possible motion, even in much smaller steps",
+        "Lower simulation.dt, or stiffen what is being crushed.",
+    ),
+    Status.NOT_FINITE: (
+        "the step gave a number that is not finite",
+        "Look for extreme values in the scene, or try --precision float64.",
+    ),
+}
+
+
+class Ending(NamedTuple):
+    status: str
+    message: str
+
+
+def ending_of_failure(failure: Failure) -> Ending:
+    what, remedy = _EXPLANATIONS.get(failure.status, ("the step failed", ""))
+    where = [" and ".join(map(repr, failure.bodies))] if failure.bodies else []
+    if failure.place is not None:
+        where.append(f"near {format_point(failure.place)}")
+    detail = f": {', '.join(where)}" if where else ""
+    return Ending(failure.status.name.lower(), f"at {failure.time:.6g} s {what}{detail}. {remedy}".strip())
+
+
+def ending_of_error(error: BaseException) -> Ending | None:
+    """None for an error that no user could have caused."""
+    if isinstance(error, KeyboardInterrupt):
+        return Ending(INTERRUPTED, "the run was interrupted.")
+    if isinstance(error, WriteError):
+        if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return Ending("disk_full", f"the disk is full ({error}). Make room.")
+        return Ending("write_failed", f"{error}.")
+    if isinstance(error, SimulationError):  # the engine raises it only where no pair list can be long enough
+        return Ending(Status.PAIRS_FULL.name.lower(), f"{error}.")
+    if is_out_of_memory(error):
+        return Ending("out_of_memory", "memory ran out. Free some, or use a device that has more.")
+    return None

@@ -1,0 +1,148 @@
+"""Running a scene: what is checked before the first step, and what is added after the last."""
+
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from cubicsim.base.errors import SceneError, SimulationError
+from cubicsim.run.devices import choose_device
+from cubicsim.run.driver import Driver, Watcher
+from cubicsim.run.endings import INTERRUPTED
+from cubicsim.run.space import check_room
+from cubicsim.scene.describing import step_count
+from cubicsim.scene.description import Description
+from cubicsim.scene.scene import Scene
+from cubicsim.scene.values import refusal
+from cubicsim.store import layout
+from cubicsim.store.encoding import first_difference, jsonable
+from cubicsim.store.records import amended, new_record, starting_frame
+from cubicsim.store.run import Run
+from cubicsim.store.store import Arrays, FolderStore, MemoryStore, WriteError
+
+_log = logging.getLogger("cubicsim")
+
+
+class RunStopped(SimulationError):
+    """A run that could not go on. `run` holds its frames so far."""
+
+    def __init__(self, message: str, run: Run | None = None) -> None:
+        super().__init__(message)
+        self.run = run
+
+
+def simulate(
+    scene: Scene,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str = "auto",
+) -> Run:
+    """Simulates a scene into the folder `out`, or in memory.
+
+    `resume` goes on with the run in that folder, and `overwrite` replaces it. Bad input raises SceneError.
+    A run that cannot go on raises SimulationError, whose `run` holds the frames so far.
+    """
+    run = run_scene(scene, out, resume=resume, overwrite=overwrite, device=device)
+    if run.status == INTERRUPTED:
+        raise KeyboardInterrupt
+    if run.status != "ok":
+        raise RunStopped(stop_message(run), run)
+    return run
+
+
+def stop_message(run: Run) -> str:
+    kept = f" The frames so far are in {run.folder}, and can be resumed." if run.folder else ""
+    return f"{run.status.upper()}: {run.summary['message']}{kept}"
+
+
+def run_scene(
+    scene: Scene,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str = "auto",
+    watcher: Watcher | None = None,
+) -> Run:
+    """As `simulate`, but a run that stops early is returned too, with the cause in its status."""
+    if not isinstance(scene, Scene):
+        raise refusal("the scene", "a Scene, from cubicsim.Scene or cubicsim.load_scene", scene)
+    if resume and (overwrite or out is None):
+        raise SceneError(
+            "give resume or overwrite, not both" if overwrite else "resume needs the run's folder"
+        )
+    folder = None if out is None else Path(out)
+    check_room(scene._draft().description, folder)
+    description = scene._describe()
+    store = MemoryStore(description) if folder is None else FolderStore(description, folder)
+    with closing(store):
+        record, checkpoint = new_record(description, scene._name, scene._parameters), None
+        if store.committed and not (resume or overwrite):
+            raise SceneError(
+                f"{out} already holds a run. Add --resume to go on with it, or --overwrite to replace it."
+            )
+        resumed = store if resume and store.committed and isinstance(store, FolderStore) else None
+        if resumed:
+            description, checkpoint = _stored_state(resumed, description)
+        elif resume:
+            _log.warning("%s holds no run to resume, so one starts from the beginning", out)
+        chosen = choose_device(device)
+
+        from cubicsim.run.stepper import Stepper
+
+        stepper = Stepper(description, chosen, checkpoint)
+        if resumed and checkpoint is not None:
+            record = resumed.committed | {"parameters": record["parameters"]}
+            resumed.resume(description)
+        record = amended(record, device=chosen.platform, device_name=chosen.device_kind, metrics={})
+        if checkpoint is None:
+            store.begin(record, starting_frame(description))
+        record = Driver(description, stepper, store, record, watcher).drive()
+
+        run = store.run(record)
+        run.summary["metrics"] = scene_metrics(scene, run)
+        with suppress(WriteError):  # the frames are safe, and the metrics are returned
+            store.commit(record)
+        return run
+
+
+def _stored_state(store: FolderStore, wanted: Description) -> tuple[Description, Arrays | None]:
+    """The stored scene with the new duration, and the state to go on from: None before the first step."""
+    if not store.committed.get("summary", {}).get("frames"):
+        return wanted, None
+    run = store.run(store.committed)
+    stored = replace(run._description, settings=replace(run.settings, duration=wanted.settings.duration))
+    if difference := first_difference(stored, wanted):
+        raise SceneError(
+            f"cannot resume {store.folder}, because the scene has changed: {difference}. "
+            "Only the duration may change. Use --overwrite, or another --out."
+        )
+    if run.summary["steps"] > step_count(wanted.settings):
+        raise SceneError(
+            f"cannot resume {store.folder}: it has reached {run.summary['sim_time']:g} s, "
+            f"which is past the duration of {wanted.settings.duration:g} s"
+        )
+    if run.summary["steps"] == 0:
+        return stored, None
+    if store.committed.get("checkpoint") is None:
+        raise SceneError(f"cannot resume {store.folder}: it was stored without a checkpoint")
+    with layout.reading(store.folder):
+        return stored, layout.read_arrays(store.folder / Path(store.committed["checkpoint"]).name)
+
+
+def scene_metrics(scene: Scene, run: Run) -> dict:
+    """A fault in the scene's own function must not cost the run, so it is only reported."""
+    if scene._metrics is None or len(run.times) < 2:
+        return {}
+    try:
+        metrics = scene._metrics(run)
+        if not isinstance(metrics, Mapping):
+            raise refusal("its result", "a dict", metrics)
+    except SceneError as error:
+        _log.warning("the scene's metrics() failed: %s", error)
+        return {}
+    return jsonable(metrics)

@@ -1,1 +1,0 @@
-"""Running scenes, and the folders that runs are kept in."""

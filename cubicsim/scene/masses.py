@@ -1,0 +1,92 @@
+"""How each body's mass is lumped."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cubicsim.mesh.topology import signed_volumes
+from cubicsim.model.model import TETRAHEDRON
+from cubicsim.scene.description import Body, Description
+
+
+class RigidFrame(NamedTuple):
+    """Four equal point masses with exactly the body's mass, centre and inertia."""
+
+    nodes: np.ndarray  # (4, 3)
+    volume: float
+    extents: np.ndarray  # root mean square, along the principal axes, smallest first
+
+
+def rigid_frame(body: Body) -> RigidFrame:
+    origin = body.mesh.points[body.mesh.triangles[0, 0]]
+    corners = body.mesh.points[body.mesh.triangles] - origin
+    volumes = np.linalg.det(corners) / 6
+    volume, sums = volumes.sum(), corners.sum(axis=1)
+    centre = volumes @ sums / (4 * volume)
+    second = np.einsum("t,tki,tkj->ij", volumes, corners, corners) + np.einsum(
+        "t,ti,tj->ij", volumes, sums, sums
+    )
+    variances, axes = np.linalg.eigh(second / (20 * volume) - np.outer(centre, centre))
+    extents = np.sqrt(variances)
+    return RigidFrame(origin + centre + (TETRAHEDRON * extents) @ axes.T, float(volume), extents)
+
+
+def affine_weights(corners: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(4, points): the weights that sum four corners to each point."""
+    others = np.linalg.solve((corners[1:] - corners[0]).T, (points - corners[0]).T)
+    return np.vstack([1 - others.sum(axis=0), others])
+
+
+def simplices(body: Body) -> tuple[np.ndarray, np.ndarray]:
+    """A deformable body's tetrahedra, triangles or segments, and the size of each at rest."""
+    mesh, points = body.mesh, body.rest_points
+    if len(mesh.tets):
+        return mesh.tets, np.abs(signed_volumes(points, mesh.tets))
+    if len(mesh.triangles):
+        a, b, c = points[mesh.triangles.T]
+        return mesh.triangles, 0.5 * np.linalg.norm(np.cross(b - a, c - a), axis=1)
+    return mesh.edges, np.linalg.norm(points[mesh.edges[:, 1]] - points[mesh.edges[:, 0]], axis=1)
+
+
+def cell_volumes(body: Body) -> np.ndarray:
+    return 6 * np.abs(signed_volumes(body.rest_points, body.mesh._cells[:, [0, 4, 2, 1]]))
+
+
+def vertex_measures(body: Body) -> np.ndarray:
+    """The volume, area or length that each vertex of a deformable body stands for."""
+    elements, sizes = (
+        (body.mesh._cells, cell_volumes(body))
+        if len(body.mesh._cells) and len(body.mesh.tets)
+        else simplices(body)
+    )
+    corners = elements.shape[1]
+    return np.bincount(elements.ravel(), np.repeat(sizes / corners, corners), len(body.rest_points))
+
+
+def vertex_masses(description: Description) -> list[np.ndarray]:
+    """For each body, weights that sum to its mass and whose mean of the vertices is its centre."""
+    return [_masses(body) for body in description.bodies]
+
+
+def _masses(body: Body) -> np.ndarray:
+    points = body.mesh.points
+    if body.kind == "collider":
+        return np.zeros(len(points))
+    if body.kind != "rigid":
+        return body.density * (body.thickness or np.pi * body.radius**2 or 1) * vertex_measures(body)
+    frame, used = rigid_frame(body), np.unique(body.mesh.triangles)
+    shares = np.zeros(len(points))
+    shares[used] = np.linalg.pinv(affine_weights(frame.nodes, points[used])) @ np.full(4, 0.25)
+    return body.density * frame.volume * shares
+
+
+def starting_velocities(description: Description) -> np.ndarray:
+    """Of every vertex. A body spins about its centre of mass."""
+    parts = []
+    for body, masses in zip(description.bodies, vertex_masses(description), strict=True):
+        points = body.mesh.points
+        if body.kind == "collider":
+            parts.append(np.zeros_like(points))
+        else:
+            parts.append(body.velocity + np.cross(body.spin, points - masses @ points / masses.sum()))
+    return np.concatenate(parts)

@@ -1,0 +1,60 @@
+"""What the engine hands to the host: a few steps' figures, and the frames among them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cubicsim.base.status import Status
+
+STATS = (
+    "newton_iterations",
+    "cg_iterations",
+    "contacts",
+    "min_gap",  # the barrier's range where no pair is within it
+    "converged",
+    "float64_fallbacks",  # 1 where the step was redone whole in float64
+    "pair_fallbacks",  # pairs whose collision test was redone in float64
+    "substeps",  # more than 1 where the step was cut
+    "condition",  # of the preconditioned system, estimated from CG's coefficients
+    "kinetic_energy",
+    "elastic_energy",
+    "gravity_energy",
+)
+
+
+@dataclass(frozen=True)
+class FrameData:
+    """A row for each frame. Bodies are counted as the description's bodies, then its planes."""
+
+    times: np.ndarray  # (frames,) float64
+    positions: np.ndarray  # (frames, vertices, 3) float64
+    velocities: np.ndarray  # (frames, vertices, 3)
+    body_forces: np.ndarray  # (frames, bodies, 3): contact forces from all other bodies
+    vertex_forces: np.ndarray  # (frames, vertices, 3): contact forces, shared among each pair's vertices
+    contact_offsets: np.ndarray  # (frames, vertices, 3): from each vertex to where its force acts
+    gaps: np.ndarray  # (frames, vertices): each vertex's smallest gap, at most the barrier's range
+    joint_positions: np.ndarray  # (frames, joints): degrees or metres
+
+
+@dataclass(frozen=True)
+class Waypoints:
+    """The poses at the ends of the inner substeps of steps that were cut, in order. Some may be missing."""
+
+    times: np.ndarray  # (waypoints,) float64
+    positions: np.ndarray  # (waypoints, vertices, 3) float64
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: Status
+    time: float
+    bodies: tuple[str, ...]
+    place: tuple[float, float, float] | None
+
+
+@dataclass(frozen=True)
+class Chunk:
+    frames: FrameData
+    stats: dict[str, np.ndarray]  # a value a step, for each name in STATS
+    failure: Failure | None  # why the chunk is shorter than was asked
+    waypoints: Waypoints | None = None

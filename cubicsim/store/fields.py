@@ -1,0 +1,48 @@
+"""A number for each vertex of a frame, to colour by or to export."""
+
+from functools import cached_property
+
+import numpy as np
+
+from cubicsim.mesh.topology import unique_edges
+from cubicsim.scene.surface import Surface
+from cubicsim.store.chunk import FrameData
+
+CAPTIONS = {"speed": "speed (m/s)", "strain": "strain", "force": "contact force (N)", "gap": "gap (m)"}
+
+
+class Fields:
+    def __init__(self, surface: Surface) -> None:
+        self._surface = surface
+
+    def values(self, name: str, frames: FrameData, frame: int) -> np.ndarray:
+        if name == "strain":
+            return self._strain(frames.positions[frame])
+        if name == "gap":
+            return frames.gaps[frame]
+        vectors = frames.velocities if name == "speed" else frames.vertex_forces
+        return np.linalg.norm(vectors[frame], axis=1)
+
+    def _strain(self, points: np.ndarray) -> np.ndarray:
+        """The largest share by which an edge at each vertex is longer or shorter than at rest."""
+        edges, rest = self._rest
+        change = np.abs(_lengths(points, edges) / rest - 1)
+        strain = np.zeros(len(points))
+        for ends in edges.T:
+            np.maximum.at(strain, ends, change)
+        return strain
+
+    @cached_property
+    def _rest(self) -> tuple[np.ndarray, np.ndarray]:
+        surface = self._surface
+        edges = np.concatenate(
+            [surface.lines, unique_edges(surface.triangles), unique_edges(surface.joined("tets"))]
+        )
+        rest = _lengths(np.concatenate([body.rest_points for body in surface.bodies]), edges)
+        is_material = np.array([body.kind != "collider" for body in surface.bodies])
+        kept = is_material[surface.body_of[edges[:, 0]]] & (rest > 0)
+        return edges[kept], rest[kept]
+
+
+def _lengths(points: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(points[edges[:, 0]] - points[edges[:, 1]], axis=1)

@@ -1,0 +1,119 @@
+"""The files of a run folder, and reading them. docs/run-format.md describes the format."""
+
+import json
+import math
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cubicsim.base.errors import SceneError
+from cubicsim.scene.description import Description
+from cubicsim.store.chunk import FrameData, Waypoints
+
+FORMAT = 1
+KIND = "cubicsim run"
+
+RECORD = "run.json"
+SCENE = "scene.npz"
+MARKS = "marks.npz"
+STEPS = "steps.bin"
+WAYPOINTS = "waypoints.bin"
+LOCK = ".cubicsim.lock"
+
+Record = dict[str, Any]  # what run.json holds
+
+_READ_WHOLE = 2**22  # bytes; a longer file is mapped, and read as it is used
+
+
+def frame_fields(description: Description) -> dict[str, tuple[np.dtype, tuple[int, ...]]]:
+    """The type and shape of one frame's row, for each field of FrameData."""
+    wide, narrow = np.dtype("<f8"), np.dtype("<f4")
+    vertices = sum(len(body.mesh.points) for body in description.bodies)
+    return {
+        "times": (wide, ()),
+        "positions": (wide, (vertices, 3)),
+        "velocities": (wide, (vertices, 3)),
+        "body_forces": (wide, (len(description.bodies) + len(description.planes), 3)),
+        "vertex_forces": (narrow, (vertices, 3)),
+        "contact_offsets": (narrow, (vertices, 3)),
+        "gaps": (narrow, (vertices,)),
+        "joint_positions": (wide, (len(description.joints),)),
+    }
+
+
+def row_bytes(description: Description) -> dict[str, int]:
+    return {
+        name: dtype.itemsize * math.prod(shape) for name, (dtype, shape) in frame_fields(description).items()
+    }
+
+
+def waypoint_row(description: Description) -> np.dtype:
+    """Named as the fields of Waypoints."""
+    fields = frame_fields(description)
+    return np.dtype([(name, *fields[name]) for name in ("times", "positions")])
+
+
+def waypoint_count(record: Record) -> int:
+    return record.get("waypoints", 0)
+
+
+def read_record(folder: Path) -> Record | None:
+    """None where the folder is not a run."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None
+    if not isinstance(record, dict) or record.get("kind") != KIND:
+        return None
+    if record.get("format") != FORMAT:
+        raise SceneError(
+            f"{folder} has run format {record.get('format')!r}, but this cubicsim knows only up to {FORMAT}. "
+            "Upgrade cubicsim."
+        )
+    return record
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
+        raise SceneError(f"the run in {folder} is damaged: {type(error).__name__}: {error}") from error
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file:
+        return dict(np.load(file, allow_pickle=False))
+
+
+def read_frames(folder: Path, description: Description, count: int) -> FrameData:
+    fields = frame_fields(description).items()
+    return FrameData(
+        **{name: _rows(folder / f"{name}.bin", dtype, (count, *shape)) for name, (dtype, shape) in fields}
+    )
+
+
+def read_waypoints(folder: Path, description: Description, record: Record) -> Waypoints:
+    rows = _rows(folder / WAYPOINTS, waypoint_row(description), (waypoint_count(record),))
+    return Waypoints(rows["times"], rows["positions"])
+
+
+def read_steps(folder: Path, record: Record) -> dict[str, np.ndarray]:
+    rows = _rows(folder / STEPS, np.dtype("<f8"), (record["summary"]["steps"], len(record["stats"])))
+    return dict(zip(record["stats"], rows.T, strict=True))
+
+
+def _rows(path: Path, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    """The first rows of a file. Any that follow were never committed."""
+    size = math.prod(shape) * dtype.itemsize
+    if size == 0:
+        return np.zeros(shape, dtype)
+    if path.stat().st_size < size:
+        raise ValueError(f"{path.name} is shorter than {RECORD} says")
+    if size <= _READ_WHOLE:
+        return np.fromfile(path, dtype, math.prod(shape)).reshape(shape)
+    return np.asarray(np.memmap(path, dtype, "r", shape=shape))

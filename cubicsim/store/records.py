@@ -1,0 +1,79 @@
+"""A run's record and its summary, which is what `run --json` prints."""
+
+from typing import Any
+
+import numpy as np
+
+import cubicsim
+from cubicsim.scene.description import Description
+from cubicsim.scene.masses import starting_velocities
+from cubicsim.store import layout
+from cubicsim.store.chunk import STATS, FrameData
+from cubicsim.store.encoding import jsonable
+from cubicsim.store.layout import Record
+
+_TOTALS = ("newton_iterations", "cg_iterations", "float64_fallbacks", "pair_fallbacks")
+
+
+def new_record(description: Description, name: str, parameters: dict[str, Any]) -> Record:
+    """The record of a run that holds frame 0 and has taken no step."""
+    settings = description.settings
+    summary: dict[str, Any] = {
+        "status": "unfinished",
+        "message": "",
+        "device": None,
+        "device_name": None,
+        "precision": settings.precision,
+        "barrier": settings.barrier,
+        "steps": 0,
+        "frames": 1,
+        "sim_time": 0.0,
+        "compiles": 0,
+        "compile_seconds": 0.0,
+        "run_seconds": 0.0,
+        **dict.fromkeys((*_TOTALS, "unconverged_steps", "retried_steps"), 0),
+        "min_gap": settings.gap,
+        "metrics": {},
+    }
+    return {
+        "kind": layout.KIND,
+        "format": layout.FORMAT,
+        "cubicsim": cubicsim.__version__,
+        "scene": name,
+        "parameters": jsonable(parameters),
+        "stats": list(STATS),
+        "checkpoint": None,
+        "summary": summary,
+    }
+
+
+def amended(record: Record, **summary: Any) -> Record:
+    return record | {"summary": record["summary"] | summary}
+
+
+def advanced(record: Record, frames: int, stats: dict[str, np.ndarray], dt: float) -> Record:
+    """The record after some more steps and frames."""
+    summary = record["summary"]
+    steps = summary["steps"] + len(stats["converged"])
+    return amended(
+        record,
+        steps=steps,
+        frames=summary["frames"] + frames,
+        sim_time=steps * dt,
+        **{name: summary[name] + int(stats[name].sum(dtype=np.float64)) for name in _TOTALS},
+        unconverged_steps=summary["unconverged_steps"] + int((stats["converged"] == 0).sum()),
+        retried_steps=summary["retried_steps"] + int((stats["substeps"] > 1).sum()),
+        min_gap=min(summary["min_gap"], float(stats["min_gap"].astype(float).min(initial=np.inf))),
+    )
+
+
+def starting_frame(description: Description) -> FrameData:
+    """Frame 0 as far as it is known without the engine: the contact forces are left at zero."""
+    rows = {
+        name: np.zeros((1, *shape), dtype)
+        for name, (dtype, shape) in layout.frame_fields(description).items()
+    }
+    rows["positions"][0] = np.concatenate([body.mesh.points for body in description.bodies])
+    rows["gaps"][:] = description.settings.gap
+    rows["velocities"][0] = starting_velocities(description)
+    return FrameData(**rows)

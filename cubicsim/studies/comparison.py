@@ -1,0 +1,174 @@
+"""One scene under several barriers, each converged and under a small budget of iterations."""
+
+import json
+import logging
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cubicsim.base.errors import SceneError, SimulationError
+from cubicsim.base.files import output_path, replacing
+from cubicsim.run.devices import choose_device
+from cubicsim.run.driver import Watcher
+from cubicsim.run.endings import INTERRUPTED
+from cubicsim.run.simulation import run_scene, stop_message
+from cubicsim.scene.description import Settings
+from cubicsim.scene.loading import load_scene
+from cubicsim.scene.scene import Scene
+from cubicsim.scene.schema import BARRIERS
+from cubicsim.scene.values import choice, integer_in, refusal
+from cubicsim.store.run import Run, open_run
+from cubicsim.studies import report, slope_section
+from cubicsim.studies.conclusion import conclude
+from cubicsim.studies.study import Study, Trial
+
+DEFAULT_BARRIERS = ("cubic", "quadratic")
+DEFAULT_BUDGET = 8
+GENEROUS = 500  # Newton iterations a solve, in the converged runs
+
+_MARKER = "comparison.json"
+_KIND = {"kind": "cubicsim comparison", "format": 1}
+
+_log = logging.getLogger("cubicsim")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    runs: dict[str, Run]  # the converged ones, by barrier
+    table: dict[str, dict[str, Any]]  # each barrier's figures, by their captions
+    report: Path
+    budgeted: dict[str, Run]
+    conclusion: list[str]  # the verdict, and then what it rests on
+    _study: Study = field(repr=False)
+
+
+def compare(
+    scene: Scene | str | os.PathLike[str],
+    barriers: Sequence[str] = DEFAULT_BARRIERS,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+    device: str = "auto",
+    budget: int | None = None,
+) -> Comparison:
+    """Runs a scene twice under each barrier, and writes the runs and report.html into `out`.
+
+    One run is converged. The other has retries off and `budget` Newton iterations a solve: by default 8,
+    or the scene's own max_iterations where that is under the usual 100.
+    `out` is by default runs/NAME-compare. Where a run cannot go on, the others still run
+    and the report is still written, and then SimulationError is raised.
+    """
+    scene = scene if isinstance(scene, Scene) else load_scene(scene)
+    comparison, failures = run_comparison(scene, barriers, out, resume, overwrite, device, budget)
+    if failures:
+        raise SimulationError("\n".join([*failures, f"The report is {comparison.report}."]))
+    return comparison
+
+
+def run_comparison(
+    scene: Scene,
+    barriers: Sequence[str],
+    out: str | os.PathLike[str] | None,
+    resume: bool,
+    overwrite: bool,
+    device: str,
+    budget: int | None,
+    watching: Callable[[str], AbstractContextManager[Watcher | None]] = lambda label: nullcontext(),
+) -> tuple[Comparison, list[str]]:
+    """Also returns why each run that stopped early did."""
+    barriers = _checked(barriers)
+    folder = Path("runs", f"{scene._name}-compare") if out is None else output_path(out)
+    if resume and overwrite:
+        raise SceneError("give resume or overwrite, not both")
+    _check_folder(folder, may_reuse=resume or overwrite)
+    own = scene._describe().settings.max_iterations
+    if budget is None:
+        budget = own if own < Settings.max_iterations else DEFAULT_BUDGET
+    budget = integer_in(1, 1_000_000)(budget, "budget")
+    choose_device(device)
+    with replacing(folder / _MARKER) as draft:
+        draft.write_text(json.dumps(_KIND) + "\n")
+    report.remove(folder)
+    failures = []
+
+    def run_all(suffix: str, solver: dict[str, Any], values: dict[str, Any]) -> dict[str, Run]:
+        runs = {}
+        for barrier in barriers:
+            variant = scene._with({"contact.barrier": barrier, **solver, **values})
+            if values:
+                variant._parameters = {
+                    name: each for name, each in scene._parameters.items() if name != "mu"
+                } | values
+            place = folder / (barrier + suffix)
+            with watching(place.name) as watcher:
+                goes_on = resume and place.exists()
+                run = run_scene(
+                    variant, place, resume=goes_on, overwrite=overwrite, device=device, watcher=watcher
+                )
+            if run.status == INTERRUPTED:
+                _log.warning("the frames so far are in %s, and --resume goes on with them", folder)
+                raise KeyboardInterrupt
+            if run.status != "ok":
+                failures.append(f"{place.name}: {stop_message(run)}")
+            runs[barrier] = run
+        return runs
+
+    def run_trial(name: str, suffix: str, retry: bool, iterations: int) -> Trial:
+        solver = {"simulation.retry": retry, "simulation.max_iterations": iterations}
+        runs, slopes = run_all(suffix, solver, {}), {}
+        if slope := next(filter(slope_section.is_slope, runs.values()), None):
+            slopes[slope.settings.friction] = runs
+            for mu in slope_section.other_frictions(slope):
+                slopes[mu] = run_all(f"{suffix}-mu{mu:g}", solver, {"contact.friction": mu})
+        return Trial(name, runs, slopes)
+
+    retry = not (resume and _began_without_retries(folder, barriers))
+    study = Study(
+        run_trial("converged", "", retry, max(own, GENEROUS) if retry else own),
+        run_trial(f"budget {budget}", f"-budget{budget}", False, budget),
+    )
+    conclusion = conclude(study)
+    table, page = report.write(folder, study, conclusion, failures)
+    converged, budgeted = (dict(trial.runs) for trial in study.trials)
+    return Comparison(converged, table, page, budgeted, conclusion, study), failures
+
+
+def _began_without_retries(folder: Path, barriers: list[str]) -> bool:
+    """As comparisons once did. Such runs can only go on as they began."""
+    for barrier in barriers:
+        with suppress(SceneError):
+            return not open_run(folder / barrier).settings.retry
+    return False
+
+
+def _checked(barriers: Sequence[str]) -> list[str]:
+    names = barriers.split(",") if isinstance(barriers, str) else barriers
+    if not isinstance(names, list | tuple) or not names:
+        raise refusal("barriers", "a list of names", barriers)
+    names = [choice(*BARRIERS)(name.strip() if isinstance(name, str) else name, "barriers") for name in names]
+    if len(set(names)) < len(names):
+        raise SceneError(f"barriers: name each only once, not {', '.join(names)}")
+    return names
+
+
+def _check_folder(folder: Path, may_reuse: bool) -> None:
+    try:
+        if not os.path.lexists(folder) or not any(folder.iterdir()):
+            return
+    except OSError as error:
+        raise SceneError(f"cannot write to {folder}: {error.strerror or error}") from None
+    try:
+        is_ours = json.loads((folder / _MARKER).read_bytes()) == _KIND
+    except (OSError, ValueError):
+        is_ours = False
+    if not is_ours:
+        raise SceneError(f"{folder} is not a comparison's folder and is not empty, so it is never written to")
+    if not may_reuse:
+        raise SceneError(
+            f"{folder} already holds a comparison. "
+            "Add --resume to go on with it, or --overwrite to replace it."
+        )

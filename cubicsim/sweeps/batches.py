@@ -1,0 +1,135 @@
+"""Running groups of worlds batch by batch, on this process's devices."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from cubicsim.base.errors import SimulationError
+from cubicsim.base.status import Status
+from cubicsim.run.allocation import is_out_of_memory
+from cubicsim.solver.stepping import grow
+from cubicsim.sweeps import loop, sizing
+from cubicsim.sweeps.lanes import Group, Lane
+from cubicsim.xla.compiling import compiled
+
+
+class Batches:
+    def __init__(self, devices: list[Any], chunk: int | None, tell: Callable[[float], None]) -> None:
+        """`chunk` is the most worlds on a device. `tell` hears how many worlds' worth a batch has done."""
+        self.compile_seconds = 0.0
+        self._devices, self._chunk, self._tell = devices, chunk, tell
+        self._shrink = 1  # doubles each time that memory runs out
+
+    def run(self, group: Group) -> Iterator[list[Lane]]:
+        """Yields the worlds that have ended, and those that have to go on alone."""
+        self._shrink = 1
+        return self._run(group)
+
+    def _run(self, group: Group) -> Iterator[list[Lane]]:
+        makers = group.makers
+        while makers:
+            width, devices = self._shape(group)
+            lanes = [make() for make in makers[: width * len(devices)]]
+            if width * len(devices) > 1:
+                try:
+                    lanes = self._advance(lanes, width, devices, group.one_model)
+                except Exception as error:
+                    if width == 1 or not is_out_of_memory(error):
+                        raise
+                    self._shrink *= 2
+                    continue
+            makers = makers[len(lanes) :]
+            yield [lane for lane in lanes if not _is_full(lane)]
+            if full := [lane for lane in lanes if _is_full(lane)]:
+                try:
+                    larger = _grown(group, full)
+                except SimulationError:  # one of them needs more than any list holds, and will say so
+                    yield [replace(lane, last=None) for lane in full]
+                else:
+                    yield from self._run(larger)
+
+    def _shape(self, group: Group) -> tuple[int, list[Any]]:
+        """The worlds on each device, and the devices. It is the same for all of a group's batches."""
+        first, count = group.first, len(group.makers)
+        devices = self._devices[:count]
+        most = self._chunk or sizing.worlds_a_device(first.model, first.state, group.run_bytes, devices)
+        needed = 1 << (-(-count // len(devices)) - 1).bit_length()
+        return max(min(most, needed) // self._shrink, 1), devices
+
+    def _advance(self, lanes: list[Lane], width: int, devices: list[Any], one_model: bool) -> list[Lane]:
+        """Steps until every world has ended, failed or stalled."""
+        began = time.perf_counter() - self.compile_seconds
+        mesh = Mesh(np.array(devices), (loop.AXIS,))
+        with jax.enable_x64(True):
+            model, values, now = _placed(lanes, width * len(devices), mesh, one_model)
+            placed = time.perf_counter()
+            program = compiled(loop.sharded_loop, model, values, now, static=(mesh, one_model))
+            self.compile_seconds += time.perf_counter() - placed
+            left = wanted = np.asarray(now.left)
+            parts: list[list[Any]] = [[] for _ in lanes]
+            while True:
+                after, records = program(model, values, now)
+                # An empty array comes back unsharded, which the program would refuse.
+                now = jax.tree.map(lambda new, old: new if new.size else old, after, now)
+                end = jax.device_get(now._replace(state=None))
+                leaves, structure = jax.tree.flatten(jax.device_get(records))
+                for index, (part, done) in enumerate(zip(parts, (left - end.left).tolist(), strict=False)):
+                    part.append(jax.tree.unflatten(structure, [leaf[:done, index] for leaf in leaves]))
+                left = end.left
+                self._tell(len(lanes) * (1 - left.sum() / wanted.sum()))
+                if not loop.is_going(end).any():
+                    break
+            leaves, structure = jax.tree.flatten(jax.device_get(now))
+        share = (time.perf_counter() - self.compile_seconds - began) / len(lanes)
+        ends = (
+            jax.tree.unflatten(structure, [leaf[index] for leaf in leaves]) for index in range(len(lanes))
+        )
+        return [
+            replace(
+                lane,
+                state=end.state,
+                left=int(end.left),
+                records=(*lane.records, *part),
+                last=end.last,
+                seconds=lane.seconds + share,
+            )
+            for lane, end, part in zip(lanes, ends, parts, strict=True)
+        ]
+
+
+def _placed(lanes: list[Lane], count: int, mesh: Mesh, one_model: bool) -> tuple[Any, Any, Any]:
+    """The loop's arguments. Places that no world takes hold a copy of the first."""
+    lanes = lanes + lanes[:1] * (count - len(lanes))
+    each, everywhere = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in ([loop.AXIS], []))
+
+    def stacked(trees: list[Any]) -> Any:
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+    first, steps = lanes[0], stacked([np.int32(lane.left) for lane in lanes])
+    blank = jax.eval_shape(loop.blank_last, first.model, first.state)
+    last = jax.tree.map(lambda a: np.zeros((count, *a.shape), a.dtype), blank)
+    start = loop.Stretch(stacked([lane.state for lane in lanes]), steps, last)
+    model = first.model if one_model else stacked([lane.model for lane in lanes])
+    values = stacked([lane.model.values for lane in lanes])
+    return jax.device_put(model, everywhere if one_model else each), *jax.device_put((values, start), each)
+
+
+def _is_full(lane: Lane) -> bool:
+    return lane.last is not None and lane.last.report.status == Status.PAIRS_FULL
+
+
+def _grown(group: Group, full: list[Lane]) -> Group:
+    """Worlds whose pair lists are full go on as a group of their own, so that no other pays for room."""
+    reports = jax.tree.map(lambda *leaves: np.stack(leaves), *(lane.last.report for lane in full))
+
+    def larger(lane: Lane) -> Lane:
+        model, state = jax.tree.map(np.asarray, grow(lane.model, lane.state, reports))
+        return replace(lane, model=model, state=state, last=None)
+
+    return replace(group, first=larger(full[0]), makers=[partial(larger, lane) for lane in full])
