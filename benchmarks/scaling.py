@@ -16,7 +16,7 @@ from benchmarks import host, startup
 from benchmarks.engines.common import Result
 from benchmarks.tables import Check, check_table, figure, markdown, positive
 from benchmarks.worker import CHECKOUT, code_cache, run_apart
-from cubicsim.studies.figures import COLORS, GREY, PICTURE_SUFFIXES, new_figure, save_figure, style
+from cubicsim.plot.figures import COLORS, GREY, PICTURE_SUFFIXES, new_figure, save_figure, style
 
 
 @dataclass(frozen=True)

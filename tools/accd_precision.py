@@ -9,7 +9,7 @@ import numpy as np
 from colliding_pairs import colliding_pairs
 
 from cubicsim import ccd
-from cubicsim.studies.figures import COLORS, new_figure, save_figure, style
+from cubicsim.plot.figures import COLORS, new_figure, save_figure, style
 
 # `cs.ccd` goes on to 1e-5 of the starting gap. Stopping early, near a tenth of it, is the usual defence.
 PRECISIONS = {

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import cubicsim as cs
 from cubicsim.cli.progress import showing_progress
+from cubicsim.plot.figures import save_figure
 from cubicsim.studies.artifact_section import timelines
 from cubicsim.studies.comparison import Comparison, run_comparison
 from cubicsim.studies.conclusion import RULE
-from cubicsim.studies.figures import save_figure
 from cubicsim.studies.page import shown
 from cubicsim.studies.report import BUDGETED
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import cubicsim as cs
+from cubicsim.plot.figures import new_figure, save_figure, style
 from cubicsim.studies.comparison import GENEROUS
-from cubicsim.studies.figures import new_figure, save_figure, style
 from cubicsim.studies.solver_section import color_of, step_times
 from cubicsim.viewer.looks import Look
 from cubicsim.viewer.rendering import stills

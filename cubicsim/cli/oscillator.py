@@ -41,10 +41,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from cubicsim.lowdim.ode.integrators import TITLES
+    from cubicsim.lowdim.integrators import TITLES
+    from cubicsim.lowdim.ode.drawing import plot_records, spring_film
     from cubicsim.lowdim.ode.record import RunStoppedError
-    from cubicsim.studies.animation import play, require_window
-    from cubicsim.studies.oscillations import plot_records, spring_film
+    from cubicsim.plot.animation import play, require_window
 
     folder, system = options.out_folder(arguments, "oscillator"), _build(arguments)
     if arguments.view:
@@ -72,7 +72,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _build(arguments: argparse.Namespace) -> "System":
-    from cubicsim.lowdim.ode import inputs
+    from cubicsim.lowdim import inputs
     from cubicsim.ode import System
 
     for name in ("mass", "dt", "duration"):

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from cubicsim.base.files import replacing
-from cubicsim.exports.text import identifiers
+from cubicsim.base.text import identifiers
 from cubicsim.store.fields import Fields
 from cubicsim.store.run import Run
 

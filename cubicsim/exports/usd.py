@@ -7,7 +7,7 @@ import numpy as np
 
 from cubicsim.base.errors import SceneError
 from cubicsim.base.files import replacing
-from cubicsim.exports.text import identifiers
+from cubicsim.base.text import identifiers
 from cubicsim.scene.description import Body, Plane
 from cubicsim.scene.scripts import plane_at
 from cubicsim.store.run import Run

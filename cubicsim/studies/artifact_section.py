@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cubicsim.plot.figures import COLORS, GREY, new_figure, plain, style
 from cubicsim.studies.artifacts import ARTIFACTS, Event, Motion, worst_of
-from cubicsim.studies.figures import COLORS, GREY, new_figure, plain, style
 from cubicsim.studies.page import Page
 from cubicsim.studies.solver_section import color_of, step_times
 from cubicsim.studies.study import Study

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cubicsim.plot.figures import GREY, new_figure, style
 from cubicsim.studies.dominoes import Chain, Touch
-from cubicsim.studies.figures import GREY, new_figure, style
 from cubicsim.studies.page import Page
 from cubicsim.studies.pictures import CloseUp, add_pictures
 from cubicsim.studies.solver_section import Runs, color_of, step_times

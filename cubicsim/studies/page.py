@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cubicsim.base.files import replacing
-from cubicsim.exports.text import write_table
-from cubicsim.studies.figures import figure_bytes
+from cubicsim.base.text import write_table
+from cubicsim.plot.figures import figure_bytes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from cubicsim.studies.figures import new_figure, style
+from cubicsim.plot.figures import new_figure, style
 from cubicsim.studies.page import Page
 from cubicsim.studies.solver_section import Runs
 from cubicsim.viewer.graphics import NoGraphics

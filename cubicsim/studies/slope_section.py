@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from cubicsim.plot.figures import new_figure, style
 from cubicsim.store.run import Run
-from cubicsim.studies.figures import new_figure, style
 from cubicsim.studies.page import Page
 from cubicsim.studies.solver_section import Runs, color_of
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cubicsim.plot.figures import COLORS, new_figure, style
 from cubicsim.scene.schema import BARRIERS
 from cubicsim.store.chunk import STATS
 from cubicsim.store.run import Run
-from cubicsim.studies.figures import COLORS, new_figure, style
 from cubicsim.studies.page import Page
 
 if TYPE_CHECKING:

@@ -226,7 +226,7 @@ class _Sweeper:
             )
 
     def _write(self, folder: Path) -> None:
-        from cubicsim.studies.sweep_plot import plot_sweep
+        from cubicsim.sweeps.plotting import plot_sweep
 
         try:
             write_worlds(folder / TABLE, self._rows)

@@ -12,11 +12,11 @@ import numpy as np
 
 from cubicsim.base.errors import SceneError
 from cubicsim.base.files import output_path, replacing
+from cubicsim.plot.films import MOST_GIF_FRAMES, write_film
 from cubicsim.scene import values
 from cubicsim.store.fields import CAPTIONS
 from cubicsim.store.salvage import RunSource
 from cubicsim.viewer import framing
-from cubicsim.viewer.films import MOST_GIF_FRAMES, write_film
 from cubicsim.viewer.graphics import graphics
 from cubicsim.viewer.looks import Look, scale_colors
 from cubicsim.viewer.stage import Stage

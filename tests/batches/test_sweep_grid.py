@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 import cubicsim as cs
-from cubicsim.studies.sweep_plot import plot_sweep
 from cubicsim.sweeps.cluster import cluster_options
 from cubicsim.sweeps.grid import checked_axes, combinations, parse_vary
+from cubicsim.sweeps.plotting import plot_sweep
 from cubicsim.sweeps.results import sign_changes, write_worlds
 
 

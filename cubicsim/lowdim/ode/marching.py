@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array
 
 from cubicsim.base.errors import SceneError, SimulationError
-from cubicsim.lowdim.ode import inputs
-from cubicsim.lowdim.ode.functions import UserFunction, adopt
-from cubicsim.lowdim.ode.integrators import STEPS, known_integrator
+from cubicsim.lowdim import inputs
+from cubicsim.lowdim.functions import UserFunction, adopt
+from cubicsim.lowdim.integrators import STEPS, known_integrator
 from cubicsim.lowdim.ode.stability import explain_failure, linearised_limit
 from cubicsim.xla.options import small_jit
 

@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from cubicsim.linalg.indexing import add_whole_rows, take
-from cubicsim.lowdim.ode.functions import UserFunction
-from cubicsim.lowdim.ode.integrators import STEPS, backward_euler
-from cubicsim.lowdim.ode.newton import Map, find_root, solve_iteratively
+from cubicsim.lowdim.functions import UserFunction
+from cubicsim.lowdim.integrators import STEPS, backward_euler
+from cubicsim.lowdim.newton import Map, find_root, solve_iteratively
 
 
 @jax.tree_util.register_dataclass

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from cubicsim.base.errors import SimulationError
-from cubicsim.lowdim.ode.inputs import Handle, owned
+from cubicsim.lowdim.inputs import Handle, owned
 from cubicsim.lowdim.ode.network import Network
-from cubicsim.lowdim.ode.tables import write_csv
+from cubicsim.lowdim.tables import write_csv
 
 
 class Body(Handle):
@@ -59,14 +59,14 @@ class Record:
 
     def plot(self, path: str | os.PathLike[str], body: Body | None = None) -> Path:
         """Draws the energy and the phase plane of a body, by default the first that can move."""
-        from cubicsim.studies.oscillations import plot_records
+        from cubicsim.lowdim.ode.drawing import plot_records
 
         return plot_records([self], self._shown(body), path)
 
     def view(self, body: Body | None = None) -> None:
         """Plays a body on its spring, beside its phase plane, in a window."""
-        from cubicsim.studies.animation import play
-        from cubicsim.studies.oscillations import spring_film
+        from cubicsim.lowdim.ode.drawing import spring_film
+        from cubicsim.plot.animation import play
 
         play(spring_film([self], self._shown(body)))
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cubicsim.lowdim.ode.integrators import TITLES, Rate, symplectic_euler
+from cubicsim.lowdim.integrators import TITLES, Rate, symplectic_euler
 
 LARGEST_ANALYSED = 400  # numbers in a state whose dense eigenvalues are still quick
 _NOISE = 1e-7  # a double eigenvalue, such as a free drift's, is only known to half the digits

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.lowdim.ode import inputs
-from cubicsim.lowdim.ode.functions import adopt
-from cubicsim.lowdim.ode.integrators import known_integrator
+from cubicsim.lowdim import inputs
+from cubicsim.lowdim.functions import adopt
+from cubicsim.lowdim.integrators import known_integrator
 from cubicsim.lowdim.ode.marching import march
 from cubicsim.lowdim.ode.network import Network, chain_order, merged, rate, safe_dt, step
 from cubicsim.lowdim.ode.record import Body, Record, RunStoppedError

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.lowdim.ode.functions import UserFunction, adopt
-from cubicsim.lowdim.ode.inputs import owned
+from cubicsim.lowdim.functions import UserFunction, adopt
+from cubicsim.lowdim.inputs import owned
 from cubicsim.lowdim.planar.contacts import Pairs
 from cubicsim.lowdim.planar.mechanism import Mechanism
 from cubicsim.lowdim.planar.parts import Link, Track, Vertex

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.lowdim.ode import inputs
+from cubicsim.lowdim import inputs
 from cubicsim.lowdim.planar.blueprint import Blueprint, Hold
 from cubicsim.lowdim.planar.parts import Link, Track, Vertex
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.lowdim.ode.functions import UserFunction
+from cubicsim.lowdim.functions import UserFunction
 from cubicsim.lowdim.planar.vectors import heading, left_of, turned
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.lowdim.ode.inputs import finite, owned
-from cubicsim.lowdim.ode.tables import write_csv
+from cubicsim.lowdim.inputs import finite, owned
 from cubicsim.lowdim.planar.parts import Link, Vertex
+from cubicsim.lowdim.tables import write_csv
 
 
 class Impact(NamedTuple):
@@ -59,8 +59,8 @@ class Motion:
 
     def render(self, path: str | os.PathLike[str], time: float | None = None) -> Path:
         """Writes a `.gif` or `.mp4` in real time, or a `.png`, `.svg` or `.pdf` of `time` or of the end."""
-        from cubicsim.studies.animation import save
-        from cubicsim.studies.mechanisms import linkage_film
+        from cubicsim.lowdim.planar.drawing import linkage_film
+        from cubicsim.plot.animation import save
 
         if time is None:
             return save(linkage_film(self), path)
@@ -70,8 +70,8 @@ class Motion:
 
     def view(self) -> None:
         """Plays the motion in a window."""
-        from cubicsim.studies.animation import play
-        from cubicsim.studies.mechanisms import linkage_film
+        from cubicsim.lowdim.planar.drawing import linkage_film
+        from cubicsim.plot.animation import play
 
         play(linkage_film(self))
 

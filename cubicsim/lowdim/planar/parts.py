@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cubicsim.lowdim.ode.inputs import Handle
+from cubicsim.lowdim.inputs import Handle
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import cho_solve
 
-from cubicsim.lowdim.ode.integrators import backward_euler
-from cubicsim.lowdim.ode.newton import Map, newton
+from cubicsim.lowdim.integrators import backward_euler
+from cubicsim.lowdim.newton import Map, newton
 from cubicsim.lowdim.planar.strains import LENGTH, Springs, Strains, force_of, hessian, rates_of, strains_at
 from cubicsim.lowdim.planar.vectors import dot
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.lowdim.ode.tables import write_csv
+from cubicsim.lowdim.tables import write_csv
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,14 +53,14 @@ class SketchResult:
 
     def render(self, path: str | os.PathLike[str]) -> Path:
         """Writes the settling as a `.gif` or `.mp4`, or its end as a `.png`, `.svg` or `.pdf`."""
-        from cubicsim.studies.animation import save
-        from cubicsim.studies.mechanisms import sketch_film
+        from cubicsim.lowdim.planar.drawing import sketch_film
+        from cubicsim.plot.animation import save
 
         return save(sketch_film(self), path)
 
     def view(self) -> None:
         """Plays the settling in a window."""
-        from cubicsim.studies.animation import play
-        from cubicsim.studies.mechanisms import sketch_film
+        from cubicsim.lowdim.planar.drawing import sketch_film
+        from cubicsim.plot.animation import play
 
         play(sketch_film(self))

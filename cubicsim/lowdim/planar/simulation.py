@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.lowdim.ode import inputs
+from cubicsim.lowdim import inputs
 from cubicsim.lowdim.ode.record import RunStoppedError
 from cubicsim.lowdim.planar.blueprint import Blueprint
 from cubicsim.lowdim.planar.contacts import Pairs

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.lowdim.ode import inputs
+from cubicsim.lowdim import inputs
 from cubicsim.lowdim.planar.settled import History, SketchResult
 from cubicsim.lowdim.planar.settling import schedule, settle
 from cubicsim.lowdim.planar.strains import ANGLE, DIRECTION, LENGTH, Springs

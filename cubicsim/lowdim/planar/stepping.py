@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.lowdim.ode.integrators import runge_kutta
+from cubicsim.lowdim.integrators import runge_kutta
 from cubicsim.lowdim.planar.contacts import Lines, Pairs, contact_rows, heights, separate, times_to_impact
 from cubicsim.lowdim.planar.mechanism import (
     Mechanism,

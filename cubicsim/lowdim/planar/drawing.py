@@ -9,8 +9,8 @@ import numpy as np
 
 from cubicsim.lowdim.planar.motion import Motion
 from cubicsim.lowdim.planar.settled import SketchResult
-from cubicsim.studies.animation import Film
-from cubicsim.studies.figures import COLORS, GREY, plain
+from cubicsim.plot.animation import Film
+from cubicsim.plot.figures import COLORS, GREY, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

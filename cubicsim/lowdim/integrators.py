@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.base.errors import SceneError
-from cubicsim.lowdim.ode.newton import find_root
+from cubicsim.lowdim.newton import find_root
 
 Rate = Callable[[Array, Array], Array]
 

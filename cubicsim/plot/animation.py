@@ -14,8 +14,8 @@ import numpy as np
 
 from cubicsim.base.errors import SceneError
 from cubicsim.base.files import output_path, replacing
-from cubicsim.studies.figures import PICTURE_SUFFIXES, new_figure, save_figure, style
-from cubicsim.viewer.films import MOST_GIF_FRAMES, write_film
+from cubicsim.plot.figures import PICTURE_SUFFIXES, new_figure, save_figure, style
+from cubicsim.plot.films import MOST_GIF_FRAMES, write_film
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cubicsim.lowdim.ode.integrators import TITLES
+from cubicsim.lowdim.integrators import TITLES
 from cubicsim.lowdim.ode.record import Record
-from cubicsim.studies.animation import Film
-from cubicsim.studies.figures import COLORS, GREY, new_figure, save_figure, style
+from cubicsim.plot.animation import Film
+from cubicsim.plot.figures import COLORS, GREY, new_figure, save_figure, style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.studies.figures import COLORS, GREY, new_figure, plain, save_figure, style
+from cubicsim.plot.figures import COLORS, GREY, new_figure, plain, save_figure, style
 from cubicsim.sweeps.results import Row, names_in, sign_changes
 from cubicsim.sweeps.worlds import spelled
 

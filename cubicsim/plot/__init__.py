@@ -1,0 +1,1 @@
+"""Figures, animations and film files, for every part that draws with matplotlib."""
