@@ -6,7 +6,9 @@ The names in `__all__` are the public interface. Everything else in the package 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+from cubicsim.base import version as _version
+
+__version__ = _version.VERSION
 
 # Names load on first use, so that `cubicsim --help` never waits for JAX.
 _HOMES = {

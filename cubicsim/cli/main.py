@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 
-import cubicsim
 from cubicsim.base.errors import SceneError, SimulationError
+from cubicsim.base.version import VERSION
 from cubicsim.cli import exits
 from cubicsim.cli.output import print_json
 from cubicsim.cli.signals import interruptible
@@ -63,7 +63,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
         epilog="Start with `cubicsim run domino`. Each command has its own --help.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"cubicsim {cubicsim.__version__}")
+    parser.add_argument("--version", action="version", version=f"cubicsim {VERSION}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command", required=True)
     for name in COMMANDS:
         module = import_module(f"cubicsim.cli.{name}")

@@ -41,9 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    from cubicsim.lowdim.errors import RunStoppedError
     from cubicsim.lowdim.integrators import TITLES
-    from cubicsim.lowdim.ode.drawing import plot_records, spring_film
-    from cubicsim.lowdim.ode.record import RunStoppedError
+    from cubicsim.lowdim.ode.drawing import plot_traces, spring_film
     from cubicsim.plot.animation import play, require_window
 
     folder, system = options.out_folder(arguments, "oscillator"), _build(arguments)
@@ -56,8 +56,9 @@ def execute(arguments: argparse.Namespace) -> int:
         except RunStoppedError as error:
             records.append(error.record)
             failures.append(str(error))
+    traces = [record._trace() for record in records]
     files = [record.to_csv(folder / f"oscillator-{record.integrator}.csv") for record in records]
-    files.append(plot_records(records, 0, folder / f"oscillator-{arguments.integrator}.png"))
+    files.append(plot_traces(traces, folder / f"oscillator-{arguments.integrator}.png"))
     energies = {record.integrator: record.energy[[0, -1]].tolist() for record in records}
     if not arguments.quiet:
         for name, (first, last) in energies.items():
@@ -67,7 +68,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise SimulationError("\n".join(failures))
     print_json(arguments, {"status": "ok", "energy": energies, "files": [str(file) for file in files]})
     if arguments.view:
-        play(spring_film(records, 0))
+        play(spring_film(traces))
     return exits.DONE
 
 

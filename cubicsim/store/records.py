@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-import cubicsim
+from cubicsim.base.version import VERSION
 from cubicsim.scene.description import Description
 from cubicsim.scene.masses import starting_velocities
 from cubicsim.store import layout
@@ -38,7 +38,7 @@ def new_record(description: Description, name: str, parameters: dict[str, Any]) 
     return {
         "kind": layout.KIND,
         "format": layout.FORMAT,
-        "cubicsim": cubicsim.__version__,
+        "cubicsim": VERSION,
         "scene": name,
         "parameters": jsonable(parameters),
         "stats": list(STATS),

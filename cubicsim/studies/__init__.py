@@ -1,1 +1,1 @@
-"""Plots, animations and reports."""
+"""The comparison of barriers, and its report."""

@@ -11,16 +11,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cubicsim
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError, SimulationError
 from cubicsim.base.files import output_path
+from cubicsim.base.version import VERSION
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.values import integer_in, refusal
 from cubicsim.store.encoding import jsonable
 from cubicsim.sweeps.cluster import Cluster, Message, cluster_options
 from cubicsim.sweeps.folder import PLOT, TABLE, SweepFolder
 from cubicsim.sweeps.grid import MAX_WORLDS, Axes, checked_axes
+from cubicsim.sweeps.plotting import plot_sweep
 from cubicsim.sweeps.results import UNFINISHED, Row, Sweep, blank_row, write_worlds
 from cubicsim.sweeps.worlds import World, each_note_once, load_worlds
 from cubicsim.xla.cache_folder import size_limit
@@ -105,7 +106,7 @@ class _Sweeper:
         self._folder: SweepFolder | None = None
         self._done = 0
         self._record = {
-            "cubicsim": cubicsim.__version__,
+            "cubicsim": VERSION,
             "scene": self._worlds[0].scene()._name,
             "parameters": jsonable(request.parameters),
             "vary": jsonable(request.axes),
@@ -226,8 +227,6 @@ class _Sweeper:
             )
 
     def _write(self, folder: Path) -> None:
-        from cubicsim.sweeps.plotting import plot_sweep
-
         try:
             write_worlds(folder / TABLE, self._rows)
             plot_sweep(folder / PLOT, str(self._record["scene"]), self._rows)

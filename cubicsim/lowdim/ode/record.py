@@ -4,14 +4,14 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from cubicsim.base.errors import SimulationError
 from cubicsim.lowdim.inputs import Handle, owned
+from cubicsim.lowdim.ode.drawing import Trace, plot_traces, spring_film
 from cubicsim.lowdim.ode.network import Network
 from cubicsim.lowdim.tables import write_csv
+from cubicsim.plot.animation import play
 
 
 class Body(Handle):
@@ -59,26 +59,16 @@ class Record:
 
     def plot(self, path: str | os.PathLike[str], body: Body | None = None) -> Path:
         """Draws the energy and the phase plane of a body, by default the first that can move."""
-        from cubicsim.lowdim.ode.drawing import plot_records
-
-        return plot_records([self], self._shown(body), path)
+        return plot_traces([self._trace(body)], path)
 
     def view(self, body: Body | None = None) -> None:
         """Plays a body on its spring, beside its phase plane, in a window."""
-        from cubicsim.lowdim.ode.drawing import spring_film
-        from cubicsim.plot.animation import play
+        play(spring_film([self._trace(body)]))
 
-        play(spring_film([self], self._shown(body)))
-
-    def _shown(self, body: Body | None) -> int:
+    def _trace(self, body: Body | None = None) -> Trace:
         if body is None:
-            return int(np.argmax(self._network.masses > 0))
-        return owned(body, Body, self._owner, "body", len(self._names)).index
-
-
-class RunStoppedError(SimulationError):
-    """A run that broke off. `record` holds its steps so far."""
-
-    def __init__(self, message: str, record: Any = None) -> None:
-        super().__init__(message)
-        self.record = record
+            index = int(np.argmax(self._network.masses > 0))
+        else:
+            index = owned(body, Body, self._owner, "body", len(self._names)).index
+        x, v = self.positions[:, index], self.velocities[:, index]
+        return Trace(self.integrator, self.times, x, v, self.energy)

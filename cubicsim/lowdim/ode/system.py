@@ -9,11 +9,12 @@ import numpy as np
 
 from cubicsim.base.errors import SceneError
 from cubicsim.lowdim import inputs
+from cubicsim.lowdim.errors import RunStoppedError
 from cubicsim.lowdim.functions import adopt
 from cubicsim.lowdim.integrators import known_integrator
 from cubicsim.lowdim.ode.marching import march
 from cubicsim.lowdim.ode.network import Network, chain_order, merged, rate, safe_dt, step
-from cubicsim.lowdim.ode.record import Body, Record, RunStoppedError
+from cubicsim.lowdim.ode.record import Body, Record
 from cubicsim.lowdim.ode.stability import LARGEST_ANALYSED, explain_failure, linearised_limit
 
 

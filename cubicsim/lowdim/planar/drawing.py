@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cubicsim.lowdim.planar.motion import Motion
-from cubicsim.lowdim.planar.settled import SketchResult
+from cubicsim.lowdim.planar.parts import Link
 from cubicsim.plot.animation import Film
 from cubicsim.plot.figures import COLORS, GREY, plain
 
@@ -19,30 +18,35 @@ _SIZE = (6.0, 5.0)
 _MOST_LABELS = 30
 
 
-def linkage_film(motion: Motion) -> Film:
-    lines = np.array([(link.start.index, link.end.index) for link in motion._links])
-    bodies = list(dict.fromkeys(link._turn for link in motion._links if link._turn is not None))
-    colors = [GREY if link._turn is None else COLORS[bodies.index(link._turn) % 6] for link in motion._links]
-    still = ~np.ptp(motion.positions, axis=0).any(axis=1)
+def linkage_film(times: np.ndarray, positions: np.ndarray, links: Sequence[Link]) -> Film:
+    """`positions` is (times, vertices, 2). Each rigid body has a colour, and walls are grey."""
+    lines = np.array([(link.start.index, link.end.index) for link in links])
+    bodies = list(dict.fromkeys(link._turn for link in links if link._turn is not None))
+    colors = [GREY if link._turn is None else COLORS[bodies.index(link._turn) % 6] for link in links]
+    still = ~np.ptp(positions, axis=0).any(axis=1)
+    set_up = _drawing(positions, lines, colors, still, (), lambda row: f"t = {times[row]:.2f} s")
+    return Film(_SIZE, len(times), float(times[-1]), set_up)
+
+
+def sketch_film(
+    positions: np.ndarray,
+    names: Sequence[str],
+    fixed: np.ndarray,
+    lines: np.ndarray,
+    strained: np.ndarray,
+    unmet: int,
+) -> Film:
+    """`positions` is (steps + 1, points, 2). The `strained` lines, of the `unmet` constraints, are red."""
+    order = np.argsort(strained, kind="stable")
+    colors = [COLORS[int(each)] for each in strained[order]]
 
     def title(row: int) -> str:
-        return f"t = {motion.times[row]:.2f} s"
+        return f"step {row}" + (f" (red: {unmet} not met at the end)" if unmet else "")
 
-    set_up = _drawing(motion.positions, lines, colors, still, (), title)
-    return Film(_SIZE, len(motion.times), float(motion.times[-1]), set_up)
-
-
-def sketch_film(result: SketchResult) -> Film:
-    """The lines of constraints that end unmet are red."""
-    order = np.argsort(result._strained, kind="stable")
-    colors = [COLORS[int(strained)] for strained in result._strained[order]]
-    names = result._names if len(result._names) <= _MOST_LABELS else ()
-
-    def title(row: int) -> str:
-        return f"step {row}" + (f" (red: {len(result.unmet)} not met at the end)" if result.unmet else "")
-
-    set_up = _drawing(result.history.positions, result._lines[order], colors, result._fixed, names, title)
-    return Film(_SIZE, len(result.history), min((len(result.history) - 1) / 25, 20.0), set_up)
+    set_up = _drawing(
+        positions, lines[order], colors, fixed, names if len(names) <= _MOST_LABELS else (), title
+    )
+    return Film(_SIZE, len(positions), min((len(positions) - 1) / 25, 20.0), set_up)
 
 
 def _drawing(

@@ -9,8 +9,10 @@ import numpy as np
 
 from cubicsim.base.errors import SceneError
 from cubicsim.lowdim.inputs import finite, owned
+from cubicsim.lowdim.planar.drawing import linkage_film
 from cubicsim.lowdim.planar.parts import Link, Vertex
 from cubicsim.lowdim.tables import write_csv
+from cubicsim.plot.animation import Film, play, save
 
 
 class Impact(NamedTuple):
@@ -59,24 +61,21 @@ class Motion:
 
     def render(self, path: str | os.PathLike[str], time: float | None = None) -> Path:
         """Writes a `.gif` or `.mp4` in real time, or a `.png`, `.svg` or `.pdf` of `time` or of the end."""
-        from cubicsim.lowdim.planar.drawing import linkage_film
-        from cubicsim.plot.animation import save
-
         if time is None:
-            return save(linkage_film(self), path)
+            return save(self._film(), path)
         if not 0 <= finite(time, "time") <= self.times[-1] * (1 + 1e-9):
             raise SceneError(f"the time {time:g} s is outside the motion, which lasts {self.times[-1]:g} s")
-        return save(linkage_film(self), path, int(np.abs(self.times - time).argmin()))
+        return save(self._film(), path, int(np.abs(self.times - time).argmin()))
 
     def view(self) -> None:
         """Plays the motion in a window."""
-        from cubicsim.lowdim.planar.drawing import linkage_film
-        from cubicsim.plot.animation import play
-
-        play(linkage_film(self))
+        play(self._film())
 
     def _ends(self, part: Vertex | Link, what: str) -> list[int]:
         if isinstance(part, Link):
             owned(part, Link, self._owner, what, len(self._links))
             return [part.start.index, part.end.index]
         return [owned(part, Vertex, self._owner, what, len(self._vertices)).index]
+
+    def _film(self) -> Film:
+        return linkage_film(self.times, self.positions, self._links)

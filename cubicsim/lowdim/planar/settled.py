@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from cubicsim.lowdim.planar.drawing import sketch_film
 from cubicsim.lowdim.tables import write_csv
+from cubicsim.plot.animation import Film, play, save
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,14 +55,12 @@ class SketchResult:
 
     def render(self, path: str | os.PathLike[str]) -> Path:
         """Writes the settling as a `.gif` or `.mp4`, or its end as a `.png`, `.svg` or `.pdf`."""
-        from cubicsim.lowdim.planar.drawing import sketch_film
-        from cubicsim.plot.animation import save
-
-        return save(sketch_film(self), path)
+        return save(self._film(), path)
 
     def view(self) -> None:
         """Plays the settling in a window."""
-        from cubicsim.lowdim.planar.drawing import sketch_film
-        from cubicsim.plot.animation import play
+        play(self._film())
 
-        play(sketch_film(self))
+    def _film(self) -> Film:
+        positions, unmet = self.history.positions, len(self.unmet)
+        return sketch_film(positions, self._names, self._fixed, self._lines, self._strained, unmet)

@@ -5,7 +5,7 @@ import numpy as np
 
 from cubicsim.base.errors import SceneError
 from cubicsim.lowdim import inputs
-from cubicsim.lowdim.ode.record import RunStoppedError
+from cubicsim.lowdim.errors import RunStoppedError
 from cubicsim.lowdim.planar.blueprint import Blueprint
 from cubicsim.lowdim.planar.contacts import Pairs
 from cubicsim.lowdim.planar.mechanism import Mechanism
