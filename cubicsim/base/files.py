@@ -1,9 +1,9 @@
-"""Naming a file to write, and writing it whole."""
+"""Checking an output path, and writing a file atomically."""
 
 import os
 import reprlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cubicsim.base.errors import SceneError
@@ -16,18 +16,42 @@ def output_path(out: str | os.PathLike[str]) -> Path:
 
 
 @contextmanager
+def atomic_write(path: Path, draft_name: str, *, sync: bool = False) -> Iterator[Path]:
+    """Yields a draft that is renamed to `path` on success. A failure leaves an older file as it was.
+
+    With `sync`, the new file also survives a power cut once the block has ended.
+    """
+    draft = path.with_name(draft_name)
+    draft.touch()
+    try:
+        yield draft
+        if sync:
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    if sync:
+        sync_folder(path.parent)
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft that takes the file's place once it is whole, so a failure leaves an older file as it was."""
+    """`atomic_write` for a path that a user chose: it makes the folder, and a failure is bad input."""
     if path.is_dir():
         raise SceneError(f"cannot write {path}: it is a folder")
-    draft = path.with_name(f".draft{os.getpid()}-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch()
-        try:
+        with atomic_write(path, f".draft{os.getpid()}-{path.name}") as draft:
             yield draft
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         raise SceneError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Windows and some network disks cannot, and need not
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,12 +1,7 @@
 """Keeping users' names plain text wherever they are written."""
 
-import csv
 import re
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Any
-
-from cubicsim.base.files import replacing
+from collections.abc import Iterable
 
 
 def identifiers(names: Iterable[str], unfit: str) -> list[str]:
@@ -22,18 +17,7 @@ def identifiers(names: Iterable[str], unfit: str) -> list[str]:
     return list(taken)
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Path:
-    """A CSV file in UTF-8, with every digit of its numbers."""
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row) for row in rows)
-    return path
-
-
-def _cell(value: Any) -> Any:
-    """Text that a spreadsheet would take for a formula gets the apostrophe that marks it as text."""
-    if isinstance(value, str):
-        # Some locales split a row at semicolons, whatever the file meant.
-        return re.sub(r"(^|;)(?=\s*[=+\-@'])", r"\1'", value)
-    return value
+def spreadsheet_text(text: str) -> str:
+    """Puts the apostrophe that marks text before whatever a spreadsheet would take for a formula."""
+    # Some locales split a row at semicolons, whatever the file meant.
+    return re.sub(r"(^|;)(?=\s*[=+\-@'])", r"\1'", text)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cubicsim.base.text import write_table
+from cubicsim.base.tables import write_table
 from cubicsim.store.run import Run
 
 _HEADER = ("time", "body", "x", "y", "z", "vx", "vy", "vz", "fx", "fy", "fz")

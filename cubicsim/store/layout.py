@@ -23,6 +23,7 @@ MARKS = "marks.npz"
 STEPS = "steps.bin"
 WAYPOINTS = "waypoints.bin"
 LOCK = ".cubicsim.lock"
+PARTIAL = ".cubicsim.partial"  # the lock's holder drafts every file here, so kills leave at most one behind
 
 Record = dict[str, Any]  # what run.json holds
 

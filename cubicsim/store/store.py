@@ -14,14 +14,17 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from filelock import BaseFileLock
 
+from cubicsim.base import files
 from cubicsim.base.errors import SceneError
 from cubicsim.scene.clashes import Marks
 from cubicsim.scene.description import Description
-from cubicsim.store import durable, layout
+from cubicsim.store import layout
 from cubicsim.store.chunk import STATS, FrameData, Waypoints
 from cubicsim.store.encoding import encode
 from cubicsim.store.layout import Record
+from cubicsim.store.locking import lock_folder
 from cubicsim.store.records import amended
 from cubicsim.store.run import Run, read_run
 
@@ -90,12 +93,12 @@ class FolderStore:
         self._row_bytes = layout.row_bytes(description)
         self._waypoint_row = layout.waypoint_row(description)
         self._files: dict[str, IO[bytes]] = {}
-        self._lock: IO[bytes] | None = None
+        self._lock: BaseFileLock | None = None
         self.committed: Record = {}  # empty where the folder holds no run yet
         with self._refusing():
             if os.path.lexists(folder):
                 self._check_is_ours()
-                self._take_lock()
+                self._lock = lock_folder(self.folder, "run")
                 self.committed = layout.read_record(folder) or {}
 
     def begin(self, record: Record, frame: FrameData, marks: Marks | None = None) -> None:
@@ -106,7 +109,7 @@ class FolderStore:
                 return
             # A new folder appears whole, or not at all.
             self.folder.parent.mkdir(parents=True, exist_ok=True)
-            final, self.folder = self.folder, self.folder.with_name(f".{uuid.uuid4().hex}{durable.PARTIAL}")
+            final, self.folder = self.folder, self.folder.with_name(f".{uuid.uuid4().hex}{layout.PARTIAL}")
             try:
                 self.folder.mkdir()
                 self._fill(record, frame, marks)
@@ -117,8 +120,8 @@ class FolderStore:
             finally:
                 shutil.rmtree(self.folder, ignore_errors=True)
                 self.folder = final
-            durable.sync_folder(final.parent)
-            self._take_lock()
+            files.sync_folder(final.parent)
+            self._lock = lock_folder(self.folder, "run")
 
     def resume(self, description: Description) -> None:
         """Goes on with the stored run, whose duration may have changed."""
@@ -162,7 +165,7 @@ class FolderStore:
     def close(self) -> None:
         self._close_files()
         if self._lock:
-            self._lock.close()
+            self._lock.release()
 
     def _check_is_ours(self) -> None:
         if not self.folder.is_dir():
@@ -170,15 +173,10 @@ class FolderStore:
         names = {path.name for path in self.folder.iterdir()}
         # A kill just after an empty folder was taken leaves our lock, and no record yet.
         is_empty = not names or (
-            layout.LOCK in names and names <= {layout.LOCK, layout.SCENE, durable.PARTIAL}
+            layout.LOCK in names and names <= {layout.LOCK, layout.SCENE, layout.PARTIAL}
         )
         if not is_empty and layout.read_record(self.folder) is None:
             raise SceneError(f"{self.folder} is not a run folder and is not empty, so it is never written to")
-
-    def _take_lock(self) -> None:
-        self._lock = durable.try_lock(self.folder / layout.LOCK)
-        if self._lock is None:
-            raise SceneError(f"another run is writing {self.folder}")
 
     def _fill(self, record: Record, frame: FrameData, marks: Marks | None) -> None:
         empty = amended(record, frames=0, status="unfinished")
@@ -219,11 +217,11 @@ class FolderStore:
                 file.truncate(sizes[name])
 
     def _save(self, name: str, arrays: dict[str, Any]) -> None:
-        with durable.replacing(self.folder / name) as file:
+        with self._replacing(name) as file:
             np.savez(file, **arrays)
 
     def _save_record(self, record: Record) -> None:
-        with durable.replacing(self.folder / layout.RECORD) as file:
+        with self._replacing(layout.RECORD) as file:
             file.write(json.dumps(record, indent=1, allow_nan=False).encode() + b"\n")
         self.committed = record
         for path in self.folder.glob("checkpoint-*.npz"):
@@ -234,6 +232,14 @@ class FolderStore:
         while self._files:
             with suppress(OSError):
                 self._files.popitem()[1].close()
+
+    @contextmanager
+    def _replacing(self, name: str) -> Iterator[IO[bytes]]:
+        with (
+            files.atomic_write(self.folder / name, layout.PARTIAL, sync=True) as draft,
+            draft.open("wb") as file,
+        ):
+            yield file
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cubicsim.base.files import replacing
-from cubicsim.base.text import write_table
+from cubicsim.base.tables import write_table
 from cubicsim.plot.figures import figure_bytes
 
 if TYPE_CHECKING:

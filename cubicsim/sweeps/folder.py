@@ -6,11 +6,15 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
+
+from filelock import BaseFileLock
 
 from cubicsim.base.errors import SceneError, SimulationError
-from cubicsim.store import durable, layout
+from cubicsim.base.files import atomic_write
+from cubicsim.store import layout
 from cubicsim.store.chunk import FrameData
+from cubicsim.store.locking import lock_folder
 from cubicsim.sweeps.results import Row
 
 FORMAT = 1
@@ -33,7 +37,7 @@ class SweepFolder:
     def __init__(self, folder: Path, record: dict[str, Any], fingerprints: set[str], overwrite: bool) -> None:
         self.folder = folder
         self.finished: dict[str, Row] = {}
-        self._lock: IO[bytes] | None = None
+        self._lock: BaseFileLock | None = None
         try:
             with self._writing(SceneError):
                 self._take()
@@ -56,17 +60,15 @@ class SweepFolder:
 
     def close(self) -> None:
         if self._lock:
-            self._lock.close()
+            self._lock.release()
 
     def _take(self) -> None:
         if os.path.lexists(self.folder) and not self.folder.is_dir():
             raise SceneError(f"{self.folder} exists and is not a folder")
         self.folder.mkdir(parents=True, exist_ok=True)
-        if {path.name for path in self.folder.iterdir()} - {layout.LOCK, durable.PARTIAL}:
+        if {path.name for path in self.folder.iterdir()} - {layout.LOCK, layout.PARTIAL}:
             self._check_is_a_sweep()
-        self._lock = durable.try_lock(self.folder / layout.LOCK)
-        if self._lock is None:
-            raise SceneError(f"another sweep is writing {self.folder}")
+        self._lock = lock_folder(self.folder, "sweep")
 
     def _check_is_a_sweep(self) -> None:
         try:
@@ -95,10 +97,10 @@ class SweepFolder:
         return rows
 
     def _begin(self, record: dict[str, Any], overwrite: bool) -> None:
-        with durable.replacing(self.folder / RECORD) as file:
-            file.write(json.dumps({"kind": KIND, "format": FORMAT} | record, indent=1).encode() + b"\n")
-        with durable.replacing(self.folder / JOURNAL) as file:
-            file.write(_lines(self.finished))
+        header = json.dumps({"kind": KIND, "format": FORMAT} | record, indent=1).encode() + b"\n"
+        for name, content in ((RECORD, header), (JOURNAL, _lines(self.finished))):
+            with atomic_write(self.folder / name, layout.PARTIAL, sync=True) as draft:
+                draft.write_bytes(content)
         for name in (TABLE, PLOT):
             (self.folder / name).unlink(missing_ok=True)
         if overwrite:
@@ -121,7 +123,7 @@ def _remove_run(run: Path) -> None:
     """A run in whose folder a user has put files of their own stays, until its world is stored again."""
     if run.is_symlink() or layout.read_record(run) is None:
         return
-    ours = {layout.RECORD, layout.SCENE, layout.STEPS, layout.LOCK, durable.PARTIAL}
+    ours = {layout.RECORD, layout.SCENE, layout.STEPS, layout.LOCK, layout.PARTIAL}
     ours |= {f"{name}.bin" for name in FrameData.__annotations__}
     if all(path.name in ours or path.match("checkpoint-[0-9]*.npz") for path in run.iterdir()):
         shutil.rmtree(run)

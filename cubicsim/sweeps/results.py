@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.base.text import write_table
+from cubicsim.base.tables import write_table
 from cubicsim.store.encoding import jsonable
 from cubicsim.store.run import Run
 

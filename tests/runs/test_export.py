@@ -10,7 +10,7 @@ import pytest
 from synthetic_runs import AWKWARD_NAMES, every_kind, sliding_block
 
 import cubicsim as cs
-from cubicsim.base.text import write_table
+from cubicsim.base.tables import write_table
 
 FAR = 1e5
 

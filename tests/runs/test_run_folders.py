@@ -5,6 +5,8 @@ import errno
 import json
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 import tracemalloc
 from pathlib import Path
@@ -14,9 +16,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cubicsim as cs
+from cubicsim.base import files
 from cubicsim.run import driver
 from cubicsim.run.simulation import run_scene
-from cubicsim.store import durable
 from cubicsim.store.chunk import Failure
 from cubicsim.store.encoding import first_difference
 from cubicsim.store.store import FolderStore
@@ -146,6 +148,27 @@ def test_a_folder_has_one_writer_and_any_number_of_readers(tmp_path, option):
     assert run_scene(drop(), tmp_path / "run", watcher=intrude).status == "ok"
 
 
+HOLDING_THE_LOCK = """
+import fcntl, sys
+file = open(sys.argv[1], "ab")
+fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+print("locked", flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_plain_flock_as_older_versions_take_is_respected_until_its_holder_is_killed(tmp_path):
+    pytest.importorskip("fcntl")
+    cs.simulate(drop(duration=0.2), tmp_path)
+    command = [sys.executable, "-c", HOLDING_THE_LOCK, tmp_path / ".cubicsim.lock"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline() == b"locked\n"
+        with pytest.raises(cs.SceneError, match="another run is writing"):
+            cs.simulate(drop(), tmp_path, resume=True)
+        holder.kill()
+    assert_same_run(cs.simulate(drop(), tmp_path, resume=True), cs.simulate(drop()))
+
+
 def raising(error):
     def mishap(stepper):
         raise error
@@ -193,16 +216,16 @@ def test_a_disk_that_fills_at_any_write_leaves_a_run_that_resumes(tmp_path, monk
     whole, writes_left = cs.simulate(drop()), [0]
 
     def filling(write):
-        def attempt(*arguments):
+        def attempt(*arguments, **options):
             writes_left[0] -= 1
             if writes_left[0] < 0:
                 raise OSError(errno.ENOSPC, "No space left on device")
-            return write(*arguments)
+            return write(*arguments, **options)
 
         return attempt
 
     monkeypatch.setattr(FolderStore, "_write_at", filling(FolderStore._write_at))
-    monkeypatch.setattr(durable, "replacing", filling(durable.replacing))
+    monkeypatch.setattr(files, "atomic_write", filling(files.atomic_write))
     for allowed in range(0, 60, 5):
         writes_left[0], folder = allowed, tmp_path / str(allowed)
         with pytest.raises((cs.SceneError, cs.SimulationError), match="No space left"):

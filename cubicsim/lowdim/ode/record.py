@@ -10,7 +10,7 @@ import numpy as np
 from cubicsim.lowdim.inputs import Handle, owned
 from cubicsim.lowdim.ode.drawing import Trace, plot_traces, spring_film
 from cubicsim.lowdim.ode.network import Network
-from cubicsim.lowdim.tables import write_csv
+from cubicsim.lowdim.tables import write_steps
 from cubicsim.plot.animation import play
 
 
@@ -55,7 +55,7 @@ class Record:
     def to_csv(self, path: str | os.PathLike[str]) -> Path:
         """Writes `time`, `energy`, and `x_NAME` and `v_NAME` for each body."""
         totals = {"time": self.times, "energy": self.energy}
-        return write_csv(path, totals, self._names, {"x": self.positions, "v": self.velocities})
+        return write_steps(path, totals, self._names, {"x": self.positions, "v": self.velocities})
 
     def plot(self, path: str | os.PathLike[str], body: Body | None = None) -> Path:
         """Draws the energy and the phase plane of a body, by default the first that can move."""

@@ -11,7 +11,7 @@ from cubicsim.base.errors import SceneError
 from cubicsim.lowdim.inputs import finite, owned
 from cubicsim.lowdim.planar.drawing import linkage_film
 from cubicsim.lowdim.planar.parts import Link, Vertex
-from cubicsim.lowdim.tables import write_csv
+from cubicsim.lowdim.tables import write_steps
 from cubicsim.plot.animation import Film, play, save
 
 
@@ -57,7 +57,7 @@ class Motion:
         """Writes `time`, `energy`, and `x_NAME`, `y_NAME`, `vx_NAME` and `vy_NAME` for each vertex."""
         (x, y), (vx, vy) = np.moveaxis(self.positions, 2, 0), np.moveaxis(self.velocities, 2, 0)
         totals, names = {"time": self.times, "energy": self.energy}, [v.name for v in self._vertices]
-        return write_csv(path, totals, names, {"x": x, "y": y, "vx": vx, "vy": vy})
+        return write_steps(path, totals, names, {"x": x, "y": y, "vx": vx, "vy": vy})
 
     def render(self, path: str | os.PathLike[str], time: float | None = None) -> Path:
         """Writes a `.gif` or `.mp4` in real time, or a `.png`, `.svg` or `.pdf` of `time` or of the end."""

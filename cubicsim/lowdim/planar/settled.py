@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cubicsim.lowdim.planar.drawing import sketch_film
-from cubicsim.lowdim.tables import write_csv
+from cubicsim.lowdim.tables import write_steps
 from cubicsim.plot.animation import Film, play, save
 
 
@@ -51,7 +51,7 @@ class SketchResult:
         columns = zip(
             ("x", "y", "vx", "vy", "ax", "ay"), np.moveaxis(np.asarray(self.history), 2, 0), strict=True
         )
-        return write_csv(path, {"time": self.history.times}, self._names, dict(columns))
+        return write_steps(path, {"time": self.history.times}, self._names, dict(columns))
 
     def render(self, path: str | os.PathLike[str]) -> Path:
         """Writes the settling as a `.gif` or `.mp4`, or its end as a `.png`, `.svg` or `.pdf`."""
