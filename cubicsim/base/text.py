@@ -1,4 +1,4 @@
-"""Keeping users' names plain text wherever they are written."""
+"""Escaping users' names for the place where they are written, and listing names in a sentence."""
 
 import re
 from collections.abc import Iterable
@@ -21,3 +21,8 @@ def spreadsheet_text(text: str) -> str:
     """Puts the apostrophe that marks text before whatever a spreadsheet would take for a formula."""
     # Some locales split a row at semicolons, whatever the file meant.
     return re.sub(r"(^|;)(?=\s*[=+\-@'])", r"\1'", text)
+
+
+def listed(names: Iterable[str], conjunction: str = "and") -> str:
+    *first, last = names
+    return f"{', '.join(first)} {conjunction} {last}" if first else last

@@ -1,9 +1,10 @@
 """What a comparison's figures say: which barrier, by how much, and where each artifact appears."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
+from cubicsim.base.text import listed
 from cubicsim.studies.artifacts import ARTIFACTS, Event, worst_of
 from cubicsim.studies.solver_section import solver_figures
 from cubicsim.studies.study import Study, Trial, separation
@@ -45,7 +46,7 @@ def conclude(study: Study) -> list[str]:
     measures = _measures(study, ranked) if ranked else []
     verdict = _verdict(ranked, measures)
     if stopped:
-        verdict += f" Not ranked, because a run stopped early: {_listed(stopped)}."
+        verdict += f" Not ranked, because a run stopped early: {listed(stopped)}."
     return [
         verdict,
         *_convergence(study, ranked),
@@ -82,7 +83,7 @@ def _verdict(barriers: list[str], measures: list[Measure]) -> str:
     best = [barrier for barrier in barriers if leads[barrier] == most]
     others = "".join(f", {barrier} on {leads[barrier]}" for barrier in barriers if barrier not in best)
     opening = (
-        f"The {best[0]} barrier wins: it" if len(best) == 1 else f"The {_listed(best)} barriers tie: each"
+        f"The {best[0]} barrier wins: it" if len(best) == 1 else f"The {listed(best)} barriers tie: each"
     )
     return f"{opening} leads on {most} of {len(measures)} measures{others}.{_widest_margin(best, measures)}"
 
@@ -137,7 +138,7 @@ def _standing(measure: Measure) -> str:
         # A ratio to a figure that is lost in the noise would mean nothing.
         behind = barrier not in leaders and best > measure.resolution
         parts.append(measure.figure(barrier) + (f" ({value / best:.3g}×)" if behind else ""))
-    level = f" Level: {_listed(leaders)}." if len(leaders) > 1 else ""
+    level = f" Level: {listed(leaders)}." if len(leaders) > 1 else ""
     return f"{measure.caption[0].upper()}{measure.caption[1:]}: {', '.join(parts)}.{level}"
 
 
@@ -163,8 +164,3 @@ def _sightings(study: Study, artifact: str) -> str:
 
 def _number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _listed(names: Iterable[str]) -> str:
-    *first, last = names
-    return f"{', '.join(first)} and {last}" if first else last

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import sys
 from xml.etree import ElementTree
 
 import meshio
@@ -11,6 +12,7 @@ from synthetic_runs import AWKWARD_NAMES, every_kind, sliding_block
 
 import cubicsim as cs
 from cubicsim.base.tables import write_table
+from cubicsim.exports import formats, registry
 
 FAR = 1e5
 
@@ -96,6 +98,35 @@ def test_csv_equals_the_run_and_names_stay_text(run, tmp_path):
 def test_no_text_can_start_a_formula(tmp_path):
     table = write_table(tmp_path / "a.csv", ["@a", " +b", "c;=d", "-e", "f-g"], [[-1.5]])
     assert read_csv(table) == [["'@a", "' +b", "c;'=d", "'-e", "f-g"], ["-1.5"]]
+
+
+NEW_FORMAT = """
+import numpy as np
+
+from cubicsim.base.files import replacing
+
+
+def write(run, destination):
+    with replacing(path := destination.file()) as draft:
+        np.save(draft, run.positions)
+    return path
+"""
+
+
+def test_a_new_format_is_one_file_and_one_line(run, cli, tmp_path, monkeypatch, request):
+    (tmp_path / "npy.py").write_text(NEW_FORMAT)
+    monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path)])
+    request.addfinalizer(lambda: sys.modules.pop(f"{formats.__name__}.npy", None))
+    monkeypatch.setitem(registry.FORMATS, "npy", (".npy",))
+
+    assert np.array_equal(np.load(cs.export(run, "npy", "out")), run.positions)
+    words = "export", run.folder, "--format", "npy", "--out"
+    assert "--overwrite" in cli(*words, "out/bodies.npy").err
+    assert "must end in .npy" in cli(*words, "a.txt").err
+    assert cli(*words, "out", "--overwrite").status == 0
+    assert "npy" in cli("export", run.folder, "--format", "stl", "--out", "out").err
+    usage = " ".join(cli("export", "--help").out.split())
+    assert "csv or npy" in usage and "a file for usd, csv and npy" in usage
 
 
 def test_an_export_is_replaced_only_when_asked_and_then_wholly(run, cli, tmp_path):

@@ -8,17 +8,17 @@ import numpy as np
 from cubicsim.base.errors import SceneError
 from cubicsim.base.files import replacing
 from cubicsim.base.text import identifiers
+from cubicsim.exports.destination import Destination
 from cubicsim.scene.description import Body, Plane
 from cubicsim.scene.scripts import plane_at
 from cubicsim.store.run import Run
 
-SUFFIXES = (".usd", ".usda", ".usdc")
-
 _FAR = 100  # sizes from the origin, beyond which USD's float32 points would blur the scene
 
 
-def write_usd(run: Run, path: Path) -> Path:
+def write(run: Run, destination: Destination) -> Path:
     """A time code is a frame's number."""
+    path = destination.file()
     try:
         from pxr import Gf, Tf, Usd, UsdGeom
     except ImportError:

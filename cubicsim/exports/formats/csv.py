@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from cubicsim.base.tables import write_table
+from cubicsim.exports.destination import Destination
 from cubicsim.store.run import Run
 
 _HEADER = ("time", "body", "x", "y", "z", "vx", "vy", "vz", "fx", "fy", "fz")
 
 
-def write_bodies(run: Run, path: Path) -> Path:
+def write(run: Run, destination: Destination) -> Path:
+    path = destination.file()
     numbers = np.stack([_numbers(run, number) for number in range(len(run.bodies))], axis=1)
 
     def rows() -> Iterator[list]:

@@ -1,0 +1,1 @@
+"""A module for each format in the registry, with `write(run, destination)`, which returns what to open."""
