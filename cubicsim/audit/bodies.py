@@ -7,17 +7,17 @@ import numpy as np
 from cubicsim.scene.masses import rigid_frame
 from cubicsim.store.run import Run
 
-_NUMBERS = 2**22  # read at a time, so that a long run stays on disk
+_NUMBERS_A_READ = 2**22  # so that a long run is never in memory whole
 
 
 class Totals(NamedTuple):
-    """Rows are frames, and columns the bodies and then the planes. A collider's are zero."""
+    """The bodies are the description's, and then its planes. A collider's values are zero."""
 
-    mass: np.ndarray  # (bodies,)
-    load: np.ndarray  # (bodies, 3): weight and body force
-    centre: np.ndarray
-    momentum: np.ndarray
-    kinetic: np.ndarray
+    mass: np.ndarray  # (bodies,) kg
+    external_force: np.ndarray  # (bodies, 3) N: weight plus body force
+    centre: np.ndarray  # (frames, bodies, 3) m: of mass
+    momentum: np.ndarray  # (frames, bodies, 3) kg m/s
+    kinetic: np.ndarray  # (frames, bodies) J
 
 
 def totals_of(run: Run) -> Totals:
@@ -29,10 +29,10 @@ def totals_of(run: Run) -> Totals:
             continue
         own, masses = run.body(body.name), run._masses[number]
         totals.mass[number] = own.mass
-        totals.load[number] = own.mass * np.array(run.settings.gravity) + body.force
+        totals.external_force[number] = own.mass * np.array(run.settings.gravity) + body.force
         totals.centre[:, number] = own.center_of_mass
         totals.momentum[:, number] = np.einsum("v,fvi->fi", masses, own.velocities)
-        if body.kind == "rigid":  # its vertices' masses have its centre, but not its inertia
+        if body.kind == "rigid":  # lumped vertex masses give its centre, but not its inertia
             at_nodes = AffineFit(run, number).at(rigid_frame(body).nodes, own.velocities)
             totals.kinetic[:, number] = own.mass / 8 * np.einsum("fvi,fvi->f", at_nodes, at_nodes)
         else:
@@ -73,7 +73,7 @@ class AffineFit:
 
 
 def in_parts(frames: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(frames, 1 + frames.size // _NUMBERS)
+    return np.array_split(frames, 1 + frames.size // _NUMBERS_A_READ)
 
 
 def by_interval(run: Run, per_step: np.ndarray) -> np.ndarray:

@@ -19,18 +19,18 @@ from cubicsim.store.records import amended, new_record, starting_frame
 from cubicsim.store.run import Run
 from cubicsim.store.store import FolderStore
 
-_ROOM_ROUNDING = 1e-6  # the engine holds thicknesses in float32
+_OFFSET_ROUNDING = 1e-6  # the engine holds thicknesses in float32
 
 
 def clashes_by_frame(run: Run) -> Iterator[list[Clash]]:
     surface = run._surface
-    margin = -_ROOM_ROUNDING * surface.room.max()
+    margin = -_OFFSET_ROUNDING * surface.room.max()
     for time, points in zip(run.times, run.positions, strict=True):
         yield find_clashes(surface, points, time, margin)
 
 
 def audit(run: Run) -> dict[str, Verdict]:
-    """What each check says of the motion. A run of one frame has none."""
+    """Each check's verdict on the motion, or nothing for a run of one frame."""
     if len(run.times) < 2:
         return {}
     if not all(np.isfinite(part).all() for part in in_parts(run.positions)):

@@ -6,7 +6,7 @@ from cubicsim.audit.bodies import Totals, by_interval, in_parts
 from cubicsim.audit.verdict import Verdict, verdict_of
 from cubicsim.store.run import Run
 
-_SHARE = 0.01  # of the most kinetic and elastic energy so far
+_RELATIVE_TOLERANCE = 0.01  # of the peak kinetic plus elastic energy so far
 _SETTLING_SPEED = 0.05  # m/s, that a body may gain which starts within the barrier's range
 
 
@@ -14,35 +14,38 @@ def judge_energy(run: Run, totals: Totals) -> Verdict:
     description, settings = run._description, run.settings
     # Only the engine knows the materials' energy. It reports none for the start.
     elastic = np.append(0, by_interval(run, run.stats["elastic_energy"])[:, -1])
-    lively = totals.kinetic.sum(axis=1) + elastic
-    energy = lively - np.einsum("bi,fbi->f", totals.load, totals.centre - totals.centre[0])
-    excuses = _excuses(run)
-    restarts = np.logical_or.reduce(list(excuses.values()))
+    kinetic_and_elastic = totals.kinetic.sum(axis=1) + elastic
+    work = np.einsum("bi,fbi->f", totals.external_force, totals.centre - totals.centre[0])
+    energy = kinetic_and_elastic - work
+    exemptions = _exemptions(run)
+    restarts = np.logical_or.reduce(list(exemptions.values()))
 
-    # A barrier holds less than its force times its range, and may give that back.
+    # A barrier stores less energy than its force times d̂, and may release it.
     forces = [np.linalg.norm(part, axis=2).sum(axis=1) for part in in_parts(run._frames.vertex_forces)]
-    ceiling = energy + settings.gap * np.concatenate(forces)
-    # Joints, strain limits and BDF2's history hold energy too, so there only the first value is a bound.
-    has_stores = bool(description.joints) or settings.integrator == "bdf2"
-    has_stores |= any(body.strain_limit is not None for body in description.bodies)
-    lowers = by_interval(run, run.stats["converged"])[:, -1] & (not has_stores)
+    bound = energy + settings.gap * np.concatenate(forces)
+    # Joints, strain limits and BDF2's history store energy that the run does not record.
+    # With them, only the starting energy is a bound.
+    has_hidden_energy = bool(description.joints) or settings.integrator == "bdf2"
+    has_hidden_energy |= any(body.strain_limit is not None for body in description.bodies)
+    tightens = by_interval(run, run.stats["converged"])[:, -1] & (not has_hidden_energy)
     for row in range(len(restarts)):
         if not restarts[row]:
-            ceiling[row + 1] = min(ceiling[row], ceiling[row + 1]) if lowers[row] else ceiling[row]
+            bound[row + 1] = min(bound[row], bound[row + 1]) if tightens[row] else bound[row]
 
-    gain = energy[1:] - ceiling[:-1]
-    peak, mass = np.maximum.accumulate(lively)[:-1].clip(min=0), totals.mass.sum()
-    unsolved = settings.tolerance * (np.sqrt(2 * mass * peak) + mass * settings.tolerance)
-    allowed = _SHARE * peak + unsolved + _settling(run, totals)
+    gain = energy[1:] - bound[:-1]
+    peak, mass = np.maximum.accumulate(kinetic_and_elastic)[:-1].clip(min=0), totals.mass.sum()
+    solver_error = settings.tolerance * (np.sqrt(2 * mass * peak) + mass * settings.tolerance)
+    allowed = _RELATIVE_TOLERANCE * peak + solver_error + _settling(run, totals)
     return verdict_of(
         gain,
         allowed,
-        excuses,
+        exemptions,
         lambda row: f"the bodies have gained {gain[row]:.3g} J, where {allowed[row]:.3g} is allowed",
     )
 
 
-def _excuses(run: Run) -> dict[str, np.ndarray]:
+def _exemptions(run: Run) -> dict[str, np.ndarray]:
+    """For each reason why energy may rise, an `(intervals,)` mask of where it applies."""
     description, began = run._description, run.times[:-1]
     everywhere = np.ones(len(began), bool)
     scripts = [(each.script, np.inf) for each in description.bodies]
@@ -62,12 +65,15 @@ def _excuses(run: Run) -> dict[str, np.ndarray]:
 
 
 def _settling(run: Run, totals: Totals) -> float:
-    """What bodies may gain as the barrier eases them to their resting gaps: one more for each below."""
+    """The energy that bodies may gain as the barrier lifts them to their resting gaps.
+
+    Each may rise by d̂, and by another d̂ for each touching body below it.
+    """
     touching = run._frames.body_forces[1].any(axis=1) | (run.settings.steps_per_frame > 1)
     touching &= totals.mass > 0
-    loads, centres, gap = totals.load[touching], totals.centre[0, touching], run.settings.gap
+    forces, centres, gap = totals.external_force[touching], totals.centre[0, touching], run.settings.gap
     gravity = np.array(run.settings.gravity)
     heights = -centres @ gravity
     below = np.searchsorted(np.sort(heights), heights - gap * np.linalg.norm(gravity))
-    lifting = gap * np.linalg.norm(loads, axis=1) @ (1 + below)
+    lifting = gap * np.linalg.norm(forces, axis=1) @ (1 + below)
     return float(lifting + totals.mass[touching].sum() * _SETTLING_SPEED**2 / 2)

@@ -49,22 +49,22 @@ def judge_joints(run: Run) -> Verdict:
 
 
 def _drift(run: Run, joint: Joint) -> tuple[np.ndarray, float]:
-    """In each frame after the first, and what is allowed. A forbidden turn counts at the body's rim."""
+    """The drift in each frame after the first, and its limit. Rotation counts as travel at the rim."""
     point, axis = np.array([joint.point]), np.array(joint.axis)
-    places, turns, size = [], [], 0.0
+    places, rotations, size = [], [], 0.0
     for name in joint.bodies:
         if name == "world":
             places.append(point)
-            turns.append(np.eye(3)[None])
+            rotations.append(np.eye(3)[None])
             continue
         fit, positions = AffineFit(run, run._surface.number_of[name]), run.body(name).positions[1:]
         places.append(fit.at(point, positions)[:, 0])
         left, _, right = np.linalg.svd(fit.linear(positions))
-        turns.append(left @ right)
+        rotations.append(left @ right)
         size = max(size, fit.size)
-    apart, twist = places[0] - places[1], turns[0] - turns[1]
+    apart, twist = places[0] - places[1], rotations[0] - rotations[1]
     if joint.kind == "slider":
-        apart = np.cross(apart, axis @ turns[1])
+        apart = np.cross(apart, axis @ rotations[1])
     held = {"ball": np.zeros((1, 3)), "hinge": axis[None]}.get(joint.kind, np.eye(3))
     turned = np.linalg.norm(held @ twist, axis=2).max(axis=1)
     return np.maximum(np.linalg.norm(apart, axis=1), turned * size / 2), max(run.settings.gap, _DRIFT * size)

@@ -1,4 +1,4 @@
-"""The free bodies' momentum, against the impulse of gravity, body forces and all that is not free."""
+"""The free bodies' momentum, against the impulse of gravity, body forces and contact with the others."""
 
 import numpy as np
 
@@ -7,16 +7,16 @@ from cubicsim.audit.verdict import Verdict, verdict_of
 from cubicsim.mesh.topology import components
 from cubicsim.store.run import Run
 
-_SHARE = 1e-3  # of the bodies' momenta and the impulses on them
+_RELATIVE_TOLERANCE = 1e-3  # of the bodies' momenta and the impulses on them
 _ROUNDING = 1e-6  # forces are summed in float32
 
 
 def judge_momentum(run: Run, totals: Totals) -> Verdict:
     free = _held_until(run, totals) <= run.times[:-1, None]  # (intervals, bodies)
-    spans, forces = np.diff(run.times), run._frames.body_forces[1:]
+    durations, forces = np.diff(run.times), run._frames.body_forces[1:]
     outside = forces * ~free[..., None]
     touched = outside.any(axis=(1, 2))
-    impulse = spans[:, None] * (free @ totals.load - outside.sum(axis=1))
+    impulse = durations[:, None] * (free @ totals.external_force - outside.sum(axis=1))
     changes = np.diff(totals.momentum, axis=0)
     errors = np.einsum("fb,fbi->fi", free, changes) - impulse
     one_step, is_bdf2 = run.settings.steps_per_frame == 1, run.settings.integrator == "bdf2"
@@ -24,18 +24,20 @@ def judge_momentum(run: Run, totals: Totals) -> Verdict:
         second_order = errors[1:] + (impulse[1:] - np.einsum("fb,fbi->fi", free[1:], changes[:-1])) / 3
         errors[1:] = np.where((_norm(second_order) < _norm(errors[1:]))[:, None], second_order, errors[1:])
 
-    # This is a body's momentum where it only travels, and is not zero where it spins or shakes.
+    # sqrt(2mK) equals |momentum| in pure translation, and also gives a scale for spin and vibration.
     motion = np.sqrt(2 * totals.mass * totals.kinetic)
     scale = np.maximum.accumulate((free * np.maximum(motion[:-1], motion[1:])).sum(axis=1))
-    scale += spans * (free @ _norm(totals.load) + _norm(outside.sum(axis=1)))
+    scale += durations * (free @ _norm(totals.external_force) + _norm(outside.sum(axis=1)))
     substeps = by_interval(run, run.stats["substeps"])
     slack = run.settings.tolerance * substeps.sum(axis=1) * (free @ totals.mass)
-    allowed = _SHARE * scale + touched * (slack + _ROUNDING * spans * _norm(outside).sum(axis=1))
+    allowed = _RELATIVE_TOLERANCE * scale + touched * (
+        slack + _ROUNDING * durations * _norm(outside).sum(axis=1)
+    )
 
     contact = (by_interval(run, run.stats["contacts"]) > 0).any(axis=1) | (substeps > 1).any(axis=1)
     contact = np.logical_or.accumulate(contact) if is_bdf2 else contact
     unseen = contact & ~free.all(axis=1) & (not one_step)
-    # In free flight nothing excuses an error, so small ones must not add up either.
+    # In free flight momentum is exact, so errors are accumulated to catch a slow drift.
     for row in range(1, len(errors)):
         if not (touched | unseen)[row - 1 : row + 1].any() and _norm(errors[row - 1]) <= allowed[row - 1]:
             errors[row] += errors[row - 1]
@@ -61,7 +63,7 @@ def judge_momentum(run: Run, totals: Totals) -> Verdict:
 
 
 def _held_until(run: Run, totals: Totals) -> np.ndarray:
-    """For each body, when the last pin or joint to the world lets go of it and of all that it is tied to."""
+    """For each body, the time from which no pin or world joint holds it or any body joined to it."""
     description, number_of = run._description, run._surface.number_of
     until = np.where(totals.mass > 0, -np.inf, np.inf)
     for pin in description.pins:

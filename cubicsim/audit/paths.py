@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cubicsim.audit.touching import first_touch, may_touch
+from cubicsim.audit.touching import may_touch, time_of_impact
 from cubicsim.audit.verdict import Verdict
 from cubicsim.mesh.box_tree import BoxTree, element_boxes
 from cubicsim.scene.scripts import plane_at
@@ -15,12 +15,12 @@ from cubicsim.store.run import Run
 
 
 def judge_paths(run: Run) -> Verdict:
-    sweeper, faults, unjudged = Sweeper(run), {}, Counter[str]()
+    checker, faults, unjudged = PathChecker(run), {}, Counter[str]()
     for frame in range(1, len(run.times)):
         times, poses, doubt = path_to(run, frame)
-        if crossing := sweeper.behind_plane(times[1:-1], poses[1:-1]):
+        if crossing := checker.behind_plane(times[1:-1], poses[1:-1]):
             faults[frame] = crossing
-        elif crossing := next(filter(None, (sweeper.crossing(*ends) for ends in pairwise(poses))), None):
+        elif crossing := next(filter(None, (checker.crossing(*ends) for ends in pairwise(poses))), None):
             if doubt:
                 unjudged[f"the straight path crosses, but {doubt}"] += 1
             else:
@@ -41,14 +41,15 @@ def path_to(run: Run, frame: int) -> tuple[list[float], list[np.ndarray], str | 
     return times, poses, None if is_whole else "the step was cut and its substeps are not all stored"
 
 
-class Sweeper:
+class PathChecker:
     """Tests the straight path between two poses of a run's vertices."""
 
     def __init__(self, run: Run) -> None:
         self._surface = surface = run._surface
         self._triangles, self._edges = run.triangles, run.edges
         self._points = np.unique(run.edges)[:, None]
-        # Elements that share a label are neighbours. A seam joins whole a body that never meets itself.
+        # Elements with a label in common are adjacent, and are not tested.
+        # A body without self-contact has one label, which spreads across its seams.
         self._labels = surface.seam_of.copy()
         for number, body in enumerate(surface.bodies):
             if surface.description.stitches and not body.self_contact:
@@ -56,7 +57,7 @@ class Sweeper:
                 self._labels[np.isin(self._labels, own)] = own[0]
 
     def crossing(self, start: np.ndarray, end: np.ndarray) -> str | None:
-        """Words for a pair that touches on the way, if there is one."""
+        """A message naming a pair that touches on the way, or None."""
         if np.array_equal(start, end):
             return None
         ends = np.ascontiguousarray(start.T), np.ascontiguousarray(end.T)
@@ -65,11 +66,11 @@ class Sweeper:
             near = np.flatnonzero(may_touch(before, after, edges))
             if not len(near):
                 continue
-            shares = first_touch(before[..., near], after[..., near], edges)
-            if shares.min() <= 1:
-                vertex, other = pairs[[0, 3], near[shares.argmin()]]
+            impact_times = time_of_impact(before[..., near], after[..., near], edges)
+            if impact_times.min() <= 1:
+                vertex, other = pairs[[0, 3], near[impact_times.argmin()]]
                 one, two = (self._surface.names[body] for body in self._surface.body_of[[vertex, other]])
-                place = format_point(start[vertex] + shares.min() * (end[vertex] - start[vertex]))
+                place = format_point(start[vertex] + impact_times.min() * (end[vertex] - start[vertex]))
                 return f"{one!r} passes through {'itself' if one == two else repr(two)} near {place}"
         return None
 
@@ -86,7 +87,7 @@ class Sweeper:
 
     def _candidates(self, start: np.ndarray, end: np.ndarray) -> Iterator[tuple[np.ndarray, bool]]:
         """Batches of `(4, pairs)` vertices whose swept boxes overlap, and whether they are edges."""
-        # A move that all share changes nothing, and would only lengthen the boxes.
+        # A common translation changes no distance, so the median one is removed to keep the boxes small.
         both = np.concatenate([start, end - np.median(end - start, axis=1, keepdims=True)], axis=1)
         rounding = 1e-14 * np.abs(both).max() * np.repeat([[-1], [1]], 3, axis=0)
 

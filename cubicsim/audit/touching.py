@@ -13,12 +13,12 @@ import numpy as np
 from cubicsim.mesh import nearest
 from cubicsim.mesh.nearest import cross, dot
 
-_TOUCH = 1e-8  # of a pair's size: the root of the rounding, which is what nearly parallel edges leave
-_HALVINGS = 52
+_TOUCH = 1e-8  # of a pair's size: the square root of epsilon, the error of nearly parallel edges
+_BISECTIONS = 52
 
 
 def may_touch(start: np.ndarray, end: np.ndarray, edges: bool) -> np.ndarray:
-    """False where a plane of one direction lies between the two all the way."""
+    """False where one separating axis holds at both ends of the move, and so throughout."""
     split = 2 if edges else 1
     direction = _offset((start + end) / 2, edges)
     apart = np.ones(start.shape[-1], bool)
@@ -30,8 +30,8 @@ def may_touch(start: np.ndarray, end: np.ndarray, edges: bool) -> np.ndarray:
     return ~apart
 
 
-def first_touch(start: np.ndarray, end: np.ndarray, edges: bool) -> np.ndarray:
-    """As a share of the move, and infinite for a pair that stays apart."""
+def time_of_impact(start: np.ndarray, end: np.ndarray, edges: bool) -> np.ndarray:
+    """As a fraction of the move, and infinite for a pair that stays apart."""
     start, end = start - start[0], end - end[0]
     move = end - start
     size = np.maximum(np.abs(start), np.abs(end)).max(axis=(0, 1))
@@ -40,8 +40,8 @@ def first_touch(start: np.ndarray, end: np.ndarray, edges: bool) -> np.ndarray:
         area = _area(start[b] - start[a], move[b] - move[a], start[c] - start[a], move[c] - move[a])
         areas.append(area[:, np.abs(area).max(axis=0).argmax(axis=0), np.arange(len(size))])
     times = [
-        _turns_and_roots(_volume(start, move)),
-        _turns_and_roots(np.hstack(areas)).reshape(-1, len(size)),
+        _extrema_and_roots(_volume(start, move)),
+        _extrema_and_roots(np.hstack(areas)).reshape(-1, len(size)),
     ]
     for a, b in combinations(range(4), 2):
         between, closing = start[b] - start[a], move[a] - move[b]
@@ -68,21 +68,21 @@ def _volume(start: np.ndarray, move: np.ndarray) -> np.ndarray:
     )
 
 
-def _turns_and_roots(coefficients: np.ndarray) -> np.ndarray:
+def _extrema_and_roots(coefficients: np.ndarray) -> np.ndarray:
     """Sorted times from 0 to 1, among which are all roots, even those where the sign does not change."""
     if len(coefficients) == 2:
         constant, slope = coefficients
         root = np.divide(-constant, slope, out=np.zeros_like(slope), where=np.abs(constant) < np.abs(slope))
         return np.stack([np.zeros_like(root), root.clip(min=0), np.ones_like(root)])
-    turns = _turns_and_roots(np.polynomial.polynomial.polyder(coefficients))
-    low, high = turns[:-1], turns[1:]
+    extrema = _extrema_and_roots(np.polynomial.polynomial.polyder(coefficients))
+    low, high = extrema[:-1], extrema[1:]
 
     def sign(times: np.ndarray) -> np.ndarray:
         return np.sign(reduce(lambda value, lower: value * times + lower, coefficients[::-1]))
 
     first = sign(low)
-    for _ in range(_HALVINGS):
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         before = sign(middle) == first
         low, high = np.where(before, middle, low), np.where(before, high, middle)
-    return np.sort(np.concatenate([turns, low]), axis=0)
+    return np.sort(np.concatenate([extrema, low]), axis=0)

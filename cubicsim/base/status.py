@@ -8,7 +8,7 @@ class Status(IntEnum):
 
     OK = 0
     PAIRS_FULL = 1
-    """A pair list overflowed: `grow` makes room."""
+    """A pair list overflowed: `grow` raises its capacity."""
     BLOCKED = 2
     """Scripted motion could not be followed without passing through something."""
     STRAIN_LIMIT = 3

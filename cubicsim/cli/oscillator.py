@@ -1,4 +1,4 @@
-"""Swing a mass on a spring with a classic integrator, and plot its phase plane and energy.
+"""Integrate a mass on a spring with a classic method, and plot its phase plane and energy.
 
 Writes oscillator-NAME.csv for each integrator, and one plot.
 """

@@ -15,20 +15,20 @@ _LARGEST_DENSE = 200
 
 
 def newton(direction: Map, merit: Map, guess: Array, tolerance: Array | float) -> tuple[Array, Array]:
-    """Follows `direction`, backing off where `merit` would rise. Also says whether it converged."""
+    """Steps along `direction` with a backtracking line search on `merit`. Also says whether it converged."""
 
     def iterate(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         z, _, count = carry
         step, before = direction(z), merit(z)
         size, scale = jnp.abs(step).max(), jnp.maximum(jnp.abs(z).max(), jnp.abs(guess).max())
 
-        # Close to the root the merit is mostly rounding error, so short steps are taken on trust.
-        def too_far(share: Array) -> Array:
-            worse = ~(merit(z + share * step) <= before)
-            return worse & (share > 0.5**_MAX_HALVINGS) & (share * size > 1e-8 * scale)
+        # Close to the root the merit is mostly rounding error, so short steps are always accepted.
+        def too_far(step_length: Array) -> Array:
+            worse = ~(merit(z + step_length * step) <= before)
+            return worse & (step_length > 0.5**_MAX_HALVINGS) & (step_length * size > 1e-8 * scale)
 
-        share = jax.lax.while_loop(too_far, lambda share: share / 2, jnp.array(1.0))
-        return z + share * step, size <= tolerance * scale, count + 1
+        step_length = jax.lax.while_loop(too_far, lambda step_length: step_length / 2, jnp.array(1.0))
+        return z + step_length * step, size <= tolerance * scale, count + 1
 
     def unfinished(carry: tuple[Array, Array, Array]) -> Array:
         return ~carry[1] & (carry[2] < _MAX_ITERATIONS) & jnp.isfinite(carry[0]).all()

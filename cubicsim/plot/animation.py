@@ -66,7 +66,7 @@ def _frames(figure: Figure, show: Callable[[int], None], rows: int, count: int) 
 
 
 def require_window() -> None:
-    """Raises unless a window can open, so that no view waits for one that never will."""
+    """Raises unless a window can open, since `play` would otherwise block for ever."""
     advice = "write a picture or a film to a file instead"
     if sys.platform.startswith("linux") and not (
         os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
@@ -107,10 +107,9 @@ def play(film: Film) -> None:
             while figure.canvas.manager is not None and pyplot.fignum_exists(figure.number):
                 now = time.monotonic()
                 played, last = played + (0.0 if paused else now - last), now
-                share = (
-                    played % (film.seconds + 1) / max(film.seconds, 1e-9)
-                )  # with a second's rest at the end
-                show(round(min(share, 1.0) * (film.rows - 1)))
+                # The last frame is held for a second.
+                fraction = played % (film.seconds + 1) / max(film.seconds, 1e-9)
+                show(round(min(fraction, 1.0) * (film.rows - 1)))
                 figure.canvas.draw()
                 figure.canvas.flush_events()
                 time.sleep(max(0.0, now + 1 / _FPS - time.monotonic()))

@@ -39,7 +39,7 @@ class Progress:
 
     description: Description
     frames: FrameData  # those that are new, which may be none
-    stats: Arrays  # of the steps that are new
+    stats: Arrays  # (new steps,) for each name in STATS
     summary: dict[str, Any]  # of the run so far
     total_steps: int
 
@@ -59,15 +59,15 @@ class Driver:
         self._description, self._stepper, self._store = description, stepper, store
         self._watcher = watcher
         self._total = step_count(description.settings)
-        # Replaced as one, so that an interrupt at any moment finds a record and the state that it ends in.
+        # One tuple, so that an interrupt never finds a record without its matching checkpoint.
         self._kept: tuple[Record, Arrays | None] = (amended(record, status="unfinished", message=""), None)
         self._worker = ThreadPoolExecutor(max_workers=1)
         self._before = record["summary"]
         self._started = time.perf_counter()
-        self._idle_seconds = -stepper.compile_seconds  # of the time since then, beside compiling
+        self._idle_seconds = -stepper.compile_seconds  # spent since then neither stepping nor compiling
 
     def drive(self) -> Record:
-        """Steps to the end or to the first mishap, and returns the record of what is stored."""
+        """Steps to the end or to the first failure, and returns the record of what is stored."""
         try:
             ending = self._step_to_end()
         except BaseException as error:
@@ -89,7 +89,7 @@ class Driver:
         else:
             stored = self._store.run(self._kept[0])._frames
             frames = FrameData(**{name: rows[-1:] for name, rows in vars(stored).items()})
-        self._tell(frames, {name: np.zeros(0) for name in STATS})
+        self._notify(frames, {name: np.zeros(0) for name in STATS})
 
         frames_that_fit = max(1, _CHUNK_BYTES // sum(layout.row_bytes(self._description).values()))
         most = min(_CHUNK_STEPS, frames_that_fit * self._description.settings.steps_per_frame)
@@ -104,15 +104,17 @@ class Driver:
             if now >= commit_at:
                 self._store.commit(self._timed(self._kept[0]), self._kept[1])
                 commit_at = now + max(COMMIT_SECONDS, _COMMIT_PAUSE * (self._busy_seconds() - now))
-            self._tell(chunk.frames, chunk.stats)
+            self._notify(chunk.frames, chunk.stats)
         return Ending("ok", "")
 
     def _advance(self, steps: int) -> Chunk:
-        """In a thread of its own, because Python heeds no signal while XLA compiles or runs."""
+        """In a thread of its own, because Python handles no signal while XLA compiles or runs."""
         began = self._busy_seconds()
         try:
             future = self._worker.submit(self._stepper.advance, steps)
-            while not wait([future], timeout=0.1).done:  # Windows interrupts no endless wait
+            while not wait(
+                [future], timeout=0.1
+            ).done:  # on Windows, Ctrl-C cannot interrupt an unbounded wait
                 pass
             return future.result()
         except BaseException:
@@ -143,7 +145,7 @@ class Driver:
         self._store.write_waypoints(Waypoints(waypoints.times[kept], waypoints.positions[kept]), first)
         return record | {"waypoints": first + int(kept.sum())}
 
-    def _tell(self, frames: FrameData, stats: Arrays) -> None:
+    def _notify(self, frames: FrameData, stats: Arrays) -> None:
         if self._watcher:
             summary, began = self._timed(self._kept[0])["summary"], time.perf_counter()
             try:

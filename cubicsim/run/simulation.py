@@ -11,7 +11,7 @@ from cubicsim.base.errors import SceneError, SimulationError
 from cubicsim.run.devices import choose_device
 from cubicsim.run.driver import Driver, Watcher
 from cubicsim.run.endings import INTERRUPTED
-from cubicsim.run.space import check_room
+from cubicsim.run.space import check_space
 from cubicsim.scene.describing import step_count
 from cubicsim.scene.description import Description
 from cubicsim.scene.scene import Scene
@@ -76,7 +76,7 @@ def run_scene(
             "give resume or overwrite, not both" if overwrite else "resume needs the run's folder"
         )
     folder = None if out is None else Path(out)
-    check_room(scene._draft().description, folder)
+    check_space(scene._draft().description, folder)
     description = scene._describe()
     store = MemoryStore(description) if folder is None else FolderStore(description, folder)
     with closing(store):

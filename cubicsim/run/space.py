@@ -18,7 +18,7 @@ def run_bytes(description: Description) -> int:
     return frames * sum(layout.row_bytes(description).values()) + steps * 8 * len(STATS)
 
 
-def check_room(description: Description, folder: Path | None) -> None:
+def check_space(description: Description, folder: Path | None) -> None:
     """`folder` is None for a run in memory."""
     needed = run_bytes(description)
     if folder is not None:
@@ -28,7 +28,7 @@ def check_room(description: Description, folder: Path | None) -> None:
                 needed - sum(path.stat().st_size for path in rows if path.exists()), folder
             )
         return
-    needed *= 2  # joining the pieces copies them
+    needed *= 2  # joining the chunks copies them
     if hasattr(os, "sysconf") and needed > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):
         raise SceneError(
             f"the run needs {needed / 1e9:,.1f} GB, which is more than this machine's memory. "

@@ -10,7 +10,7 @@ STATS = (
     "newton_iterations",
     "cg_iterations",
     "contacts",
-    "min_gap",  # the barrier's range where no pair is within it
+    "min_gap",  # m; the barrier's range d̂ where no pair is within it
     "converged",
     "float64_fallbacks",  # 1 where the step was redone whole in float64
     "pair_fallbacks",  # pairs whose collision test was redone in float64
@@ -26,35 +26,35 @@ STATS = (
 class FrameData:
     """A row for each frame. Bodies are counted as the description's bodies, then its planes."""
 
-    times: np.ndarray  # (frames,) float64
-    positions: np.ndarray  # (frames, vertices, 3) float64
-    velocities: np.ndarray  # (frames, vertices, 3)
-    body_forces: np.ndarray  # (frames, bodies, 3): contact forces from all other bodies
-    vertex_forces: np.ndarray  # (frames, vertices, 3): contact forces, shared among each pair's vertices
-    contact_offsets: np.ndarray  # (frames, vertices, 3): from each vertex to where its force acts
-    gaps: np.ndarray  # (frames, vertices): each vertex's smallest gap, at most the barrier's range
-    joint_positions: np.ndarray  # (frames, joints): degrees or metres
+    times: np.ndarray  # (frames,) s, float64
+    positions: np.ndarray  # (frames, vertices, 3) m, float64
+    velocities: np.ndarray  # (frames, vertices, 3) m/s
+    body_forces: np.ndarray  # (frames, bodies, 3) N: contact forces from all other bodies
+    vertex_forces: np.ndarray  # (frames, vertices, 3) N: each pair's force, split among its vertices
+    contact_offsets: np.ndarray  # (frames, vertices, 3) m: from each vertex to where its force acts
+    gaps: np.ndarray  # (frames, vertices) m: each vertex's smallest gap, at most d̂
+    joint_positions: np.ndarray  # (frames, joints) degrees or m
 
 
 @dataclass(frozen=True)
 class Waypoints:
     """The poses at the ends of the inner substeps of steps that were cut, in order. Some may be missing."""
 
-    times: np.ndarray  # (waypoints,) float64
-    positions: np.ndarray  # (waypoints, vertices, 3) float64
+    times: np.ndarray  # (waypoints,) s, float64
+    positions: np.ndarray  # (waypoints, vertices, 3) m, float64
 
 
 @dataclass(frozen=True)
 class Failure:
     status: Status
-    time: float
+    time: float  # s
     bodies: tuple[str, ...]
-    place: tuple[float, float, float] | None
+    place: tuple[float, float, float] | None  # m
 
 
 @dataclass(frozen=True)
 class Chunk:
     frames: FrameData
-    stats: dict[str, np.ndarray]  # a value a step, for each name in STATS
+    stats: dict[str, np.ndarray]  # (steps,) for each name in STATS
     failure: Failure | None  # why the chunk is shorter than was asked
     waypoints: Waypoints | None = None

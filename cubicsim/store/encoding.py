@@ -76,7 +76,7 @@ def _same(old: Any, new: Any) -> bool:
     first, second = np.asarray(old), np.asarray(new)
     if first.shape != second.shape or not first.dtype.kind == second.dtype.kind == "f":
         return np.array_equal(first, second)
-    # Another machine's sine may differ in the last place, and that is the same scene.
+    # The same scene may differ in the last digit on another machine, whose sine rounds differently.
     size = np.abs(first[np.isfinite(first)]).max(initial=0)
     return np.allclose(first, second, rtol=0, atol=1e-14 * size)
 
@@ -90,7 +90,7 @@ def _members(value: Any) -> dict[str, Any]:
 
 
 def jsonable(value: Any) -> Any:
-    """Plain Python for strict JSON: what is not finite becomes None, and what is strange becomes text."""
+    """Plain Python for strict JSON: NaN and infinity become None, and unknown types become text."""
     if hasattr(value, "__array__"):
         value = np.asarray(value).tolist()
     if isinstance(value, Mapping):

@@ -24,7 +24,7 @@ class Fields:
         return np.linalg.norm(vectors[frame], axis=1)
 
     def _strain(self, points: np.ndarray) -> np.ndarray:
-        """The largest share by which an edge at each vertex is longer or shorter than at rest."""
+        """At each vertex, the largest |length / rest length − 1| of its edges."""
         edges, rest = self._rest
         change = np.abs(_lengths(points, edges) / rest - 1)
         strain = np.zeros(len(points))

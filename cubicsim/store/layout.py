@@ -32,17 +32,17 @@ _READ_WHOLE = 2**22  # bytes; a longer file is mapped, and read as it is used
 
 def frame_fields(description: Description) -> dict[str, tuple[np.dtype, tuple[int, ...]]]:
     """The type and shape of one frame's row, for each field of FrameData."""
-    wide, narrow = np.dtype("<f8"), np.dtype("<f4")
+    float64, float32 = np.dtype("<f8"), np.dtype("<f4")
     vertices = sum(len(body.mesh.points) for body in description.bodies)
     return {
-        "times": (wide, ()),
-        "positions": (wide, (vertices, 3)),
-        "velocities": (wide, (vertices, 3)),
-        "body_forces": (wide, (len(description.bodies) + len(description.planes), 3)),
-        "vertex_forces": (narrow, (vertices, 3)),
-        "contact_offsets": (narrow, (vertices, 3)),
-        "gaps": (narrow, (vertices,)),
-        "joint_positions": (wide, (len(description.joints),)),
+        "times": (float64, ()),
+        "positions": (float64, (vertices, 3)),
+        "velocities": (float64, (vertices, 3)),
+        "body_forces": (float64, (len(description.bodies) + len(description.planes), 3)),
+        "vertex_forces": (float32, (vertices, 3)),
+        "contact_offsets": (float32, (vertices, 3)),
+        "gaps": (float32, (vertices,)),
+        "joint_positions": (float64, (len(description.joints),)),
     }
 
 

@@ -1,4 +1,4 @@
-"""Opening what is whole of a run, for the commands that only show it or copy it."""
+"""Opening the intact part of a damaged run, for the commands that only show or export it."""
 
 import logging
 import math
@@ -51,23 +51,23 @@ def _salvaged(folder: Path) -> Run:
         description = decode(layout.read_arrays(folder / layout.SCENE))
     record = new_record(description, folder.resolve().name, {})
     faults: list[str] = []
-    promised: float  # waypoints
+    expected: float  # the number of waypoints
     try:
         assert stored is not None
         counts = {name: max(0, int(stored["summary"][name])) for name in ("frames", "steps")}
-        promised = max(0, int(layout.waypoint_count(stored)))
+        expected = max(0, int(layout.waypoint_count(stored)))
         record = amended(record | {"scene": str(stored["scene"])}, **counts)
     except (AssertionError, KeyError, TypeError, ValueError, OverflowError):
         record = amended(record, frames=math.inf, steps=math.inf)
-        promised = math.inf
+        expected = math.inf
         faults.append(f"{layout.RECORD} is missing or unreadable")
 
     frames = _frames(folder, description, record["summary"]["frames"], faults)
     steps = _whole_rows(folder / layout.STEPS, np.dtype("<f8"), (len(STATS),), record["summary"]["steps"])
     if len(steps) < record["summary"]["steps"] < math.inf:
         faults.append(f"{layout.STEPS} is cut short or missing")
-    rows = _whole_rows(folder / layout.WAYPOINTS, layout.waypoint_row(description), (), promised)
-    if len(rows) < promised < math.inf:
+    rows = _whole_rows(folder / layout.WAYPOINTS, layout.waypoint_row(description), (), expected)
+    if len(rows) < expected < math.inf:
         faults.append(f"{layout.WAYPOINTS} is cut short or missing")
     cause = "; ".join(faults) or f"{layout.RECORD} or {layout.MARKS} is unreadable"
     if not len(frames.times):
@@ -78,11 +78,11 @@ def _salvaged(folder: Path) -> Run:
     return Run(description, record, frames, stats, folder, waypoints=waypoints)
 
 
-def _frames(folder: Path, description: Description, promised: float, faults: list[str]) -> FrameData:
+def _frames(folder: Path, description: Description, expected: float, faults: list[str]) -> FrameData:
     fields = layout.frame_fields(description)
-    rows = {name: _whole_rows(folder / f"{name}.bin", *fields[name], promised) for name in fields}
+    rows = {name: _whole_rows(folder / f"{name}.bin", *fields[name], expected) for name in fields}
     count = len(rows["positions"])
-    if count < promised < math.inf or not count:
+    if count < expected < math.inf or not count:
         faults.append("positions.bin is cut short or missing")
     for name, (dtype, shape) in fields.items():
         whole = rows[name][:count]

@@ -1,7 +1,7 @@
 """Where a run is kept as it goes: in a folder, or in memory.
 
 Rows are written past the end that `run.json` names, and replacing that one file commits them.
-So a folder is whole at every moment, whatever stops its writer.
+So a folder is consistent at every moment, whatever stops its writer.
 """
 
 import json
@@ -32,7 +32,7 @@ Arrays = dict[str, np.ndarray]
 
 
 class WriteError(Exception):
-    """The disk refused. Its cause is the OSError."""
+    """A write failed. Its `__cause__` is the OSError."""
 
 
 class MemoryStore:
@@ -64,18 +64,18 @@ class MemoryStore:
     def run(self, record: Record) -> Run:
         frames, steps = record["summary"]["frames"], record["summary"]["steps"]
         rows = {
-            name: np.concatenate([getattr(piece, name) for piece in self._frames.values()], dtype=dtype)[
+            name: np.concatenate([getattr(chunk, name) for chunk in self._frames.values()], dtype=dtype)[
                 :frames
             ]
             for name, (dtype, _) in layout.frame_fields(self._description).items()
         }
         stats = {
-            name: np.concatenate([piece[name] for piece in self._stats.values()])[:steps] for name in STATS
+            name: np.concatenate([chunk[name] for chunk in self._stats.values()])[:steps] for name in STATS
         }
-        pieces = [piece for first, piece in self._waypoints.items() if first < layout.waypoint_count(record)]
+        chunks = [chunk for first, chunk in self._waypoints.items() if first < layout.waypoint_count(record)]
         waypoints = Waypoints(
-            np.concatenate([rows["times"][:0], *(piece.times for piece in pieces)]),
-            np.concatenate([rows["positions"][:0], *(piece.positions for piece in pieces)]),
+            np.concatenate([rows["times"][:0], *(chunk.times for chunk in chunks)]),
+            np.concatenate([rows["positions"][:0], *(chunk.positions for chunk in chunks)]),
         )
         return Run(self._description, record, FrameData(**rows), stats, waypoints=waypoints)
 
@@ -107,7 +107,7 @@ class FolderStore:
             if self._lock:
                 self._fill(record, frame, marks)
                 return
-            # A new folder appears whole, or not at all.
+            # A new folder is filled under a temporary name, so that it appears atomically.
             self.folder.parent.mkdir(parents=True, exist_ok=True)
             final, self.folder = self.folder, self.folder.with_name(f".{uuid.uuid4().hex}{layout.PARTIAL}")
             try:
@@ -185,7 +185,7 @@ class FolderStore:
         self._save(layout.SCENE, encode(self._description))
         self._save_record(empty)
         for path in (*self._row_files(), self.folder / layout.MARKS):
-            path.unlink(missing_ok=True)  # not cut short: a reader may have the old run mapped
+            path.unlink(missing_ok=True)  # not truncated: a reader may have the old run mapped
         if marks is not None:
             self._save(layout.MARKS, vars(marks))
         self.write(frame, 0)
@@ -207,7 +207,7 @@ class FolderStore:
             remaining = remaining[self._files[name].write(remaining) :]
 
     def _cut_to(self, record: Record) -> None:
-        """Drops rows that will never be committed, which also gives a full disk room for the record."""
+        """Drops rows that will never be committed, which also frees space for the record on a full disk."""
         summary = record["summary"]
         sizes = {f"{name}.bin": size * summary["frames"] for name, size in self._row_bytes.items()}
         sizes[layout.STEPS] = 8 * len(record["stats"]) * summary["steps"]

@@ -8,11 +8,11 @@ import numpy as np
 
 from cubicsim.store.run import Run, RunBody
 
-# Times are in seconds. Lengths are in barrier ranges, and speeds in ranges a second.
+# Times are in seconds. Lengths are in units of the barrier's range (ĝ in reports), and speeds in ĝ/s.
 _BRAKING, _RECOVERY = 0.05, 0.2
-_BRISK = 50.0
-_LOST = 2 / 3  # a dead hit on an equal mass costs a half
-_SPELL = 0.1
+_FAST = 50.0
+_LOST = 2 / 3  # of the speed; an inelastic hit on an equal mass loses a half
+_WINDOW = 0.1
 _SLOW, _STILL = 10.0, 0.1
 _VISIBLE = 0.1
 
@@ -29,7 +29,7 @@ class Motion:
     """A body's centre of mass, frame by frame."""
 
     def __init__(self, run: Run, body: RunBody) -> None:
-        self.times, self.reach = np.asarray(run.times), run.settings.gap
+        self.times, self.gap_range = np.asarray(run.times), run.settings.gap
         self.centre = body.center_of_mass
         # From positions, because a step that is cut short need not move at its stored velocity.
         moves = np.diff(self.centre, axis=0) / np.diff(self.times)[:, None]
@@ -56,7 +56,7 @@ Found = Iterator[tuple[int, int, float]]  # first frame, last frame, size
 def _snags(motion: Motion) -> Found:
     braking, recovery = motion.frames_in(_BRAKING), motion.frames_in(_RECOVERY)
     done = 0
-    for frame in np.flatnonzero(motion.speed >= _BRISK * motion.reach).tolist():
+    for frame in np.flatnonzero(motion.speed >= _FAST * motion.gap_range).tolist():
         if frame < done:
             continue
         ahead = slice(frame, frame + braking + recovery + 1)
@@ -74,34 +74,36 @@ def _bounces(motion: Motion) -> Found:
     for first, last in _stretches(~motion.touching):
         if first > 0:
             rise = motion.height(first - 1)[first : last + 1].max()
-            if rise > _VISIBLE * motion.reach:
+            if rise > _VISIBLE * motion.gap_range:
                 yield first - 1, last, rise
 
 
 def _rests(motion: Motion) -> list[tuple[int, int]]:
-    slow = motion.touching & (motion.speed < _SLOW * motion.reach)
-    return [(first, last) for first, last in _stretches(slow) if last - first >= 3 * motion.frames_in(_SPELL)]
+    slow = motion.touching & (motion.speed < _SLOW * motion.gap_range)
+    return [
+        (first, last) for first, last in _stretches(slow) if last - first >= 3 * motion.frames_in(_WINDOW)
+    ]
 
 
 def _creeps(motion: Motion) -> Found:
-    spell = motion.frames_in(_SPELL)
+    window = motion.frames_in(_WINDOW)
     for first, last in _rests(motion):
         path, times = motion.centre[first : last + 1], motion.times[first : last + 1]
-        drift = (path[spell:] - path[:-spell]) / (times[spell] - times[0])
-        # Three spells at a like pace along one line: a body that settles or trembles does not creep.
-        spells = np.array([drift[: -2 * spell], drift[spell:-spell], drift[2 * spell :]])
-        way = spells.sum(axis=0)
-        way /= np.maximum(np.linalg.norm(way, axis=1, keepdims=True), np.finfo(float).tiny)
-        paces = (spells * way).sum(axis=2)
-        least = paces.min(axis=0)
-        for start, end in _stretches((least > _STILL * motion.reach) & (2 * least > paces.max(axis=0))):
-            yield first + start, first + end + 3 * spell, least[start : end + 1].max()
+        drift = (path[window:] - path[:-window]) / (times[window] - times[0])
+        # Creep is three windows of similar speed in one direction, which rules out settling and jitter.
+        windows = np.array([drift[: -2 * window], drift[window:-window], drift[2 * window :]])
+        direction = windows.sum(axis=0)
+        direction /= np.maximum(np.linalg.norm(direction, axis=1, keepdims=True), np.finfo(float).tiny)
+        speeds = (windows * direction).sum(axis=2)
+        least = speeds.min(axis=0)
+        for start, end in _stretches((least > _STILL * motion.gap_range) & (2 * least > speeds.max(axis=0))):
+            yield first + start, first + end + 3 * window, least[start : end + 1].max()
 
 
 def _resting_gaps(motion: Motion) -> Found:
     for first, last in _rests(motion):
         gap = np.median(motion.gap[first : last + 1])
-        if gap > _VISIBLE * motion.reach:
+        if gap > _VISIBLE * motion.gap_range:
             yield first, last, float(gap)
 
 
@@ -123,7 +125,7 @@ ARTIFACTS = {
         _snags,
         "m/s",
         1,
-        f"A body at {_BRISK:g} ĝ/s or more loses over {_LOST:.0%} of its speed within {_BRAKING:g} s, stays "
+        f"A body at {_FAST:g} ĝ/s or more loses over {_LOST:.0%} of its speed within {_BRAKING:g} s, stays "
         f"in contact, and is back at {_LOST:.0%} of it in the same direction within {_RECOVERY:g} s more. "
         "Its size is the speed lost.",
     ),
@@ -139,8 +141,8 @@ ARTIFACTS = {
         "mm/s",
         1e3,
         f"A resting body drifts one way at over {_STILL:g} ĝ/s in each of three successive spells of "
-        f"{_SPELL:g} s, the slowest at over half the pace of the fastest. A body rests while it is "
-        f"in contact and slower than {_SLOW:g} ĝ/s, for {3 * _SPELL:g} s or more.",
+        f"{_WINDOW:g} s, the slowest at over half the pace of the fastest. A body rests while it is "
+        f"in contact and slower than {_SLOW:g} ĝ/s, for {3 * _WINDOW:g} s or more.",
     ),
     "resting gap": Artifact(
         _resting_gaps,

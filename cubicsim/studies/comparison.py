@@ -138,7 +138,7 @@ def run_comparison(
 
 
 def _began_without_retries(folder: Path, barriers: list[str]) -> bool:
-    """As comparisons once did. Such runs can only go on as they began."""
+    """A folder from an older version has converged runs without retries, and must resume that way."""
     for barrier in barriers:
         with suppress(SceneError):
             return not open_run(folder / barrier).settings.retry

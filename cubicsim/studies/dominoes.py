@@ -25,16 +25,16 @@ class Touch:
 
     @property
     def snag(self) -> float:
-        """The share of its speed that the pusher loses: 1 where it is stopped dead."""
+        """The fraction of its speed that the pusher loses: 1 where it is stopped dead."""
         return 1 - self.slowest / self.before
 
 
 @dataclass(frozen=True)
 class Chain:
     names: list[str]
-    fall_times: np.ndarray  # NaN for a piece that stays up
-    distances: np.ndarray  # along the chain
-    top_speeds: np.ndarray  # (frames, pieces), over the time since the frame before
+    fall_times: np.ndarray  # (pieces,) s; NaN for a piece that stays up
+    distances: np.ndarray  # (pieces,) m along the chain
+    top_speeds: np.ndarray  # (frames, pieces) m/s, over the time since the frame before
     touches: list[Touch]
 
     @property

@@ -23,7 +23,7 @@ _log = logging.getLogger("cubicsim")
 
 
 class CloseUp(NamedTuple):
-    box: np.ndarray
+    box: np.ndarray  # (2, 3) m: the low and the high corner
     bodies: tuple[str, ...]  # others could stand in the way
 
 

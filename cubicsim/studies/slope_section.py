@@ -24,12 +24,12 @@ def is_slope(run: Run) -> bool:
 
 
 def other_frictions(run: Run) -> list[float]:
-    """Those that are needed, beside the run's own, to have one on each side of the balance."""
-    _, pull, press = _gravity(run)
-    own, balance = run.settings.friction, pull / press
-    if abs(own - balance) < 1e-9:
-        return [round(max(balance - _ASIDE, 0), 9), round(balance + _ASIDE, 9)]
-    return [round(max(2 * balance - own, 0), 9)]
+    """The coefficients to run beside the run's own, so that there is one on each side of μ = tan θ."""
+    _, tangential, normal_gravity = _gravity(run)
+    own, critical = run.settings.friction, tangential / normal_gravity
+    if abs(own - critical) < 1e-9:
+        return [round(max(critical - _ASIDE, 0), 9), round(critical + _ASIDE, 9)]
+    return [round(max(2 * critical - own, 0), 9)]
 
 
 def travel(run: Run) -> np.ndarray:
@@ -39,20 +39,22 @@ def travel(run: Run) -> np.ndarray:
 
 def exact_travel(run: Run, times: np.ndarray) -> np.ndarray:
     """A block that starts uphill first stops, and then either stays or slides back."""
-    downhill, pull, press = _gravity(run)
-    drag, speed = run.settings.friction * press, run.body("block").velocities[0].mean(axis=0) @ downhill
-    acceleration = pull - np.copysign(drag, speed)
+    downhill, tangential, normal_gravity = _gravity(run)
+    friction = run.settings.friction * normal_gravity
+    speed = run.body("block").velocities[0].mean(axis=0) @ downhill
+    acceleration = tangential - np.copysign(friction, speed)
     stop = -speed / acceleration if speed * acceleration < 0 else (np.inf if speed else 0.0)
     sliding = np.minimum(times, stop)
-    return speed * sliding + acceleration * sliding**2 / 2 + max(pull - drag, 0) * (times - sliding) ** 2 / 2
+    after_stop = max(tangential - friction, 0) * (times - sliding) ** 2 / 2
+    return speed * sliding + acceleration * sliding**2 / 2 + after_stop
 
 
 def _gravity(run: Run) -> tuple[np.ndarray, float, float]:
-    """The way downhill, and gravity along it and into the slope."""
+    """The downhill direction, and gravity's components along it and into the slope."""
     gravity, normal = np.array(run.settings.gravity), np.array(run._description.planes[0].normal)
     along = gravity - gravity @ normal * normal
-    pull = float(np.linalg.norm(along))
-    return along / (pull or 1), pull, float(-gravity @ normal)
+    tangential = float(np.linalg.norm(along))
+    return along / (tangential or 1), tangential, float(-gravity @ normal)
 
 
 def add_slope(page: Page, by_friction: Mapping[float, Runs]) -> None:

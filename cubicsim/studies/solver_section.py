@@ -102,7 +102,7 @@ def _solver_plots(runs: Runs) -> "Figure":
     return figure
 
 
-def curvatures(barrier: str, gaps: np.ndarray, reach: float) -> np.ndarray:
+def curvatures(barrier: str, gaps: np.ndarray, gap_range: float) -> np.ndarray:
     """ψ″ over κ, by differentiating the energy that the solver uses."""
     import jax
 
@@ -110,23 +110,26 @@ def curvatures(barrier: str, gaps: np.ndarray, reach: float) -> np.ndarray:
 
     energy = getattr(barriers, barrier.replace("-", "_"))
     with jax.enable_x64(True):
-        return np.asarray(jax.jit(jax.vmap(jax.grad(jax.grad(lambda gap: energy(gap, reach, 1.0)))))(gaps))
+        return np.asarray(
+            jax.jit(jax.vmap(jax.grad(jax.grad(lambda gap: energy(gap, gap_range, 1.0)))))(gaps)
+        )
 
 
 def add_curvature(page: Page, runs: Runs) -> None:
-    reach = next(iter(runs.values())).settings.gap
-    gaps = reach * (np.arange(250) + 0.5) / 200
-    curves = {barrier: curvatures(barrier, gaps, reach) for barrier in runs}
+    gap_range = next(iter(runs.values())).settings.gap
+    gaps = gap_range * (np.arange(250) + 0.5) / 200
+    curves = {barrier: curvatures(barrier, gaps, gap_range) for barrier in runs}
     figure, grid = new_figure(size=(6.5, 3.8))
     with style():
         axes = grid[0, 0]
         for barrier, curve in curves.items():
-            axes.plot(gaps / reach, curve, color=color_of(barrier), label=barrier)
+            axes.plot(gaps / gap_range, curve, color=color_of(barrier), label=barrier)
         if max(curve.max() for curve in curves.values()) > 20:
             axes.set_yscale("symlog", linthresh=4)
             axes.set_ylim(bottom=-0.2)
         axes.set(
-            xlabel=f"gap over the range, g / ĝ  (ĝ = {reach:g} m)", ylabel="curvature over stiffness, ψ″ / κ"
+            xlabel=f"gap over the range, g / ĝ  (ĝ = {gap_range:g} m)",
+            ylabel="curvature over stiffness, ψ″ / κ",
         )
         axes.legend()
     page.heading("Curvature")

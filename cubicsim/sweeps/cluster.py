@@ -16,7 +16,7 @@ from cubicsim.sweeps import relay
 
 Message = dict[str, Any]
 
-POLL_SECONDS = 0.1  # Python heeds no signal in an endless wait on Windows
+POLL_SECONDS = 0.1  # on Windows, Ctrl-C cannot interrupt an unbounded wait
 
 _JOIN_SECONDS = 300
 _HEARTBEAT_SECONDS = 20
@@ -55,7 +55,7 @@ def cluster_options(coordinator: Any, processes: Any, process_id: Any) -> dict[s
 
 
 class Cluster:
-    """Process 0 speaks to all others, and they to it. `inbox` also takes this process's own news."""
+    """Process 0 sends to all others, and they to it. `inbox` also takes this process's own messages."""
 
     def __init__(self, options: dict[str, Any] | None) -> None:
         self.process, self.processes = 0, 1
@@ -118,7 +118,7 @@ class Cluster:
     def _listen(self) -> None:
         with self._relay.stdout as lines:
             for line in lines:
-                with suppress(ValueError, TypeError):  # a library's chatter
+                with suppress(ValueError, TypeError):  # a line that some library printed
                     sender, message = json.loads(line)
                     self.inbox.put((sender, message))
         self.inbox.put((self.process, {"lost": True}))

@@ -1,4 +1,4 @@
-"""A world after its batch: it goes on alone if it must, and becomes a run like any other."""
+"""Turns a world's steps in a batch into a Run, taking any steps that are left outside the batch."""
 
 from contextlib import closing
 from pathlib import Path
@@ -22,11 +22,12 @@ from cubicsim.sweeps.lanes import Lane
 if TYPE_CHECKING:
     from cubicsim.run.stepper import Stepper
 
-_VERDICTS = {status.name.lower() for status in Status}  # any other ending is the machine's, not the world's
+# Any other ending, such as a full disk, stops the sweep.
+_WORLD_ENDINGS = {status.name.lower() for status in Status}
 
 
-class _Sequel:
-    """A Stepper whose first chunk is all that the batch did."""
+class _BatchReplay:
+    """A Stepper whose first chunk replays the batch's steps. It takes any further steps on its own."""
 
     def __init__(self, lane: Lane, device: Any) -> None:
         self.steps_done, self.compile_seconds, self.compiles = 0, 0.0, 0
@@ -71,15 +72,15 @@ def finished_run(lane: Lane, device: Any, folder: Path | None, watcher: Watcher)
         device_name=device.device_kind,
         run_seconds=lane.seconds,
     )
-    sequel: Any = _Sequel(lane, device)
+    stepper: Any = _BatchReplay(lane, device)
     store = MemoryStore(description) if folder is None else FolderStore(description, folder)
     with closing(store):
         store.begin(record, starting_frame(description))
-        record = Driver(description, sequel, store, record, watcher).drive()
+        record = Driver(description, stepper, store, record, watcher).drive()
         run = store.run(record)
         if run.status == INTERRUPTED:
             raise KeyboardInterrupt
-        if run.status not in _VERDICTS:
+        if run.status not in _WORLD_ENDINGS:
             raise SimulationError(f"{run.status.upper()}: {run.summary['message']}")
         run.summary["metrics"] = scene_metrics(scene, run)
         try:

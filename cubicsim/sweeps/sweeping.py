@@ -26,7 +26,7 @@ from cubicsim.sweeps.results import UNFINISHED, Row, Sweep, blank_row, write_wor
 from cubicsim.sweeps.worlds import World, each_note_once, load_worlds
 from cubicsim.xla.cache_folder import size_limit
 
-Watcher = Callable[[float, int], None]  # hears how many worlds are done, of how many
+Watcher = Callable[[float, int], None]  # called with the worlds done, and their total
 
 _ROWS_A_MESSAGE = 1000
 
@@ -86,7 +86,7 @@ def run_sweep(request: Request, joining: dict[str, Any] | None, watcher: Watcher
     try:
         cluster.join()
         with each_note_once():
-            result = _Sweeper(request, cluster, watcher).run()
+            result = _SweepRunner(request, cluster, watcher).run()
     except BaseException as error:
         cluster.leave(error)
         raise
@@ -94,7 +94,7 @@ def run_sweep(request: Request, joining: dict[str, Any] | None, watcher: Watcher
     return result
 
 
-class _Sweeper:
+class _SweepRunner:
     """Process 0 owns the folder, says which worlds are left, and gathers their rows."""
 
     def __init__(self, request: Request, cluster: Cluster, watcher: Watcher | None) -> None:
@@ -114,20 +114,20 @@ class _Sweeper:
 
     def run(self) -> Sweep:
         from cubicsim.sweeps.lanes import grouped
-        from cubicsim.sweeps.share import Share, local_devices
+        from cubicsim.sweeps.worker import Worker, local_devices
 
         request, cluster = self._request, self._cluster
         devices = local_devices(request.device, cluster.gpus)
         runs = request.folder if request.keep_runs else None
-        share = Share(devices, self._chunk, runs, lambda news: cluster.inbox.put((cluster.process, news)))
+        worker = Worker(devices, self._chunk, runs, lambda own: cluster.inbox.put((cluster.process, own)))
         with ExitStack() as stack:
             if request.folder is not None and cluster.process == 0:
                 self._folder = stack.enter_context(closing(self._open(request.folder)))
             groups = grouped(self._plan()[cluster.process :: cluster.processes], devices[0])
             setup_seconds = time.perf_counter() - self._began
             self._tell(0)
-            stack.callback(share.stop)
-            share.start(groups)
+            stack.callback(worker.stop)
+            worker.start(groups)
             try:
                 costs = self._lead() if cluster.process == 0 else self._follow()
             except (SimulationError, KeyboardInterrupt):
@@ -178,14 +178,14 @@ class _Sweeper:
         """Returns the seconds of compiling and of running, and the compiles: the most of any process."""
         ended: list[list[float]] = []
         while len(ended) < self._cluster.processes:
-            news = self._receive()[1]
-            if "rows" in news:
+            message = self._receive()[1]
+            if "rows" in message:
                 if self._folder:
-                    self._folder.add({self._worlds[row["world"]].fingerprint: row for row in news["rows"]})
-                self._keep(news["rows"])
-            if "ended" in news:
-                ended.append(news["ended"])
-            self._tell(news.get("under_way", 0))
+                    self._folder.add({self._worlds[row["world"]].fingerprint: row for row in message["rows"]})
+                self._keep(message["rows"])
+            if "ended" in message:
+                ended.append(message["ended"])
+            self._tell(message.get("under_way", 0))
         costs = [max(column) for column in zip(*ended, strict=True)]
         for first in range(0, len(self._rows), _ROWS_A_MESSAGE):
             self._cluster.send({"rows": self._rows[first : first + _ROWS_A_MESSAGE]})
@@ -194,19 +194,19 @@ class _Sweeper:
 
     def _follow(self) -> list[Any]:
         while True:
-            sender, news = self._receive()
-            if sender != 0 and "under_way" not in news:
-                self._cluster.send(news)
-            elif "rows" in news:
-                self._keep(news["rows"])
-            elif "ended" in news:
-                return news["ended"]
+            sender, message = self._receive()
+            if sender != 0 and "under_way" not in message:
+                self._cluster.send(message)
+            elif "rows" in message:
+                self._keep(message["rows"])
+            elif "ended" in message:
+                return message["ended"]
 
     def _receive(self) -> tuple[int, Message]:
-        sender, news = self._cluster.receive()
-        if "raised" in news:
-            raise news["raised"]
-        return sender, news
+        sender, message = self._cluster.receive()
+        if "raised" in message:
+            raise message["raised"]
+        return sender, message
 
     def _keep(self, rows: list[Row]) -> None:
         self._done += len(rows)

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from cubicsim.base.errors import SceneError
-from cubicsim.run.space import check_room, run_bytes
+from cubicsim.run.space import check_space, run_bytes
 from cubicsim.scene.loading import load_scene
 from cubicsim.scene.scene import Scene
 from cubicsim.store.encoding import encode, jsonable
@@ -36,7 +36,7 @@ def load_worlds(source: Any, parameters: dict[str, Any], axes: Axes) -> list[Wor
     for number, values in enumerate(combinations(axes)):
         try:
             scene = load(values)
-            check_room(scene._draft().description, None)
+            check_space(scene._draft().description, None)
             description = scene._describe()
         except SceneError as error:
             raise SceneError(f"world {number} ({spelled(values)}): {error}") from error.__cause__
@@ -79,7 +79,7 @@ def _loader(source: Any, parameters: dict[str, Any], axes: Axes) -> Callable[[di
 
 @contextmanager
 def each_note_once() -> Iterator[None]:
-    """A note about the scene would else be repeated for every world."""
+    """A note about the scene would otherwise be repeated for every world."""
     seen: set[str] = set()
 
     def is_new(record: logging.LogRecord) -> bool:

@@ -39,8 +39,8 @@ class Actor:
         self._colored_by: str | None = None
         planes = surface.description.planes
         self._planes = [(plane, *self._add_plane(number, plane)) for number, plane in enumerate(planes)]
-        grounds = [plane for plane in planes if place.turn[2] @ plane.normal > 0.5]
-        self._ground = max(grounds, key=lambda plane: place.turn[2] @ plane.normal, default=None)
+        grounds = [plane for plane in planes if place.rotation[2] @ plane.normal > 0.5]
+        self._ground = max(grounds, key=lambda plane: place.rotation[2] @ plane.normal, default=None)
         self._add_bodies()
         # Faults mostly lie inside bodies or under planes. Polyscope remembers opacities: always set them.
         for structure in (*(part for part, _ in self._parts + self._shadows), *(p[1] for p in self._planes)):
@@ -63,7 +63,7 @@ class Actor:
                 _move(structure, self._on_plane(plane, grid, time))
         if self._ground is not None:
             point, normal = plane_at(self._ground, time)
-            point, normal = place(point), place.turn @ normal
+            point, normal = place(point), place.rotation @ normal
             flat = points - np.outer((points - point) @ normal + _SINK, normal)
             for structure, vertices in self._shadows:
                 _move(structure, flat[vertices])
@@ -135,7 +135,7 @@ class Actor:
             material="flat",
             back_face_policy="cull",
         )
-        shade = 0.92 + 0.08 * (self._place.turn[2] @ plane.normal)
+        shade = 0.92 + 0.08 * (self._place.rotation[2] @ plane.normal)
         mesh.add_color_quantity("tiles", shade * _TILE_COLORS[(i + j) % 2], defined_on="faces", enabled=True)
         return mesh, grid
 
@@ -174,10 +174,10 @@ class Actor:
         places = self._place(frames.positions[frame, pressed] + frames.contact_offsets[frame, pressed])
         cloud = self._dots("contacts", places, _DOT if look.contacts else _SINK, (0.1, 0.1, 0.1))
         if look.forces:
-            # Impacts are hundreds of times a resting weight: the root keeps both visible.
+            # Impacts are hundreds of times a resting weight: the square root keeps both visible.
             sizes = np.linalg.norm(forces[pressed].astype(float), axis=1, keepdims=True)
             lengths = _LONGEST_ARROW * np.sqrt(np.minimum(sizes / force_range, 1))
-            arrows = (forces[pressed] / sizes * lengths) @ self._place.turn.T
+            arrows = (forces[pressed] / sizes * lengths) @ self._place.rotation.T
             pixel = 1 / self._ps.get_window_size()[0]
             radius = max(2 * _THINNEST, 3 * pixel) / self._ps.get_length_scale()
             cloud.add_vector_quantity(

@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass
 class Clock:
-    ticks: np.ndarray  # the times of every run's frames, in order
+    ticks: np.ndarray  # (frames,) s: the times of every run's frames, in order
     speed: float = 1.0
     playing: bool = True
     looping: bool = True

@@ -1,6 +1,7 @@
 """Where each run stands on the stage, and the camera that frames them all.
 
-On the stage z is against gravity and the action is about 1 across, centred on the origin.
+The action is the bounding box of what moves. The stage is the viewer's coordinate system: z is against
+gravity, and the action is about 1 across and centred on the origin.
 So float32 graphics lose nothing on a scene that is tiny, huge or far away.
 """
 
@@ -22,20 +23,21 @@ _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
 class Place:
     """From the world to the stage."""
 
-    turn: np.ndarray
-    centre: np.ndarray
-    size: float
-    shift: np.ndarray
-    box: np.ndarray  # (8, 3): the corners of the action, in the world
+    rotation: np.ndarray  # (3, 3)
+    centre: np.ndarray  # (3,) m, in the world
+    size: float  # m in the world for each unit of the stage
+    shift: np.ndarray  # (3,) on the stage
+    box: np.ndarray  # (8, 3) m: the corners of the action, in the world
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         return (
-            np.nan_to_num((points - self.centre) @ self.turn.T / self.size, posinf=0, neginf=0) + self.shift
+            np.nan_to_num((points - self.centre) @ self.rotation.T / self.size, posinf=0, neginf=0)
+            + self.shift
         )
 
     def patch(self, point: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The part of a plane that lies under the action, in the world: a corner and two sides."""
-        nearest = self.turn[np.argmin(np.abs(self.turn @ normal))]
+        nearest = self.rotation[np.argmin(np.abs(self.rotation @ normal))]
         first = nearest - nearest @ normal * normal
         first /= np.linalg.norm(first)
         axes = np.array([first, np.cross(normal, first)])
@@ -47,12 +49,12 @@ class Place:
 @dataclass(frozen=True)
 class Framing:
     places: list[Place]
-    axes: np.ndarray  # rows: the camera's right, up and back, on the stage
-    outline: np.ndarray  # points of the stage that must be in the picture
-    anchors: np.ndarray  # (runs, 3): above each run, for its label
+    axes: np.ndarray  # (3, 3): the camera's right, up and back as rows, on the stage
+    outline: np.ndarray  # (points, 3) on the stage: what must be in the picture
+    anchors: np.ndarray  # (runs, 3) on the stage: above each run, for its label
 
     def camera(self, aspect: float, top: float, bottom: float, zoom: float) -> tuple[np.ndarray, np.ndarray]:
-        """The eye and its target. `top` and `bottom` are shares of the picture's height to keep clear."""
+        """The eye and its target. `top` and `bottom` are fractions of the picture's height to keep clear."""
         seen = self.outline @ self.axes.T
         middle = (seen.min(axis=0) + seen.max(axis=0)) / 2
         x, y, z = (seen - middle).T
@@ -72,8 +74,8 @@ def field_of_view(aspect: float) -> float:
 
 def action(track: Track) -> np.ndarray:
     """The low and the high corner, upright, of what moves and of the colliders near it."""
-    surface, turn = track.surface, upright(track)
-    seen = np.nan_to_num(track.frames.positions[track.samples()], posinf=0, neginf=0) @ turn.T
+    surface, rotation = track.surface, upright(track)
+    seen = np.nan_to_num(track.frames.positions[track.samples()], posinf=0, neginf=0) @ rotation.T
     lows, highs = seen.min(axis=0), seen.max(axis=0)
     boxes = []
     for number, body in enumerate(surface.bodies):
@@ -82,8 +84,8 @@ def action(track: Track) -> np.ndarray:
     bounds = np.array(boxes)
     moves = np.array([body.kind != "collider" or body.script is not None for body in surface.bodies])
     core = around(bounds[moves] if moves.any() else bounds)
-    reach = _NEARBY * np.ptp(core, axis=0).max()
-    near = ((bounds[:, 0] >= core[0] - reach) & (bounds[:, 1] <= core[1] + reach)).all(axis=1)
+    margin = _NEARBY * np.ptp(core, axis=0).max()
+    near = ((bounds[:, 0] >= core[0] - margin) & (bounds[:, 1] <= core[1] + margin)).all(axis=1)
     return around(bounds[near])
 
 
@@ -113,7 +115,7 @@ def frame(tracks: list[Track], boxes: list[np.ndarray], angles: tuple[float, flo
     """Lays the runs out in rows, all at one scale."""
     extent = np.max([np.ptp(box, axis=0) for box in boxes], axis=0)
     size = float(extent.max()) or 1.0
-    azimuth, elevation = np.radians(angles or _flattering_angles(extent))
+    azimuth, elevation = np.radians(angles or _default_angles(extent))
     back = np.array(
         [np.sin(azimuth) * np.cos(elevation), -np.cos(azimuth) * np.cos(elevation), np.sin(elevation)]
     )
@@ -122,9 +124,9 @@ def frame(tracks: list[Track], boxes: list[np.ndarray], angles: tuple[float, flo
 
     places, outlines = [], []
     for track, box in zip(tracks, boxes, strict=True):
-        turn = upright(track)
-        corners = np.take_along_axis(box, _CORNERS, axis=0) @ turn
-        places.append(Place(turn, box.mean(axis=0) @ turn, size, np.zeros(3), corners))
+        rotation = upright(track)
+        corners = np.take_along_axis(box, _CORNERS, axis=0) @ rotation
+        places.append(Place(rotation, box.mean(axis=0) @ rotation, size, np.zeros(3), corners))
         outlines.append(_outline(track, places[-1]))
     low, high = around([around(outline @ axes.T) for outline in outlines])
     pitch = (high - low) * (1.06, 1.3, 0)
@@ -147,7 +149,7 @@ def _outline(track: Track, place: Place) -> np.ndarray:
     return place(np.concatenate(points))
 
 
-def _flattering_angles(extent: np.ndarray) -> tuple[float, float]:
+def _default_angles(extent: np.ndarray) -> tuple[float, float]:
     """Across the longer side, and from higher up where the action is flat and wide."""
     x, y, z = extent
     aside = 14.0 if max(x, y) > 5 * min(x, y) else 25.0

@@ -1,7 +1,7 @@
 """Watching a simulation as it goes.
 
-The window is a process of its own that follows the run's folder. So nothing that befalls it,
-not even a display that goes away or a driver that crashes, can reach the simulation.
+The window is a separate process that reads the run's folder, so a lost display or a crashed
+graphics driver cannot stop the simulation.
 """
 
 import logging

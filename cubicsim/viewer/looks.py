@@ -49,11 +49,11 @@ def body_colors(surface: Surface) -> np.ndarray:
     return np.array(colors)[surface.body_of]
 
 
-def scale_colors(name: str, shares: np.ndarray) -> np.ndarray:
-    """Colours for shares of a field's range. What matters is bright: much speed, but little gap."""
-    shares = 1 - shares if name == "gap" else shares
-    colors = _viridis()[(np.clip(np.nan_to_num(shares), 0, 1) * 255).astype(int)]
-    return np.where(np.isnan(shares)[:, None], COLLIDER, colors)
+def scale_colors(name: str, fractions: np.ndarray) -> np.ndarray:
+    """Colours for fractions of a field's range. What matters is bright: much speed, but little gap."""
+    fractions = 1 - fractions if name == "gap" else fractions
+    colors = _viridis()[(np.clip(np.nan_to_num(fractions), 0, 1) * 255).astype(int)]
+    return np.where(np.isnan(fractions)[:, None], COLLIDER, colors)
 
 
 @cache

@@ -106,9 +106,9 @@ class Panel:
     def _overlay(self, stage: Stage, foot: float, width: float, scale: float) -> None:
         canvas = imgui.GetBackgroundDrawList()
 
-        def write(text: str, x: float, y: float, share: float) -> None:
+        def write(text: str, x: float, y: float, alignment: float) -> None:
             across, high = imgui.CalcTextSize(text)
-            canvas.AddText((x - share * across, max(y - high, 0)), _INK, text)
+            canvas.AddText((x - alignment * across, max(y - high, 0)), _INK, text)
 
         for label, x, y in stage.label_places():
             write(label, x, y - 6 * scale, 0.5)

@@ -29,7 +29,7 @@ class Stage:
         self._shown: object = None
 
     def aim(self, top: float = 0.03, bottom: float = 0.03) -> None:
-        """Frames the action, keeping those shares of the picture's height clear."""
+        """Frames the action, keeping those fractions of the picture's height clear."""
         width, height = self._ps.get_window_size()
         aspect = max(width, 1) / max(height, 1)
         eye, target = self.framing.camera(aspect, top, bottom, self.look.zoom)

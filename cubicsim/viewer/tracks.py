@@ -26,7 +26,7 @@ class Track:
     label: str
     surface: Surface
     frames: FrameData
-    stats: dict[str, np.ndarray]
+    stats: dict[str, np.ndarray]  # (steps,) by name
     marks: Marks | None
     folder: Path | None
     version: tuple  # changes whenever the folder gains frames or is replaced

@@ -84,7 +84,7 @@ class Window:
             if self._aimed is None or self._size != self._ps.get_window_size():
                 self._aim()
             spent = time.monotonic() - began
-            # Slow drawing must leave a simulation its share of the processor.
+            # While a simulation is running, drawing takes at most a third of the time.
             time.sleep(max(_TICK_SECONDS - spent, 2 * spent if self.clock.growing else 0.0))
 
     def _follow_folders(self) -> None:

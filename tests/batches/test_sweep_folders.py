@@ -8,7 +8,7 @@ import pytest
 
 import cubicsim as cs
 from cubicsim.store.chunk import Failure
-from cubicsim.sweeps import share
+from cubicsim.sweeps import worker
 
 SWEEP = ("sweep", "slope", "--set", "simulation.duration=0.1", "--chunk", 1, "--out", "out", "--json")
 SPEEDS = ("--vary", "speed=1:4:4")
@@ -17,14 +17,14 @@ SPEEDS = ("--vary", "speed=1:4:4")
 @pytest.fixture(autouse=True)
 def started(falling, monkeypatch):
     """The starting speed of each world that is run."""
-    speeds, begin, every = [], falling.__init__, share.local_devices
+    speeds, begin, every = [], falling.__init__, worker.local_devices
 
     def noted(self, description, *others):
         speeds.append(round(sum(part**2 for part in description.bodies[0].velocity) ** 0.5, 6))
         begin(self, description, *others)
 
     monkeypatch.setattr(falling, "__init__", noted)
-    monkeypatch.setattr(share, "local_devices", lambda *wanted: every(*wanted)[:1])
+    monkeypatch.setattr(worker, "local_devices", lambda *wanted: every(*wanted)[:1])
     return speeds
 
 

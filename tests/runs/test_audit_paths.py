@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import cubicsim as cs
-from cubicsim.audit.paths import Sweeper
-from cubicsim.audit.touching import first_touch, may_touch
+from cubicsim.audit.paths import PathChecker
+from cubicsim.audit.touching import may_touch, time_of_impact
 from cubicsim.store.records import new_record, starting_frame
 from tools.colliding_pairs import colliding_pairs
 
@@ -16,13 +16,13 @@ both_kinds = pytest.mark.parametrize("edges", [False, True])
 
 def touches(start, end, edges):
     start, end = (np.moveaxis(corners, 0, -1) for corners in (start, end))
-    return np.where(may_touch(start, end, edges), first_touch(start, end, edges), np.inf)
+    return np.where(may_touch(start, end, edges), time_of_impact(start, end, edges), np.inf)
 
 
-def sweeper_of(scene):
+def checker_of(scene):
     description = scene._describe()
     run = cs.Run(description, new_record(description, "", {}), starting_frame(description), {})
-    return Sweeper(run), run
+    return PathChecker(run), run
 
 
 @both_kinds
@@ -31,13 +31,13 @@ def test_every_pair_that_is_built_to_collide_is_found(edges):
     found = touches(pairs.start, pairs.end, edges)
     assert set(pairs.kind[found > 1]) == set()
     wide = pairs.gap > 1e-4
-    np.testing.assert_allclose(found[wide], pairs.first_touch[wide], rtol=1e-3)
+    np.testing.assert_allclose(found[wide], pairs.time_of_impact[wide], rtol=1e-3)
 
 
 @both_kinds
 def test_pairs_that_slide_and_tilt_but_stop_short_are_not(edges):
     pairs = colliding_pairs(6000, edges, seed=1, gaps=(1e-6, 1e-3))
-    short = pairs.start + 0.9 * pairs.first_touch[:, None, None] * (pairs.end - pairs.start)
+    short = pairs.start + 0.9 * pairs.time_of_impact[:, None, None] * (pairs.end - pairs.start)
     assert set(pairs.kind[touches(pairs.start, short, edges) <= 1]) == set()
 
 
@@ -58,14 +58,14 @@ def test_whole_meshes_cross_when_ipctk_says():
     scene.add_shell("cloth", sheet={"size": 1, "cells": 4})
     scene.add_solid("box", box={"size": 0.3, "cells": 2}, position=(0, 0, 0.4))
     scene.add_rod("rod", cs.shapes.line((-0.5, 0, -0.2), (0.5, 0, -0.2), cells=4))
-    sweeper, run = sweeper_of(scene)
+    checker, run = checker_of(scene)
     mesh, rng = ipctk.CollisionMesh(run.positions[0], run.edges, run.triangles), np.random.default_rng(3)
     ccd = ipctk.TightInclusionCCD(tolerance=1e-9, conservative_rescaling=1.0)
     poses = run.positions[0] + np.linspace(0.01, 0.07, 40)[:, None, None] * rng.normal(
         size=(40, *run.positions[0].shape)
     )
     expected = [ipctk.is_step_collision_free(mesh, *ends, narrow_phase_ccd=ccd) for ends in pairwise(poses)]
-    assert [sweeper.crossing(*ends) is None for ends in pairwise(poses)] == expected
+    assert [checker.crossing(*ends) is None for ends in pairwise(poses)] == expected
     assert 5 < sum(expected) < 35
 
 
@@ -84,10 +84,10 @@ def test_only_what_the_scene_keeps_apart_can_pass_through(kind, exempt, crosses)
     scene.add_body("b", kind, box={"size": 0.1}, position=(0.15, 0, 0))
     scene.add_rigid("far", box={"size": 0.1}, position=(0, 5, 0))
     exempt(scene)
-    sweeper, run = sweeper_of(scene)
+    checker, run = checker_of(scene)
     end = run.positions[0].copy()
     end[run.body("a").vertices, 0] += 0.5
-    assert (sweeper.crossing(run.positions[0], end) is not None) == crosses
+    assert (checker.crossing(run.positions[0], end) is not None) == crosses
 
 
 @pytest.mark.parametrize("stitched", [False, True])
@@ -97,19 +97,19 @@ def test_ends_may_meet_only_at_a_seam(stitched):
     scene.add_rod("b", cs.shapes.line((0.1, 0, 0), (1.1, 0, 0), cells=2))
     if stitched:
         scene.add_stitch(("a", "b"), [(2, 0)])
-    sweeper, run = sweeper_of(scene)
+    checker, run = checker_of(scene)
     end = run.positions[0].copy()
     end[:3, 0] += 0.11
-    assert (sweeper.crossing(run.positions[0], end) is None) == stitched
+    assert (checker.crossing(run.positions[0], end) is None) == stitched
 
 
 def test_a_flat_sheet_may_spin_and_slide_a_hair_above_another():
     scene = cs.Scene(gap=1e-6)
     for name, height in ("under", 0), ("over", 1e-6):
         scene.add_shell(name, sheet={"size": 1, "cells": 6}, thickness=1e-7, position=(0, 0, height))
-    sweeper, run = sweeper_of(scene)
+    checker, run = checker_of(scene)
     end, over = run.positions[0].copy(), run.body("over").vertices
     end[over] = end[over] @ [[0.8, 0.6, 0], [-0.6, 0.8, 0], [0, 0, 1]] + (0.3, 0, 0)
-    assert sweeper.crossing(run.positions[0], end) is None
+    assert checker.crossing(run.positions[0], end) is None
     end[over, 2] = -1e-6
-    assert "passes through" in sweeper.crossing(run.positions[0], end)
+    assert "passes through" in checker.crossing(run.positions[0], end)

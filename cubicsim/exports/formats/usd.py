@@ -61,9 +61,9 @@ def _add_body(stage: Any, place: str, body: Body, positions: np.ndarray, origin:
     def animate(shape: Any, vertices: np.ndarray | slice, margin: float) -> None:
         is_still = body.kind == "collider" and body.script is None
         for frame, points in enumerate(positions[:1] if is_still else positions):
-            narrow = (points[vertices] - origin).astype(np.float32)
-            extent = np.array([narrow.min(axis=0) - margin, narrow.max(axis=0) + margin])
-            shape.CreatePointsAttr().Set(Vt.Vec3fArray.FromNumpy(narrow), frame)
+            local = (points[vertices] - origin).astype(np.float32)
+            extent = np.array([local.min(axis=0) - margin, local.max(axis=0) + margin])
+            shape.CreatePointsAttr().Set(Vt.Vec3fArray.FromNumpy(local), frame)
             shape.CreateExtentAttr().Set(Vt.Vec3fArray.FromNumpy(extent), frame)
 
     triangles, edges = body.mesh.triangles, body.mesh.edges
@@ -92,8 +92,8 @@ def _add_plane(
     patch.CreateWidthAttr(float(side))
     patch.CreateLengthAttr(float(side))
     patch.CreateExtentAttr([(-side / 2, -side / 2, 0), (side / 2, side / 2, 0)])
-    shift, turn = patch.AddTranslateOp(), patch.AddOrientOp(UsdGeom.XformOp.PrecisionDouble)
+    shift, rotation = patch.AddTranslateOp(), patch.AddOrientOp(UsdGeom.XformOp.PrecisionDouble)
     for frame, time in enumerate(times if plane.script else times[:1]):
         point, normal = plane_at(plane, time)
         shift.Set(Gf.Vec3d(*(near - (near - point) @ normal * normal - origin)), frame)
-        turn.Set(Gf.Rotation(Gf.Vec3d(0, 0, 1), Gf.Vec3d(*normal)).GetQuat(), frame)
+        rotation.Set(Gf.Rotation(Gf.Vec3d(0, 0, 1), Gf.Vec3d(*normal)).GetQuat(), frame)

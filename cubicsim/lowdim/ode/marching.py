@@ -59,8 +59,8 @@ def march(step: Step, integrator: str, model: Any, start: np.ndarray, dt: float,
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    times: np.ndarray  # (steps + 1,)
-    states: np.ndarray  # (steps + 1, *shape of the start)
+    times: np.ndarray  # (steps + 1,) s
+    states: np.ndarray  # (steps + 1, *shape of the start), in the start's units
 
 
 def _step_function(f: UserFunction, integrator: str, t: Array, y: Array, dt: Array) -> Array:

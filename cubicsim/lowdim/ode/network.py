@@ -19,22 +19,22 @@ from cubicsim.lowdim.newton import Map, find_root, solve_iteratively
 class Network:
     """Springs and dampers are both connections. A state is the array (positions, velocities)."""
 
-    masses: np.ndarray
-    first: np.ndarray  # (connections,): the bodies at their ends
-    second: np.ndarray
-    stiffness: np.ndarray
-    damping: np.ndarray
-    rest: np.ndarray  # second's position minus first's, at rest
+    masses: np.ndarray  # (bodies,) kg; 0 for a fixed body
+    first: np.ndarray  # (connections,) the body at one end
+    second: np.ndarray  # (connections,) the body at the other
+    stiffness: np.ndarray  # (connections,) N/m
+    damping: np.ndarray  # (connections,) N s/m
+    rest: np.ndarray  # (connections,) m: second's position minus first's, at rest
     forces: tuple[UserFunction, ...]
-    order: np.ndarray  # the bodies, sorted so that connected ones are mostly neighbours
-    rank: np.ndarray  # each body's place in that order
+    order: np.ndarray  # (bodies,) sorted so that connected bodies are mostly neighbours
+    rank: np.ndarray  # (bodies,) each body's place in that order
     is_chain: bool = field(metadata={"static": True})  # all connected moving bodies are neighbours
 
 
 def merged(connections: np.ndarray, bodies: int) -> np.ndarray:
     """Rows of ends, stiffness, damping and rest, with each pair's dampers moved onto one of its springs.
 
-    A step's cost is in reaching the connections' ends, and this often halves their number.
+    Gathering and scattering at the connections' ends dominates a step, and this often halves their number.
     """
     rows = connections[np.argsort(connections[:, 2] == 0, kind="stable")]
     low, high = np.sort(rows[:, :2].astype(np.int64)).T
@@ -70,7 +70,7 @@ def _across(network: Network, values: Array) -> Array:
     return take(values, network.second) - take(values, network.first)
 
 
-def _pull(network: Network, tensions: Array) -> Array:
+def _forces_of(network: Network, tensions: Array) -> Array:
     nothing = jnp.zeros_like(network.masses)[:, None]
     first, second = (
         add_whole_rows(nothing, ends, tensions)[:, 0] for ends in (network.first, network.second)
@@ -83,7 +83,7 @@ def rate(network: Network, t: Array, y: Array) -> Array:
     tensions = network.stiffness * (_across(network, x) - network.rest) + network.damping * _across(
         network, v
     )
-    force = sum((f.call(t, x, v) for f in network.forces), _pull(network, tensions))
+    force = sum((f.call(t, x, v) for f in network.forces), _forces_of(network, tensions))
     return jnp.stack([v, force * _inverse_masses(network)])
 
 
@@ -110,12 +110,12 @@ def _solve_implicit(network: Network, dt: Array, residual: Map, guess: Array) ->
 
     def solve_whole(impulse: Array) -> Array:
         def multiply(v: Array) -> Array:
-            return masses * v - moving * _pull(network, coupling * _across(network, v))
+            return masses * v - moving * _forces_of(network, coupling * _across(network, v))
 
         return solve_iteratively(multiply, impulse, solve_band)
 
     def invert(error: Array, solve: Map) -> Array:
-        impulse = masses * error[1] + dt * _pull(network, network.stiffness * _across(network, error[0]))
+        impulse = masses * error[1] + dt * _forces_of(network, network.stiffness * _across(network, error[0]))
         v = moving * solve(impulse * moving)
         return jnp.stack([error[0] + dt * v, v])
 

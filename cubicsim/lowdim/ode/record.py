@@ -1,4 +1,4 @@
-"""What a run of a System leaves behind."""
+"""The result of running a System."""
 
 import os
 from dataclasses import dataclass, field
@@ -23,9 +23,9 @@ class Record:
     """Every step of a run, the start included."""
 
     integrator: str
-    times: np.ndarray  # (steps + 1,)
-    positions: np.ndarray  # (steps + 1, bodies)
-    velocities: np.ndarray
+    times: np.ndarray  # (steps + 1,) s
+    positions: np.ndarray  # (steps + 1, bodies) m
+    velocities: np.ndarray  # (steps + 1, bodies) m/s
     _network: Network
     _names: tuple[str, ...]
     _owner: object = field(repr=False)

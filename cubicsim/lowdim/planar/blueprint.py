@@ -131,8 +131,8 @@ class Blueprint:
         return adopt(of_positions, f"constraint {number}", [vertex.position for vertex in self.vertices])
 
 
-def _timed(load: Callable[[Any], Any], what: str, shape: tuple[int, ...]) -> UserFunction:
-    function = adopt(load, what, 0.0)
+def _timed(of_time: Callable[[Any], Any], what: str, shape: tuple[int, ...]) -> UserFunction:
+    function = adopt(of_time, what, 0.0)
     if function.shape != shape:
         wanted = "two numbers (x, y)" if shape else "one number"
         raise SceneError(f"{what} must give {wanted}, but its result has the shape {function.shape}")

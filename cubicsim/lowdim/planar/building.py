@@ -20,12 +20,12 @@ class Shape(NamedTuple):
     parent: Link | None
     start: Vertex | None
     end: Vertex | None
-    origin: np.ndarray
-    tip: np.ndarray
-    angle: float
-    length: float
-    mass: float
-    inertia: float
+    origin: np.ndarray  # (2,) m
+    tip: np.ndarray  # (2,) m
+    angle: float  # rad, from the x axis
+    length: float  # m
+    mass: float  # kg
+    inertia: float  # kg m², about its centre
 
 
 class Builder:
@@ -100,7 +100,7 @@ class Builder:
         self.blueprint.rates += [*velocity, spin]
         centre = (shape.origin + shape.tip) / 2
         track = Track(centre, {x: np.array([1.0, 0.0]), y: np.array([0.0, 1.0])}, {})
-        track = track.reaching(turn, shape.origin - centre)
+        track = track.offset_by(turn, shape.origin - centre)
         return self._finish(shape, self._own_end(shape, "start", track), turn)
 
     def hinged(self, shape: Shape, spin: float) -> Link:
@@ -118,7 +118,7 @@ class Builder:
         if parent is None:
             return self.vertex(shape.origin, Track(shape.origin, {}, {}), None, name)
         track = self.blueprint.tracks[parent.start.index]
-        track = track.reaching(parent._turn, shape.origin - parent.start.position)
+        track = track.offset_by(parent._turn, shape.origin - parent.start.position)
         vertex = self.vertex(shape.origin, track, parent.index, name)
         self.blueprint.ties.append((vertex.index, parent.start.index))
         return vertex
@@ -140,7 +140,7 @@ class Builder:
             end = shape.end
         else:
             end = self._own_end(
-                shape, "end", blueprint.tracks[start.index].reaching(turn, shape.tip - shape.origin)
+                shape, "end", blueprint.tracks[start.index].offset_by(turn, shape.tip - shape.origin)
             )
         sizes = shape.length, shape.mass, shape.inertia
         link = Link(len(blueprint.links), shape.name, blueprint.owner, start, end, *sizes, shape.angle, turn)

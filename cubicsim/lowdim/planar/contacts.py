@@ -21,18 +21,18 @@ _END_SKIN = 0.25
 
 
 class Pairs(NamedTuple):
-    vertices: Array | np.ndarray
-    links: Array | np.ndarray
+    vertices: Array | np.ndarray  # (pairs,) indices
+    links: Array | np.ndarray  # (pairs,) indices
 
 
 class Lines(NamedTuple):
     """For each pair, the separating line in the edge's frame."""
 
     pairs: Pairs
-    normals: Array  # (2, pairs)
-    offsets: Array  # of the line from the edge's start, along the normal
-    distances: Array  # when the line was drawn
-    skins: Array
+    normals: Array  # (2, pairs) unit vectors
+    offsets: Array  # (pairs,) m: of the line from the edge's start, along the normal
+    distances: Array  # (pairs,) m: from the vertex to the edge, when the line was computed
+    skins: Array  # (pairs,) m: the contact offset
 
     def take(self, indices: Array) -> "Lines":
         return jax.tree.map(lambda values: values[..., indices], self)
@@ -51,9 +51,9 @@ def in_edge_frame(mechanism: Mechanism, pose: Pose, pairs: Pairs) -> Array:
 def separate(mechanism: Mechanism, pose: Pose, pairs: Pairs) -> Lines:
     along, aside = in_edge_frame(mechanism, pose, pairs)
     lengths, none = mechanism.lengths[pairs.links], jnp.zeros_like(along)
-    share = along_segment(jnp.stack([-along, -aside, none]), jnp.stack([lengths, none, none]))
-    beside = (share > 0) & (share < 1)
-    closest = jnp.where(beside, along, share * lengths)  # `along` itself keeps a side's normal exact
+    fraction = along_segment(jnp.stack([-along, -aside, none]), jnp.stack([lengths, none, none]))
+    beside = (fraction > 0) & (fraction < 1)
+    closest = jnp.where(beside, along, fraction * lengths)  # `along` itself keeps a side's normal exact
     distances = jnp.sqrt((along - closest) ** 2 + aside**2)
     normals = jnp.stack([along - closest, aside]) / jnp.maximum(distances, 1e-300)
     skins = mechanism.skin * jnp.where(beside, 1.0, _END_SKIN)
@@ -88,16 +88,18 @@ def contact_rows(mechanism: Mechanism, pose: Pose, lines: Lines) -> Rows:
 
 
 def times_to_impact(
-    mechanism: Mechanism, pose: Pose, lines: Lines, acceleration: Array, creep: Array
+    mechanism: Mechanism, pose: Pose, lines: Lines, acceleration: Array, resting_speed: Array
 ) -> Array:
-    """When each vertex, on its parabola, comes down to the skin.
+    """When each vertex's height reaches the skin, at constant acceleration.
 
-    One that lies there already, and leaves slower than `creep`, may sink a tenth of the skin deeper.
+    One already there that separates slower than `resting_speed` may sink a tenth of the skin deeper.
     """
     accelerations = pose.jacobian @ acceleration + pose.centripetal
-    speed, curve = _rates(mechanism, pose, lines, accelerations, mechanism.turns @ acceleration)
-    room = jnp.maximum(lines.distances - lines.skins, jnp.where(speed > creep, 0.0, 0.1 * lines.skins))
-    discriminant = speed**2 - 2 * curve * room
+    speed, normal_acceleration = _rates(mechanism, pose, lines, accelerations, mechanism.turns @ acceleration)
+    clearance = jnp.maximum(
+        lines.distances - lines.skins, jnp.where(speed > resting_speed, 0.0, 0.1 * lines.skins)
+    )
+    discriminant = speed**2 - 2 * normal_acceleration * clearance
     root = jnp.sqrt(jnp.maximum(discriminant, 0.0))
-    time = jnp.where(speed > 0, (speed + root) / -curve, 2 * room / (root - speed))
-    return jnp.where((discriminant > 0) & ((speed < 0) | (curve < 0)), time, jnp.inf)
+    time = jnp.where(speed > 0, (speed + root) / -normal_acceleration, 2 * clearance / (root - speed))
+    return jnp.where((discriminant > 0) & ((speed < 0) | (normal_acceleration < 0)), time, jnp.inf)

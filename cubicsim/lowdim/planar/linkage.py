@@ -140,14 +140,14 @@ class Linkage:
     ) -> None:
         """A force (x, y), or a function of time that gives one, on a vertex or on a link's centre."""
         inputs.owned(part, Link if isinstance(part, Link) else Vertex, self, "the place of a force")
-        load = force if callable(force) else inputs.pair(force, f"the force on {part.name!r}")
-        self._blueprint.forces.append((part, load))
+        force = force if callable(force) else inputs.pair(force, f"the force on {part.name!r}")
+        self._blueprint.forces.append((part, force))
 
     def add_torque(self, link: Link, torque: float | Callable[[Any], Any]) -> None:
         """An anticlockwise torque, or a function of time that gives one."""
         inputs.owned(link, Link, self, "the place of a torque")
-        load = torque if callable(torque) else inputs.finite(torque, f"the torque on {link.name!r}")
-        self._blueprint.torques.append((link, load))
+        torque = torque if callable(torque) else inputs.finite(torque, f"the torque on {link.name!r}")
+        self._blueprint.torques.append((link, torque))
 
     def run(self, dt: float, duration: float) -> Motion:
         """Steps from the start, recording every `dt`. The linkage itself is left as it was."""

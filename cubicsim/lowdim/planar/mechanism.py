@@ -1,4 +1,7 @@
-"""A linkage in reduced coordinates q, so that no hinge or rigid shape can come apart."""
+"""A linkage in reduced coordinates q, so that no hinge or rigid shape can come apart.
+
+A coordinate is a translation in m or a rotation in rad.
+"""
 
 from typing import NamedTuple
 
@@ -14,41 +17,41 @@ from cubicsim.lowdim.planar.vectors import heading, left_of, turned
 class Mechanism(NamedTuple):
     """The points are the vertices, followed by the links' centres."""
 
-    base: np.ndarray  # (2, points); see Track
-    slides: np.ndarray  # (2, points, coordinates)
-    arms: np.ndarray  # (2, points, coordinates)
+    base: np.ndarray  # (2, points) m; see Track
+    slides: np.ndarray  # (2, points, coordinates) unit directions
+    arms: np.ndarray  # (2, points, coordinates) m
     turns: np.ndarray  # (links, coordinates): 1 at the coordinate that the link turns with
-    angles: np.ndarray  # (links,) at the start
-    lengths: np.ndarray
-    starts: np.ndarray  # (links,) vertices
-    masses: np.ndarray  # (links,), 0 for walls
-    inertias: np.ndarray  # (coordinates,): of the links that turn with each
-    forces: np.ndarray  # (2, points): the constant ones, weights included
-    torques: np.ndarray  # (links,)
+    angles: np.ndarray  # (links,) rad, at the start
+    lengths: np.ndarray  # (links,) m
+    starts: np.ndarray  # (links,) the vertex at each link's start
+    masses: np.ndarray  # (links,) kg; 0 for walls
+    inertias: np.ndarray  # (coordinates,) kg m²: of the links that turn with each
+    forces: np.ndarray  # (2, points) N: the constant ones, weights included
+    torques: np.ndarray  # (links,) N m: the constant ones
     timed_forces: tuple[tuple[np.ndarray, UserFunction], ...]  # each with a (points,) mask
     timed_torques: tuple[tuple[np.ndarray, UserFunction], ...]  # each with a (links,) mask
     holds: np.ndarray  # (holds, 2, points): combinations of positions that keep their targets
-    hold_targets: np.ndarray
+    hold_targets: np.ndarray  # (holds,) m
     constraints: tuple[UserFunction, ...]  # of the (vertices, 2) positions
     restitution: float
-    skin: float  # how far from an edge a vertex touches it
+    skin: float  # m: the contact offset, at which a vertex touches an edge
 
 
 class Pose(NamedTuple):
-    points: Array  # (2, points)
-    jacobian: Array  # (2, points, coordinates)
-    velocities: Array  # (2, points)
-    centripetal: Array  # (2, points): the accelerations when q'' is 0
-    directions: Array  # (2, links)
-    spins: Array  # (links,)
+    points: Array  # (2, points) m
+    jacobian: Array  # (2, points, coordinates): ∂points/∂q
+    velocities: Array  # (2, points) m/s
+    centripetal: Array  # (2, points) m/s²: the accelerations when q'' is 0
+    directions: Array  # (2, links) unit vectors
+    spins: Array  # (links,) rad/s
 
 
 class Rows(NamedTuple):
     """Scalar functions g(q), to second order: g' = jacobian·q', and g'' = jacobian·q'' + bias."""
 
-    values: Array
-    jacobian: Array
-    bias: Array
+    values: Array  # (rows,): g, in m but for the user's constraints
+    jacobian: Array  # (rows, coordinates): ∂g/∂q
+    bias: Array  # (rows,) in g's unit per s²
 
 
 def pose_at(mechanism: Mechanism, y: Array) -> Pose:
@@ -68,7 +71,7 @@ def mass_matrix(mechanism: Mechanism, pose: Pose) -> Array:
 
 
 def applied_force(mechanism: Mechanism, pose: Pose, t: Array) -> Array:
-    """The generalised force of gravity, of the user's loads and of the links' own turning."""
+    """The generalised force of gravity, of the user's forces and torques, and of centripetal acceleration."""
     forces, torques = jnp.asarray(mechanism.forces), jnp.asarray(mechanism.torques)
     for mask, force in mechanism.timed_forces:
         forces += force.call(t)[:, None] * mask

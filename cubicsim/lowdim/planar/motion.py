@@ -1,4 +1,4 @@
-"""What a run of a Linkage leaves behind."""
+"""The result of running a Linkage."""
 
 import os
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from cubicsim.plot.animation import Film, play, save
 
 
 class Impact(NamedTuple):
-    time: float
+    time: float  # s
     vertex: Vertex
     link: Link
     impulse: float  # N·s, along the normal
@@ -26,14 +26,14 @@ class Impact(NamedTuple):
 class Motion:
     """Every step of a run, the start included."""
 
-    times: np.ndarray  # (steps + 1,)
-    positions: np.ndarray  # (steps + 1, vertices, 2)
-    velocities: np.ndarray
-    kinetic_energy: np.ndarray  # (steps + 1,)
-    potential_energy: np.ndarray  # gravity's, from y = 0
+    times: np.ndarray  # (steps + 1,) s
+    positions: np.ndarray  # (steps + 1, vertices, 2) m
+    velocities: np.ndarray  # (steps + 1, vertices, 2) m/s
+    kinetic_energy: np.ndarray  # (steps + 1,) J
+    potential_energy: np.ndarray  # (steps + 1,) J: gravity's, from y = 0
     impacts: tuple[Impact, ...]
-    substeps: np.ndarray  # (steps,): into how many pieces each step was cut
-    _angles: np.ndarray  # (steps + 1, links)
+    substeps: np.ndarray  # (steps,): how many each step took
+    _angles: np.ndarray  # (steps + 1, links) rad
     _vertices: tuple[Vertex, ...]
     _links: tuple[Link, ...]
     _owner: object

@@ -1,4 +1,4 @@
-"""The least push, in the metric of the mass matrix, that satisfies equalities and one-sided contacts."""
+"""Lagrange multipliers for equalities and unilateral contacts: a mixed linear complementarity problem."""
 
 from typing import NamedTuple
 
@@ -9,15 +9,15 @@ from jax.scipy.linalg import cho_solve
 
 # Redundant rows, such as a box's four contacts with an equal box, would make the matrix singular.
 _REGULARISATION = 1e-11
-FEW = 32  # rows that are eliminated here, since a call to LAPACK keeps a step from being one kernel
+FEW = 32  # the most rows for Gauss–Jordan; LAPACK takes more, but keeps a step from being one kernel
 
 
 class Response(NamedTuple):
-    """How a mechanism answers a force, and a unit push along each row."""
+    """The accelerations due to the force f and to a unit multiplier on each row of the Jacobian G."""
 
     free: Array  # (coordinates,): M⁻¹ f
-    pushed: Array  # (coordinates, rows): M⁻¹ Gᵀ
-    coupling: Array  # (rows, rows): G M⁻¹ Gᵀ
+    per_multiplier: Array  # (coordinates, rows): M⁻¹ Gᵀ
+    coupling: Array  # (rows, rows): G M⁻¹ Gᵀ, the Delassus matrix
 
 
 def solve_positive(matrix: Array, right_side: Array) -> Array:
@@ -44,7 +44,7 @@ def respond(mass: Array, force: Array, jacobian: Array) -> Response:
     return Response(solved[:, 0], solved[:, 1:], jacobian @ solved[:, 1:])
 
 
-def cancel(coupling: Array, values: Array, active: Array) -> Array:
+def solve_active(coupling: Array, values: Array, active: Array) -> Array:
     """The multipliers that bring the active rows' values to 0. The others' are 0."""
     diagonal = jnp.diag(coupling)
     active &= diagonal > 1e-24 * diagonal.max(initial=0.0)  # nothing can move such a row
@@ -53,13 +53,13 @@ def cancel(coupling: Array, values: Array, active: Array) -> Array:
     return solve_positive(matrix, jnp.where(active, -values, 0.0))
 
 
-def complement(
+def solve_lcp(
     coupling: Array, values: Array, equal: Array, one_sided: Array, guess: Array, slack: Array | float
 ) -> tuple[Array, Array]:
     """Multipliers that zero the `equal` rows and lift the `one_sided` to -slack or more, and the active rows.
 
     This is Murty's pivoting, which always ends for a positive definite matrix, and takes a single solve
-    when `guess` already names the one-sided rows that push.
+    when `guess` already names the one-sided rows that are active.
     """
     if not len(values):
         return values, equal
@@ -68,7 +68,7 @@ def complement(
     def pivot(carry: tuple[Array, ...]) -> tuple[Array, ...]:
         _, active, wrong, count = carry
         active ^= index == wrong
-        multipliers = cancel(coupling, values, active)
+        multipliers = solve_active(coupling, values, active)
         pulls = multipliers * jnp.diag(coupling) < -slack
         violated = one_sided & jnp.where(active, pulls, values + coupling @ multipliers < -slack)
         return multipliers, active, jnp.where(violated, index, len(values)).min(), count + 1

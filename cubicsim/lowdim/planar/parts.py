@@ -9,7 +9,7 @@ from cubicsim.lowdim.inputs import Handle
 
 @dataclass(frozen=True)
 class Vertex(Handle):
-    position: tuple[float, float]  # at the start
+    position: tuple[float, float]  # m, at the start
     _carrier: int | None = field(repr=False)  # the link that moves it, if any
 
 
@@ -17,10 +17,10 @@ class Vertex(Handle):
 class Link(Handle):
     start: Vertex
     end: Vertex
-    length: float
-    mass: float
-    inertia: float  # about its centre
-    _angle: float = field(repr=False)  # from the x axis, at the start
+    length: float  # m
+    mass: float  # kg
+    inertia: float  # kg m², about its centre
+    _angle: float = field(repr=False)  # rad from the x axis, at the start
     _turn: int | None = field(repr=False)  # the coordinate that it turns with; None for a wall
 
 
@@ -34,11 +34,11 @@ class Polygon:
 class Track:
     """How a point moves: base + Σ slides[j]·q[j] + Σ (arms[j], turned by q[j]), with all q 0 at the start."""
 
-    base: np.ndarray
-    slides: dict[int, np.ndarray]
-    arms: dict[int, np.ndarray]
+    base: np.ndarray  # (2,) m
+    slides: dict[int, np.ndarray]  # (2,) unit directions, by coordinate
+    arms: dict[int, np.ndarray]  # (2,) m, by coordinate
 
-    def reaching(self, turn: int | None, offset: np.ndarray) -> "Track":
+    def offset_by(self, turn: int | None, offset: np.ndarray) -> "Track":
         """The track of the point at `offset` from this one, on the body that turns with that coordinate."""
         if turn is None:
             return Track(self.base + offset, self.slides, self.arms)

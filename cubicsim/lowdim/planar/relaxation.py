@@ -22,21 +22,26 @@ def _acceleration(springs: Springs, strains: Strains, rates: Array, v: Array) ->
 
 
 def _step(springs: Springs, y: Array, dt: Array) -> Array:
-    """Cut into pieces where a torsion spring is fast. In one piece it would crush its line, not turn it."""
+    """Takes substeps where a torsion spring is fast: one long step would collapse its line, not turn it."""
 
-    def try_piece(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        y, left, piece, tries = carry
+    def try_substep(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        y, left, substep, tries = carry
         last_try = tries >= _MOST_TRIES
-        piece = jnp.where(last_try, left, jnp.minimum(piece, left))
-        after = _implicit_step(springs, y, piece)
+        substep = jnp.where(last_try, left, jnp.minimum(substep, left))
+        after = _implicit_step(springs, y, substep)
         old, new = (strains_at(springs, state[0]).levers for state in (y, after))
         # No lever may turn by more than 25° or lose three quarters of its length.
         least = jnp.maximum(0.9 * jnp.sqrt(dot(old, old) * dot(new, new)), 0.25 * dot(old, old))
         kept = last_try | jnp.all(dot(old, new) >= least)
-        return jnp.where(kept, after, y), left - kept * piece, piece * jnp.where(kept, 2.0, 0.25), tries + 1
+        return (
+            jnp.where(kept, after, y),
+            left - kept * substep,
+            substep * jnp.where(kept, 2.0, 0.25),
+            tries + 1,
+        )
 
     start: tuple[Array, ...] = (y, dt, dt, jnp.array(0))
-    return jax.lax.while_loop(lambda carry: carry[1] > 1e-6 * dt, try_piece, start)[0]
+    return jax.lax.while_loop(lambda carry: carry[1] > 1e-6 * dt, try_substep, start)[0]
 
 
 def _implicit_step(springs: Springs, y: Array, dt: Array) -> Array:
@@ -61,7 +66,7 @@ def _implicit_step(springs: Springs, y: Array, dt: Array) -> Array:
         def state_at(x: Array) -> Array:
             return jnp.stack([x, (x - start) / dt])
 
-        def downhill(x: Array) -> Array:
+        def newton_direction(x: Array) -> Array:
             strains, rates = measure(x)
             tensions = springs.stiffness * strains.errors + springs.damping * rates
             stiffness, inertia = (
@@ -71,7 +76,7 @@ def _implicit_step(springs: Springs, y: Array, dt: Array) -> Array:
             factor = _positive_factor(hessian(springs, strains, stiffness, tensions, inertia / dt))
             return -cho_solve((factor, True), springs.masses * residual(state_at(x))[1] / dt)
 
-        return state_at(newton(downhill, potential, start, 1e-11)[0])
+        return state_at(newton(newton_direction, potential, start, 1e-11)[0])
 
     def rate(_: Array, y: Array) -> Array:
         return jnp.stack([y[1], _acceleration(springs, *measure(y[0]), y[1])])
@@ -132,8 +137,8 @@ def _curvature(springs: Springs, x: Array) -> Array:
     return hessian(springs, strains, springs.stiffness, springs.stiffness * strains.errors, jnp.zeros_like(x))
 
 
-def way_down(springs: Springs, x: np.ndarray) -> np.ndarray | None:
-    """The direction in which an unstable balance would topple, such as a flat triangle's. None if stable."""
+def unstable_direction(springs: Springs, x: np.ndarray) -> np.ndarray | None:
+    """A direction of negative curvature at an equilibrium, such as a flat triangle's. None if stable."""
     curvatures, directions = np.linalg.eigh(_curvature(springs, x))
     if curvatures[0] > -1e-6 * springs.softest - 1e-12 * np.abs(curvatures).max():
         return None

@@ -10,7 +10,7 @@ from cubicsim.lowdim.planar import stepping
 from cubicsim.lowdim.planar.contacts import Pairs
 from cubicsim.lowdim.planar.mechanism import Mechanism
 from cubicsim.lowdim.planar.multipliers import FEW
-from cubicsim.lowdim.planar.stepping import CHUNK_STEPS, CROWDED, OK, Plan, advance, before_start
+from cubicsim.lowdim.planar.stepping import CHUNK_STEPS, OK, SLOTS_FULL, Plan, advance, before_start
 from cubicsim.xla.options import as_one_kernel, small_jit
 
 _FIRST_SLOTS = 6
@@ -23,16 +23,16 @@ _FAILURES = {
 
 
 class Outcome(NamedTuple):
-    states: np.ndarray  # (steps + 1, 2, coordinates)
-    moves: np.ndarray  # (steps,)
-    impacts: np.ndarray  # (impacts, 3): time, pair and impulse
+    states: np.ndarray  # (steps + 1, 2, coordinates): q and q'
+    substeps: np.ndarray  # (steps,)
+    impacts: np.ndarray  # (impacts, 3): time in s, pair, and impulse in N s
     failure: str | None
 
 
 def run_steps(
     mechanism: Mechanism, pairs: Pairs, y: np.ndarray, equalities: int, dt: float, steps: int
 ) -> Outcome:
-    states, moves, impacts = [y[None]], [np.zeros(0, int)], [np.zeros((0, 3))]
+    states, substeps, impacts = [y[None]], [np.zeros(0, int)], [np.zeros((0, 3))]
     progress, done = before_start(y, pairs, equalities, min(_FIRST_SLOTS, len(pairs.links))), 0
     while done < steps and progress.status == OK:
         count = min(CHUNK_STEPS, steps - done)
@@ -40,15 +40,15 @@ def run_steps(
             _program(mechanism, progress.plan)(mechanism, pairs, progress, dt, done, count)
         )
         states.append(log.states[: progress.steps])
-        moves.append(log.moves[: progress.steps])
+        substeps.append(log.substeps[: progress.steps])
         impacts.append(log.impacts[: log.impact_count].swapaxes(1, 2).reshape(-1, 3))
         done += int(progress.steps)
         progress = progress._replace(steps=0 * progress.steps)
-        if progress.status == CROWDED:
+        if progress.status == SLOTS_FULL:
             progress = progress._replace(plan=_widened(progress.plan), status=np.array(OK))
     hits = np.concatenate(impacts)
     failure = _FAILURES.get(int(progress.status))
-    return Outcome(np.concatenate(states), np.concatenate(moves), hits[hits[:, 2] > 0], failure)
+    return Outcome(np.concatenate(states), np.concatenate(substeps), hits[hits[:, 2] > 0], failure)
 
 
 def _program(mechanism: Mechanism, plan: Plan) -> Callable[..., Any]:

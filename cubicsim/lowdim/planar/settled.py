@@ -16,10 +16,10 @@ from cubicsim.plot.animation import Film, play, save
 class History:
     """The whole state at every step, the start included. As an array it is (steps + 1, points, 6)."""
 
-    times: np.ndarray
-    positions: np.ndarray  # (steps + 1, points, 2)
-    velocities: np.ndarray
-    accelerations: np.ndarray
+    times: np.ndarray  # (steps + 1,) s
+    positions: np.ndarray  # (steps + 1, points, 2) m
+    velocities: np.ndarray  # (steps + 1, points, 2) m/s
+    accelerations: np.ndarray  # (steps + 1, points, 2) m/s²
 
     def __len__(self) -> int:
         return len(self.times)
@@ -33,14 +33,14 @@ class History:
 
 @dataclass(frozen=True, eq=False)
 class SketchResult:
-    points: np.ndarray  # (points, 2), where they ended
-    converged: bool  # at rest in a stable balance, which may be a compromise
+    points: np.ndarray  # (points, 2) m, where they ended
+    converged: bool  # at rest in a stable equilibrium, which may leave constraints unmet
     residuals: np.ndarray  # (constraints,): actual minus wanted, in metres or radians
     unmet: tuple[str, ...]  # the names of the constraints whose residual exceeds the tolerance
     history: History
     _names: tuple[str, ...]
     _fixed: np.ndarray  # (points,) bool
-    _lines: np.ndarray  # (lines, 2) points
+    _lines: np.ndarray  # (lines, 2) indices of points
     _strained: np.ndarray  # (lines,) bool: part of an unmet constraint
 
     def __repr__(self) -> str:

@@ -1,10 +1,10 @@
-"""The host's side of solving a sketch: the sizes of its steps, nudges off a balance, and when to stop."""
+"""The host's side of solving a sketch: step sizes, perturbing unstable equilibria, and when to stop."""
 
 import jax
 import numpy as np
 
 from cubicsim.base.errors import SimulationError
-from cubicsim.lowdim.planar.relaxation import CHUNK_STEPS, observe, relax, way_down
+from cubicsim.lowdim.planar.relaxation import CHUNK_STEPS, observe, relax, unstable_direction
 from cubicsim.lowdim.planar.strains import LENGTH, Springs
 
 _EVEN_STEPS = 100  # the visible motion; longer steps after it finish off slow modes
@@ -50,7 +50,7 @@ def settle(
         if not np.isfinite(y).all():
             raise SimulationError(f"the sketch's numbers overflowed by step {done}: bring its scales closer")
         _, errors, converged = jax.device_get(observe(springs, y))
-        if converged and (direction := way_down(springs, y[0])) is not None:
+        if converged and (direction := unstable_direction(springs, y[0])) is not None:
             y[0] += _NUDGE * springs.size * direction
             converged = False
         if done == len(dts) or (converged and stop_when_settled):

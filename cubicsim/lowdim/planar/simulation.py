@@ -11,7 +11,7 @@ from cubicsim.lowdim.planar.contacts import Pairs
 from cubicsim.lowdim.planar.mechanism import Mechanism
 from cubicsim.lowdim.planar.motion import Impact, Motion
 from cubicsim.lowdim.planar.running import Outcome, run_steps
-from cubicsim.lowdim.planar.starting import onto_constraints, out_of_touch
+from cubicsim.lowdim.planar.starting import onto_constraints, separate_touching
 
 
 def simulate(blueprint: Blueprint, dt: float, duration: float) -> Motion:
@@ -23,7 +23,7 @@ def simulate(blueprint: Blueprint, dt: float, duration: float) -> Motion:
     with jax.enable_x64(True):
         mechanism, labels = blueprint.mechanism()
         y = onto_constraints(mechanism, y, labels)
-        y, pairs = out_of_touch(mechanism, y, blueprint.pairs(), blueprint.vertices, blueprint.links)
+        y, pairs = separate_touching(mechanism, y, blueprint.pairs(), blueprint.vertices, blueprint.links)
         outcome = run_steps(mechanism, pairs, y, len(labels), dt, steps)
     motion = _motion(blueprint, mechanism, pairs, outcome, dt)
     if outcome.failure:
@@ -57,7 +57,7 @@ def _motion(blueprint: Blueprint, mechanism: Mechanism, pairs: Pairs, outcome: O
         / 2,
         potential_energy=blueprint.gravity * points[:, count:].imag @ mechanism.masses,
         impacts=impacts,
-        substeps=outcome.moves,
+        substeps=outcome.substeps,
         _angles=mechanism.angles + q @ mechanism.turns.T,
         _vertices=tuple(blueprint.vertices),
         _links=tuple(blueprint.links),

@@ -59,10 +59,10 @@ def onto_constraints(mechanism: Mechanism, y: np.ndarray, labels: Sequence[str])
     return y
 
 
-def out_of_touch(
+def separate_touching(
     mechanism: Mechanism, y: np.ndarray, pairs: Pairs, vertices: Sequence[Vertex], links: Sequence[Link]
 ) -> tuple[np.ndarray, Pairs]:
-    """Parts by one skin the pairs that start in touch, and drops those that are tied together."""
+    """Separates by one skin the pairs that start in contact, and drops those that are tied together."""
     from scipy.optimize import nnls
 
     pose, mass, held = jax.device_get(_inspect(mechanism, y))
@@ -110,7 +110,7 @@ def _facing_outwards(mechanism: Mechanism, pose: Pose, lines: Lines, links: Sequ
         along = tangent @ (points[vertex] - points[link.start.index])
         corner = link.start if along < link.length / 2 else link.end
         at_corner = min(along, link.length - along) < mechanism.skin
-        # Where that says nothing, as for a stick that lies flat, the moving one is on top or else inside.
+        # On a tie, as for a stick that lies flat, the moving body goes above, or else towards the centre.
         tie_break = np.array([0.0, 1e-3]) + 1e-5 * np.tanh(points.mean(axis=0) - points[vertex]) + 1e-7
         tie_break *= 1 if np.any(pose.jacobian[:, vertex]) else -1
         behind = inward[corner.index] if at_corner else inward[link.start.index] + inward[link.end.index]

@@ -1,8 +1,8 @@
 """The compiled motion of a linkage.
 
-Each step is cut into moves that end at impacts. A move is one RK4 step with the constraints and the resting
-contacts as equalities, and is kept only if every vertex is still in front of its separating line. So rest
-costs the same single move a step as free flight, and nothing tunnels at any speed.
+Each step is cut into substeps that end at impacts. A substep is one RK4 step with the constraints and the
+resting contacts as equalities, and is accepted only if every vertex is still in front of its separating line.
+So resting contact takes one substep a step, as free flight does, and nothing tunnels at any speed.
 """
 
 from functools import partial
@@ -24,47 +24,47 @@ from cubicsim.lowdim.planar.mechanism import (
     mass_matrix,
     pose_at,
 )
-from cubicsim.lowdim.planar.multipliers import Response, cancel, complement, respond
+from cubicsim.lowdim.planar.multipliers import Response, respond, solve_active, solve_lcp
 
-OK, CROWDED, STUCK, NOT_FINITE = range(4)
+OK, SLOTS_FULL, STUCK, NOT_FINITE = range(4)
 CHUNK_STEPS = 1024
 CHUNK_IMPACTS = 256
-MOST_MOVES = 200_000  # a step
+MOST_SUBSTEPS = 200_000  # a step
 
-_LARGEST_TURN = 0.05  # radians a move, which keeps RK4's error near 1e-9
+_LARGEST_TURN = 0.05  # radians a substep, which keeps RK4's error near 1e-9
 _TOUCH = 1.15  # skins within which a pair is in contact
 _PUSH_OUT = 0.75  # skins to which a deeper vertex is lifted
-_DEEPEST = 0.5  # skins below which a move is refused
+_DEEPEST = 0.5  # skins below which a substep is rejected
 
 
 class Plan(NamedTuple):
-    """A state after its impacts, and what the next move from it needs."""
+    """A state after its impacts, and what the next substep from it needs."""
 
     y: Array  # (2, coordinates): q and q'
-    acceleration: Array
-    correction: Array  # of q, back onto the constraints and out of the skins
+    acceleration: Array  # (coordinates,): q''
+    correction: Array  # (coordinates,): of q, back onto the constraints and out of the skins
     lines: Lines  # of all pairs
-    slots: Array  # the pairs that touch, padded with others
-    active: Array  # (equalities + slots,): the rows that hold during the move
-    impulses: Array  # (slots,): of the impact that has just happened
-    reach: Array  # the longest move that meets no impact
-    crowded: Array  # more pairs touch than there are slots
+    slots: Array  # (slots,): the pairs that touch, padded with others
+    active: Array  # (equalities + slots,) bool: the active set during the substep
+    impulses: Array  # (slots,) N s: of the impact that has just happened
+    longest_substep: Array  # () s: until the next impact, or the limit on rotation
+    slots_full: Array  # () bool: more pairs touch than there are slots
 
 
 class Progress(NamedTuple):
     plan: Plan
-    steps: Array  # done in this chunk
-    elapsed: Array  # of the step under way
-    moves: Array  # tried in that step
-    caution: Array  # halves with each refused move
-    status: Array
+    steps: Array  # () done in this chunk
+    elapsed: Array  # () s, of the step under way
+    substeps: Array  # () tried in that step
+    step_scale: Array  # () scales the next substep, and halves with each that is rejected
+    status: Array  # () OK, SLOTS_FULL, STUCK or NOT_FINITE
 
 
 class Log(NamedTuple):
-    states: Array  # (CHUNK_STEPS, 2, coordinates)
-    moves: Array  # (CHUNK_STEPS,)
-    impacts: Array  # (CHUNK_IMPACTS, 3, slots): time, pair and impulse
-    impact_count: Array
+    states: Array  # (CHUNK_STEPS, 2, coordinates): q and q'
+    substeps: Array  # (CHUNK_STEPS,)
+    impacts: Array  # (CHUNK_IMPACTS, 3, slots): time in s, pair, and impulse in N s
+    impact_count: Array  # () rows of `impacts` in use
 
 
 def _linearise(mechanism: Mechanism, pose: Pose, touching: Lines, t: Array) -> tuple[Rows, Response]:
@@ -74,7 +74,7 @@ def _linearise(mechanism: Mechanism, pose: Pose, touching: Lines, t: Array) -> t
 
 
 def before_start(y: np.ndarray, pairs: Pairs, equalities: int, slots: int) -> Progress:
-    """Its plan is a move of no length that is always kept, so the loop itself makes the first real plan."""
+    """The first substep has length 0 and is always accepted, so the loop itself makes the first plan."""
     none = np.zeros(len(pairs.links))
     lines = Lines(pairs, np.stack([none, none]), none - 1, none, none)  # type: ignore[arg-type]
     rows = np.zeros(slots, int), np.zeros(equalities + slots, bool), np.zeros(slots)
@@ -85,7 +85,7 @@ def before_start(y: np.ndarray, pairs: Pairs, equalities: int, slots: int) -> Pr
 def _plan_from(
     mechanism: Mechanism, pairs: Pairs, t: Array, y: Array, was_active: Array, slot_count: int
 ) -> Plan:
-    """Resolves all the impacts of this instant together, and finds which contacts then bear load."""
+    """Resolves all the impacts of this instant together, and finds the active set of contacts after them."""
     pose = pose_at(mechanism, y)
     lines = separate(mechanism, pose, pairs)
     touches = lines.distances < _TOUCH * lines.skins
@@ -97,53 +97,65 @@ def _plan_from(
     held = len(was_active) - slot_count  # the equalities come first among the rows
     index = jnp.arange(len(was_active)) - held
     equal, contact = index < 0, (index >= 0) & (index < touch_count)
-    push = partial(complement, response.coupling, equal=equal)
+    solve = partial(solve_lcp, response.coupling, equal=equal)
 
     depths = rows.values + jnp.pad((1 - _PUSH_OUT) * touching.skins, (held, 0))
-    lifts, _ = push(depths, one_sided=contact, guess=equal, slack=1e-3 * mechanism.skin)
+    position_multipliers, _ = solve(depths, one_sided=contact, guess=equal, slack=1e-3 * mechanism.skin)
 
-    # A bounce too slow to rise by one skin is rest. Without this, bounces would never end.
-    pull = jnp.abs(pose.jacobian @ response.free + pose.centripetal).max()
-    rest_speed = jnp.sqrt(2 * pull * mechanism.skin) + 1e-7 * jnp.abs(pose.velocities).max()
-    creep = 0.1 * rest_speed
+    # A bounce too slow to rise by one skin is inelastic, or there would be infinitely many.
+    free_acceleration = jnp.abs(pose.jacobian @ response.free + pose.centripetal).max()
+    bounce_threshold = (
+        jnp.sqrt(2 * free_acceleration * mechanism.skin) + 1e-7 * jnp.abs(pose.velocities).max()
+    )
+    resting_speed = 0.1 * bounce_threshold
     speeds = rows.jacobian @ y[1]
-    impact = jnp.any(contact & (speeds < -rest_speed))
-    stops, _ = push(speeds, one_sided=contact, guess=equal, slack=1e-3 * creep)
-    impulses = stops * jnp.where(impact, 1 + mechanism.restitution, 1.0)
-    v = y[1] + response.pushed @ impulses
+    impact = jnp.any(contact & (speeds < -bounce_threshold))
+    inelastic_impulses, _ = solve(speeds, one_sided=contact, guess=equal, slack=1e-3 * resting_speed)
+    impulses = inelastic_impulses * jnp.where(impact, 1 + mechanism.restitution, 1.0)
+    v = y[1] + response.per_multiplier @ impulses
 
     speeds = rows.jacobian @ v
-    closed = contact & (speeds <= creep)
-    sinking = rows.jacobian @ response.free + rows.bias
-    loads, active = push(sinking, one_sided=closed, guess=was_active, slack=1e-9 * pull)
-    acceleration = response.free + response.pushed @ loads
-    y = jnp.stack([y[0], v + response.pushed @ cancel(response.coupling, speeds, active)])
+    closed = contact & (speeds <= resting_speed)
+    free_row_accelerations = rows.jacobian @ response.free + rows.bias
+    multipliers, active = solve(
+        free_row_accelerations, one_sided=closed, guess=was_active, slack=1e-9 * free_acceleration
+    )
+    acceleration = response.free + response.per_multiplier @ multipliers
+    y = jnp.stack([y[0], v + response.per_multiplier @ solve_active(response.coupling, speeds, active)])
 
-    times = times_to_impact(mechanism, pose_at(mechanism, y), lines, acceleration, creep)
+    times = times_to_impact(mechanism, pose_at(mechanism, y), lines, acceleration, resting_speed)
     resting = jnp.any((slots[:, None] == jnp.arange(len(ranks))) & active[held:, None], axis=0)
     spin, angular = jnp.abs(mechanism.turns @ y[1]).max(), jnp.abs(mechanism.turns @ acceleration).max()
-    reach = jnp.minimum(
+    longest_substep = jnp.minimum(
         jnp.where(resting, jnp.inf, times).min(initial=jnp.inf), _LARGEST_TURN / (spin + jnp.sqrt(angular))
     )
-    # An impact is followed by another look at the same instant: it may have driven other contacts inwards.
+    # After an impact the same instant is solved again, since it may have closed other contacts.
     y = jnp.stack([y[0], jnp.where(impact, v, y[1])])
     impulses = jnp.where(impact, impulses[held:], 0.0)
-    correction, crowded = response.pushed @ lifts, touch_count > slot_count
+    correction, slots_full = response.per_multiplier @ position_multipliers, touch_count > slot_count
     return Plan(
-        y, acceleration, correction, lines, slots, active, impulses, jnp.where(impact, 0.0, reach), crowded
+        y,
+        acceleration,
+        correction,
+        lines,
+        slots,
+        active,
+        impulses,
+        jnp.where(impact, 0.0, longest_substep),
+        slots_full,
     )
 
 
-def _move(mechanism: Mechanism, plan: Plan, t: Array, h: Array, caution: Array) -> tuple[Array, Array]:
+def _substep(mechanism: Mechanism, plan: Plan, t: Array, h: Array, step_scale: Array) -> tuple[Array, Array]:
     """The state h later, and whether it may be kept."""
     touching = plan.lines.take(plan.slots)
 
     def rate(t: Array, y: Array) -> Array:
         rows, response = _linearise(mechanism, pose_at(mechanism, y), touching, t)
-        loads = cancel(response.coupling, rows.jacobian @ response.free + rows.bias, plan.active)
-        return jnp.stack([y[1], response.free + response.pushed @ loads])
+        multipliers = solve_active(response.coupling, rows.jacobian @ response.free + rows.bias, plan.active)
+        return jnp.stack([y[1], response.free + response.per_multiplier @ multipliers])
 
-    start = jnp.stack([plan.y[0] + caution * plan.correction, plan.y[1]])
+    start = jnp.stack([plan.y[0] + step_scale * plan.correction, plan.y[1]])
     y = runge_kutta(rate, t, start, h, jnp.stack([start[1], plan.acceleration]))
     pose = pose_at(mechanism, y)
     deepest = jnp.minimum(_DEEPEST * plan.lines.skins, 0.99 * plan.lines.distances)
@@ -158,22 +170,22 @@ def advance(
     """Goes on from step `first` for `count` steps, or until the log is full or the status is not OK."""
     slot_count, write = len(progress.plan.slots), partial(jax.lax.dynamic_update_index_in_dim, axis=0)
 
-    def try_move(carry: tuple[Progress, Log]) -> tuple[Progress, Log]:
+    def try_substep(carry: tuple[Progress, Log]) -> tuple[Progress, Log]:
         now, log = carry
         t, left = (first + now.steps) * dt + now.elapsed, dt - now.elapsed
-        h = now.caution * jnp.minimum(now.plan.reach, left)
-        y, kept = _move(mechanism, now.plan, t, h, now.caution)
+        h = now.step_scale * jnp.minimum(now.plan.longest_substep, left)
+        y, kept = _substep(mechanism, now.plan, t, h, now.step_scale)
         plan = _plan_from(mechanism, pairs, t + h, y, now.plan.active, slot_count)
         finite = jnp.isfinite(plan.y).all() & jnp.isfinite(plan.acceleration).all()
-        crowded = kept & plan.crowded
-        kept &= finite & ~crowded
+        slots_full = kept & plan.slots_full
+        kept &= finite & ~slots_full
         finished = kept & (h == left)
-        stuck = (now.moves >= MOST_MOVES) | (now.caution < 1e-12)
+        stuck = (now.substeps >= MOST_SUBSTEPS) | (now.step_scale < 1e-12)
         status = jnp.where(stuck, jnp.where(finite, STUCK, NOT_FINITE), OK)
         impact = jnp.stack([jnp.full(slot_count, t + h), plan.slots.astype(float), plan.impulses])
         log = Log(
             write(log.states, plan.y, now.steps),
-            write(log.moves, now.moves + 1, now.steps),
+            write(log.substeps, now.substeps + 1, now.steps),
             write(log.impacts, impact, log.impact_count),
             log.impact_count + (kept & jnp.any(plan.impulses > 0)),
         )
@@ -181,9 +193,9 @@ def advance(
             jax.tree.map(partial(jnp.where, kept), plan, now.plan),
             now.steps + finished,
             jnp.where(finished, 0.0, now.elapsed + kept * h),
-            jnp.where(finished, 0, now.moves + 1),
-            jnp.where(kept, 1.0, now.caution / 2),
-            jnp.where(crowded, CROWDED, status),
+            jnp.where(finished, 0, now.substeps + 1),
+            jnp.where(kept, 1.0, now.step_scale / 2),
+            jnp.where(slots_full, SLOTS_FULL, status),
         )
         return progress, log
 
@@ -191,6 +203,6 @@ def advance(
         now, log = carry
         return (now.steps < count) & (now.status == OK) & (log.impact_count < CHUNK_IMPACTS)
 
-    states, moves = jnp.zeros((CHUNK_STEPS, *progress.plan.y.shape)), jnp.zeros(CHUNK_STEPS, int)
-    log = Log(states, moves, jnp.zeros((CHUNK_IMPACTS, 3, slot_count)), jnp.array(0))
-    return jax.lax.while_loop(going, try_move, (progress, log))
+    states, substeps = jnp.zeros((CHUNK_STEPS, *progress.plan.y.shape)), jnp.zeros(CHUNK_STEPS, int)
+    log = Log(states, substeps, jnp.zeros((CHUNK_IMPACTS, 3, slot_count)), jnp.array(0))
+    return jax.lax.while_loop(going, try_substep, (progress, log))

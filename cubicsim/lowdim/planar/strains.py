@@ -20,26 +20,26 @@ _SIGNS = np.array([[-1.0, 1.0, 0.0, 0.0], [0.0, 0.0, -1.0, 1.0]])
 class Springs(NamedTuple):
     """A sketch as arrays. Coordinates are flat: x and y of the first point, then of the second."""
 
-    kinds: np.ndarray  # (constraints,)
+    kinds: np.ndarray  # (constraints,) LENGTH, DIRECTION or ANGLE
     ends: np.ndarray  # (4, constraints): the line that is measured, then the one that an ANGLE starts from
-    targets: np.ndarray
-    stiffness: np.ndarray
-    damping: np.ndarray
-    masses: np.ndarray  # (coordinates,)
+    targets: np.ndarray  # (constraints,) m or rad
+    stiffness: np.ndarray  # (constraints,) N/m or N m/rad
+    damping: np.ndarray  # (constraints,) N s/m or N m s/rad
+    masses: np.ndarray  # (coordinates,) kg
     free: np.ndarray  # (coordinates,) bool
     drag: float  # 1/s
-    size: float  # a typical length
+    size: float  # m: a typical length
     softest: float  # N/m
-    stiffest: float
+    stiffest: float  # N/m
 
 
 class Strains(NamedTuple):
     """Only a length of 0 has a second error: as a vector, its error is smooth at rest."""
 
-    errors: Array  # (2, constraints)
-    slopes: Array  # (2, 8, constraints): by the coordinates of the four ends
-    curvatures: Array  # (8, 8, constraints): of the first error
-    levers: Array  # (2, 2, constraints): the lines that torsion springs act on; 0 for the others
+    errors: Array  # (2, constraints) m or rad
+    gradients: Array  # (2, 8, constraints): the errors' gradients in the four ends' coordinates
+    hessians: Array  # (8, 8, constraints): the first error's Hessian
+    levers: Array  # (2, 2, constraints) m: the lines that torsion springs act on; 0 for the others
 
 
 def _coordinates(springs: Springs) -> Array:
@@ -61,15 +61,15 @@ def strains_at(springs: Springs, x: Array) -> Strains:
     angle = jnp.arctan2(cross(wanted, along[:, 0]), dot(wanted, along[:, 0]))  # wraps at ±π
 
     sense = jnp.array([[1.0], [-1.0]]) * inverse
-    slope = jnp.where(is_length, along * directed, across * sense)
+    gradient = jnp.where(is_length, along * directed, across * sense)
     twist = -(along * across[:, None] + across * along[:, None]) * sense * inverse
     curvature = jnp.where(is_length, across * across[:, None] * inverse, twist)
     first = jnp.array([[1.0], [0.0]])
     errors = first * jnp.where(is_length, distances[0] - springs.targets, angle)
-    slopes = first[..., None] * jnp.einsum("le,dlc->edc", _SIGNS, slope).reshape(8, count)
+    gradients = first[..., None] * jnp.einsum("le,dlc->edc", _SIGNS, gradient).reshape(8, count)
     return Strains(
         jnp.where(is_join, lines[:, 0], errors),
-        jnp.where(is_join, np.kron(_SIGNS[0], np.eye(2))[..., None], slopes),
+        jnp.where(is_join, np.kron(_SIGNS[0], np.eye(2))[..., None], gradients),
         jnp.einsum("lef,ijlc->eifjc", _SIGNS[:, None] * _SIGNS[..., None], curvature).reshape(8, 8, count),
         lines * (directed & ~is_length),
     )
@@ -77,12 +77,12 @@ def strains_at(springs: Springs, x: Array) -> Strains:
 
 def rates_of(springs: Springs, strains: Strains, v: Array) -> Array:
     """How fast the errors change."""
-    return jnp.sum(strains.slopes * v[_coordinates(springs)], axis=1)
+    return jnp.sum(strains.gradients * v[_coordinates(springs)], axis=1)
 
 
 def force_of(springs: Springs, strains: Strains, tensions: Array) -> Array:
     """On the free coordinates, from a tension for each error."""
-    local = jnp.sum(strains.slopes * tensions[:, None], axis=0)
+    local = jnp.sum(strains.gradients * tensions[:, None], axis=0)
     return springs.free * jnp.zeros(len(springs.free)).at[_coordinates(springs)].add(-local)
 
 
@@ -90,8 +90,8 @@ def hessian(
     springs: Springs, strains: Strains, stiffness: Array | np.ndarray, tensions: Array, diagonal: Array
 ) -> Array:
     """Minus the derivative of the force, as a dense matrix with the fixed coordinates left out of it."""
-    blocks = stiffness * jnp.sum(strains.slopes[:, None] * strains.slopes[:, :, None], axis=0)
-    blocks += tensions[0] * strains.curvatures
+    blocks = stiffness * jnp.sum(strains.gradients[:, None] * strains.gradients[:, :, None], axis=0)
+    blocks += tensions[0] * strains.hessians
     index = _coordinates(springs)
     matrix = jnp.diag(diagonal).at[index[:, None], index].add(blocks)
     return jnp.where(springs.free & springs.free[:, None], matrix, springs.softest * jnp.eye(len(matrix)))

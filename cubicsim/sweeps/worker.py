@@ -1,4 +1,4 @@
-"""One process's share of a sweep, run in a thread: Python heeds no signal while XLA compiles or runs."""
+"""Runs one process's worlds in a thread, because Python handles no signal while XLA compiles or runs."""
 
 import threading
 import time
@@ -27,7 +27,7 @@ def local_devices(wanted: str, gpus: str | None) -> list[Any]:
     return jax.local_devices(backend=choose_device(wanted).platform)
 
 
-class Share:
+class Worker:
     """Posts `under_way`, `rows`, and at last `ended` or `raised`."""
 
     def __init__(
@@ -58,7 +58,7 @@ class Share:
             self._post({"ended": [compiling, time.perf_counter() - began - compiling, compiles]})
 
     def _finish(self, lanes: list[Lane]) -> None:
-        """Those that have ended are reported first, since one that goes on alone may take long."""
+        """Finished worlds are reported first, since one that continues outside the batch may take long."""
         if rows := [self._row(lane) for lane in lanes if not lane.left]:
             self._post({"rows": rows})
         for lane in lanes:
@@ -69,7 +69,7 @@ class Share:
         world = lane.world
         folder = self._runs and run_folder(self._runs, world.number)
         try:
-            run = finished_run(lane, self._device, folder, lambda _: self._heed_stop())
+            run = finished_run(lane, self._device, folder, lambda _: self._raise_if_stopped())
         except (SceneError, SimulationError) as error:
             raise SimulationError(f"world {world.number} ({spelled(world.values)}): {error}") from None
         self._compiled_alone += run.summary["compile_seconds"]
@@ -78,9 +78,9 @@ class Share:
         return row_of(world.number, world.values, run) | kept
 
     def _tell(self, worlds: float) -> None:
-        self._heed_stop()
+        self._raise_if_stopped()
         self._post({"under_way": worlds})
 
-    def _heed_stop(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._stopping.is_set():
             raise KeyboardInterrupt
