@@ -17,7 +17,7 @@ from cubicsim.cli.main import _parse
 from cubicsim.scene import schema
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-PAGES = {page.name: page for page in (CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md")))}
+PAGES = {page.name: page for folder in (CHECKOUT, CHECKOUT / "docs") for page in sorted(folder.glob("*.md"))}
 
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```\n", re.MULTILINE | re.DOTALL)
 NEEDS_A_SCREEN_OR_A_CLUSTER = re.compile(r"^view |--view|--coordinator|^srun ")
