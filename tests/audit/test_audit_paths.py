@@ -31,13 +31,13 @@ def test_every_pair_that_is_built_to_collide_is_found(edges):
     found = touches(pairs.start, pairs.end, edges)
     assert set(pairs.kind[found > 1]) == set()
     wide = pairs.gap > 1e-4
-    np.testing.assert_allclose(found[wide], pairs.time_of_impact[wide], rtol=1e-3)
+    np.testing.assert_allclose(found[wide], pairs.first_touch[wide], rtol=1e-3)
 
 
 @both_kinds
 def test_pairs_that_slide_and_tilt_but_stop_short_are_not(edges):
     pairs = colliding_pairs(6000, edges, seed=1, gaps=(1e-6, 1e-3))
-    short = pairs.start + 0.9 * pairs.time_of_impact[:, None, None] * (pairs.end - pairs.start)
+    short = pairs.start + 0.9 * pairs.first_touch[:, None, None] * (pairs.end - pairs.start)
     assert set(pairs.kind[touches(pairs.start, short, edges) <= 1]) == set()
 
 

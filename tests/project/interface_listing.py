@@ -19,14 +19,14 @@ FIXTURE = Path(__file__).resolve().parents[1] / "fixtures" / "public-interface.t
 
 # Users get these from calls, and never name or make one.
 RETURNED = {
-    "model": "Model State Report Trajectory BodyView",
-    "runs.run": "RunBody",
-    "runs.sweeps.results": "Sweep",
-    "reports.comparison": "Comparison",
-    "ode.marching": "Solution",
-    "planar.motion": "Motion Impact",
-    "planar.parts": "Vertex Link Polygon",
-    "planar.settled": "SketchResult History",
+    "model.model": "Model State Report Trajectory BodyView",
+    "store.run": "RunBody",
+    "sweeps.results": "Sweep",
+    "studies.comparison": "Comparison",
+    "lowdim.ode.marching": "Solution",
+    "lowdim.planar.motion": "Motion Impact",
+    "lowdim.planar.parts": "Vertex Link Polygon",
+    "lowdim.planar.settled": "SketchResult History",
 }
 NEVER_MADE = {"Run", "ode.Record"}
 PRIVATE_FIELDS = {"Report": {"room_needed"}}
