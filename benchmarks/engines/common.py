@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.tables import figure
+from cubicsim.description.description import Description
 from cubicsim.run.simulation import scene_metrics
-from cubicsim.scene.description import Description
 from cubicsim.scene.scene import Scene
 from cubicsim.store.chunk import FrameData
 from cubicsim.store.records import new_record, starting_frame

@@ -7,9 +7,9 @@ import numpy as np
 
 import cubicsim as cs
 from benchmarks.engines.common import Result
+from cubicsim.description.description import Description
 from cubicsim.run.devices import choose_device
 from cubicsim.run.simulation import RunStopped
-from cubicsim.scene.description import Description
 from cubicsim.scene.scene import Scene
 
 

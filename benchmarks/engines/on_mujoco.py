@@ -9,9 +9,9 @@ import mujoco
 import numpy as np
 
 from benchmarks.engines.common import Result, measure_outcome, plain_description, starting_velocities
+from cubicsim.description.description import Body, Description, Settings
+from cubicsim.description.masses import vertex_masses
 from cubicsim.scene.describing import step_count
-from cubicsim.scene.description import Body, Description, Settings
-from cubicsim.scene.masses import vertex_masses
 from cubicsim.scene.scene import Scene
 
 

@@ -11,7 +11,7 @@ import pystark
 
 from benchmarks import host
 from benchmarks.engines.common import Result, measure_outcome, plain_description, starting_velocities
-from cubicsim.scene.description import Body, Description, Plane
+from cubicsim.description.description import Body, Description, Plane
 from cubicsim.scene.scene import Scene
 
 _STICKING_SPEED = 1e-3

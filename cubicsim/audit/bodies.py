@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cubicsim.scene.masses import rigid_frame
+from cubicsim.description.masses import rigid_frame
 from cubicsim.store.run import Run
 
 _NUMBERS_A_READ = 2**22  # so that a long run is never in memory whole

@@ -4,7 +4,7 @@ import numpy as np
 
 from cubicsim.audit.bodies import AffineFit
 from cubicsim.audit.verdict import Verdict, verdict_of
-from cubicsim.scene.description import Joint
+from cubicsim.description.description import Joint
 from cubicsim.store.run import Run
 
 _STRAIN = 0.01

@@ -6,11 +6,11 @@ import jax
 import numpy as np
 
 from cubicsim.building import elements, mechanisms, nodes, surface
+from cubicsim.description.description import Body, Description, Frames, KeyedMotion, Motor
+from cubicsim.description.masses import starting_velocities
 from cubicsim.linalg.double_float import split
 from cubicsim.model.model import Capacity, History, Layout, Model, Planes, Script, State
 from cubicsim.model.values import UNSET, BodyValues, Values
-from cubicsim.scene.description import Body, Description, Frames, KeyedMotion, Motor
-from cubicsim.scene.masses import starting_velocities
 from cubicsim.solver.memory import empty_memory, rounded_capacity
 
 _NO_LIMIT = 1e30  # a motor's force, where none is given

@@ -8,9 +8,9 @@ import numpy as np
 
 from cubicsim.building import materials, mechanisms
 from cubicsim.building.nodes import Numbering
+from cubicsim.description.description import Description
 from cubicsim.energies.element import corner_pairs
 from cubicsim.model.model import Elements, Pattern
-from cubicsim.scene.description import Description
 
 _LINKED = {"soft_bending": 3}  # corners that the Hessian links, where not all
 _SPILL_COST = 2.5  # of an entry in the list, over one in a row

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cubicsim.scene.description import Body
-from cubicsim.scene.masses import cell_volumes, simplices
+from cubicsim.description.description import Body
+from cubicsim.description.masses import cell_volumes, simplices
 
 _SOFT = 0.5
 _FEW = 256  # triangles, whose whole Hessian costs less than a second program to compile

@@ -7,12 +7,12 @@ import numpy as np
 
 from cubicsim.building.materials import Group
 from cubicsim.building.nodes import Numbering
+from cubicsim.description.description import Description, Joint
+from cubicsim.description.masses import affine_weights, simplices, vertex_measures
 from cubicsim.energies.joints import HELD, JointShape
 from cubicsim.linalg.schwarz import PATCH
 from cubicsim.mesh.topology import components
 from cubicsim.model.model import RigidBodies
-from cubicsim.scene.description import Description, Joint
-from cubicsim.scene.masses import affine_weights, simplices, vertex_measures
 
 
 def rigid_bodies(numbering: Numbering) -> RigidBodies | None:

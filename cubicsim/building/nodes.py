@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cubicsim.building.ordering import aligned_places
+from cubicsim.description.description import Body, Description
+from cubicsim.description.masses import RigidFrame, affine_weights, rigid_frame, vertex_measures
 from cubicsim.linalg.schwarz import PATCH
 from cubicsim.model.model import Blend, Nodes
-from cubicsim.scene.description import Body, Description
-from cubicsim.scene.masses import RigidFrame, affine_weights, rigid_frame, vertex_measures
 
 
 class Numbering(NamedTuple):

@@ -7,11 +7,11 @@ import numpy as np
 from cubicsim.building.nodes import Numbering
 from cubicsim.building.ordering import aligned_places
 from cubicsim.collision.tree import FAN
+from cubicsim.description.description import Description
+from cubicsim.description.surface import Surface as SceneSurface
 from cubicsim.mesh.intersections import find_close_pairs
 from cubicsim.mesh.topology import components, unique_edges
 from cubicsim.model.model import Surface, Tree
-from cubicsim.scene.description import Description
-from cubicsim.scene.surface import Surface as SceneSurface
 
 _MARGIN = 0.2  # of a vertex's shortest edge: more would make candidates of a mesh's own neighbours
 _FAR = 1e30

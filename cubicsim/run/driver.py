@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cubicsim.base.status import Status
+from cubicsim.description.description import Description
 from cubicsim.run.endings import Ending, ending_of_error, ending_of_failure
 from cubicsim.scene.describing import step_count
-from cubicsim.scene.description import Description
 from cubicsim.store import layout
 from cubicsim.store.chunk import STATS, Chunk, Failure, FrameData, Waypoints
 from cubicsim.store.layout import Record

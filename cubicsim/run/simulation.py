@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from cubicsim.base.errors import SceneError, SimulationError
+from cubicsim.description.description import Description
 from cubicsim.run.devices import choose_device
 from cubicsim.run.driver import Driver, Watcher
 from cubicsim.run.endings import INTERRUPTED
 from cubicsim.run.space import check_space
 from cubicsim.scene.describing import step_count
-from cubicsim.scene.description import Description
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.values import refusal
 from cubicsim.store import layout

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
+from cubicsim.description.description import Description
 from cubicsim.scene.describing import step_count
-from cubicsim.scene.description import Description
 from cubicsim.store import layout
 from cubicsim.store.chunk import STATS
 

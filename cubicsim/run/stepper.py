@@ -10,6 +10,7 @@ import numpy as np
 
 from cubicsim.base.status import Status
 from cubicsim.building.building import build
+from cubicsim.description.description import Description
 from cubicsim.model.model import Capacity
 from cubicsim.run.recording import (
     Record,
@@ -19,7 +20,6 @@ from cubicsim.run.recording import (
     steps_a_call,
 )
 from cubicsim.run.unpacking import checkpoint_of, chunk_of, failure_of, first_frame, restored, waypoints_of
-from cubicsim.scene.description import Description
 from cubicsim.solver.stepping import grow
 from cubicsim.solver.trail import Trail
 from cubicsim.store.chunk import Chunk, FrameData, Waypoints

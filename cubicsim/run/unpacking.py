@@ -7,9 +7,9 @@ import numpy as np
 
 from cubicsim.base.errors import SceneError
 from cubicsim.base.status import Status
+from cubicsim.description.description import Description
 from cubicsim.linalg.cg import condition_number
 from cubicsim.model.model import Capacity, Model, State
-from cubicsim.scene.description import Description
 from cubicsim.solver.memory import resized
 from cubicsim.solver.trail import Trail
 from cubicsim.store.chunk import STATS, Chunk, Failure, FrameData, Waypoints

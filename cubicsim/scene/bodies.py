@@ -7,10 +7,10 @@ import numpy as np
 
 from cubicsim import shapes
 from cubicsim.base.errors import SceneError
+from cubicsim.description.description import Body, Frames, KeyedMotion, Plane
 from cubicsim.mesh.mending import mend
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.topology import is_closed, surface_only, used_vertices
-from cubicsim.scene.description import Body, Frames, KeyedMotion, Plane
 from cubicsim.scene.placement import MeshFiles, Placement, Source, with_points
 from cubicsim.scene.schema import GEOMETRIES, KINDS
 from cubicsim.scene.scripts import read_frames, read_motion

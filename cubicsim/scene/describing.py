@@ -9,10 +9,10 @@ from pathlib import Path
 
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
+from cubicsim.description.description import Body, Description, Plane, Settings
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.scene import links
 from cubicsim.scene.bodies import read_body
-from cubicsim.scene.description import Body, Description, Plane, Settings
 from cubicsim.scene.placement import MeshFiles, Source
 from cubicsim.scene.schema import place_of
 from cubicsim.scene.values import Table

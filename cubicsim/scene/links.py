@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from cubicsim.base.errors import SceneError
+from cubicsim.description.description import Body, Joint, Motor, Pair, Pin, Plane, Stitch
 from cubicsim.mesh.topology import used_vertices
-from cubicsim.scene.description import Body, Joint, Motor, Pair, Pin, Plane, Stitch
 from cubicsim.scene.placement import MeshFiles, Source
 from cubicsim.scene.scripts import read_frames, read_motion
 from cubicsim.scene.values import Table, format_point, suggestion

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cubicsim.base.errors import SceneError
+from cubicsim.description.description import Description
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.scene import schema
 from cubicsim.scene.describing import Draft, describe
-from cubicsim.scene.description import Description
 from cubicsim.scene.inspection import Inspection, inspect
 from cubicsim.scene.overrides import override
 from cubicsim.scene.values import Table, integer_in, suggestion

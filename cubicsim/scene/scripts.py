@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.scene.description import Frames, KeyedMotion, Plane
+from cubicsim.description.description import Frames, KeyedMotion, Plane
 from cubicsim.scene.placement import MeshFiles, Source
 from cubicsim.scene.values import Table
 

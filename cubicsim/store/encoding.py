@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from cubicsim.description import description as parts
+from cubicsim.description.description import Description
 from cubicsim.mesh.mesh import Mesh
-from cubicsim.scene import description as parts
-from cubicsim.scene.description import Description
 
 _TYPES = {name: each for name, each in vars(parts).items() if isinstance(each, type) and is_dataclass(each)}
 

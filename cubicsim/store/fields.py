@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from cubicsim.description.surface import Surface
 from cubicsim.mesh.topology import unique_edges
-from cubicsim.scene.surface import Surface
 from cubicsim.store.chunk import FrameData
 
 CAPTIONS = {"speed": "speed (m/s)", "strain": "strain", "force": "contact force (N)", "gap": "gap (m)"}

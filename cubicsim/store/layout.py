@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.scene.description import Description
+from cubicsim.description.description import Description
 from cubicsim.store.chunk import FrameData, Waypoints
 
 FORMAT = 1

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from cubicsim.base.version import VERSION
-from cubicsim.scene.description import Description
-from cubicsim.scene.masses import starting_velocities
+from cubicsim.description.description import Description
+from cubicsim.description.masses import starting_velocities
 from cubicsim.store import layout
 from cubicsim.store.chunk import STATS, FrameData
 from cubicsim.store.encoding import jsonable

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from cubicsim.base.errors import SceneError
+from cubicsim.description.description import Description, Settings
+from cubicsim.description.surface import Surface
 from cubicsim.mesh.topology import unique_edges, used_vertices
 from cubicsim.scene.clashes import Marks
-from cubicsim.scene.description import Description, Settings
 from cubicsim.scene.scripts import plane_at
-from cubicsim.scene.surface import Surface
 from cubicsim.scene.values import suggestion
 from cubicsim.store import layout
 from cubicsim.store.chunk import FrameData, Waypoints
@@ -85,7 +85,7 @@ class Run:
 
     @cached_property
     def _masses(self) -> list[np.ndarray]:
-        from cubicsim.scene.masses import vertex_masses
+        from cubicsim.description.masses import vertex_masses
 
         return vertex_masses(self._description)
 

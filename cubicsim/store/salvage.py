@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.scene.description import Description
+from cubicsim.description.description import Description
 from cubicsim.scene.values import refusal
 from cubicsim.store import layout
 from cubicsim.store.chunk import STATS, FrameData, Waypoints

@@ -18,8 +18,8 @@ from filelock import BaseFileLock
 
 from cubicsim.base import files
 from cubicsim.base.errors import SceneError
+from cubicsim.description.description import Description
 from cubicsim.scene.clashes import Marks
-from cubicsim.scene.description import Description
 from cubicsim.store import layout
 from cubicsim.store.chunk import STATS, FrameData, Waypoints
 from cubicsim.store.encoding import encode

@@ -11,11 +11,11 @@ from typing import Any
 
 from cubicsim.base.errors import SceneError, SimulationError
 from cubicsim.base.files import output_path, replacing
+from cubicsim.description.description import Settings
 from cubicsim.run.devices import choose_device
 from cubicsim.run.driver import Watcher
 from cubicsim.run.endings import INTERRUPTED
 from cubicsim.run.simulation import run_scene, stop_message
-from cubicsim.scene.description import Settings
 from cubicsim.scene.loading import load_scene
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.schema import BARRIERS

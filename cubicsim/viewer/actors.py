@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from cubicsim.description.description import Plane
 from cubicsim.mesh.topology import sides
 from cubicsim.scene.clashes import Marks
-from cubicsim.scene.description import Plane
 from cubicsim.scene.scripts import plane_at
 from cubicsim.viewer.framing import Place
 from cubicsim.viewer.looks import FAULT, Look, body_colors, scale_colors

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from cubicsim.description.surface import Surface
 from cubicsim.scene import values
-from cubicsim.scene.surface import Surface
 from cubicsim.store.fields import CAPTIONS
 
 COLORINGS = ("body", *CAPTIONS)

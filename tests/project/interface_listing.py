@@ -9,8 +9,8 @@ from pathlib import Path
 
 import cubicsim as cs
 from cubicsim.cli.main import COMMANDS
+from cubicsim.description.description import Body, Settings
 from cubicsim.scene import schema
-from cubicsim.scene.description import Body, Settings
 from cubicsim.scene.loading import built_in_scenes
 from cubicsim.scene.python_files import PythonScene
 from cubicsim.store.chunk import STATS

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cubicsim as cs
+from cubicsim.description.description import Motor, Settings
 from cubicsim.mesh.topology import signed_volumes
-from cubicsim.scene.description import Motor, Settings
 from cubicsim.scene.scripts import plane_at
 from cubicsim.store.encoding import first_difference
 

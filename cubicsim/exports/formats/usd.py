@@ -8,8 +8,8 @@ import numpy as np
 from cubicsim.base.errors import SceneError
 from cubicsim.base.files import replacing
 from cubicsim.base.text import identifiers
+from cubicsim.description.description import Body, Plane
 from cubicsim.exports.destination import Destination
-from cubicsim.scene.description import Body, Plane
 from cubicsim.scene.scripts import plane_at
 from cubicsim.store.run import Run
 

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from cubicsim.description.description import Description
 from cubicsim.mesh.topology import components, used_vertices
-from cubicsim.scene.description import Description
 
 
 class Surface:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cubicsim.description.description import Body, Description
 from cubicsim.mesh.topology import signed_volumes
 from cubicsim.model.model import TETRAHEDRON
-from cubicsim.scene.description import Body, Description
 
 
 class RigidFrame(NamedTuple):
