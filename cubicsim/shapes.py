@@ -1,17 +1,19 @@
 """Ready-made geometry. Boxes, spheres and sheets are centred on the origin."""
 
 import math
-import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic_core import core_schema as core
 
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
+from cubicsim.base.validation import Invalid, Reader, must_be
 from cubicsim.mesh.icosphere import unit_ball
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.topology import solid_mesh
@@ -31,8 +33,8 @@ class PlaneShape:
 
 def box(size: ArrayLike = (1, 1, 1), cells: int | Sequence[int] = 1) -> Mesh:
     """A solid box with five tetrahedra a cell. Either argument is one number, or one for each axis."""
-    lengths = _lengths(size, 3, "box.size")
-    counts = _counts(cells, 3, "box.cells")
+    lengths = _lengths(3)(size, "box.size")
+    counts = _counts(3)(cells, "box.cells")
     limits.check_vertices(math.prod(count + 1 for count in counts), "box.cells")
     limits.check_elements(5 * math.prod(counts), "box.cells")
     points, corners = _grid(lengths, counts)
@@ -46,8 +48,8 @@ def box(size: ArrayLike = (1, 1, 1), cells: int | Sequence[int] = 1) -> Mesh:
 
 def sphere(radius: float = 0.5, subdivisions: int = 2) -> Mesh:
     """A solid icosphere with 20·4^subdivisions surface triangles. The surface's vertices come first."""
-    (scale,) = _lengths(radius, 1, "sphere.radius")
-    (levels,) = _counts(subdivisions, 1, "sphere.subdivisions", least=0)
+    (scale,) = _lengths(1)(radius, "sphere.radius")
+    (levels,) = _counts(1, least=0)(subdivisions, "sphere.subdivisions")
     vertices = 1 + sum(10 * 4**level + 2 for level in range(min(levels, 64) + 1))
     limits.check_vertices(vertices, "sphere.subdivisions")
     points, tets = unit_ball(levels)
@@ -56,8 +58,8 @@ def sphere(radius: float = 0.5, subdivisions: int = 2) -> Mesh:
 
 def sheet(size: ArrayLike = (1, 1), cells: int | Sequence[int] = 1) -> Mesh:
     """A rectangle in the xy plane, facing +z. The vertex at (i, j) is number i·(cells[1] + 1) + j."""
-    lengths = _lengths(size, 2, "sheet.size")
-    counts = _counts(cells, 2, "sheet.cells")
+    lengths = _lengths(2)(size, "sheet.size")
+    counts = _counts(2)(cells, "sheet.cells")
     limits.check_vertices(math.prod(count + 1 for count in counts), "sheet.cells")
     points, corners = _grid(lengths, counts)
     return Mesh(np.pad(points, ((0, 0), (0, 1))), corners[:, [[0, 2, 3], [0, 3, 1]]].reshape(-1, 3))
@@ -65,8 +67,8 @@ def sheet(size: ArrayLike = (1, 1), cells: int | Sequence[int] = 1) -> Mesh:
 
 def line(start: ArrayLike = (0, 0, 0), end: ArrayLike = (1, 0, 0), cells: int = 1) -> Mesh:
     """A straight row of equal segments, numbered from `start`."""
-    first, last = _numbers(start, 3, "line.start"), _numbers(end, 3, "line.end")
-    (count,) = _counts(cells, 1, "line.cells")
+    first, last = _numbers(3)(start, "line.start"), _numbers(3)(end, "line.end")
+    (count,) = _counts(1)(cells, "line.cells")
     limits.check_vertices(count + 1, "line.cells")
     if first == last:
         raise SceneError(f"line.start and line.end are the same point, {first}")
@@ -75,7 +77,7 @@ def line(start: ArrayLike = (0, 0, 0), end: ArrayLike = (1, 0, 0), cells: int = 
 
 def plane(normal: ArrayLike = (0, 0, 1)) -> PlaneShape:
     """An endless plane through the body's `position`, for a collider."""
-    x, y, z = _numbers(normal, 3, "plane.normal")
+    x, y, z = _numbers(3)(normal, "plane.normal")
     length = math.hypot(x, y, z)
     if length == 0:
         raise SceneError("plane.normal must not be zero")
@@ -93,26 +95,37 @@ def _grid(lengths: list[float], counts: list[int]) -> tuple[np.ndarray, np.ndarr
     return points, np.add.outer(lowest, offsets)
 
 
-def _numbers(value: Any, count: int, key: str, one_for_all: bool = False) -> list[Any]:
-    plain = value.tolist() if hasattr(value, "tolist") else value
-    items = list(plain) if isinstance(plain, list | tuple) else [plain] * (count if one_for_all else 1)
-    if len(items) != count or any(isinstance(item, bool) or not isinstance(item, Real) for item in items):
-        wanted = "a number" if count == 1 else f"{'one number or ' if one_for_all else ''}{count} numbers"
-        raise SceneError(f"{key} must be {wanted}, not {reprlib.repr(plain)}")
-    if not all(abs(item) <= limits.MAX_COORDINATE for item in items):
-        raise SceneError(f"{key} must be finite, and below {limits.MAX_COORDINATE:g} in size")
-    return items
+@cache
+def _numbers(count: int, one_for_all: bool = False) -> Reader:
+    """Reads a list of `count` real numbers. The bounds are those of a Mesh, and wider than a scene's."""
+    wanted = "a number" if count == 1 else f"{'one number or ' if one_for_all else ''}{count} numbers"
+
+    def convert(value: Any) -> list[Any]:
+        plain = value.tolist() if hasattr(value, "tolist") else value
+        items = list(plain) if isinstance(plain, list | tuple) else [plain] * (count if one_for_all else 1)
+        if len(items) != count or any(isinstance(item, bool) or not isinstance(item, Real) for item in items):
+            raise Invalid(must_be(wanted)(plain))
+        return items
+
+    most = limits.MAX_COORDINATE
+    bounded = core.list_schema(core.float_schema(ge=-most, le=most))
+    return Reader().then(convert).where(bounded, lambda _: f" must be finite, and below {most:g} in size")
 
 
-def _lengths(value: Any, count: int, key: str) -> list[float]:
-    items = _numbers(value, count, key, one_for_all=True)
-    if min(items) <= 0:
-        raise SceneError(f"{key} must be above zero, not {value}")
-    return [float(item) for item in items]
+@cache
+def _lengths(count: int) -> Reader:
+    return (
+        _numbers(count, one_for_all=True)
+        .where(core.list_schema(core.float_schema(gt=0)), lambda value: f" must be above zero, not {value}")
+        .then(lambda items: [float(item) for item in items])
+    )
 
 
-def _counts(value: Any, count: int, key: str, least: int = 1) -> list[int]:
-    items = _numbers(value, count, key, one_for_all=True)
-    if any(item < least or item != int(item) for item in items):
-        raise SceneError(f"{key} must be whole and at least {least}, not {value}")
-    return [int(item) for item in items]
+@cache
+def _counts(count: int, least: int = 1) -> Reader:
+    whole = core.list_schema(core.int_schema(ge=least))
+    return (
+        _numbers(count, one_for_all=True)
+        .then(lambda items: [int(item) if item == int(item) else None for item in items])
+        .where(whole, lambda value: f" must be whole and at least {least}, not {value}")
+    )

@@ -8,9 +8,9 @@ import numpy as np
 
 from cubicsim.audit.touching import first_touch, may_touch
 from cubicsim.audit.verdict import Verdict
+from cubicsim.base.messages import format_point
 from cubicsim.mesh.box_tree import BoxTree, element_boxes
 from cubicsim.scene.scripts import plane_at
-from cubicsim.scene.values import format_point
 from cubicsim.store.run import Run
 
 

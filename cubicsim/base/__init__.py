@@ -1,1 +1,1 @@
-"""Errors, statuses, limits on size, and writing a file whole."""
+"""Errors, statuses, limits on size, validation, and writing a file whole."""

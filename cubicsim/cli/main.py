@@ -32,6 +32,7 @@ COMMANDS = [
     "sweep",
     "oscillator",
     "cache",
+    "schema",
 ]
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from cubicsim.base.errors import SceneError
 from cubicsim.base.files import output_path
+from cubicsim.base.values import choice
 from cubicsim.exports import sequences, tables, usd
-from cubicsim.scene.values import choice
 from cubicsim.store.run import Run
 from cubicsim.store.salvage import RunSource, open_whole
 

@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from cubicsim.base.errors import SceneError
-from cubicsim.scene.values import choice
+from cubicsim.base.values import choice
 
 if TYPE_CHECKING:
     import jax

@@ -4,9 +4,9 @@ import errno
 from typing import NamedTuple
 
 from cubicsim.base.errors import SimulationError
+from cubicsim.base.messages import format_point
 from cubicsim.base.status import Status
 from cubicsim.run.allocation import is_out_of_memory
-from cubicsim.scene.values import format_point
 from cubicsim.store.chunk import Failure
 from cubicsim.store.store import WriteError
 

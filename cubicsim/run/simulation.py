@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cubicsim.base.errors import SceneError, SimulationError
+from cubicsim.base.messages import refusal
 from cubicsim.run.devices import choose_device
 from cubicsim.run.driver import Driver, Watcher
 from cubicsim.run.endings import INTERRUPTED
@@ -15,7 +16,6 @@ from cubicsim.run.space import check_room
 from cubicsim.scene.describing import step_count
 from cubicsim.scene.description import Description
 from cubicsim.scene.scene import Scene
-from cubicsim.scene.values import refusal
 from cubicsim.store import layout
 from cubicsim.store.encoding import first_difference, jsonable
 from cubicsim.store.records import amended, new_record, starting_frame

@@ -7,17 +7,15 @@ import numpy as np
 
 from cubicsim import shapes
 from cubicsim.base.errors import SceneError
+from cubicsim.base.validation import Table
+from cubicsim.base.values import LARGEST
 from cubicsim.mesh.mending import mend
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.topology import is_closed, surface_only, used_vertices
 from cubicsim.scene.description import Body, Frames, KeyedMotion, Plane
 from cubicsim.scene.placement import MeshFiles, Placement, Source, with_points
-from cubicsim.scene.schema import GEOMETRIES, KINDS
+from cubicsim.scene.schema import DEFAULT_RADIUS, DEFAULT_THICKNESS, GEOMETRIES, KINDS
 from cubicsim.scene.scripts import read_frames, read_motion
-from cubicsim.scene.values import LARGEST, Table
-
-DEFAULT_THICKNESS = 1e-3
-DEFAULT_RADIUS = 1e-3
 
 _ELASTIC = ("springs", "solid", "shell", "rod")
 _MOVING = (*_ELASTIC, "rigid")

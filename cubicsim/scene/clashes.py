@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
+from cubicsim.base.messages import format_point
 from cubicsim.mesh.enclosure import points_inside
 from cubicsim.mesh.intersections import Pairs, find_close_pairs
 from cubicsim.scene.scripts import plane_at
 from cubicsim.scene.surface import Surface
-from cubicsim.scene.values import format_point
 
 _EXAMPLES = 5  # spelled out for each pair of bodies
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
+from cubicsim.base.validation import Table
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.scene import links
 from cubicsim.scene.bodies import read_body
 from cubicsim.scene.description import Body, Description, Plane, Settings
 from cubicsim.scene.placement import MeshFiles, Source
 from cubicsim.scene.schema import place_of
-from cubicsim.scene.values import Table
 
 MAX_STEPS = 1_000_000_000
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cubicsim.base.messages import format_point
 from cubicsim.mesh.topology import used_vertices
 from cubicsim.scene.clashes import Clash, Marks, find_clashes
 from cubicsim.scene.describing import Draft
 from cubicsim.scene.description import Body, Description, Settings
 from cubicsim.scene.separation import TOUCHING, Separator
 from cubicsim.scene.surface import Surface
-from cubicsim.scene.values import format_point
 
 _QUICK_SEARCH = 3000  # vertices; between larger bodies, advice is looked for only near by
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from cubicsim.base.errors import SceneError
+from cubicsim.base.messages import format_point, suggestion
+from cubicsim.base.validation import Table
 from cubicsim.mesh.topology import used_vertices
 from cubicsim.scene.description import Body, Joint, Motor, Pair, Pin, Plane, Stitch
 from cubicsim.scene.placement import MeshFiles, Source
 from cubicsim.scene.scripts import read_frames, read_motion
-from cubicsim.scene.values import Table, format_point, suggestion
 
 WORLD = "world"
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from cubicsim.base.errors import SceneError
+from cubicsim.base.messages import refusal, suggestion
 from cubicsim.mesh.reading import read_mesh
 from cubicsim.scene.python_files import PythonScene, unknown_parameter
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.toml_files import read_toml_scene
-from cubicsim.scene.values import refusal, suggestion
 
 
 def built_in_scenes() -> dict[str, Path]:

@@ -3,8 +3,9 @@
 from typing import Any
 
 from cubicsim.base.errors import SceneError
+from cubicsim.base.messages import suggestion
+from cubicsim.base.validation import Table
 from cubicsim.scene.schema import GEOMETRIES, LISTS, SETTINGS, place_of
-from cubicsim.scene.values import Table, suggestion
 
 
 def override(tables: Table, path: str, value: Any) -> None:

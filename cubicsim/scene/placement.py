@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from cubicsim.base.errors import SceneError
+from cubicsim.base.validation import Table
 from cubicsim.mesh.filling import fill
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.reading import read_mesh
-from cubicsim.scene.values import Table
 
 
 @dataclass(frozen=True)

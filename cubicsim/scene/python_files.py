@@ -9,12 +9,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from cubicsim.base import values
 from cubicsim.base.errors import SceneError
-from cubicsim.scene import values
+from cubicsim.base.messages import suggestion
+from cubicsim.base.validation import Table
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.schema import setting_path
 from cubicsim.scene.toml_files import read_text
-from cubicsim.scene.values import Table
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -97,7 +98,7 @@ def unknown_parameter(name: str, known: list[str]) -> SceneError:
     if path := setting_path(name):
         hint = f"Did you mean {path!r}?"
     elif known:
-        hint = values.suggestion(name, known)
+        hint = suggestion(name, known)
     else:
         hint = "This scene has none, but takes dotted paths such as simulation.dt."
     return SceneError(f"unknown parameter {name!r}. {hint}")

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cubicsim.base.errors import SceneError
+from cubicsim.base.messages import suggestion
+from cubicsim.base.validation import Table
+from cubicsim.base.values import integer_in
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.scene import schema
 from cubicsim.scene.describing import Draft, describe
 from cubicsim.scene.description import Description
 from cubicsim.scene.inspection import Inspection, inspect
 from cubicsim.scene.overrides import override
-from cubicsim.scene.values import Table, integer_in, suggestion
 from cubicsim.shapes import PlaneShape
 
 if TYPE_CHECKING:

@@ -1,170 +1,248 @@
-"""The keys of the scene language. Files, Python and `--set` all go through these tables."""
+"""The keys of the scene language. Files, Python, `--set` and the JSON Schema all use these tables."""
 
+import inspect
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from pydantic_core import core_schema as core
 
-from cubicsim.base.errors import SceneError
+from cubicsim import shapes
+from cubicsim.base import values as v
+from cubicsim.base.validation import Invalid, Reader, must_be, table
 from cubicsim.mesh.mesh import Mesh
-from cubicsim.scene import values as v
-from cubicsim.shapes import PlaneShape
+from cubicsim.scene.description import Body, Pair, Settings
 
+FORMAT = 1
 KINDS = ("springs", "solid", "shell", "rod", "rigid", "collider")
 BARRIERS = ("cubic", "quadratic", "quadratic-paper", "log")
 GEOMETRIES = ("mesh", "box", "sphere", "sheet", "line", "plane")
+DEFAULT_THICKNESS = 1e-3  # m
+DEFAULT_RADIUS = 1e-3  # m
+
+_ZERO = (0, 0, 0)
+_FILE_NAME = core.str_schema(min_length=1)
 
 
-def _poisson(value: Any, place: str) -> float:
-    ratio = v.number(value, place)
-    if not 0 <= ratio < 0.5:
-        raise v.refusal(place, "at least 0 and below 0.5", value)
-    return ratio
-
-
-def _path(value: Any, place: str, wanted: str = "a file's name") -> str:
+def _as_path(value: Any, wanted: str = "a file's name") -> str:
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or not text:
-        raise v.refusal(place, wanted, value)
+        raise Invalid(must_be(wanted)(value))
     if any(letter < " " for letter in text):
-        raise SceneError(
-            f"{place}: {text!r} holds a control character, as a backslash in double quotes makes one. "
+        raise Invalid(
+            f": {text!r} holds a control character, as a backslash in double quotes makes one. "
             "Write the path with / or in single quotes."
         )
     return text
 
 
-def _mesh(value: Any, place: str) -> Mesh | PlaneShape | str:
-    if isinstance(value, Mesh | PlaneShape):
+def _as_mesh(value: Any) -> Mesh | shapes.PlaneShape | str:
+    if isinstance(value, Mesh | shapes.PlaneShape):
         return value
-    return _path(value, place, "a file's name, or in Python a cubicsim.Mesh")
+    return _as_path(value, "a file's name, or in Python a cubicsim.Mesh")
 
 
-def _pose(value: Any, place: str) -> Mesh | np.ndarray | str:
-    """Another shape of the same mesh: only its points matter."""
-    if isinstance(value, Mesh):
-        return value
-    if isinstance(value, str | os.PathLike):
-        return _path(value, place)
-    return v.array(value, place, (None, 3), "a file's name, a Mesh or an array of shape (vertices, 3)")
+def _path_or(other: Reader) -> Reader:
+    return Reader().then(
+        lambda value: _as_path(value) if isinstance(value, str | os.PathLike) else other.read(value),
+        core.union_schema([_FILE_NAME, other.schema]),
+    )
 
 
-def _poses(value: Any, place: str) -> Any:
-    return _path(value, place) if isinstance(value, str | os.PathLike) else v.list_of(_pose)(value, place)
+def _mesh_or(points: Reader) -> Reader:
+    def convert(value: Any) -> Mesh | np.ndarray:
+        return value if isinstance(value, Mesh) else points.read(value)
+
+    return Reader().then(convert, points.schema)
 
 
-def _positions(value: Any, place: str) -> np.ndarray:
-    return v.array(value, place, (None, None, 3), "an array of shape (frames, vertices, 3)")
+def _or_infinite(reader: Reader, least: float | None = None) -> Reader:
+    """Also takes an infinity of a sign that `reader` allows. `least` is its lower bound, for editors."""
 
-
-def _or_endless(reader: v.Reader) -> v.Reader:
-    """Also takes an infinity of a sign that `reader` allows, for what never ends or has no bound."""
-
-    def read(value: Any, place: str) -> float:
+    def convert(value: Any) -> float:
         if isinstance(value, float) and math.isinf(value):
-            return reader(math.copysign(1.0, value), place) * math.inf
-        return reader(value, place)
+            return reader.read(math.copysign(1.0, value)) * math.inf
+        return reader.read(value)
 
-    return read
+    return Reader().then(convert, core.float_schema(ge=least))
 
 
-SIMULATION: dict[str, v.Reader] = {
-    "dt": v.positive,
-    "duration": v.positive,
-    "fps": v.positive,
-    "gravity": v.vector,
-    "integrator": v.choice("backward-euler", "bdf2"),
-    "tolerance": v.positive,
-    "max_iterations": v.integer_in(1, 1_000_000),
-    "retry": v.boolean,
-    "precision": v.choice("mixed", "float64"),
+def _shape(function: Callable[..., Any], text: str, **keys: tuple[Reader, str, str]) -> Reader:
+    """The arguments of a function in `shapes`: each one's reader, description and unit."""
+    parameters = inspect.signature(function).parameters
+    readers = {
+        key: reader.described(about, unit, parameters[key].default)
+        for key, (reader, about, unit) in keys.items()
+    }
+    return table(readers).described(text)
+
+
+SIMULATION = {
+    "dt": v.positive.described("The time step.", "s", Settings.dt),
+    "duration": v.positive.described("Simulated time, rounded up to whole steps.", "s", Settings.duration),
+    "fps": v.positive.described("Stored frames a second. By default, every step is stored.", "1/s"),
+    "gravity": v.vector.described("The acceleration of gravity.", "m/s²", Settings.gravity),
+    "integrator": v.choice("backward-euler", "bdf2").described(
+        "The time integrator. bdf2 damps motion far less.", default=Settings.integrator
+    ),
+    "tolerance": v.positive.described(
+        "Newton's last step, over dt, must be below this.", "m/s", Settings.tolerance
+    ),
+    "max_iterations": v.integer_in(1, 1_000_000).described(
+        "Newton iterations in one solve.", default=Settings.max_iterations
+    ),
+    "retry": v.boolean.described("Cut a step that does not converge into substeps.", default=Settings.retry),
+    "precision": v.choice("mixed", "float64").described("The arithmetic.", default=Settings.precision),
 }
 
-CONTACT: dict[str, v.Reader] = {
-    "barrier": v.choice(*BARRIERS),
-    "gap": v.positive,
-    "friction": v.non_negative,
-    "separate": v.boolean,
+CONTACT = {
+    "barrier": v.choice(*BARRIERS).described("The barrier function.", default=Settings.barrier),
+    "gap": v.positive.described("The barrier's range, d̂.", "m", Settings.gap),
+    "friction": v.non_negative.described(
+        "Coulomb's μ for pairs in which neither body gives one.", default=Settings.friction
+    ),
+    "separate": v.boolean.described("Move apart bodies that start touching or intersecting.", default=False),
 }
 
 _count = v.integer_in(1, 10**15)
 _two_bodies = v.list_of(v.name, 2, "a list of two bodies' names")
-_key = v.table(
-    {"time": v.non_negative, "translate": v.vector, "rotate": v.vector, "pivot": v.vector}, ("time",)
-)
+_entry_name = v.name.described("Unique among bodies, pins and joints, and not 'world'.")
+# Another shape of the same mesh: only its points matter.
+_pose = _path_or(_mesh_or(v.array((None, 3), "a file's name, a Mesh or an array of shape (vertices, 3)")))
 
-_SCRIPT: dict[str, v.Reader] = {
-    "motion": v.list_of(_key, wanted="a list of keys, such as [{ time = 1, translate = [0, 0, 1] }]"),
-    "pivot": v.vector,
-    "frames": v.table(
-        {"times": v.list_of(v.non_negative), "meshes": _poses, "positions": _positions}, ("times",)
+_KEYFRAME = {
+    "time": v.non_negative.described("When this pose is reached.", "s"),
+    "translate": v.vector.described("The displacement from the starting pose.", "m", _ZERO),
+    "rotate": v.vector.described("An axis scaled by its angle, from the starting pose.", "degrees", _ZERO),
+    "pivot": v.vector.described("The centre of this rotation. By default, the motion's pivot.", "m"),
+}
+
+_FRAMES = {
+    "times": v.list_of(v.non_negative).described("The time of each frame, rising.", "s"),
+    "meshes": _path_or(v.list_of(_pose)).described("A list of files or a pattern, placed like the body."),
+    "positions": v.array((None, None, 3), "an array of shape (frames, vertices, 3)").described(
+        "In place of meshes: (frames, vertices, 3) in world coordinates.", "m"
     ),
 }
 
-BODY: dict[str, v.Reader] = {
-    "name": v.name,
-    "kind": v.choice(*KINDS),
-    "mesh": _mesh,
-    "box": v.table({"size": v.one_or(v.positive, 3), "cells": v.one_or(_count, 3)}),
-    "sphere": v.table({"radius": v.positive, "subdivisions": v.integer_in(0, 100)}),
-    "sheet": v.table({"size": v.one_or(v.positive, 2), "cells": v.one_or(_count, 2)}),
-    "line": v.table({"start": v.vector, "end": v.vector, "cells": _count}),
-    "plane": v.table({"normal": v.direction}),
-    "scale": v.one_or(v.positive, 3),
-    "rotation": v.vector,
-    "position": v.vector,
-    "velocity": v.vector,
-    "spin": v.vector,
-    "density": v.positive,
-    "young": v.positive,
-    "poisson": _poisson,
-    "damping": v.non_negative,
-    "stiffness": v.positive,
-    "thickness": v.non_negative,
-    "radius": v.non_negative,
-    "rest_mesh": _pose,
-    "strain_limit": v.positive,
-    "friction": v.non_negative,
-    "self_contact": v.boolean,
-    "force": v.vector,
+_SCRIPT = {
+    "motion": v.list_of(
+        table(_KEYFRAME, ("time",)), wanted="a list of keys, such as [{ time = 1, translate = [0, 0, 1] }]"
+    ).described("Keyframes of a rigid motion, interpolated linearly."),
+    "pivot": v.vector.described("The centre of the motion's rotations. By default, the mean vertex.", "m"),
+    "frames": table(_FRAMES, ("times",)).described("Vertex positions over time, interpolated linearly."),
+}
+
+BODY = {
+    "name": _entry_name,
+    "kind": v.choice(*KINDS).described("How the body is modelled."),
+    "mesh": Reader().then(_as_mesh, _FILE_NAME).described("A mesh file, relative to the scene file."),
+    "box": _shape(
+        shapes.box,
+        "A solid box, centred on the origin.",
+        size=(v.one_or(v.positive, 3), "The side lengths: one number or three.", "m"),
+        cells=(v.one_or(_count, 3), "Cells along each axis: one number or three.", ""),
+    ),
+    "sphere": _shape(
+        shapes.sphere,
+        "A solid icosphere, centred on the origin.",
+        radius=(v.positive, "The sphere's radius.", "m"),
+        subdivisions=(v.integer_in(0, 100), "The surface has 20·4^subdivisions triangles.", ""),
+    ),
+    "sheet": _shape(
+        shapes.sheet,
+        "A rectangle in the xy plane, centred on the origin.",
+        size=(v.one_or(v.positive, 2), "The side lengths: one number or two.", "m"),
+        cells=(v.one_or(_count, 2), "Cells along each axis: one number or two.", ""),
+    ),
+    "line": _shape(
+        shapes.line,
+        "A straight row of equal segments.",
+        start=(v.vector, "The first vertex.", "m"),
+        end=(v.vector, "The last vertex.", "m"),
+        cells=(_count, "The number of segments.", ""),
+    ),
+    "plane": _shape(
+        shapes.plane,
+        "An infinite plane through position, for a collider.",
+        normal=(v.direction, "Points to the side on which bodies stay.", ""),
+    ),
+    "scale": v.one_or(v.positive, 3).described("One factor or three, applied first.", default=1),
+    "rotation": v.vector.described("About the fixed x, then y, then z axis.", "degrees", _ZERO),
+    "position": v.vector.described("Where the mesh's origin is placed.", "m", _ZERO),
+    "velocity": v.vector.described("The starting velocity of the centre of mass.", "m/s", Body.velocity),
+    "spin": v.vector.described("The starting angular velocity.", "degrees/s", Body.spin),
+    "density": v.positive.described("Mass per volume.", "kg/m³", Body.density),
+    "young": v.positive.described("Young's modulus.", "Pa", Body.young),
+    "poisson": v.poisson_ratio.described("Poisson's ratio of a solid or a shell.", default=Body.poisson),
+    "damping": v.non_negative.described("Stiffness-proportional damping.", "s", Body.damping),
+    "stiffness": v.positive.described("Of each spring. By default, it follows from young.", "N/m"),
+    "thickness": v.non_negative.described("Of a sheet. A collider's default is 0.", "m", DEFAULT_THICKNESS),
+    "radius": v.non_negative.described("Of a line. A collider's default is 0.", "m", DEFAULT_RADIUS),
+    "rest_mesh": _pose.described("The same vertices in the stress-free shape. By default, the mesh."),
+    "strain_limit": v.positive.described("Of a shell or a rod: 0.05 allows 5% stretch. By default, none."),
+    "friction": v.non_negative.described("Coulomb's μ. By default, contact.friction."),
+    "self_contact": v.boolean.described("Whether the body collides with itself.", default=Body.self_contact),
+    "force": v.vector.described("A constant force, distributed by mass.", "N", Body.force),
     **_SCRIPT,
 }
 
-PIN: dict[str, v.Reader] = {
-    "name": v.name,
-    "body": v.name,
-    "inside": v.list_of(v.list_of(_or_endless(v.number), 3, "a list of 3 numbers"), 2, "two corners"),
-    "vertices": v.indices((None,), "a list of vertex numbers"),
-    "until": _or_endless(v.non_negative),
+PIN = {
+    "name": _entry_name,
+    "body": v.name.described("The deformable body whose vertices are held."),
+    "inside": v.list_of(
+        v.list_of(_or_infinite(v.number), 3, "a list of 3 numbers"), 2, "two corners"
+    ).described("Two corners of a box. The vertices that start inside it are held.", "m"),
+    "vertices": v.indices((None,), "a list of vertex numbers").described(
+        "In place of inside: vertex numbers, counted from 0 as in the mesh file."
+    ),
+    "until": _or_infinite(v.non_negative, 0).described("When the pin lets go. By default, never.", "s"),
     **_SCRIPT,
 }
 
-PAIR: dict[str, v.Reader] = {"bodies": _two_bodies, "friction": v.non_negative, "collide": v.boolean}
-
-STITCH: dict[str, v.Reader] = {
-    "bodies": _two_bodies,
-    "vertices": v.indices((None, 2), "a list of pairs of vertex numbers"),
+PAIR = {
+    "bodies": _two_bodies.described("The names of two bodies."),
+    "friction": v.non_negative.described("Coulomb's μ between them. By default, the smaller of theirs."),
+    "collide": v.boolean.described("false lets them pass through each other.", default=Pair.collide),
 }
 
-JOINT: dict[str, v.Reader] = {
-    "name": v.name,
-    "kind": v.choice("hinge", "ball", "slider", "weld"),
-    "bodies": _two_bodies,
-    "point": v.vector,
-    "axis": v.direction,
-    "limits": v.list_of(_or_endless(v.number), 2, "a list of 2 numbers"),
-    "motor": v.table({"speed": v.number, "target": v.number, "max_force": _or_endless(v.non_negative)}),
+STITCH = {
+    "bodies": _two_bodies.described("The names of two deformable bodies, which may be the same."),
+    "vertices": v.indices((None, 2), "a list of pairs of vertex numbers").described(
+        "Pairs of vertex numbers: one of the first body, then one of the second."
+    ),
 }
 
-SETTINGS = {"simulation": v.table(SIMULATION), "contact": v.table(CONTACT)}
+_MOTOR = {
+    "speed": v.number.described("The speed to hold.", "degrees/s or m/s"),
+    "target": v.number.described("In place of speed: the position to hold.", "degrees or m"),
+    "max_force": _or_infinite(v.non_negative, 0).described("The limit. By default, none.", "N·m or N"),
+}
+
+JOINT = {
+    "name": _entry_name,
+    "kind": v.choice("hinge", "ball", "slider", "weld").described("Which relative motion is allowed."),
+    "bodies": _two_bodies.described("The names of two rigid bodies, or of one and 'world'."),
+    "point": v.vector.described("The joint's centre at the start. A hinge and a ball need it.", "m"),
+    "axis": v.direction.described("The joint's axis at the start. A hinge and a slider need it."),
+    "limits": v.list_of(_or_infinite(v.number), 2, "a list of 2 numbers").described(
+        "The lowest and highest position, measured from the start. By default, none.", "degrees or m"
+    ),
+    "motor": table(_MOTOR).described("Drives a hinge or a slider."),
+}
+
+SETTINGS = {
+    "simulation": table(SIMULATION).described("Time stepping and the solver."),
+    "contact": table(CONTACT).described("The contact model."),
+}
 LISTS = {
-    "bodies": v.table(BODY, ("name", "kind")),
-    "pins": v.table(PIN, ("body",)),
-    "pairs": v.table(PAIR, ("bodies",)),
-    "stitches": v.table(STITCH, ("bodies", "vertices")),
-    "joints": v.table(JOINT, ("kind", "bodies")),
+    "bodies": table(BODY, ("name", "kind")).described("A body, with exactly one geometry."),
+    "pins": table(PIN, ("body",)).described("Holds vertices of a deformable body, still or on a script."),
+    "pairs": table(PAIR, ("bodies",)).described("Overrides the contact between two bodies."),
+    "stitches": table(STITCH, ("bodies", "vertices")).described("Pulls pairs of vertices together."),
+    "joints": table(JOINT, ("kind", "bodies")).described("Joins two rigid bodies, or one and the world."),
 }
 
 

@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 
 from cubicsim.base.errors import SceneError
+from cubicsim.base.validation import Table
 from cubicsim.scene.description import Frames, KeyedMotion, Plane
 from cubicsim.scene.placement import MeshFiles, Source
-from cubicsim.scene.values import Table
 
 _ZERO = (0.0, 0.0, 0.0)
 

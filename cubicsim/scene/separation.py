@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from cubicsim.base.messages import format_point
 from cubicsim.mesh.topology import components
 from cubicsim.scene.clashes import find_clashes
 from cubicsim.scene.description import Body, Description, Frames, Joint, KeyedMotion, Pin
 from cubicsim.scene.placement import with_points
 from cubicsim.scene.surface import Surface
-from cubicsim.scene.values import format_point
 
 CLEARANCE = 0.9  # of the barrier's range: near enough to rest there, without being thrown off
 TOUCHING = 1e-7  # of the barrier's range: a smaller gap is rounding in the scene's numbers

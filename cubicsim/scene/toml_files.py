@@ -8,11 +8,12 @@ from typing import Any
 
 from cubicsim.base.errors import SceneError
 from cubicsim.base.limits import MAX_NESTING, MAX_SCENE_FILE_BYTES
+from cubicsim.base.messages import suggestion
+from cubicsim.base.validation import Table
+from cubicsim.base.values import integer_in
 from cubicsim.scene import schema
 from cubicsim.scene.scene import Scene
-from cubicsim.scene.values import Table, integer_in, suggestion
-
-FORMAT = 1
+from cubicsim.scene.schema import FORMAT
 
 # Each also matches when it is never closed, so that nothing is scanned twice.
 _STRINGS_AND_COMMENTS = re.compile(

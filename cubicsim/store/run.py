@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from cubicsim.base.errors import SceneError
+from cubicsim.base.messages import suggestion
 from cubicsim.mesh.topology import unique_edges, used_vertices
 from cubicsim.scene.clashes import Marks
 from cubicsim.scene.description import Description, Settings
 from cubicsim.scene.scripts import plane_at
 from cubicsim.scene.surface import Surface
-from cubicsim.scene.values import suggestion
 from cubicsim.store import layout
 from cubicsim.store.chunk import FrameData, Waypoints
 from cubicsim.store.encoding import decode

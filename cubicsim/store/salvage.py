@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from cubicsim.base.errors import SceneError
+from cubicsim.base.messages import refusal
 from cubicsim.scene.description import Description
-from cubicsim.scene.values import refusal
 from cubicsim.store import layout
 from cubicsim.store.chunk import STATS, FrameData, Waypoints
 from cubicsim.store.encoding import decode

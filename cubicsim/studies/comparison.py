@@ -11,6 +11,8 @@ from typing import Any
 
 from cubicsim.base.errors import SceneError, SimulationError
 from cubicsim.base.files import output_path, replacing
+from cubicsim.base.messages import refusal
+from cubicsim.base.values import choice, integer_in
 from cubicsim.run.devices import choose_device
 from cubicsim.run.driver import Watcher
 from cubicsim.run.endings import INTERRUPTED
@@ -19,7 +21,6 @@ from cubicsim.scene.description import Settings
 from cubicsim.scene.loading import load_scene
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.schema import BARRIERS
-from cubicsim.scene.values import choice, integer_in, refusal
 from cubicsim.store.run import Run, open_run
 from cubicsim.studies import report, slope_section
 from cubicsim.studies.conclusion import conclude

@@ -11,7 +11,8 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from cubicsim.base.errors import SceneError, SimulationError
-from cubicsim.scene.values import integer_in, refusal
+from cubicsim.base.messages import refusal
+from cubicsim.base.values import integer_in
 from cubicsim.sweeps import relay
 
 Message = dict[str, Any]

@@ -11,8 +11,9 @@ import numpy as np
 
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
+from cubicsim.base.messages import refusal
+from cubicsim.base.values import integer_in, is_sequence, number
 from cubicsim.scene.toml_files import parse_value
-from cubicsim.scene.values import integer_in, is_sequence, number, refusal
 
 MAX_WORLDS = 1_000_000
 

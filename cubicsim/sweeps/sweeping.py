@@ -15,8 +15,9 @@ import cubicsim
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError, SimulationError
 from cubicsim.base.files import output_path
+from cubicsim.base.messages import refusal
+from cubicsim.base.values import integer_in
 from cubicsim.scene.scene import Scene
-from cubicsim.scene.values import integer_in, refusal
 from cubicsim.store.encoding import jsonable
 from cubicsim.sweeps.cluster import Cluster, Message, cluster_options
 from cubicsim.sweeps.folder import PLOT, TABLE, SweepFolder

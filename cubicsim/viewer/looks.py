@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.scene import values
+from cubicsim.base import values
+from cubicsim.base.messages import refusal
 from cubicsim.scene.surface import Surface
 from cubicsim.store.fields import CAPTIONS
 
@@ -35,7 +36,7 @@ class Look:
                 self.camera, "camera"
             )
             if abs(angles[1]) > 90:
-                raise values.refusal("the camera's elevation", "from -90 to 90 degrees", angles[1])
+                raise refusal("the camera's elevation", "from -90 to 90 degrees", angles[1])
             self.camera = (angles[0], float(np.clip(angles[1], -89.5, 89.5)))  # a turntable has no pole
 
 

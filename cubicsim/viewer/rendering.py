@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from cubicsim.base import values
 from cubicsim.base.errors import SceneError
 from cubicsim.base.files import output_path, replacing
-from cubicsim.scene import values
+from cubicsim.base.messages import refusal
 from cubicsim.store.fields import CAPTIONS
 from cubicsim.store.salvage import RunSource
 from cubicsim.viewer import framing
@@ -58,7 +59,7 @@ def render(
     size = values.list_of(values.integer_in(64, 4096), 2, "a width and a height")(size, "size")
     fps, speed = values.positive(fps, "fps"), values.positive(speed, "speed")
     if not 1 <= fps <= (most := _MOST_GIF_FPS if suffix == ".gif" else 240):
-        raise values.refusal("fps", f"from 1 to {most} for a {suffix}", fps)
+        raise refusal("fps", f"from 1 to {most} for a {suffix}", fps)
     tracks = open_tracks(runs, labels)
     end = max(float(track.frames.times[-1]) for track in tracks)
     times = [_checked_time(time, end)] if suffix == ".png" else _film_times(end, speed / fps, suffix)

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from cubicsim.base.errors import SceneError
+from cubicsim.base.messages import refusal
 from cubicsim.scene.clashes import Marks
 from cubicsim.scene.surface import Surface
-from cubicsim.scene.values import refusal
 from cubicsim.store import layout
 from cubicsim.store.chunk import FrameData
 from cubicsim.store.fields import Fields

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cubicsim.scene.values import positive
+from cubicsim.base.values import positive
 from cubicsim.store.salvage import RunSource
 from cubicsim.viewer.clock import Clock
 from cubicsim.viewer.graphics import graphics

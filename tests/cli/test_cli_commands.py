@@ -18,10 +18,10 @@ PROMISED = (
 pytestmark = pytest.mark.usefixtures("falling")
 
 
-def test_help_does_not_import_jax():
+def test_help_imports_neither_jax_nor_pydantic():
     command = [sys.executable, "-X", "importtime", "-m", "cubicsim", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "check" in done.stdout and "jax" not in done.stderr
+    assert "check" in done.stdout and "jax" not in done.stderr and "pydantic" not in done.stderr
 
 
 def test_run_reports_progress_the_device_and_the_metrics(cli):

@@ -11,6 +11,7 @@ import cubicsim as cs
 from cubicsim.cli.main import COMMANDS
 from cubicsim.scene import schema
 from cubicsim.scene.description import Body, Settings
+from cubicsim.scene.json_schema import json_schema
 from cubicsim.scene.loading import built_in_scenes
 from cubicsim.scene.python_files import PythonScene
 from cubicsim.store.chunk import STATS
@@ -87,20 +88,19 @@ def options():
                 yield f"{command} {spelling}{default}"
 
 
-def keys(path, reader):
-    """Readers are closures, over a table's `keys`, a list's `item` or a choice's `words`."""
-    inner = inspect.getclosurevars(reader).nonlocals
-    yield from (f"{path} takes {word}" for word in inner.get("words", ()))
-    if "item" in inner:
-        yield from keys(path, inner["item"])
-    for key, each in inner.get("keys", {}).items():
+def keys(path, node):
+    """The keys and the words of a node of the JSON Schema."""
+    yield from (f"{path} takes {word}" for word in node.get("enum", ()))
+    if "items" in node:
+        yield from keys(path, node["items"])
+    for key, each in node.get("properties", {}).items():
         yield f"{path}.{key}"
         yield from keys(f"{path}.{key}", each)
 
 
 def scene_keys():
-    for section, reader in (schema.SETTINGS | schema.LISTS).items():
-        yield from keys(section, reader)
+    for section, node in json_schema()["properties"].items():
+        yield from keys(section, node)
     for field in dataclasses.fields(Settings):
         if path := schema.setting_path(field.name):
             yield f"{path} = {field.default}"

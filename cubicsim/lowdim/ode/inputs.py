@@ -1,13 +1,15 @@
 """Checks on what users hand to the small systems."""
 
 import math
-import numbers
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
+from pydantic_core import core_schema as core
 
 from cubicsim.base.errors import SceneError
+from cubicsim.base.validation import Reader
 
 _MOST_RECORDED_NUMBERS = 2**30
 
@@ -53,42 +55,41 @@ def new_name(name: str | None, default: str, taken: set[str]) -> str:
     return name
 
 
-def finite(value: Any, what: str) -> float:
+def _float_or_nan(value: Any) -> float:
     try:
-        number = math.nan if isinstance(value, str | bytes | bool) else float(value)
+        return math.nan if isinstance(value, str | bytes | bool) else float(value)
     except (TypeError, ValueError, OverflowError):
-        number = math.nan
-    if not math.isfinite(number):
-        raise SceneError(f"{what} must be a finite number, not {value!r}")
-    return number
+        return math.nan
 
 
-def not_negative(value: Any, what: str) -> float:
-    number = finite(value, what)
-    if number < 0:
-        raise SceneError(f"{what} must not be negative, but is {number:g}")
-    return number
-
-
-def positive(value: Any, what: str) -> float:
-    number = finite(value, what)
-    if number <= 0:
-        raise SceneError(f"{what} must be positive, but is {number:g}")
-    return number
-
-
-def whole(value: Any, what: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < 0:
-        raise SceneError(f"{what} must be a whole number, 0 or more, not {value!r}")
-    return int(value)
-
-
-def pair(value: Any, what: str) -> np.ndarray:
+def _point_or_nothing(value: Any) -> tuple[float, ...]:
     try:
         x, y = value
-        return np.array([finite(x, what), finite(y, what)])
-    except (TypeError, ValueError, SceneError):
-        raise SceneError(f"{what} must be two finite numbers (x, y), not {value!r}") from None
+    except (TypeError, ValueError):
+        return ()
+    return _float_or_nan(x), _float_or_nan(y)
+
+
+# These systems compute in float64, so their numbers have none of the bounds of a scene's.
+_FINITE = core.float_schema(allow_inf_nan=False)
+finite = Reader().then(_float_or_nan).where(_FINITE, lambda value: f" must be a finite number, not {value!r}")
+not_negative = finite.where(
+    core.float_schema(ge=0), lambda value: f" must not be negative, but is {float(value):g}"
+)
+positive = finite.where(core.float_schema(gt=0), lambda value: f" must be positive, but is {float(value):g}")
+whole = (
+    Reader()
+    .then(lambda value: int(value) if isinstance(value, Integral) and not isinstance(value, bool) else None)
+    .where(core.int_schema(ge=0), lambda value: f" must be a whole number, 0 or more, not {value!r}")
+)
+pair = (
+    Reader()
+    .then(_point_or_nothing)
+    .where(
+        core.tuple_schema([_FINITE] * 2), lambda value: f" must be two finite numbers (x, y), not {value!r}"
+    )
+    .then(np.array)
+)
 
 
 def check_record_size(steps: float, numbers_a_step: int) -> None:
