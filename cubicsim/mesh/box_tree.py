@@ -70,7 +70,7 @@ class BoxTree:
 
 
 def _batches(pending: list[list[np.ndarray]]) -> Iterator[tuple[int, np.ndarray]]:
-    """Drain each level's growing list of pairs: the deepest full batch first, so that little piles up."""
+    """Drain each level's growing list of pairs: the deepest full batch first, which bounds the memory."""
     while True:
         sizes = [sum(pairs.shape[1] for pairs in waiting) for waiting in pending]
         full = [level for level, size in enumerate(sizes) if size >= _BATCH]

@@ -1,4 +1,4 @@
-"""Elements of no length, area or volume: finding them, and what removes them without leaving a hole."""
+"""Finding degenerate elements, and removing them without leaving a hole."""
 
 from collections import defaultdict, deque
 from itertools import combinations
@@ -8,7 +8,7 @@ import numpy as np
 from cubicsim.mesh.topology import TET_FACES, components, sides, signed_volumes
 
 _THIN = 1e-7  # height over longest edge, below which an element has no extent in float32
-_VISITS = 100  # for each flat triangle, after which those that are left are given up
+_VISITS = 100  # the budget of attempts per flat triangle
 
 
 def has_repeated_corner(elements: np.ndarray) -> np.ndarray:
@@ -38,15 +38,15 @@ def links_of_no_length(points: np.ndarray, triangles: np.ndarray, edges: np.ndar
 
 
 def lowest_linked(count: int, links: np.ndarray) -> np.ndarray:
-    """For each vertex, the lowest that the links connect it with."""
+    """For each vertex, the lowest vertex number in its connected component."""
     group = components(count, links[:, 0], links[:, 1])
     return np.unique(group, return_index=True)[1][group]
 
 
 def flip_flat_triangles(points: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Remove triangles whose corners are in a row, by cutting the neighbour at the middle corner.
+    """Remove triangles with collinear corners, by flipping their longest edge.
 
-    Returns the new rows and a mask of those to keep: a flat triangle on the rim is simply dropped.
+    Returns the new rows and a mask of those to keep: a flat triangle on the boundary is simply dropped.
     Some may stay flat, as where three triangles meet at the long side.
     """
     triangles = triangles.copy()
@@ -89,7 +89,7 @@ def flip_flat_triangles(points: np.ndarray, triangles: np.ndarray) -> tuple[np.n
             other = others.pop()
             corner = int(np.argmax((triangles[other] != start) & (triangles[other] != end)))
             if long_side_if_flat(other) not in (None, (corner + 1) % 3):
-                continue  # The neighbour is flat and longer. It goes first, and then recalls this one.
+                continue  # The neighbour is flat and longer. Flipping it queues this one again.
             apex, first, second = np.roll(triangles[other], -corner)
             replace(row, None if middle == apex else (middle, second, apex))
             replace(other, None if middle == apex else (first, middle, apex))

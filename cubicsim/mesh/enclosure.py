@@ -1,4 +1,4 @@
-"""Whether points lie inside closed surfaces, by counting the triangles straight above them."""
+"""Whether points lie inside closed surfaces, by the parity of a ray's crossings."""
 
 import numpy as np
 

@@ -57,11 +57,11 @@ def _check_encloses_volume(surface: Mesh, label: str) -> None:
     if not len(surface.triangles):
         raise SceneError(f"{label}: a mesh of segments alone encloses no volume to fill")
     edges = topology.sides(surface.triangles)
-    rim = edges[topology.sharing_counts(edges) % 2 == 1]
-    if len(rim):
+    odd = edges[topology.sharing_counts(edges) % 2 == 1]
+    if len(odd):
         raise SceneError(
             f"{label}: the surface is not closed, so it cannot be filled with tetrahedra: "
-            f"{len(rim):,} edges are open, the first between vertices {rim[0, 0]} and {rim[0, 1]}"
+            f"{len(odd):,} edges are open, the first between vertices {odd[0, 0]} and {odd[0, 1]}"
         )
     for pairs in find_close_pairs(surface.points, surface.triangles):
         if len(pairs):

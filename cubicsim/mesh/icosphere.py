@@ -13,7 +13,7 @@ _LAYER_TETS = [
     *([0, 3, 6, 8], [1, 4, 7, 6], [2, 5, 8, 7]),
     *([0, 7, 6, 8], [0, 7, 8, 2], [0, 7, 2, 1], [0, 7, 1, 6]),
 ]
-_LAYER_DEPTH = 1.3  # over 2^level, as a share of the inner radius: about as deep as the edges are long
+_LAYER_DEPTH = 1.3  # over 2^level, as a fraction of the inner radius: about as deep as the edges are long
 
 
 def unit_ball(subdivisions: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The float64 judge of whether surfaces and lines cross, touch, or lack the room they need."""
+"""A float64 test of whether surfaces and lines intersect, or lie within their thickness offsets."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -13,7 +13,7 @@ from cubicsim.mesh.box_tree import BoxTree, element_boxes, overlap
 from cubicsim.mesh.mesh import checked_points
 from cubicsim.mesh.topology import first_occurrences, sides
 
-# A distance below this share of the coordinates' size is rounding, and counts as none.
+# A distance below this fraction of the coordinates' magnitude is rounding error, and counts as zero.
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
 
@@ -21,14 +21,14 @@ _ROUNDING = 4 * np.finfo(np.float64).eps
 class Pairs:
     """Pairs of one kind, a row each, sorted by `first` and then `second`."""
 
-    first: np.ndarray  # element numbers
-    second: np.ndarray
+    first: np.ndarray  # (n,): element numbers
+    second: np.ndarray  # (n,)
     first_vertices: np.ndarray  # (n, 1) for a point, (n, 2) for an edge
     second_vertices: np.ndarray  # (n, 2) for an edge, (n, 3) for a triangle
-    position: np.ndarray  # (n, 3): the crossing, or midway between the nearest points
-    offset: np.ndarray  # (n, 3): from the second's nearest point to the first's
-    distance: np.ndarray  # the offset's length
-    room: np.ndarray  # the distance that the pair must exceed
+    position: np.ndarray  # (n, 3), m: the crossing, or midway between the nearest points
+    separation: np.ndarray  # (n, 3), m: from the second's nearest point to the first's
+    distance: np.ndarray  # (n,), m: the separation's length
+    room: np.ndarray  # (n,), m: the sum of the two thickness offsets, which the distance must exceed
 
     def __len__(self) -> int:
         return len(self.first)
@@ -44,7 +44,7 @@ class ClosePairs:
     crossings: Pairs  # an edge through a triangle
     point_triangle: Pairs
     edge_edge: Pairs
-    edges: np.ndarray  # what edge numbers refer to: the given edges, then the triangles' other sides
+    edges: np.ndarray  # (edges, 2), indexed by edge numbers: the given edges, then the triangles' sides
 
     def __iter__(self) -> Iterator[Pairs]:
         return iter((self.crossings, self.point_triangle, self.edge_edge))
@@ -57,39 +57,39 @@ def find_close_pairs(
     points: ArrayLike,
     triangles: ArrayLike,
     edges: ArrayLike | None = None,
-    room: ArrayLike = 0.0,
+    offset: ArrayLike = 0.0,
     *,
     body_of: np.ndarray | None = None,
     collides: np.ndarray | None = None,
 ) -> ClosePairs:
-    """Every edge that crosses a triangle, and every pair no further apart than its two rooms.
+    """Every edge that crosses a triangle, and every pair no further apart than its thickness offsets.
 
-    `edges` are line elements; the triangles' sides are always included, and may be given too. `room` is
-    one number or one a vertex, and an element has the largest of its vertices'. Pairs that share a
+    `edges` are line elements; the triangles' sides are always included, and may be given too. `offset` is
+    one number or one per vertex, and an element has the largest of its vertices'. Pairs that share a
     vertex, and vertices that no element uses, are left out. So are the pairs between bodies a and b
     where the symmetric `collides[a, b]` is false, given each vertex's `body_of`.
     """
     coordinates = np.ascontiguousarray(checked_points(points).T)
-    rooms = np.broadcast_to(np.asarray(room, dtype=np.float64), coordinates.shape[1])
+    offsets = np.broadcast_to(np.asarray(offset, dtype=np.float64), coordinates.shape[1])
     faces = np.asarray(triangles, dtype=np.int64).reshape(-1, 3)
     lines = np.asarray([] if edges is None else edges, dtype=np.int64).reshape(-1, 2)
 
-    # One tree holds the triangles and, after them, the lines. Each vertex and each edge belongs to
-    # just one of these holders, so that no pair is met twice.
-    holders = np.concatenate([faces, lines[:, [0, 1, 1]]])
-    all_edges, held_edges = _number_edges(faces, lines)
-    triangle = _Elements(coordinates, rooms, faces, _held(np.arange(len(faces)), 1, len(holders)))
-    edge = _Elements(coordinates, rooms, all_edges, held_edges)
-    point = _Elements(coordinates, rooms, np.arange(len(rooms))[:, None], _held_vertices(holders))
-    holder_boxes = np.concatenate([triangle.boxes, edge.boxes[:, : len(lines)]], axis=1)
+    # The tree's leaves are the triangles and then the lines. Each vertex and each edge is owned by
+    # exactly one leaf (representative triangles), so that no pair is found twice.
+    leaves = np.concatenate([faces, lines[:, [0, 1, 1]]])
+    all_edges, owned_edges = _number_edges(faces, lines)
+    triangle = _Elements(coordinates, offsets, faces, _owned(np.arange(len(faces)), 1, len(leaves)))
+    edge = _Elements(coordinates, offsets, all_edges, owned_edges)
+    point = _Elements(coordinates, offsets, np.arange(len(offsets))[:, None], _owned_vertices(leaves))
+    leaf_boxes = np.concatenate([triangle.boxes, edge.boxes[:, : len(lines)]], axis=1)
 
     nothing = np.zeros(0, dtype=np.int64)
     kinds = ((edge, triangle), (point, triangle), (edge, edge))
     found = [[_measure(coordinates, one, other, nothing, nothing)] for one, other in kinds]
     total = 0
-    for a, b in BoxTree(holder_boxes).overlapping_pairs():
+    for a, b in BoxTree(leaf_boxes).overlapping_pairs():
         if body_of is not None and collides is not None:
-            wanted = collides[body_of[holders[a, 0]], body_of[holders[b, 0]]]
+            wanted = collides[body_of[leaves[a, 0]], body_of[leaves[b, 0]]]
             a, b = a[wanted], b[wanted]
         both_ways = np.concatenate([a, b]), np.concatenate([b, a])
         for batches, (one, other) in zip(found, kinds, strict=True):
@@ -108,30 +108,30 @@ def find_close_pairs(
 
 
 class _Elements:
-    """The points, the edges or the triangles. `held[:, h]` are those of holder h, padded with -1."""
+    """The points, the edges or the triangles. `owned[:, h]` are those that leaf h owns, padded with -1."""
 
     def __init__(
-        self, coordinates: np.ndarray, rooms: np.ndarray, vertices: np.ndarray, held: np.ndarray
+        self, coordinates: np.ndarray, offsets: np.ndarray, vertices: np.ndarray, owned: np.ndarray
     ) -> None:
         self.vertices = np.ascontiguousarray(vertices.T)
-        self.held = held
-        self.room = rooms[self.vertices].max(axis=0)
+        self.owned = owned
+        self.offset = offsets[self.vertices].max(axis=0)
         self.boxes = element_boxes(coordinates, vertices)
-        self.reach = self.room + _ROUNDING * np.abs(self.boxes).max(axis=0)
-        self.boxes[:3] -= self.reach
-        self.boxes[3:] += self.reach
+        self.padding = self.offset + _ROUNDING * np.abs(self.boxes).max(axis=0)
+        self.boxes[:3] -= self.padding
+        self.boxes[3:] += self.padding
 
 
-def _held(numbers: np.ndarray, each: int, holders: int) -> np.ndarray:
-    padded = np.pad(numbers, (0, each * holders - len(numbers)), constant_values=-1)
-    return np.ascontiguousarray(padded.reshape(holders, each).T)
+def _owned(numbers: np.ndarray, each: int, leaves: int) -> np.ndarray:
+    padded = np.pad(numbers, (0, each * leaves - len(numbers)), constant_values=-1)
+    return np.ascontiguousarray(padded.reshape(leaves, each).T)
 
 
-def _held_vertices(holders: np.ndarray) -> np.ndarray:
-    vertices, slots = np.unique(holders, return_index=True)
-    numbers = np.full(holders.size, -1)
+def _owned_vertices(leaves: np.ndarray) -> np.ndarray:
+    vertices, slots = np.unique(leaves, return_index=True)
+    numbers = np.full(leaves.size, -1)
     numbers[slots] = vertices
-    return _held(numbers, 3, len(holders))
+    return _owned(numbers, 3, len(leaves))
 
 
 def _number_edges(faces: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -141,14 +141,14 @@ def _number_edges(faces: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.
     numbers = np.full(3 * (len(faces) + len(lines)), -1)
     numbers[new_sides - len(lines)] = len(lines) + np.arange(len(new_sides))
     numbers[faces.size :: 3] = np.arange(len(lines))
-    return np.concatenate([lines, every[new_sides]]), _held(numbers, 3, len(faces) + len(lines))
+    return np.concatenate([lines, every[new_sides]]), _owned(numbers, 3, len(faces) + len(lines))
 
 
 def _candidates(
     one: _Elements, other: _Elements, a: np.ndarray, b: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The elements of holders a and b, paired, that share no vertex and whose boxes overlap."""
-    of_a, of_b = np.broadcast_arrays(one.held.take(a, axis=1)[:, None], other.held.take(b, axis=1)[None])
+    """The elements of leaves a and b, paired, that share no vertex and whose boxes overlap."""
+    of_a, of_b = np.broadcast_arrays(one.owned.take(a, axis=1)[:, None], other.owned.take(b, axis=1)[None])
     present = (of_a >= 0) & (of_b >= 0)
     first, second = of_a[present], of_b[present]
     shared = one.vertices.take(first, axis=1)[:, None] == other.vertices.take(second, axis=1)[None]
@@ -167,16 +167,16 @@ def _measure(
     corners = [coordinates.take(vertices, axis=1) for vertices in (*ours, *theirs)]
     possible = np.ones(len(first), dtype=bool)
     if len(ours) == 1:
-        place, offset = corners[0], nearest.point_triangle(*corners)
+        place, separation = corners[0], nearest.point_triangle(*corners)
     elif len(theirs) == 2:
-        place, offset = nearest.edge_edge(*corners)
+        place, separation = nearest.edge_edge(*corners)
     else:
         possible, place = nearest.edge_crossing(*corners)
-        offset = np.zeros_like(place)
-    distance = np.sqrt(nearest.dot(offset, offset))
-    room = one.room[first] + other.room[second]
-    pairs = Pairs(first, second, ours.T, theirs.T, (place - offset / 2).T, offset.T, distance, room)
-    return pairs.select(np.flatnonzero(possible & (distance <= one.reach[first] + other.reach[second])))
+        separation = np.zeros_like(place)
+    distance = np.sqrt(nearest.dot(separation, separation))
+    offset = one.offset[first] + other.offset[second]
+    pairs = Pairs(first, second, ours.T, theirs.T, (place - separation / 2).T, separation.T, distance, offset)
+    return pairs.select(np.flatnonzero(possible & (distance <= one.padding[first] + other.padding[second])))
 
 
 def _joined(batches: list[Pairs]) -> Pairs:

@@ -1,4 +1,4 @@
-"""Make a mesh fit to simulate, and say what that took. No vertex moves or changes its number."""
+"""Repair a mesh, and report each repair. No vertex moves or changes its number."""
 
 import numpy as np
 
@@ -114,16 +114,16 @@ def _mend_surface_and_lines(mesh: Mesh, log: _Log) -> Mesh:
 
 
 def _join_vertices(mesh: Mesh, log: _Log) -> np.ndarray:
-    """The vertex that stands for each: itself, or a lower one in the same place."""
+    """Each vertex's representative: itself, or a coincident vertex with a lower number."""
     count = len(mesh.points)
     links = degenerate.links_of_no_length(mesh.points, mesh.triangles, mesh.edges)
     joined = degenerate.lowest_linked(count, links)
 
-    # Exporters split a closed surface at its seams and creases. A cut in an open one may be meant.
-    rim = np.unique(topology.boundary_edges(mesh.triangles))
-    _, first, place = np.unique(mesh.points[rim] + 0.0, axis=0, return_index=True, return_inverse=True)
-    if len(first) < len(rim):
-        seams = np.column_stack([rim, rim[first[place.ravel()]]])
+    # Exporters split a closed surface at its seams and creases. A cut in an open one may be intended.
+    boundary = np.unique(topology.boundary_edges(mesh.triangles))
+    _, first, place = np.unique(mesh.points[boundary] + 0.0, axis=0, return_index=True, return_inverse=True)
+    if len(first) < len(boundary):
+        seams = np.column_stack([boundary, boundary[first[place.ravel()]]])
         welded = degenerate.lowest_linked(count, np.concatenate([links, seams]))
         triangles = welded[mesh.triangles]
         triangles = triangles[~degenerate.has_repeated_corner(triangles)]

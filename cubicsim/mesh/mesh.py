@@ -25,7 +25,7 @@ class Mesh:
         self.triangles = _indices(triangles, 3, "triangles", len(self.points))
         self.tets = _indices(tets, 4, "tets", len(self.points))
         self.edges = _indices(edges, 2, "edges", len(self.points))
-        # A box's cells, corner 4i + 2j + k at (i, j, k): springs on them favour no corner.
+        # (cells, 8): a box's hexahedra, corner 4i + 2j + k at (i, j, k). Springs on them are symmetric.
         self._cells = np.zeros((0, 8), dtype=np.int64)
 
     def __repr__(self) -> str:

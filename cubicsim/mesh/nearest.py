@@ -31,9 +31,9 @@ def edge_edge(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> tup
     first, second, between = b - a, d - c, c - a
     # Cross products keep their digits where the segments are nearly parallel; dot products don't.
     normal = cross(first, second)
-    s = _share(dot(cross(between, second), normal), dot(normal, normal))
-    on_second = between + second * _share(dot(s * first - between, second), dot(second, second))
-    on_first = first * _share(dot(on_second, first), dot(first, first))
+    s = _fraction(dot(cross(between, second), normal), dot(normal, normal))
+    on_second = between + second * _fraction(dot(s * first - between, second), dot(second, second))
+    on_first = first * _fraction(dot(on_second, first), dot(first, first))
     return a + on_first, on_first - on_second
 
 
@@ -43,7 +43,7 @@ def edge_crossing(
     """Whether segment pq passes from one side of the triangle to the other, and where."""
     normal = cross(b - a, c - a)
     start, end = dot(p - a, normal), dot(q - a, normal)
-    place = p - a + (q - p) * _share(np.abs(start), np.abs(start - end))
+    place = p - a + (q - p) * _fraction(np.abs(start), np.abs(start - end))
     return (np.sign(start) * np.sign(end) < 0) & _lies_over(place, b - a, c - a, normal), a + place
 
 
@@ -56,12 +56,12 @@ def _lies_over(p: np.ndarray, b: np.ndarray, c: np.ndarray, normal: np.ndarray) 
 
 
 def _from_segment(p: np.ndarray, along: np.ndarray) -> np.ndarray:
-    return p - along * _share(dot(p, along), dot(along, along))
+    return p - along * _fraction(dot(p, along), dot(along, along))
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return part / np.where(whole > 0, whole, 1)
 
 
-def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+def _fraction(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return _ratio(np.clip(part, 0, whole), whole)

@@ -1,4 +1,4 @@
-"""Fatten a mesher's flattest tetrahedra by moving interior vertices."""
+"""Improve sliver tetrahedra by moving interior vertices."""
 
 from itertools import product
 
@@ -8,7 +8,7 @@ from cubicsim.mesh.topology import TET_FACES
 
 _GOOD = np.sin(np.radians(15))
 _ROUNDS = 8
-# Moves to try, in units of the mean edge at the vertex. The first is to stay.
+# Moves to try, in units of the mean edge at the vertex. The first is zero.
 _MOVES = np.concatenate([size * np.array(list(product((0, -1, 1), repeat=3))) for size in (0.02, 0.06, 0.18)])
 
 

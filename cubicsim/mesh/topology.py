@@ -1,4 +1,4 @@
-"""What is joined to what in a mesh. Each function costs a sort or two."""
+"""Mesh connectivity. Each function costs a sort or two."""
 
 from itertools import combinations
 
@@ -14,7 +14,7 @@ TRIANGLE_SIDES = np.array([[0, 1], [1, 2], [2, 0]])
 
 
 def set_keys(rows: np.ndarray) -> np.ndarray:
-    """One integer a row: equal where rows hold the same vertices in any order, and ordered as they are."""
+    """One integer per row, equal for rows with the same vertex set, in the sorted rows' order."""
     keys = np.zeros(len(rows), dtype=np.int64)
     base = int(rows.max(initial=0)) + 1
     for column in np.sort(rows, axis=1).T:
@@ -53,13 +53,13 @@ def faces(tets: np.ndarray) -> np.ndarray:
 
 
 def boundary_triangles(tets: np.ndarray) -> np.ndarray:
-    """The faces that one tetrahedron alone has, wound outwards if the volumes are positive."""
+    """The faces that belong to exactly one tetrahedron, wound outwards if the volumes are positive."""
     every = faces(tets)
     return every[sharing_counts(every) == 1]
 
 
 def boundary_edges(triangles: np.ndarray) -> np.ndarray:
-    """The edges that one triangle alone has."""
+    """The edges that belong to exactly one triangle."""
     every = sides(triangles)
     return every[sharing_counts(every) == 1]
 

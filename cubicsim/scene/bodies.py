@@ -20,7 +20,7 @@ from cubicsim.scene.scripts import read_frames, read_motion
 _ELASTIC = ("springs", "solid", "shell", "rod")
 _MOVING = (*_ELASTIC, "rigid")
 
-# A key that promises some behaviour is refused on a kind that cannot keep the promise.
+# These keys are errors on other kinds, which would silently ignore the behaviour asked for.
 _ONLY_FOR = {
     "velocity": _MOVING,
     "spin": _MOVING,
@@ -32,7 +32,7 @@ _ONLY_FOR = {
     "pivot": ("collider",),
     "frames": ("collider",),
 }
-# A material's numbers only earn a note, so that one body can be tried as several kinds.
+# Unused material parameters give only a note, so that one body can be tried as several kinds.
 _MATTERS_TO = {"density": _MOVING, "young": _ELASTIC, "damping": _ELASTIC}
 _COPIED = (
     "velocity",
@@ -60,7 +60,7 @@ def read_body(entry: Table, files: MeshFiles, notes: list[str]) -> tuple[Body | 
         raise SceneError(f"{place} reaches more than {LARGEST:g} m from its origin")
     start = geometry.points * placement.scale
     rest = _rest_points(entry, geometry, files, place) * placement.scale
-    # Elements are judged in the rest shape: the start may be squashed flat or inside out.
+    # Elements are checked in the rest shape, because the starting shape may be flat or inverted.
     mesh = _elements_for(kind, with_points(geometry, rest), files, place, notes)
     start = _with_interior(start, rest, mesh.points) if "rest_mesh" in entry else mesh.points
     source = Source(placement, np.ones(len(start), dtype=bool), has_volume=len(mesh.tets) > 0)
@@ -162,15 +162,15 @@ def _elements_for(kind: str, mesh: Mesh, files: MeshFiles, place: str, notes: li
 
 
 def _with_interior(start: np.ndarray, rest: np.ndarray, filled_rest: np.ndarray) -> np.ndarray:
-    """Carries the points that filling added from the rest shape to the starting shape."""
+    """Maps the points that filling added from the rest shape to the starting shape."""
     if len(filled_rest) == len(rest):
         return start
     from scipy.interpolate import RBFInterpolator
 
     sample = np.unique(rest, axis=0, return_index=True)[1]
     sample = sample[:: 1 + len(sample) // 2000]  # the fit is dense; it is exact for any affine change
-    carry = RBFInterpolator(rest[sample], start[sample], kernel="linear", degree=1)
-    return np.concatenate([start, carry(filled_rest[len(rest) :])])
+    interpolate = RBFInterpolator(rest[sample], start[sample], kernel="linear", degree=1)
+    return np.concatenate([start, interpolate(filled_rest[len(rest) :])])
 
 
 def _cross_section(entry: Table, mesh: Mesh, place: str) -> tuple[float, float]:

@@ -12,17 +12,17 @@ from cubicsim.mesh.intersections import Pairs, find_close_pairs
 from cubicsim.scene.scripts import plane_at
 from cubicsim.scene.surface import Surface
 
-_EXAMPLES = 5  # spelled out for each pair of bodies
+_EXAMPLES = 5  # listed for each pair of bodies
 
 
 @dataclass(frozen=True)
 class Marks:
     """Elements to show, as rows of a run's vertex numbers, and the places where they meet."""
 
-    triangles: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), dtype=np.int64))
-    edges: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))
-    vertices: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
-    places: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
+    triangles: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), dtype=np.int64))  # (n, 3)
+    edges: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))  # (n, 2)
+    vertices: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))  # (n,)
+    places: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # (n, 3), m
 
     @classmethod
     def joined(cls, many: "list[Marks]") -> "Marks":
@@ -32,7 +32,7 @@ class Marks:
 
 @dataclass(frozen=True)
 class Clash:
-    """All that is wrong between two bodies, or within one."""
+    """The intersections between two bodies, or within one."""
 
     bodies: tuple[str, str]
     headline: str
@@ -53,7 +53,7 @@ def find_clashes(
     solid_colliders: frozenset[str] = frozenset(),
     within_bodies: bool = True,
 ) -> list[Clash]:
-    """Bodies must be more than `margin` further apart than their thickness asks.
+    """Bodies must be more than `margin` further apart than their thickness offsets.
 
     Within one body only touching counts, because neighbours may lie closer than their thickness.
     """
@@ -94,12 +94,12 @@ def _against_planes(surface: Surface, points: np.ndarray, time: float, margin: f
 
 
 def _between_elements(
-    surface: Surface, points: np.ndarray, room: np.ndarray, collides: np.ndarray
+    surface: Surface, points: np.ndarray, offset: np.ndarray, collides: np.ndarray
 ) -> Iterator[Clash]:
     if not collides.any():
         return
     close = find_close_pairs(
-        points, surface.triangles, surface.lines, room, body_of=surface.body_of, collides=collides
+        points, surface.triangles, surface.lines, offset, body_of=surface.body_of, collides=collides
     )
     groups: dict[tuple[int, int], list[Pairs]] = defaultdict(list)
     for pairs in filter(len, close):

@@ -19,16 +19,16 @@ from cubicsim.scene.schema import place_of
 
 MAX_STEPS = 1_000_000_000
 
-_MAX_REACH = 1e11  # in gaps: a position in two float32s has about 14 digits
+_MAX_DISTANCE = 1e11  # from the origin, in units of d̂: a double-float position has about 14 digits
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A scene whose keys are sound, before anything is asked about overlaps."""
+    """A validated scene, before the test for intersections."""
 
     description: Description
     notes: list[str]  # what was mended or ignored
-    solid_colliders: frozenset[str]  # the others are walls, which may enclose a body
+    solid_colliders: frozenset[str]  # the other colliders are hollow, and may enclose a body
 
 
 def describe(tables: Table, folder: Path) -> Draft:
@@ -53,9 +53,9 @@ def describe(tables: Table, folder: Path) -> Draft:
     if not description.bodies:
         raise SceneError("the scene has no body with a mesh, so there is nothing to simulate")
     for body in description.bodies:
-        if (reach := abs(body.mesh.points).max()) > _MAX_REACH * settings.gap:
+        if (distance := abs(body.mesh.points).max()) > _MAX_DISTANCE * settings.gap:
             raise SceneError(
-                f"bodies.{body.name} reaches {reach:.3g} m from the origin, "
+                f"bodies.{body.name} reaches {distance:.3g} m from the origin, "
                 f"where a contact.gap of {settings.gap:g} m is lost in rounding"
             )
     for names, count in Counter(tuple(sorted(pair.bodies)) for pair in description.pairs).items():
@@ -118,7 +118,7 @@ def _bodies(
 
 
 def _least_vertices(entry: Table) -> int:
-    """What is known without making the mesh, so that a huge scene is refused before any is made."""
+    """A lower bound on a body's vertices, so that a huge scene is refused before any mesh is made."""
     if isinstance(entry.get("mesh"), Mesh):
         return len(entry["mesh"].points)
     if "sphere" in entry:

@@ -27,20 +27,20 @@ class Settings:
 
 @dataclass(frozen=True)
 class KeyedMotion:
-    """Poses measured from the start, with linear travel between them. The first key is at time 0."""
+    """Poses measured from the start, interpolated linearly. The first key is at time 0."""
 
-    times: np.ndarray  # (keys,)
-    translations: np.ndarray  # (keys, 3)
-    rotations: np.ndarray  # (keys, 3): an axis scaled by its angle
-    pivots: np.ndarray  # (keys, 3)
+    times: np.ndarray  # (keys,), s
+    translations: np.ndarray  # (keys, 3), m
+    rotations: np.ndarray  # (keys, 3), rad: an axis scaled by its angle
+    pivots: np.ndarray  # (keys, 3), m
 
 
 @dataclass(frozen=True)
 class Frames:
-    """Positions with linear travel between them. The first is the start, at time 0."""
+    """Positions interpolated linearly. The first is the start, at time 0."""
 
-    times: np.ndarray  # (frames,)
-    positions: np.ndarray  # (frames, vertices, 3)
+    times: np.ndarray  # (frames,), s
+    positions: np.ndarray  # (frames, vertices, 3), m
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Body:
     name: str
     kind: str
     mesh: Mesh
-    rest_points: np.ndarray
+    rest_points: np.ndarray  # (vertices, 3), m
     velocity: Vector = (0.0, 0.0, 0.0)
     spin: Vector = (0.0, 0.0, 0.0)
     density: float = 1000.0
@@ -85,7 +85,7 @@ class Plane:
 class Pin:
     name: str | None
     body: str
-    vertices: np.ndarray  # in the body's own numbering; no vertex is in two pins
+    vertices: np.ndarray  # (pinned,), in the body's own numbering; no vertex is in two pins
     until: float = float("inf")
     script: KeyedMotion | Frames | None = None
 

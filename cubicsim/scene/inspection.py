@@ -1,4 +1,4 @@
-"""Whether a scene is fit to start: overlaps, strain limits, and likely slips."""
+"""Whether a scene is fit to start: overlaps, strain limits, and likely mistakes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from cubicsim.scene.description import Body, Description, Settings
 from cubicsim.scene.separation import TOUCHING, Separator
 from cubicsim.scene.surface import Surface
 
-_QUICK_SEARCH = 3000  # vertices; between larger bodies, advice is looked for only near by
+_QUICK_SEARCH = 3000  # vertices; between larger bodies, only short moves are tried
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,12 @@ class Inspection:
 
     def advice(self, clash: Clash) -> str:
         bodies = [body for body in self.description.bodies if body.name in clash.bodies]
-        reach = np.inf
+        max_distance = np.inf
         if sum(len(body.mesh.points) for body in bodies) > _QUICK_SEARCH:
-            reach = self.description.settings.gap + sum(body.thickness + body.radius for body in bodies)
-        found = Separator(self.description, self.solid_colliders).suggest(clash.bodies, reach)
+            max_distance = self.description.settings.gap + sum(
+                body.thickness + body.radius for body in bodies
+            )
+        found = Separator(self.description, self.solid_colliders).suggest(clash.bodies, max_distance)
         if found is None:
             return ""
         return f"Move {found[0]!r} by {format_point(found[1])} m to clear it, or set contact.separate = true."
@@ -48,7 +50,7 @@ def inspect(draft: Draft, separate: bool) -> Inspection:
         description = separator.description
         clashes = _starting_clashes(description, draft.solid_colliders)
     for body in description.bodies:
-        notes += _likely_slips(body, description.settings)
+        notes += _likely_mistakes(body, description.settings)
     return Inspection(description, notes, clashes, draft.solid_colliders)
 
 
@@ -86,10 +88,10 @@ def _past_strain_limit(body: Body, start: int) -> Iterator[Clash]:
     yield Clash((body.name, body.name), headline, len(past), examples, marks)
 
 
-def _likely_slips(body: Body, settings: Settings) -> Iterator[str]:
+def _likely_mistakes(body: Body, settings: Settings) -> Iterator[str]:
     mesh, place = body.mesh, f"bodies.{body.name}"
     size = np.ptp(mesh.points[used_vertices(mesh)], axis=0).max()
-    # A large collider of a few triangles is a floor, and a large gap says that the scale is meant.
+    # A large collider of a few triangles is a floor, and a large gap shows that the scale is intended.
     is_floor = body.kind == "collider" and (len(mesh.triangles) <= 12 or size < 50)
     if size >= 10 and size >= 1e4 * settings.gap and not is_floor:
         yield f"{place} is {size:.4g} m across. If its mesh is in millimetres, give it scale = 0.001."

@@ -66,8 +66,10 @@ def read_pin(entry: Table, bodies: Bodies, sources: dict[str, Source], files: Me
 def _inside(body: Body, corners: np.ndarray, place: str) -> np.ndarray:
     used = np.flatnonzero(used_vertices(body.mesh))
     points = body.mesh.points[used]
-    slack = 1e-9 * np.ptp(points, axis=0).max() + 1e-14 * np.abs(points).max()  # rounding in placement
-    within = ((points >= corners.min(axis=0) - slack) & (points <= corners.max(axis=0) + slack)).all(axis=1)
+    tolerance = 1e-9 * np.ptp(points, axis=0).max() + 1e-14 * np.abs(points).max()  # rounding in placement
+    within = ((points >= corners.min(axis=0) - tolerance) & (points <= corners.max(axis=0) + tolerance)).all(
+        axis=1
+    )
     if not within.any():
         raise SceneError(
             f"{place} holds no vertex of {body.name!r}, which starts between "

@@ -12,9 +12,9 @@ from cubicsim.scene.description import Body, Description
 class RigidFrame(NamedTuple):
     """Four equal point masses with exactly the body's mass, centre and inertia."""
 
-    nodes: np.ndarray  # (4, 3)
-    volume: float
-    extents: np.ndarray  # root mean square, along the principal axes, smallest first
+    nodes: np.ndarray  # (4, 3), m
+    volume: float  # m³
+    extents: np.ndarray  # (3,), m: root mean square, along the principal axes, smallest first
 
 
 def rigid_frame(body: Body) -> RigidFrame:
@@ -32,7 +32,7 @@ def rigid_frame(body: Body) -> RigidFrame:
 
 
 def affine_weights(corners: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """(4, points): the weights that sum four corners to each point."""
+    """(4, points): each point's barycentric coordinates in the four corners."""
     others = np.linalg.solve((corners[1:] - corners[0]).T, (points - corners[0]).T)
     return np.vstack([1 - others.sum(axis=0), others])
 
@@ -53,7 +53,7 @@ def cell_volumes(body: Body) -> np.ndarray:
 
 
 def vertex_measures(body: Body) -> np.ndarray:
-    """The volume, area or length that each vertex of a deformable body stands for."""
+    """The volume, area or length lumped at each vertex of a deformable body."""
     elements, sizes = (
         (body.mesh._cells, cell_volumes(body))
         if len(body.mesh._cells) and len(body.mesh.tets)
@@ -75,13 +75,13 @@ def _masses(body: Body) -> np.ndarray:
     if body.kind != "rigid":
         return body.density * (body.thickness or np.pi * body.radius**2 or 1) * vertex_measures(body)
     frame, used = rigid_frame(body), np.unique(body.mesh.triangles)
-    shares = np.zeros(len(points))
-    shares[used] = np.linalg.pinv(affine_weights(frame.nodes, points[used])) @ np.full(4, 0.25)
-    return body.density * frame.volume * shares
+    weights = np.zeros(len(points))
+    weights[used] = np.linalg.pinv(affine_weights(frame.nodes, points[used])) @ np.full(4, 0.25)
+    return body.density * frame.volume * weights
 
 
 def starting_velocities(description: Description) -> np.ndarray:
-    """Of every vertex. A body spins about its centre of mass."""
+    """(vertices, 3), m/s. A body spins about its centre of mass."""
     parts = []
     for body, masses in zip(description.bodies, vertex_masses(description), strict=True):
         points = body.mesh.points

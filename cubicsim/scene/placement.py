@@ -18,9 +18,9 @@ from cubicsim.mesh.reading import read_mesh
 
 @dataclass(frozen=True)
 class Placement:
-    scale: np.ndarray
-    rotation: np.ndarray  # a matrix
-    position: np.ndarray
+    scale: np.ndarray  # (3,)
+    rotation: np.ndarray  # (3, 3)
+    position: np.ndarray  # (3,), m
 
     @classmethod
     def of(cls, body: Table) -> "Placement":
@@ -59,12 +59,12 @@ class Source:
     """How a body relates to the mesh that it was given, whose numbering the scene's other keys use."""
 
     placement: Placement
-    kept: np.ndarray  # a mask of the given vertices: a body that is only a surface drops the interior
+    kept: np.ndarray  # (given vertices,), a mask: a body that is only a surface drops the interior
     has_volume: bool
 
 
 class MeshFiles:
-    """Reads the meshes that a scene names, relative to its folder, and fills them: each only once."""
+    """Reads the meshes that a scene names, relative to its folder, and fills them. Both are cached."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

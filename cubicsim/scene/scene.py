@@ -99,7 +99,7 @@ class Scene:
         self._add("joints", {"kind": kind, "bodies": bodies, **keys})
 
     def build(self, capacity: int | None = None) -> "tuple[Model, State]":
-        """Checks the scene and returns what `step` and `rollout` take. `capacity` reserves room for pairs."""
+        """Checks the scene and returns what `step` and `rollout` take. `capacity` sizes the pair lists."""
         if capacity is not None:
             capacity = integer_in(0, _MAX_CAPACITY)(capacity, "capacity")
         description = self._describe()

@@ -36,7 +36,7 @@ def read_motion(entry: Table, centre: np.ndarray, place: str) -> KeyedMotion | N
 
 
 def _pivots(keys: list[Table], default: np.ndarray) -> np.ndarray:
-    """A key that does not turn borrows the next turn's pivot, or that turn would wander on its way."""
+    """A key without rotation takes the next rotation's pivot, so the pivot is fixed during that turn."""
     turning = [index for index, key in enumerate(keys) if "pivot" in key or any(key.get("rotate", _ZERO))]
     if not turning:
         return np.tile(default, (len(keys), 1))

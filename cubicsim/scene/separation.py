@@ -11,15 +11,15 @@ from cubicsim.scene.description import Body, Description, Frames, Joint, KeyedMo
 from cubicsim.scene.placement import with_points
 from cubicsim.scene.surface import Surface
 
-CLEARANCE = 0.9  # of the barrier's range: near enough to rest there, without being thrown off
-TOUCHING = 1e-7  # of the barrier's range: a smaller gap is rounding in the scene's numbers
+CLEARANCE = 0.9  # as a fraction of d̂: near the resting gap, so that the barrier does not launch the body
+TOUCHING = 1e-7  # as a fraction of d̂: a smaller gap is rounding error in the scene's numbers
 
-_MOVES_A_BODY = 12
+_MAX_MOVES_PER_BODY = 12
 _NORMALS_TRIED = 4
 
 
 class Separator:
-    """Moves bodies whole. Those that joints tie together move as one, and a lower one stays put."""
+    """Translates bodies. Jointed bodies move as one, and of two bodies the lower stays in place."""
 
     def __init__(self, description: Description, solid_colliders: frozenset[str]) -> None:
         self.description = description
@@ -30,26 +30,26 @@ class Separator:
         self._bodies = {body.name: body for body in description.bodies}
         self._groups = _movable_groups(description)
         pinned = {pin.body for pin in description.pins}
-        self._groups.sort(key=lambda group: (not group & pinned, *self._standing(group)))
+        self._groups.sort(key=lambda group: (not group & pinned, *self._height_key(group)))
 
-    def suggest(self, names: tuple[str, str], reach: float) -> tuple[str, np.ndarray] | None:
-        """Which of two bodies to move, and by how much, if a move within `reach` clears them."""
+    def suggest(self, names: tuple[str, str], max_distance: float) -> tuple[str, np.ndarray] | None:
+        """Which of two bodies to move, and by how much, if a move within `max_distance` clears them."""
         group = next((group for group in reversed(self._groups) if group & set(names)), frozenset[str]())
         if len(group & set(names)) != 1 or names[0] == names[1]:
             return None
         mover, other = names if names[0] in group else names[::-1]
-        move = self._clearing_move(mover, other, reach)
+        move = self._clearing_move(mover, other, max_distance)
         return None if move is None else (mover, move)
 
     def separate(self) -> list[str]:
-        """Moves what it can clear of what lies below, and returns a line for each body moved."""
+        """Moves each group clear of those below it, where possible. Returns a note for each one moved."""
         notes = []
         settled = {*self._bodies, *(plane.name for plane in self.description.planes)}
         settled.difference_update(*self._groups)
         for group in self._groups:
             total = np.zeros(3)
             cleared: list[str] = []
-            for _ in range(_MOVES_A_BODY):
+            for _ in range(_MAX_MOVES_PER_BODY):
                 names = self._first_clash(group, settled)
                 if names is None or (move := self._clearing_move(*names, np.inf)) is None:
                     break
@@ -64,7 +64,7 @@ class Separator:
             settled |= group
         return notes
 
-    def _standing(self, group: frozenset[str]) -> tuple[float, ...]:
+    def _height_key(self, group: frozenset[str]) -> tuple[float, ...]:
         points = np.concatenate([self._bodies[name].mesh.points for name in group])
         return (round((points @ self._up).min() / self._clearance), *points.mean(axis=0))
 
@@ -80,7 +80,7 @@ class Separator:
                 return (first, second) if first in group else (second, first)
         return None
 
-    def _clearing_move(self, mover: str, other: str, reach: float) -> np.ndarray | None:
+    def _clearing_move(self, mover: str, other: str, max_distance: float) -> np.ndarray | None:
         surface = Surface(_only(self.description, {mover, other}))
         if surface.description.planes:
             plane = surface.description.planes[0]
@@ -97,7 +97,7 @@ class Separator:
         low, high = _bounds(list(surface.bodies), self._clearance)
         short, long = 0.0, self._clearance
         while not (clear := [each for each in directions if not clashes(long * each)]):
-            if long > min(reach, float(np.linalg.norm(high - low))):
+            if long > min(max_distance, float(np.linalg.norm(high - low))):
                 return None
             short, long = long, 2 * long
         while short and long - short > 0.02 * self._clearance:

@@ -1,4 +1,4 @@
-"""All bodies' elements in one numbering, with the rules on who may touch whom."""
+"""All bodies' elements in one numbering, with the collision filter."""
 
 from functools import cached_property
 
@@ -17,8 +17,8 @@ class Surface:
         self.names = [body.name for body in self.bodies] + [plane.name for plane in description.planes]
         self.number_of = {name: number for number, name in enumerate(self.names)}
         counts = [len(body.mesh.points) for body in self.bodies]
-        self.starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
-        self.body_of = np.repeat(np.arange(len(counts)), counts)
+        self.starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)  # (bodies + 1,)
+        self.body_of = np.repeat(np.arange(len(counts)), counts)  # (vertices,)
         self.triangles, self.lines = self.joined("triangles"), self.joined("edges")
 
     def joined(self, elements: str) -> np.ndarray:
@@ -38,18 +38,18 @@ class Surface:
 
     @cached_property
     def room(self) -> np.ndarray:
-        """How far each vertex's body reaches beyond its mesh."""
-        room = np.zeros(len(self.body_of))
-        room[self.triangles] = np.array([body.thickness / 2 for body in self.bodies])[
+        """(vertices,), m: each vertex's thickness offset, which is half a thickness or a radius."""
+        offset = np.zeros(len(self.body_of))
+        offset[self.triangles] = np.array([body.thickness / 2 for body in self.bodies])[
             self.body_of[self.triangles]
         ]
         radii = np.array([body.radius for body in self.bodies])[self.body_of[self.lines]]
-        room[self.lines] = np.maximum(room[self.lines], radii)
-        return room
+        offset[self.lines] = np.maximum(offset[self.lines], radii)
+        return offset
 
     @cached_property
     def collides(self) -> np.ndarray:
-        """A matrix over the bodies and then the planes. Its diagonal is self-contact."""
+        """A square mask over the bodies and then the planes. Its diagonal is self-contact."""
         description = self.description
         moves = np.array(
             [body.kind != "collider" for body in self.bodies] + [False] * len(description.planes)
@@ -66,7 +66,7 @@ class Surface:
 
     @cached_property
     def seam_of(self) -> np.ndarray:
-        """A label for each vertex, shared by those that are stitched together."""
+        """(vertices,): a label shared by the vertices that are stitched together."""
         seams = [
             stitch.vertices + self.starts[[self.number_of[name] for name in stitch.bodies]]
             for stitch in self.description.stitches
@@ -76,8 +76,8 @@ class Surface:
 
     @cached_property
     def probes(self) -> np.ndarray:
-        """One vertex of each connected piece of surface."""
+        """One vertex of each connected component of the surface."""
         links = np.concatenate([self.lines, self.triangles[:, :2], self.triangles[:, 1:]])
         vertices = np.unique(links)
-        pieces = components(len(self.body_of), *links.T)[vertices]
-        return vertices[np.unique(pieces, return_index=True)[1]]
+        labels = components(len(self.body_of), *links.T)[vertices]
+        return vertices[np.unique(labels, return_index=True)[1]]

@@ -85,7 +85,7 @@ def parse_value(text: str) -> Any:
 
 
 def _with_forward_slashes(text: str) -> str:
-    r"""In "meshes\torus.msh" the backslash is a folder's end, though TOML would read a tab.
+    r"""In "meshes\torus.msh" the backslash separates folders, though TOML would read a tab.
 
     Only `\\` and `\u00e9` keep their meaning, since programs that write TOML produce those.
     """

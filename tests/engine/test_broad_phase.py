@@ -39,7 +39,7 @@ def test_candidates_hold_every_pair_that_comes_within_range_along_a_move():
 
     seen = 0
     for share in np.linspace(0, 1, 12):
-        close = find_close_pairs(points + share * move, triangles, room=0.002)
+        close = find_close_pairs(points + share * move, triangles, offset=0.002)
         for group in (close.point_triangle, close.edge_edge):
             wanted = {
                 frozenset(pair) for pair in np.hstack([group.first_vertices, group.second_vertices]).tolist()

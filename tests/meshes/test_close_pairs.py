@@ -37,8 +37,8 @@ def test_every_pair_and_distance_agrees_with_ipctk(seed):
     )  # A floor, and a stray.
     triangles = np.vstack([sheet.triangles, [31, 32, 33]])
     lines = np.array([[25, 26], [26, 27], [27, 28], [29, 30], [30, 0], [1, 0]])
-    room = rng.uniform(0, 0.05, len(points))
-    found = find_close_pairs(points, triangles, lines, room)
+    offset = rng.uniform(0, 0.05, len(points))
+    found = find_close_pairs(points, triangles, lines, offset)
     edges = found.edges
     np.testing.assert_array_equal(edges[: len(lines)], lines)
     assert len(edges) == len(unique_edges(triangles)) + 5
@@ -47,7 +47,9 @@ def test_every_pair_and_distance_agrees_with_ipctk(seed):
         apart = [(i, j, a, b) for (i, a), (j, b) in pairs if not set(a) & set(b)]
         measured = [(i, j, a, b, squared_distance(*points[a], *points[b]) ** 0.5) for i, j, a, b in apart]
         return {
-            (i, j): distance for i, j, a, b, distance in measured if distance <= room[a].max() + room[b].max()
+            (i, j): distance
+            for i, j, a, b, distance in measured
+            if distance <= offset[a].max() + offset[b].max()
         }
 
     def crossing(*corners):
@@ -64,7 +66,7 @@ def test_every_pair_and_distance_agrees_with_ipctk(seed):
         assert theirs and as_map(pairs) == pytest.approx(theirs, abs=1e-11)
         for side, vertices in ((1, pairs.first_vertices), (-1, pairs.second_vertices)):
             for place, corners in zip(
-                pairs.position + side * pairs.offset / 2, points[vertices], strict=True
+                pairs.position + side * pairs.separation / 2, points[vertices], strict=True
             ):
                 distance = [
                     lambda p, a: (p - a) @ (p - a),

@@ -59,4 +59,4 @@ def test_a_flood_of_close_pairs_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "MAX_CLOSE_PAIRS", 1000)
     sheet = shapes.sheet(cells=8)
     with pytest.raises(SceneError, match="over 1,000 pairs"):
-        find_close_pairs(sheet.points, sheet.triangles, room=1.0)
+        find_close_pairs(sheet.points, sheet.triangles, offset=1.0)

@@ -28,7 +28,7 @@ BRICK = Shape(3, 8, ((0, 3, 2, 1), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2,
 
 
 class Cells:
-    """Cells over `points`. The file calls those by `names`, or else counts them from `first`."""
+    """Cells over `points`. The file numbers the points by `names`, or else consecutively from `first`."""
 
     def __init__(self, points: np.ndarray, first: int = 0, names: np.ndarray | None = None) -> None:
         self._points = checked_points(np.pad(points, ((0, 0), (0, 1))) if points.shape[1] == 2 else points)
@@ -92,7 +92,7 @@ class Cells:
 
 
 def _cut_into_tets(points: np.ndarray, cells: np.ndarray, shape: Shape) -> np.ndarray:
-    """Join each cell's lowest vertex to its far faces, cut from their own lowest: so neighbours conform."""
+    """Cone each cell from its lowest-numbered vertex, and fan faces likewise, so neighbours conform."""
     apex = cells.min(axis=1)
     tets, far = [], []
     for face in shape.faces:

@@ -106,7 +106,7 @@ def _text_element(cursor: Cursor, element: _Element) -> _Columns:
 
 
 def _binary_element(cursor: Cursor, element: _Element) -> _Columns:
-    # Usually every record is laid out as the first is. Only where that proves false is each one walked.
+    # Usually every record is laid out as the first is. Otherwise they are walked one by one.
     size = _record_end(cursor, element, cursor.position) - cursor.position
     if size * element.count <= cursor.left:
         columns = _gather(cursor, element, cursor.position + size * np.arange(element.count), alike=True)

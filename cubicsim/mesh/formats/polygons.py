@@ -4,7 +4,7 @@ import numpy as np
 
 from cubicsim.base import limits
 
-_STRAIGHT = 1e-6  # the sine below which a corner is no corner: files keep about six digits
+_STRAIGHT = 1e-6  # the sine below which a corner counts as straight: files keep about six digits
 
 
 def triangulate(points: np.ndarray, corners: np.ndarray, counts: np.ndarray) -> np.ndarray:
