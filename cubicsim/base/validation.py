@@ -1,6 +1,6 @@
 """Validation of users' input by pydantic's core, with errors in this program's words.
 
-Only `pydantic_core` is imported: pydantic's own models take five times as long to load and build.
+Only `pydantic_core` is imported: pydantic's own models take four times as long to load.
 """
 
 from collections.abc import Callable, Mapping

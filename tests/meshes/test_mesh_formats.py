@@ -184,6 +184,26 @@ def test_binary_stl_may_start_with_solid_and_mix_signs_of_zero(tmp_path):
     assert mesh.triangles.tolist() == [[0, 1, 2], [3, 4, 1], [3, 1, 0]]
 
 
+def test_stl_in_capitals_with_blank_lines_or_with_padding(tmp_path):
+    path, mesh = save_sample(tmp_path, "text.stl")
+    path.write_text(path.read_text().upper().replace("\n", "\n\n"))
+    assert_same_as_saved(path, mesh)
+    path, mesh = save_sample(tmp_path, "binary.stl")
+    path.write_bytes(path.read_bytes() + bytes(2))
+    assert_same_as_saved(path, mesh)
+
+
+def test_second_order_tets_in_medit_and_tetgen(tmp_path):
+    points, nodes = ["0 0 0", "1 0 0", "0 1 0", "0 0 1", *6 * [".5 0 0"]], "1 2 3 4 5 6 7 8 9 10"
+    vertices = "".join(f"{point} 0\n" for point in points)
+    medit = f"Dimension 3\nVertices 10\n{vertices}TetrahedraP2 1\n{nodes} 0\nEnd\n"
+    tetgen = "10 3 0 0\n# nodes\n" + "".join(f"{number} {point}\n" for number, point in enumerate(points, 1))
+    (tmp_path / "a.ele").write_text(f"1 10 0\n1 {nodes}\n")
+    for name, text in (("a.mesh", medit), ("a.node", tetgen)):
+        mesh = read_bytes(tmp_path, name, text)
+        assert (len(mesh.points), mesh.tets.tolist()) == (10, [[0, 1, 2, 3]])
+
+
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
