@@ -24,7 +24,7 @@ _OFFSET_ROUNDING = 1e-6  # the engine holds thicknesses in float32
 
 def clashes_by_frame(run: Run) -> Iterator[list[Clash]]:
     surface = run._surface
-    margin = -_OFFSET_ROUNDING * surface.room.max()
+    margin = -_OFFSET_ROUNDING * surface.offset.max()
     for time, points in zip(run.times, run.positions, strict=True):
         yield find_clashes(surface, points, time, margin)
 

@@ -1,1 +1,1 @@
-"""Errors, statuses, limits on size, and writing files and users' text safely."""
+"""Errors, statuses, limits on size, validation, and writing files and users' text safely."""

@@ -75,7 +75,7 @@ def _start_gaps(description: Description) -> np.ndarray:
     surface, reach = SceneSurface(description), description.settings.gap
     gaps, count = np.full(len(surface.points), _FAR), len(surface.bodies)
     for plane in description.planes:
-        heights = (surface.points - plane.point) @ plane.normal - surface.room
+        heights = (surface.points - plane.point) @ plane.normal - surface.offset
         near = surface.collides[surface.number_of[plane.name], surface.body_of] & (heights < reach)
         gaps[near] = np.minimum(gaps, heights)[near]
     collides = surface.collides[:count, :count] & ~np.eye(count, dtype=bool)
@@ -84,13 +84,13 @@ def _start_gaps(description: Description) -> np.ndarray:
             surface.points,
             surface.triangles,
             surface.lines,
-            surface.room + reach / 2,
+            surface.offset + reach / 2,
             body_of=surface.body_of,
             collides=collides,
         )
         for pairs in close:
             for vertices in (pairs.first_vertices, pairs.second_vertices):
-                np.minimum.at(gaps, vertices, (pairs.distance - pairs.room + reach)[:, None])
+                np.minimum.at(gaps, vertices, (pairs.distance - pairs.offset + reach)[:, None])
     return np.where(gaps > 0, gaps, _FAR)  # what overlaps, as a seam does, makes no contact
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from cubicsim.base.errors import SceneError
 from cubicsim.base.files import output_path
+from cubicsim.base.values import choice
 from cubicsim.exports.destination import Destination
 from cubicsim.exports.registry import FORMATS
-from cubicsim.scene.values import choice
 from cubicsim.store.salvage import RunSource, open_whole
 
 

@@ -6,23 +6,23 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
+from cubicsim.base.messages import format_point
 from cubicsim.description.surface import Surface
 from cubicsim.mesh.enclosure import points_inside
 from cubicsim.mesh.intersections import Pairs, find_close_pairs
 from cubicsim.scene.scripts import plane_at
-from cubicsim.scene.values import format_point
 
-_EXAMPLES = 5  # spelled out for each pair of bodies
+_EXAMPLES = 5  # listed for each pair of bodies
 
 
 @dataclass(frozen=True)
 class Marks:
     """Elements to show, as rows of a run's vertex numbers, and the places where they meet."""
 
-    triangles: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), dtype=np.int64))
-    edges: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))
-    vertices: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
-    places: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
+    triangles: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), dtype=np.int64))  # (n, 3)
+    edges: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), dtype=np.int64))  # (n, 2)
+    vertices: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))  # (n,)
+    places: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))  # (n, 3), m
 
     @classmethod
     def joined(cls, many: "list[Marks]") -> "Marks":
@@ -32,7 +32,7 @@ class Marks:
 
 @dataclass(frozen=True)
 class Clash:
-    """All that is wrong between two bodies, or within one."""
+    """The intersections between two bodies, or within one."""
 
     bodies: tuple[str, str]
     headline: str
@@ -53,7 +53,7 @@ def find_clashes(
     solid_colliders: frozenset[str] = frozenset(),
     within_bodies: bool = True,
 ) -> list[Clash]:
-    """Bodies must be more than `margin` further apart than their thickness asks.
+    """Bodies must be more than `margin` further apart than their thickness offsets.
 
     Within one body only touching counts, because neighbours may lie closer than their thickness.
     """
@@ -62,7 +62,7 @@ def find_clashes(
     itself = np.eye(count, dtype=bool)
     clashes = [
         *_against_planes(surface, points, time, margin),
-        *_between_elements(surface, points, np.maximum(surface.room + margin / 2, 0), collides & ~itself),
+        *_between_elements(surface, points, np.maximum(surface.offset + margin / 2, 0), collides & ~itself),
     ]
     if within_bodies:
         clashes += _between_elements(surface, points, np.zeros(len(points)), collides & itself)
@@ -77,7 +77,7 @@ def _against_planes(surface: Surface, points: np.ndarray, time: float, margin: f
         heights = (points - point) @ normal
         rounding = 4 * np.finfo(float).eps * (np.abs(points) @ np.abs(normal))
         collides = surface.collides[surface.number_of[plane.name], surface.body_of]
-        low = np.flatnonzero(surface.used & collides & (heights <= surface.room + margin + rounding))
+        low = np.flatnonzero(surface.used & collides & (heights <= surface.offset + margin + rounding))
         low = low[np.argsort(heights[low], kind="stable")]
         for body in np.unique(surface.body_of[low]):
             vertices, name = low[surface.body_of[low] == body], surface.names[body]
@@ -94,12 +94,12 @@ def _against_planes(surface: Surface, points: np.ndarray, time: float, margin: f
 
 
 def _between_elements(
-    surface: Surface, points: np.ndarray, room: np.ndarray, collides: np.ndarray
+    surface: Surface, points: np.ndarray, offset: np.ndarray, collides: np.ndarray
 ) -> Iterator[Clash]:
     if not collides.any():
         return
     close = find_close_pairs(
-        points, surface.triangles, surface.lines, room, body_of=surface.body_of, collides=collides
+        points, surface.triangles, surface.lines, offset, body_of=surface.body_of, collides=collides
     )
     groups: dict[tuple[int, int], list[Pairs]] = defaultdict(list)
     for pairs in filter(len, close):
@@ -125,8 +125,8 @@ def _clash_of(surface: Surface, points: np.ndarray, names: tuple[str, str], foun
             first = _element(surface, pairs.first_vertices[row], pairs.first[row])
             second = _element(surface, pairs.second_vertices[row], pairs.second[row])
             relation = "crosses" if through[row] else "touches"
-            if pairs.distance[row] > 1e-3 * pairs.room[row] > 1e-9:
-                relation = f"is {pairs.distance[row]:.3g} m, and not over {pairs.room[row]:.3g} m, from"
+            if pairs.distance[row] > 1e-3 * pairs.offset[row] > 1e-9:
+                relation = f"is {pairs.distance[row]:.3g} m, and not over {pairs.offset[row]:.3g} m, from"
             examples.append(f"{first} {relation} {second} at {format_point(pairs.position[row])}")
         marks += [_marks_of(rows, pairs.position) for rows in (pairs.first_vertices, pairs.second_vertices)]
     if names[0] == names[1]:

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cubicsim.base.errors import SceneError
+from cubicsim.base.messages import suggestion
+from cubicsim.base.validation import Table
+from cubicsim.base.values import integer_in
 from cubicsim.description.description import Description
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.scene import schema
 from cubicsim.scene.describing import Draft, describe
 from cubicsim.scene.inspection import Inspection, inspect
 from cubicsim.scene.overrides import override
-from cubicsim.scene.values import Table, integer_in, suggestion
 from cubicsim.shapes import PlaneShape
 
 if TYPE_CHECKING:
@@ -97,7 +99,7 @@ class Scene:
         self._add("joints", {"kind": kind, "bodies": bodies, **keys})
 
     def build(self, capacity: int | None = None) -> "tuple[Model, State]":
-        """Checks the scene and returns what `step` and `rollout` take. `capacity` reserves room for pairs."""
+        """Checks the scene and returns what `step` and `rollout` take. `capacity` sizes the pair lists."""
         if capacity is not None:
             capacity = integer_in(0, _MAX_CAPACITY)(capacity, "capacity")
         description = self._describe()
