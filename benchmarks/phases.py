@@ -12,6 +12,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,8 @@ from cubicsim.run.recording import record_steps, steps_a_call
 from cubicsim.run.stepper import Stepper
 from cubicsim.scene.describing import step_count
 from cubicsim.xla.compiling import compiled
-from cubicsim.xla.options import options_for
+from cubicsim.xla.fusion import lowering_with_barriers
+from cubicsim.xla.options import keeps_barriers, options_for
 
 PHASES = ("broad_phase", "narrow_phase", "assembly", "preconditioner", "cg", "accd")
 _COUNTS = ("newton_iterations", "cg_iterations", "contacts")
@@ -72,27 +74,25 @@ def profile(description: Any, device: Any, windows: int, steps: int) -> Profile:
         if ahead > 0 and (failure := stepper.advance(ahead).failure):
             print(f"the run stopped at {failure.time:g} s: {failure.status.name}", file=sys.stderr)
             break
-        model = stepper._model
+        model, rows = stepper._engines[-1].padded, stepper.waypoint_vertices
         with jax.enable_x64(True):
-            arguments = (
-                model,
-                jax.device_put(stepper._state, device),
-                np.int32(min(steps, steps_a_call(model))),
-                stepper._trail,
-            )
+            count = np.int32(min(steps, steps_a_call(model)))
+            arguments = model, *jax.device_put((stepper._state, stepper._inputs), device), count
             if model.layout not in programs:
-                whole = compiled(record_steps, *arguments)
-                programs[model.layout] = whole, *_in_kernels(arguments)
+                whole = compiled(record_steps, *arguments, static=(rows,))
+                programs[model.layout] = whole, *_in_kernels(rows, arguments)
             _replay(*programs[model.layout], arguments, result)
     return result
 
 
-def _in_kernels(arguments: tuple) -> tuple[Any, hlo.Program]:
+def _in_kernels(rows: int, arguments: tuple) -> tuple[Any, hlo.Program]:
     """The same program with its loops left as loops: the CPU may make one kernel of all the steps."""
     options = options_for(arguments)
     if options:
         options["xla_disable_hlo_passes"] += ",small-while-loop-hoisting"
-    program: Any = jax.jit(record_steps).lower(*arguments).compile(compiler_options=options)
+    with lowering_with_barriers(keeps_barriers(options)):
+        lowered = jax.jit(partial(record_steps, rows)).lower(*arguments)
+    program: Any = lowered.compile(compiler_options=options)
     return program, hlo.Program(program.as_text(), PHASES)
 
 
@@ -104,7 +104,7 @@ def _replay(program: Any, split: Any, text: hlo.Program, arguments: tuple, resul
 
     recording = program(*arguments)
     done = int(recording.done)
-    if done < arguments[-1]:  # the step that stalled or ran out of room would be timed but not counted
+    if done < arguments[-1]:  # the step that stalled or filled a list would be timed but not counted
         arguments = (*arguments[:-1], np.int32(done))
     if not done:
         return

@@ -11,29 +11,31 @@ from jax.typing import ArrayLike
 from cubicsim.base.errors import SceneError
 from cubicsim.collision import accd
 from cubicsim.collision.distance import Polygon, polygon_of
-from cubicsim.linalg.double_float import Wide
+from cubicsim.linalg.double_float import DoubleFloat
+from cubicsim.linalg.vectors import epsilon
+from cubicsim.linalg.worlds import only_if
 
 __all__ = ["edge_edge", "point_triangle"]
 
-# The solver stops well short, to leave its barrier room. Here only a near touch may end a move.
+# The solver stops well short, to leave its barrier a gap. Here only a near touch may end a move.
 _RULE = accd.Rule(slack=1e-5, limit=10_000)
 _BATCH = 256
 
 
 def point_triangle(x0: ArrayLike, x1: ArrayLike) -> Array:
-    """The safe share of each straight move from `x0` to `x1`, both (n, 4, 3): a point, then a triangle.
+    """The safe fraction of each straight move from `x0` to `x1`, both (n, 4, 3): a point, then a triangle.
 
     It is exactly 1 if the whole move is safe, and 0 if the pair starts in touch.
     """
-    return _safe_share(x0, x1, edges=False)
+    return _time_of_impact(x0, x1, edges=False)
 
 
 def edge_edge(x0: ArrayLike, x1: ArrayLike) -> Array:
     """As `point_triangle`, for the two ends of one edge and then of another."""
-    return _safe_share(x0, x1, edges=True)
+    return _time_of_impact(x0, x1, edges=True)
 
 
-def _safe_share(
+def _time_of_impact(
     x0: ArrayLike, x1: ArrayLike, edges: bool, rule: accd.Rule = _RULE, dtype: type = np.float32
 ) -> Array:
     with jax.enable_x64(True):
@@ -55,12 +57,20 @@ def _in_batches(start: Array, end: Array, edges: Array, rule: accd.Rule, dtype: 
 
     def batch(corners: Array) -> Array:
         def move(precision: type) -> accd.Move:
-            exact = [polygon_of(Wide(x, jnp.zeros_like(x)), kinds) for x in corners.swapaxes(1, 2)]
+            exact = [polygon_of(DoubleFloat(x, jnp.zeros_like(x)), kinds) for x in corners.swapaxes(1, 2)]
             before, after = (Polygon(*(side.astype(precision) for side in polygon)) for polygon in exact)
             zero = jnp.zeros(_BATCH, precision)
-            return accd.Move(before, after, kinds, room=zero, reach=zero + jnp.inf, travel=zero)
+            return accd.Move(before, after, kinds, offset=zero, d_hat=zero + jnp.inf, travel=zero)
 
-        fallback = None if dtype is np.float64 else partial(move, np.float64)
-        return accd.advance(move(dtype), jnp.ones(_BATCH, bool), rule, fallback).share
+        first = accd.advance(move(dtype), jnp.ones(_BATCH, bool), rule)
+        if dtype is np.float64 or not rule.guarded:
+            return first.toi
+
+        def redo(narrow: Array) -> Array:
+            exact = accd.advance(move(np.float64), first.unsure, rule).toi
+            rounded_down = jnp.where(exact < 1, exact * (1 - 2 * epsilon(narrow)), 1)
+            return jnp.where(first.unsure, rounded_down.astype(dtype), narrow)
+
+        return only_if(jnp.any(first.unsure), redo, first.toi)
 
     return jax.lax.map(batch, jnp.moveaxis(pairs.reshape(-1, _BATCH, 2, 4, 3), 1, -1)).ravel()[:count]

@@ -1,4 +1,4 @@
-"""Plots the share of collisions that ACCD misses against the gap, in float32, mixed precision and float64.
+"""Plots the toi of collisions that ACCD misses against the gap, in float32, mixed precision and float64.
 
 python tools/accd_precision.py [--pairs N] [--out docs/images/accd-precision.png]
 """
@@ -33,10 +33,8 @@ def measure(count: int) -> dict[str, np.ndarray]:
         for edges in (False, True):
             pairs = colliding_pairs(count // 2, edges, seed=column, gaps=(gap, gap))
             for name, options in PRECISIONS.items():
-                share = np.asarray(ccd._safe_share(pairs.start, pairs.end, edges, **options), float)
-                found[name][:, column] += 50 * np.mean(
-                    [share >= pairs.first_touch, share == 1, share == 0], axis=1
-                )
+                toi = np.asarray(ccd._time_of_impact(pairs.start, pairs.end, edges, **options), float)
+                found[name][:, column] += 50 * np.mean([toi >= pairs.first_touch, toi == 1, toi == 0], axis=1)
     return found
 
 
@@ -52,7 +50,7 @@ def plot(found: dict[str, np.ndarray], path: str) -> None:
         for row, (axes, title) in enumerate(zip(panels, OUTCOMES, strict=True)):
             for (name, shares), look in zip(found.items(), looks, strict=True):
                 axes.semilogx(GAPS, shares[row], label=name, **look)
-            axes.set(xlabel="gap over the pair's size", ylabel="share of pairs (%)", xticks=GAPS[::3])
+            axes.set(xlabel="gap over the pair's size", ylabel="toi of pairs (%)", xticks=GAPS[::3])
             axes.set_title(title, fontsize=10)
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     print("wrote", save_figure(figure, path))
@@ -70,5 +68,5 @@ if __name__ == "__main__":
     print("|---" * (len(GAPS) + 1) + "|")
     for name, shares in found.items():
         for outcome, row in zip(("missed", "passed through", "stuck"), shares, strict=True):
-            print(f"| {name}, {outcome} (%) |", " | ".join(f"{share:.3g}" for share in row[::-1]), "|")
+            print(f"| {name}, {outcome} (%) |", " | ".join(f"{toi:.3g}" for toi in row[::-1]), "|")
     plot(found, arguments.out)

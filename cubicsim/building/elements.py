@@ -6,72 +6,96 @@ from typing import Any
 import jax
 import numpy as np
 
-from cubicsim.building import materials, mechanisms
+from cubicsim.building import mechanisms
 from cubicsim.building.nodes import Numbering
-from cubicsim.description.description import Description
-from cubicsim.energies.element import corner_pairs
-from cubicsim.model.model import Elements, Pattern
+from cubicsim.building.values import numbers_of
+from cubicsim.description.description import Body, Description
+from cubicsim.description.masses import cell_volumes, simplices
+from cubicsim.energies.element import Group, Part, corner_pairs
+from cubicsim.energies.registry import ENERGIES
+from cubicsim.linalg.indexing import NOWHERE
+from cubicsim.linalg.sparse import WIDTH, Pattern
+from cubicsim.model.model import Elements
+from cubicsim.model.parameters import ELASTIC
 
-_LINKED = {"soft_bending": 3}  # corners that the Hessian links, where not all
-_SPILL_COST = 2.5  # of an entry in the list, over one in a row
-_WIDEST = 28  # rows are written out, so this bounds the compile time
 
-
-def assemble(description: Description, numbering: Numbering) -> tuple[dict[str, Elements], Pattern]:
+def assemble(description: Description, numbering: Numbering) -> tuple[dict[str, Elements], Pattern, float]:
+    """Also returns the size of the largest element."""
     parts: dict[str, list[Any]] = defaultdict(list)
 
-    def add(body: str, group: materials.Group, nodes: np.ndarray, points: np.ndarray) -> None:
-        if len(nodes):
-            rest = (points[:, 1:] - points[:, :1]).transpose(1, 2, 0)
-            parts[group.energy].append((nodes.T, np.full(len(nodes), numbering.row[body]), rest, group.shape))
+    def add(energy: str, body: str, group: Group, nodes: np.ndarray, points: np.ndarray) -> None:
+        if count := len(nodes):
+            offsets = (points[:, 1:] - points[:, :1]).transpose(1, 2, 0)
+            rows, stand_in = np.full(count, numbering.row[body]), np.full(count, group.stand_in)
+            parts[energy].append((nodes.T, rows, offsets, group.shape, stand_in))
 
     for name, body in numbering.bodies.items():
-        if body.kind not in ("rigid", "collider"):
-            clamped = np.zeros(len(body.rest_points), bool)
-            for pin in description.pins:
-                if pin.body == name and pin.until == np.inf:
-                    clamped[pin.vertices] = True
-            for group in materials.groups(body, clamped, description.settings.dt):
-                add(name, group, numbering.nodes[name][group.corners], body.rest_points[group.corners])
-    for name, group in mechanisms.groups(description, numbering):
-        add(name, group, group.corners, numbering.node_points[group.corners])
+        if body.kind in ELASTIC:
+            part = _part(body, description)
+            for energy in ENERGIES.values():
+                if energy.elements and (group := energy.elements(part)):
+                    add(
+                        energy.name,
+                        name,
+                        group,
+                        numbering.nodes[name][group.corners],
+                        part.points[group.corners],
+                    )
+    for energy_name, name, group in mechanisms.groups(description, numbering):
+        add(energy_name, name, group, group.corners, numbering.node_points[group.corners])
 
     joined = {
         name: jax.tree.map(lambda *arrays: np.concatenate(arrays, -1), *found)
         for name, found in parts.items()
     }
-    count = len(numbering.node_points)
-    # Corners that are one node get the key count², which stands for no link.
-    ends = {
-        name: fields[0][np.array(corner_pairs(_LINKED.get(name, len(fields[0])))).T]
-        for name, fields in joined.items()
-    }
-    keys = {
-        name: np.where(a == b, count**2, np.minimum(a, b) * count + np.maximum(a, b))
-        for name, (a, b) in ends.items()
-    }
-    links = np.unique(np.concatenate([[count**2], *(key.ravel() for key in keys.values())]))
+    count, keys, flipped = len(numbering.node_points), {}, {}
+    for name, (nodes, *_, stand_in) in joined.items():
+        pairs = np.array(corner_pairs(len(nodes)))
+        a, b = nodes[pairs.T]
+        linked = (a != b) & ~(stand_in & (pairs[:, 1:] > 2))
+        keys[name], flipped[name] = np.where(linked, np.minimum(a, b) * count + np.maximum(a, b), -1), a > b
+    links = np.unique(np.concatenate([[-1], *(key.ravel() for key in keys.values())]))[1:]
     elements = {}
-    for name, (a, b) in ends.items():
-        nodes, body, rest, shape = joined[name]
-        elements[name] = Elements(nodes, body, rest, shape, np.searchsorted(links, keys[name]) + (a == b))
-    return elements, _pattern(np.stack(np.divmod(links[:-1], count)), count)
+    for name, (nodes, rows, offsets, shape, stand_in) in joined.items():
+        own: Any = np.where(keys[name] < 0, NOWHERE, 2 * np.searchsorted(links, keys[name]) + flipped[name])
+        length: Any = len(rows)
+        elements[name] = Elements(nodes, rows, ENERGIES[name].rest(offsets), shape, own, stand_in, length)
+    size = max((float(abs(fields[2]).max()) for fields in joined.values()), default=0.0)
+    return elements, _pattern(np.stack(np.divmod(links, count)), count), size
+
+
+def _part(body: Body, description: Description) -> Part:
+    clamped = np.zeros(len(body.rest_points), bool)
+    for pin in description.pins:
+        if pin.body == body.name and pin.until == np.inf:
+            clamped[pin.vertices] = True
+    elements, sizes = simplices(body)
+    boxes = len(body.mesh._cells) and len(body.mesh.tets)
+    cells, volumes = (body.mesh._cells, cell_volumes(body)) if boxes else (np.zeros((0, 8), int), np.zeros(0))
+    return Part(
+        body.kind,
+        body.rest_points,
+        elements,
+        sizes,
+        cells,
+        volumes,
+        clamped,
+        numbers_of(body),
+        description.settings.dt,
+    )
 
 
 def _pattern(links: np.ndarray, count: int) -> Pattern:
-    total = links.shape[1]
-    rows, columns = np.concatenate([links, links[::-1]], axis=1)
-    entry = np.tile(np.arange(total), 2)
-    order = np.argsort(rows * count + columns)
-    rows, columns, entry = rows[order], columns[order], entry[order]
-    rank = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    lengths = np.bincount(rows, minlength=count)
-    width = min(
-        range(1, _WIDEST + 1), key=lambda w: w * count + _SPILL_COST * np.maximum(lengths - w, 0).sum()
-    )
-    fits = rank < width
+    """A row's neighbours are dealt round its segments, so that its first has some from every side."""
+    rows, neighbours = np.concatenate([links, links[::-1]], axis=1)
+    order = np.argsort(rows * count + neighbours)
+    rows, neighbours, link = rows[order], neighbours[order], np.tile(np.arange(links.shape[1]), 2)[order]
+    further = np.maximum(-(-np.bincount(rows, minlength=count) // WIDTH) - 1, 0)
+    slot, turn = np.divmod(np.arange(len(rows)) - np.searchsorted(rows, rows), 1 + further[rows])
+    segment = np.where(turn > 0, count + (np.cumsum(further) - further)[rows] + turn - 1, rows)
 
-    neighbours, row_links = np.tile(np.arange(count), (width, 1)), np.full((width, count), total)
-    neighbours[rank[fits], rows[fits]], row_links[rank[fits], rows[fits]] = columns[fits], entry[fits]
-    fields: list[Any] = [links, neighbours, row_links, np.stack([rows[~fits], columns[~fits]]), entry[~fits]]
+    owners = np.concatenate([np.arange(count), np.repeat(np.arange(count), further)])
+    columns, segment_links = np.tile(owners, (1 + WIDTH, 1)), np.full((WIDTH, len(owners)), NOWHERE)
+    columns[1 + slot, segment], segment_links[slot, segment] = neighbours, link
+    fields: list[Any] = [links, columns, segment_links]
     return Pattern(*fields)

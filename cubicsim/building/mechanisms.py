@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.building.materials import Group
 from cubicsim.building.nodes import Numbering
 from cubicsim.description.description import Description, Joint
 from cubicsim.description.masses import affine_weights, simplices, vertex_measures
-from cubicsim.energies.joints import HELD, JointShape
-from cubicsim.linalg.schwarz import PATCH
+from cubicsim.energies.element import Group
+from cubicsim.energies.library.joints import HELD, JointShape
 from cubicsim.mesh.topology import components
 from cubicsim.model.model import RigidBodies
 
@@ -18,15 +17,10 @@ from cubicsim.model.model import RigidBodies
 def rigid_bodies(numbering: Numbering) -> RigidBodies | None:
     if not numbering.frames:
         return None
-    nodes = np.stack([numbering.nodes[name] for name in numbering.frames], axis=1)
-    count = nodes.shape[1]
-    source = np.arange(len(numbering.node_points))
-    source[nodes.ravel()] = len(source) + np.arange(nodes.size)
-    patches, patch = np.unique(nodes[0] // PATCH, return_inverse=True)
-    in_patch = np.full((len(patches), 2), count)
-    in_patch[patch, nodes[0] % PATCH // 4] = np.arange(count)
-    extents = np.stack([frame.extents for frame in numbering.frames.values()], axis=1)
-    fields: list[Any] = [nodes, extents, source, patches, in_patch]
+    fields: list[Any] = [
+        np.stack([frame.extents for frame in numbering.frames.values()], axis=1),
+        len(numbering.frames),
+    ]
     return RigidBodies(*fields)
 
 
@@ -43,8 +37,8 @@ def assemblies(description: Description, numbering: Numbering) -> np.ndarray:
     return np.where(own == labels[0], 0, 1 + np.unique(own, return_inverse=True)[1])
 
 
-def groups(description: Description, numbering: Numbering) -> Iterator[tuple[str, Group]]:
-    """Each group, with the body whose material it takes."""
+def groups(description: Description, numbering: Numbering) -> Iterator[tuple[str, str, Group]]:
+    """Each group, after its energy and the body whose material it takes."""
     for stitch in description.stitches:
         body = numbering.bodies[stitch.bodies[0]]
         ends = np.stack(
@@ -56,11 +50,13 @@ def groups(description: Description, numbering: Numbering) -> Iterator[tuple[str
         )
         measure = vertex_measures(body)[stitch.vertices[:, 0]]
         yield (
+            "stitches",
             body.name,
-            Group("stitches", ends, np.stack([measure, measure ** (1 / (simplices(body)[0].shape[1] - 1))])),
+            Group(ends, np.stack([measure, measure ** (1 / (simplices(body)[0].shape[1] - 1))])),
         )
     for joint, world in zip(description.joints, numbering.world, strict=True):
         yield (
+            "joints",
             next(name for name in joint.bodies if name in numbering.frames),
             _joint(joint, int(world), numbering),
         )
@@ -103,4 +99,4 @@ def _joint(joint: Joint, world: int, numbering: Numbering) -> Group:
         by_speed,
     ]
     shape: list[Any] = [np.asarray(field)[..., None] for field in fields]
-    return Group("joints", nodes[None], JointShape(*shape))
+    return Group(nodes[None], JointShape(*shape))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cubicsim.building.ordering import aligned_places
+from cubicsim.building.ordering import aligned_places, compact_order
 from cubicsim.description.description import Body, Description
 from cubicsim.description.masses import RigidFrame, affine_weights, rigid_frame, vertex_measures
 from cubicsim.linalg.schwarz import PATCH
@@ -18,7 +18,7 @@ class Numbering(NamedTuple):
     row: dict[str, int]
     first_vertex: dict[str, int]
     nodes: dict[str, np.ndarray]  # of each vertex of a deformable body, or a rigid body's four
-    frames: dict[str, RigidFrame]
+    frames: dict[str, RigidFrame]  # in the order of their nodes
     world: np.ndarray  # a fixed node for each joint
     node_points: np.ndarray
     depth: int
@@ -35,14 +35,19 @@ def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
         name: vertex_measures(body) for name, body in bodies.items() if body.kind not in ("rigid", "collider")
     }
 
-    parts = {name: frame.nodes for name, frame in frames.items()}
-    parts |= {name: bodies[name].mesh.points[measure > 0] for name, measure in measures.items()}
+    # Rigid bodies come first, so that a body's nodes are found without a table.
+    centres = np.reshape([frame.nodes.mean(axis=0) for frame in frames.values()], (-1, 3))
+    frames = dict([*frames.items()][index] for index in compact_order(centres, np.zeros(len(frames), int)))
+    parts = {name: bodies[name].mesh.points[measure > 0] for name, measure in measures.items()}
     sizes = [len(points) for points in parts.values()]
     places, count = aligned_places(
         np.concatenate([np.zeros((0, 3)), *parts.values()]),
         np.repeat(np.arange(len(parts)), sizes),
         smallest=4,
+        start=4 * len(frames),
     )
+    parts = {name: frame.nodes for name, frame in frames.items()} | parts
+    sizes, places = [4] * len(frames) + sizes, np.concatenate([np.arange(4 * len(frames)), places])
     world = count + np.arange(len(description.joints))
     count += -(-len(world) // PATCH) * PATCH
     if count % 128 == 0:  # the matrix's rows would share a few cache sets, and take twice as long to read
@@ -55,7 +60,6 @@ def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
     vertex_measure, nodes = np.zeros(vertices), {}
     for (name, points), own in zip(parts.items(), np.split(places, np.cumsum(sizes)[:-1]), strict=False):
         mesh, first = bodies[name].mesh, first_vertex[name]
-        own = np.sort(own) if name in frames else own
         node_points[own], node_body[own] = points, row[name]
         if name in frames:
             nodes[name], node_measure[own] = own, frames[name].volume / 4
@@ -82,15 +86,15 @@ def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
     for pin in description.pins:
         held = nodes[pin.body][pin.vertices]
         pinned_until[held[held >= 0]] = pin.until
-    offset = np.zeros((3, count))
+    fixed = np.zeros((3, count))
     for node, joint in zip(world, description.joints, strict=True):
-        node_points[node] = offset[:, node] = joint.point
+        node_points[node] = fixed[:, node] = joint.point
 
     # Bodies that are joined are one body to the preconditioner.
     largest = int(np.sum(sizes) if description.joints or description.stitches else max(sizes, default=1))
     depth = max(-(-(largest - 1).bit_length() // 3), 1)
     numbering = Numbering(bodies, row, first_vertex, nodes, frames, world, node_points, depth)
-    fields: list[Any] = [from_vertices, to_vertices, offset, node_body, node_measure, pinned_until]
+    fields: list[Any] = [from_vertices, to_vertices, fixed, node_body, node_measure, pinned_until]
     return numbering, Nodes(*fields), vertex_measure
 
 

@@ -6,18 +6,22 @@ import numpy as np
 
 from cubicsim.building.nodes import Numbering
 from cubicsim.building.ordering import aligned_places
-from cubicsim.collision.tree import FAN
+from cubicsim.collision.tree import EMPTY, FAN, MOST_LEVELS, Tree
 from cubicsim.description.description import Description
 from cubicsim.description.surface import Surface as SceneSurface
+from cubicsim.linalg.indexing import NOWHERE
 from cubicsim.mesh.intersections import find_close_pairs
 from cubicsim.mesh.topology import components, unique_edges
-from cubicsim.model.model import Surface, Tree
+from cubicsim.model.model import Surface
 
 _MARGIN = 0.2  # of a vertex's shortest edge: more would make candidates of a mesh's own neighbours
 _FAR = 1e30
 
 
-def assemble(description: Description, numbering: Numbering, measure: np.ndarray) -> Surface:
+def assemble(
+    description: Description, numbering: Numbering, measure: np.ndarray
+) -> tuple[Surface, np.ndarray]:
+    """Also returns which vertices a plane can touch."""
     bodies = description.bodies
     points = np.concatenate([body.mesh.points for body in bodies])
     sizes = [len(body.mesh.points) for body in bodies]
@@ -47,13 +51,9 @@ def assemble(description: Description, numbering: Numbering, measure: np.ndarray
         ),
     )
 
-    shapes = [[body.rest_points for body in bodies]]
-    if not all(
-        np.allclose(body.rest_points - body.rest_points[0], body.mesh.points - body.mesh.points[0], 0, 1e-12)
-        for body in bodies
-    ):
-        shapes.append([body.mesh.points for body in bodies])
-    reference = np.stack([np.concatenate([own - own.mean(axis=0) for own in shape]).T for shape in shapes])
+    shapes = [body.rest_points for body in bodies], [body.mesh.points for body in bodies]
+    centred = np.stack([np.concatenate([own - own.mean(axis=0) for own in shape]) for shape in shapes])
+    reference = np.pad(centred, ((0, 0), (0, 0), (0, 1)))
     # Inner vertices too: a crushed body's may come out through its own surface.
     rigid = np.repeat([body.kind == "rigid" for body in bodies], sizes)
     exposed = (np.isin(np.arange(len(points)), on_surface) | ((measure > 0) & ~rigid)) & ~collider
@@ -61,22 +61,21 @@ def assemble(description: Description, numbering: Numbering, measure: np.ndarray
     fields: list[Any] = [
         row,
         measure,
-        exposed,
         margin,
         _start_gaps(description),
         reference,
         *_exceptions(description, numbering),
     ]
-    return Surface(tree, *fields)
+    return Surface(tree, *fields), exposed
 
 
 def _start_gaps(description: Description) -> np.ndarray:
     """Pairs within one body are left out: their range is never more than their distance at the start."""
-    surface, reach = SceneSurface(description), description.settings.gap
+    surface, d_hat = SceneSurface(description), description.settings.gap
     gaps, count = np.full(len(surface.points), _FAR), len(surface.bodies)
     for plane in description.planes:
         heights = (surface.points - plane.point) @ plane.normal - surface.offset
-        near = surface.collides[surface.number_of[plane.name], surface.body_of] & (heights < reach)
+        near = surface.collides[surface.number_of[plane.name], surface.body_of] & (heights < d_hat)
         gaps[near] = np.minimum(gaps, heights)[near]
     collides = surface.collides[:count, :count] & ~np.eye(count, dtype=bool)
     if collides.any():
@@ -84,13 +83,13 @@ def _start_gaps(description: Description) -> np.ndarray:
             surface.points,
             surface.triangles,
             surface.lines,
-            surface.offset + reach / 2,
+            surface.offset + d_hat / 2,
             body_of=surface.body_of,
             collides=collides,
         )
         for pairs in close:
             for vertices in (pairs.first_vertices, pairs.second_vertices):
-                np.minimum.at(gaps, vertices, (pairs.distance - pairs.offset + reach)[:, None])
+                np.minimum.at(gaps, vertices, (pairs.distance - pairs.offset + d_hat)[:, None])
     return np.where(gaps > 0, gaps, _FAR)  # what overlaps, as a seam does, makes no contact
 
 
@@ -142,28 +141,28 @@ def _tree(points: np.ndarray, body: np.ndarray, kinds: list[np.ndarray], labels:
         padded.append(np.full((count, 3), len(points)))
         padded[-1][places] = leaves
     leaves = np.concatenate(padded)
-    empty = -2
-    levels = [np.append(labels, empty)[leaves].reshape(-1, FAN, 3)]
+    levels = [np.append(labels, EMPTY)[leaves].reshape(-1, FAN, 3)]
     sizes = [len(part) // FAN for part in padded]
-    first_child, children, first_group = [np.arange(len(levels[0])) * FAN], [], 0
+    first_child, first_group = [np.arange(len(levels[0])) * FAN], 0
     while max(sizes) > 1:
         below = levels[-1].reshape(len(levels[-1]), -1)
         highest = below.max(axis=1)
-        shared = np.where(((below == highest[:, None]) | (below == empty)).all(axis=1), highest, -1)
+        shared = np.where(((below == highest[:, None]) | (below == EMPTY)).all(axis=1), highest, -1)
         rows = []
         for start, size in zip(np.cumsum([0, *sizes]), sizes, strict=False):
             index = np.arange(-(-size // FAN) * FAN)
             rows.append(np.where(index < size, start + index, len(below)).reshape(-1, FAN))
-        children.append(np.concatenate(rows))
-        first_child.append(first_group + children[-1][:, 0])
-        levels.append(np.append(shared, empty)[children[-1]][..., None].repeat(3, axis=2))
+        children = np.concatenate(rows)
+        first_child.append(first_group + children[:, 0])
+        levels.append(np.append(shared, EMPTY)[children][..., None].repeat(3, axis=2))
         first_group, sizes = first_group + len(below), [len(part) for part in rows]
     roots = first_group + np.array([[0, 2], [1, 2]])
     fields: list[Any] = [
-        leaves.T,
+        np.where(leaves < len(points), leaves, NOWHERE).T,
         np.concatenate(levels).swapaxes(1, 2),
         np.concatenate(first_child),
-        tuple(children),
+        np.cumsum([0, *map(len, levels), *[0] * (MOST_LEVELS - len(levels))]),
+        len(levels),
         roots,
     ]
     return Tree(*fields)

@@ -1,10 +1,9 @@
 """Additive continuous collision detection, with a bound on its own rounding.
 
 Every advance rests on a direction that separates the pair, so it is safe even where the closest
-points are misjudged. Pairs too tight for float32 to judge are done again in float64.
+points are misjudged. Pairs too tight for float32 to judge are marked, to be done again in float64.
 """
 
-from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
@@ -14,8 +13,7 @@ from jax import Array, lax
 
 from cubicsim.collision.distance import Closest, Polygon, closest
 from cubicsim.linalg.vectors import dot, epsilon, tiny
-from cubicsim.linalg.worlds import only_if
-from cubicsim.xla.fusion import decided, once
+from cubicsim.xla.fusion import once
 
 _ROUNDINGS = 4  # in units of ε·size; size, a sum of three maxima, is itself generous
 
@@ -24,67 +22,59 @@ class Move(NamedTuple):
     start: Polygon
     end: Polygon
     edges: Array
-    room: Array  # the distance that counts as touching
-    reach: Array  # gaps wider than this count as this wide
+    offset: Array  # the distance that counts as touching
+    d_hat: Array  # gaps wider than this count as this wide
     travel: Array  # the size of the displacements that the polygons were rounded from
 
     def error(self) -> Array:
         return (
-            _ROUNDINGS * epsilon(self.room) * (jnp.maximum(self.start.size(), self.end.size()) + self.travel)
+            _ROUNDINGS
+            * epsilon(self.offset)
+            * (jnp.maximum(self.start.size(), self.end.size()) + self.travel)
         )
 
 
 class Rule(NamedTuple):
-    slack: Array | float  # a pair is blocked once its gap is down to this share of what it was
-    limit: int  # iterations, after which the share reached so far is returned
+    slack: Array | float  # a pair is blocked once its gap is down to this fraction of what it was
+    limit: int  # iterations, after which the time reached so far is returned
     guarded: bool = True  # off only to show what float32 alone gets wrong
 
 
 class Advance(NamedTuple):
-    share: Array  # of the move that is safe: exactly 1 if all of it is
-    points: Closest  # at that share
-    redone: Array  # in float64
+    toi: Array  # time of impact, as a fraction of the move: exactly 1 if all of it is safe
+    points: Closest  # at that time
+    unsure: Array  # whether rounding is a real part of the gap at which the pair stopped
+    stuck: Array  # whether it is most of the gap at which the pair began
 
 
-def advance(move: Move, used: Array, rule: Rule, in_float64: Callable[[], Move] | None) -> Advance:
+def advance(move: Move, used: Array, rule: Rule) -> Advance:
     """How far each pair in use can go."""
-    error = once(move.error()) if rule.guarded else jnp.zeros_like(move.room)
+    error = once(move.error()) if rule.guarded else jnp.zeros_like(move.offset)
     at_end = closest(move.end, move.edges)
     # Most pairs are parted all the way by the direction that parts them at the end.
-    before, after = (polygon.lowest(at_end.normal, move.edges) - move.room - error for polygon in move[:2])
-    clear = decided(~used | ((before > 0) & (after > rule.slack * jnp.minimum(before, move.reach))))
-    share, points, floor = _march(move, clear, error, rule, at_end)
-
-    unsure = (share < 1) & ~(floor > 2 * error)
-    if in_float64 is None or not rule.guarded:
-        unsure = jnp.zeros_like(unsure)
-    else:
-
-        def redo(narrow_share: Array) -> Array:
-            wide = in_float64()
-            unused = jax.tree.map(lambda a: a.astype(jnp.float64), at_end)
-            exact = _march(wide, ~unsure, wide.error(), rule, unused)[0]
-            rounded_down = jnp.where(exact < 1, exact * (1 - 2 * epsilon(narrow_share)), 1)
-            return jnp.where(unsure, rounded_down.astype(narrow_share.dtype), narrow_share)
-
-        share = only_if(jnp.any(unsure), redo, share)
-    return Advance(share, jax.tree.map(lambda a, b: jnp.where(share < 1, a, b), points, at_end), unsure)
+    before, after = (polygon.lowest(at_end.normal, move.edges) - move.offset - error for polygon in move[:2])
+    clear = once(~used | ((before > 0) & (after > rule.slack * jnp.minimum(before, move.d_hat))))
+    toi, points, floor = _march(move, clear, error, rule, at_end)
+    points = jax.tree.map(lambda a, b: jnp.where(toi < 1, a, b), points, at_end)
+    stopped = toi < 1
+    stuck = stopped & ~(floor > rule.slack * jnp.minimum(2 * error, 0.5 * move.d_hat))
+    return Advance(toi, points, stopped & ~(floor > 2 * error), stuck)
 
 
 def _march(
     move: Move, clear: Array, error: Array, rule: Rule, points: Closest
 ) -> tuple[Array, Closest, Array]:
     """Advances the pairs that aren't `clear` until they arrive or their gap is down to its floor."""
-    margin = move.room + error
+    margin = move.offset + error
     Loop = tuple[Array, Array, Array, Closest, Array]
 
     def iterate(loop: Loop) -> Loop:
-        iteration, going, share, points, floor = loop
-        polygon = once(move.start.towards(move.end, share))
+        iteration, going, toi, points, floor = loop
+        polygon = once(move.start.towards(move.end, toi))
         here = closest(polygon, move.edges)
         gaps = once([height - margin for height in polygon.heights(here.normal, move.edges)])
         gap = reduce(jnp.minimum, gaps)
-        floor = jnp.where(iteration == 0, rule.slack * jnp.minimum(gap, move.reach), floor)
+        floor = jnp.where(iteration == 0, rule.slack * jnp.minimum(gap, move.d_hat), floor)
         # Each corner closes on the separating plane at its own speed. No point of the pair is
         # faster than its fastest corner, so this is never shorter than the classic advance.
         velocity = Polygon(*(end - start for start, end in zip(move.start, move.end, strict=True)))
@@ -96,15 +86,15 @@ def _march(
         onward = (
             going
             & (floor > 0)
-            & ((gap > floor) | (share + stride >= 1))
+            & ((gap > floor) | (toi + stride >= 1))
             & (dot(here.normal, here.normal) > 0.5)
         )
-        reached = jnp.where(onward, jnp.minimum((share + stride) * (1 - epsilon(share)), 1), share)
+        reached = jnp.where(onward, jnp.minimum((toi + stride) * (1 - epsilon(toi)), 1), toi)
         points = jax.tree.map(lambda new, old: jnp.where(going, new, old), here, points)
         return (
             iteration + 1,
-            onward & (reached < 1) & (reached > share),
-            jnp.maximum(reached, share),
+            onward & (reached < 1) & (reached > toi),
+            jnp.maximum(reached, toi),
             points,
             floor,
         )

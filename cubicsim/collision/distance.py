@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.linalg.double_float import Wide
+from cubicsim.linalg.double_float import DoubleFloat
 from cubicsim.linalg.vectors import cross, dot, largest, norm, ratio, unit
 from cubicsim.xla.fusion import once
 
@@ -21,8 +21,8 @@ class Polygon(NamedTuple):
     a: Array
     b: Array
 
-    def towards(self, end: "Polygon", share: Array | float) -> "Polygon":
-        return Polygon(*(here + share * (there - here) for here, there in zip(self, end, strict=True)))
+    def towards(self, end: "Polygon", fraction: Array | float) -> "Polygon":
+        return Polygon(*(here + fraction * (there - here) for here, there in zip(self, end, strict=True)))
 
     def at(self, s: Array, t: Array) -> Array:
         return self.origin + s * self.a + t * self.b
@@ -48,9 +48,11 @@ class Closest(NamedTuple):
     distance: Array
 
 
-def polygon_of(corners: Wide, edges: Array) -> Polygon:
+def polygon_of(corners: DoubleFloat, edges: Array) -> Polygon:
     """`corners` is (3, 4, pairs)."""
-    first, second, third, fourth = (Wide(corners.value[:, k], corners.remainder[:, k]) for k in range(4))
+    first, second, third, fourth = (
+        DoubleFloat(corners.value[:, k], corners.remainder[:, k]) for k in range(4)
+    )
     return once(
         Polygon(
             first.minus(second),
@@ -67,7 +69,7 @@ def vertex_weights(s: Array, t: Array, edges: Array) -> Array:
 
 
 def along_segment(start: Array, side: Array) -> Array:
-    """Where on start + share·side the origin is closest."""
+    """Where on start + fraction·side the origin is closest."""
     return jnp.clip(ratio(-dot(start, side), dot(side, side)), 0, 1)
 
 
@@ -105,8 +107,8 @@ def _closest_on_rim(polygon: Polygon, edges: Array) -> tuple[Array, Array, Array
     origin, a, b = polygon
     slant = jnp.where(edges, 0, 1).astype(a.dtype)  # a triangle's third side serves as both far ones
     sides = [(origin, a), (origin, b), (origin + a, b - slant * a), (origin + b, a - slant * b)]
-    shares = [along_segment(start, side) for start, side in sides]
-    points = [start + share * side for (start, side), share in zip(sides, shares, strict=True)]
+    fractions = [along_segment(start, side) for start, side in sides]
+    points = [start + fraction * side for (start, side), fraction in zip(sides, fractions, strict=True)]
     least, best = dot(points[0], points[0]), jnp.zeros_like(slant)
     for k in range(1, 4):
         squared = dot(points[k], points[k])
@@ -117,6 +119,10 @@ def _closest_on_rim(polygon: Polygon, edges: Array) -> tuple[Array, Array, Array
         first, second, third, fourth = options
         return jnp.where(best < 2, jnp.where(best == 0, first, second), jnp.where(best == 2, third, fourth))
 
-    share = once(of_best(*shares))
-    within = jnp.where((share > 0) & (share < 1), of_best(1, 2, 2 + slant, 1 + 2 * slant), 0)
-    return of_best(share, 0, 1 - slant * share, share), of_best(0, share, share, 1 - slant * share), within
+    fraction = once(of_best(*fractions))
+    within = jnp.where((fraction > 0) & (fraction < 1), of_best(1, 2, 2 + slant, 1 + 2 * slant), 0)
+    return (
+        of_best(fraction, 0, 1 - slant * fraction, fraction),
+        of_best(0, fraction, fraction, 1 - slant * fraction),
+        within,
+    )

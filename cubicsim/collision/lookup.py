@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.linalg.indexing import take
-from cubicsim.linalg.ragged import Span, over_chunks
+from cubicsim.linalg.ragged import Ragged, Span
 
-_SPARSITY = 4  # places for each item that the list has room for, at least
+_SPARSITY = 4  # places for each item that the list can hold, at least
 _MIXERS = 0x9E3779B1, 0x85EBCA6B
 
 
@@ -24,7 +24,7 @@ class Lookup(NamedTuple):
     second: Array
 
     @staticmethod
-    def of(keys: Array, wanted: Array, length: Array, chunk: int) -> "Lookup":
+    def of(keys: Array, wanted: Array, items: Ragged) -> "Lookup":
         capacity = len(wanted)
         size = 1 << (_SPARSITY * capacity - 1).bit_length()
 
@@ -41,8 +41,8 @@ class Lookup(NamedTuple):
             at = table.at[jnp.where(shared, places(span, own, _MIXERS[1]), size)]
             return at.max(span.index, mode="drop", wrap_negative_indices=False)
 
-        first = over_chunks(length, capacity, chunk, enter, jnp.zeros(size, jnp.int32))
-        return Lookup(keys, first, over_chunks(length, capacity, chunk, move, jnp.full(size, -1, jnp.int32)))
+        first = items.fold(enter, jnp.zeros(size, jnp.int32))
+        return Lookup(keys, first, items.fold(move, jnp.full(size, -1, jnp.int32)))
 
     def find(self, keys: Array) -> Array:
         """The index of the item with each key, or -1."""

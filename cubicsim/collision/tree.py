@@ -5,28 +5,42 @@ axis at both ends, so that elements which travel together are not swept into eac
 """
 
 from functools import reduce
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cubicsim.linalg.indexing import take, take_rows
-from cubicsim.linalg.ragged import WORD, Span, over_chunks, pack_bits, set_bits, write_at
-from cubicsim.model.model import Tree
+from cubicsim.linalg.indexing import pick, rows_at, take, take_rows
+from cubicsim.linalg.ragged import WORD, Ragged, Span, pack_bits, set_bits, write_at
 from cubicsim.xla.fusion import stored
 
 FAN = 8
+EMPTY = -2  # the label of a child that isn't there
+MOST_LEVELS = 12
 _WORDS = FAN * FAN // WORD
 
 
+class Tree(NamedTuple):
+    """Groups of FAN children, numbered level by level from those whose children are leaves."""
+
+    leaves: Array  # (3, leaves): the vertices of each point, edge and triangle; NOWHERE for padding
+    labels: Array  # (groups, 3, FAN): children that have a label in common don't collide
+    first_child: Array  # (groups,)
+    starts: Array  # (MOST_LEVELS + 1,): each level's first group
+    depth: Array  # (): the number of levels
+    roots: Array  # (2, 2): the two pairs of groups that the search starts from
+
+
 def overlapping(
-    tree: Tree, ends: Array, radius: Array, capacity: int, chunk: int
+    tree: Tree, groups: Ragged, ends: Array, radius: Array, overlaps: Ragged
 ) -> tuple[Array, Array, Array]:
     """Pairs of leaves whose boxes meet, given the (6, vertices) positions at both ends.
 
-    Returns the pairs (2, capacity), their number, and the capacity that was needed on the way.
+    `groups` are those of leaves. Returns the pairs (2, capacity), their number, and the capacity that
+    was needed on the way.
     """
-    boxes = _fit(tree, ends - radius, ends + radius)
-    parents, parent_chunk = capacity // 4, chunk // 4
+    boxes = _fit(tree, groups, ends - radius, ends + radius)
+    parents = overlaps._replace(capacity=overlaps.capacity // 4, chunk=overlaps.chunk // 4)
 
     def descend(_: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
         pairs, children, count, needed = carry
@@ -34,8 +48,8 @@ def overlapping(
         def test(span: Span, words: Array) -> Array:
             return write_at(words, _meeting(boxes, tree.labels, *span.read(pairs)), span.start * _WORDS)
 
-        words = over_chunks(count, parents, parent_chunk, test, jnp.zeros(parents * _WORDS, jnp.uint32))
-        hits, found = set_bits(words, count * _WORDS, capacity, chunk)
+        words = parents.up_to(count).fold(test, jnp.zeros(parents.capacity * _WORDS, jnp.uint32))
+        hits, found = set_bits(words, count * _WORDS, overlaps)
 
         def spell_out(span: Span, children: Array) -> Array:
             hit = span.read(hits)
@@ -43,20 +57,14 @@ def overlapping(
             return span.write(children, take(tree.first_child, groups) + jnp.stack([(hit >> 3) & 7, hit & 7]))
 
         # Two lists: XLA would copy the whole of one that a loop both reads and writes.
-        children = over_chunks(found, capacity, chunk, spell_out, children)
-        pairs = over_chunks(
-            found, parents, parent_chunk, lambda span, old: span.write(old, span.read(children)), pairs
-        )
-        return (
-            pairs,
-            children,
-            found,
-            jnp.maximum(needed, jnp.maximum(4 * jnp.minimum(count, 1 << 28), found)),
-        )
+        children = overlaps.up_to(found).fold(spell_out, children)
+        pairs = parents.up_to(found).fold(lambda span, old: span.write(old, span.read(children)), pairs)
+        needed = jnp.maximum(needed, jnp.maximum(4 * jnp.minimum(count, 1 << 28), found))
+        return pairs, children, found, needed
 
-    roots = jnp.zeros((2, parents), jnp.int32).at[:, :2].set(tree.roots)
-    start = roots, jnp.zeros((2, capacity), jnp.int32), jnp.int32(2), jnp.int32(0)
-    return lax.fori_loop(jnp.int32(0), jnp.int32(len(tree.children) + 1), descend, start)[1:]
+    roots = jnp.pad(tree.roots, ((0, 0), (0, parents.capacity - 2)))
+    start = roots, jnp.zeros((2, overlaps.capacity), jnp.int32), jnp.int32(2), jnp.int32(0)
+    return lax.fori_loop(jnp.int32(0), tree.depth, descend, start)[1:]
 
 
 def _meeting(boxes: Array, labels: Array, first: Array, second: Array) -> Array:
@@ -78,15 +86,31 @@ def _meeting(boxes: Array, labels: Array, first: Array, second: Array) -> Array:
     return stored(pack_bits(stored(reduce(jnp.bitwise_or, [*apart, alike, mirrored])) >= 0))
 
 
-def _fit(tree: Tree, low: Array, high: Array) -> Array:
+def _fit(tree: Tree, groups: Ragged, low: Array, high: Array) -> Array:
     """For each group, its children's lower bounds and negated upper bounds: (groups, 12, FAN)."""
-    nowhere = jnp.full((1, 12), jnp.inf, low.dtype)
+    vertices = stored(
+        jnp.pad(stored(jnp.concatenate([low, -high])).T, ((0, 1), (0, 0)), constant_values=jnp.inf)
+    )
+    upper = Ragged(groups.length, len(tree.first_child), -(-groups.chunk // 4))
 
-    def rows(table: Array, index: Array) -> Array:
-        return take_rows(stored(jnp.concatenate([table, nowhere])), index)
+    def write(span: Span, tables: tuple[Array, Array], children: Array) -> tuple[Array, Array]:
+        union = reduce(jnp.minimum, (children[:, k] for k in range(FAN)))
+        return span.write(tables, (children.swapaxes(1, 2), union), axis=0)
 
-    vertices = stored(jnp.concatenate([low, -high])).T
-    levels = [stored(reduce(jnp.minimum, rows(vertices, tree.leaves).reshape(3, -1))).reshape(-1, FAN, 12)]
-    for children in tree.children:
-        levels.append(rows(reduce(jnp.minimum, (levels[-1][:, k] for k in range(FAN))), children))
-    return stored(stored(jnp.concatenate(levels)).swapaxes(1, 2))
+    def of_leaves(span: Span, tables: tuple[Array, Array]) -> tuple[Array, Array]:
+        corners = take_rows(vertices, span.scaled(FAN).view(tree.leaves)).reshape(3, -1)
+        return write(span, tables, stored(reduce(jnp.minimum, corners)).reshape(-1, FAN, 12))
+
+    def of_groups(span: Span, tables: tuple[Array, Array]) -> tuple[Array, Array]:
+        """What it writes past the level's end, the next level writes over."""
+        children = rows_at(tree.first_child, span.index)[:, None] + jnp.arange(FAN, dtype=jnp.int32)
+        absent = rows_at(tree.labels, span.index)[:, 0] == EMPTY
+        return write(span, tables, take_rows(tables[1], stored(jnp.where(absent, len(tables[1]), children))))
+
+    def fit_level(level: Array, tables: tuple[Array, Array]) -> tuple[Array, Array]:
+        first, end = pick(tree.starts, level), pick(tree.starts, level + 1)
+        return upper._replace(first=first, length=end).fold(of_groups, tables)
+
+    count = upper.capacity + upper.chunk + 1  # the last union stays empty
+    tables = jnp.zeros((count, 12, FAN), low.dtype), jnp.full(count * 12, jnp.inf, low.dtype).reshape(-1, 12)
+    return lax.fori_loop(jnp.int32(1), tree.depth, fit_level, groups.fold(of_leaves, tables))[0]

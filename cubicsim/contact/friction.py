@@ -28,21 +28,25 @@ def force(slip: Array, limit: Array, give: Array) -> Array:
     return -slip * (limit / jnp.maximum(norm(slip), give))
 
 
-def stiffness(slip: Array, limit: Array, give: Array, grip: Array, normal: Array) -> Array:
-    """The primal-dual Hessian: exact once `grip` points along the slip, and the lagged one while it is zero.
+def stiffness(slip: Array, limit: Array, give: Array, traction: Array, normal: Array) -> Array:
+    """The primal-dual Hessian: exact once `traction` is along the slip, and the lagged one while it is zero.
 
     A steady slide so meets no false resistance, and one that is about to stop doesn't overshoot.
     """
     length = norm(slip)
     direction = jnp.where(length > give, slip, 0) / (2 * length)
-    grip = once(tangential(grip, normal))
+    traction = once(tangential(traction, normal))
     plane = identity(jnp.ones_like(limit)) - outer(normal, normal)
-    return (plane - outer(grip, direction) - outer(direction, grip)) * (limit / jnp.maximum(length, give))
+    return (plane - outer(traction, direction) - outer(direction, traction)) * (
+        limit / jnp.maximum(length, give)
+    )
 
 
 def revise(predicted: Array, slip: Array, limit: Array, negligible: Array) -> tuple[Array, Array]:
-    """The grip for a force that a solve predicted, and how far that force is from Coulomb's law."""
+    """The traction for a force that a solve predicted, and how far that force is from Coulomb's law."""
     size, length = norm(predicted), norm(slip)
-    grip = -ratio(predicted, jnp.maximum(size, limit))
+    traction = -ratio(predicted, jnp.maximum(size, limit))
     sliding = predicted + slip * (limit / length)
-    return grip, jnp.where(length > negligible, jnp.sqrt(dot(sliding, sliding)), jnp.maximum(size - limit, 0))
+    return traction, jnp.where(
+        length > negligible, jnp.sqrt(dot(sliding, sliding)), jnp.maximum(size - limit, 0)
+    )

@@ -13,8 +13,10 @@ from cubicsim.contact.setting import Setting
 from cubicsim.energies.barrier import Barrier
 from cubicsim.linalg.indexing import take, weighted_sum
 from cubicsim.linalg.vectors import ratio, tangential, total
-from cubicsim.model.model import Model, Pairs
-from cubicsim.xla.fusion import once, stored
+from cubicsim.linalg.worlds import only_if
+from cubicsim.model.model import Model
+from cubicsim.model.state import Pairs
+from cubicsim.xla.fusion import once
 
 
 class Law(NamedTuple):
@@ -51,20 +53,20 @@ def law_of(
     masses = take(setting.mass, pairs.vertices)
     heaviest = jnp.maximum(jnp.maximum(masses[0], masses[1]), jnp.maximum(masses[2], masses[3]))
     squares = weights**2
-    shares = squares / total(squares)
+    fractions = squares / total(squares)
     # The mean is harmonic, as of the mass that an impulse moves. A barrier as stiff as the heavier side
     # would hold, within the tolerance, more energy than the lighter has.
     masses = jnp.where(masses > 0, masses, heaviest)
-    mass = once(ratio(jnp.ones_like(heaviest), total(ratio(shares, masses))))
-    block = weighted_sum(elastic, pairs.vertices, shares)
+    mass = once(ratio(jnp.ones_like(heaviest), total(ratio(fractions, masses))))
+    block = weighted_sum(elastic, pairs.vertices, fractions)
     along = total(
         normal[k] * (block[k] * normal[k] + 2 * block[3 + k] * normal[(k + 1) % 3]) for k in range(3)
     )
     opened = reduce(jnp.maximum, take(setting.opened, pairs.vertices))
-    reach = once(jnp.minimum(pairs.scale * model.values.gap, opened))
+    d_hat = once(jnp.minimum(pairs.scale * model.values.gap, opened))
     barrier = Barrier(
-        model.layout.barrier,
-        reach,
+        model.values.barrier,
+        d_hat,
         once(touch.strength * jnp.maximum(along, 0)),
         touch.strength * mass,
         setting.dt,
@@ -72,8 +74,7 @@ def law_of(
 
     moved = weighted_sum(displacement, pairs.vertices, weights)
     if setting.planes.carry is not None:
-        slot = jnp.maximum(plane, 0) * len(setting.room) + pairs.vertices[0]
-        moved -= jnp.where(plane >= 0, take(setting.planes.carry, slot), 0)
+        moved = only_if(setting.planes_move, lambda moved: moved - _carried(setting, pairs, plane), moved)
     give = friction.GIVE * model.values.gap
     mu = friction.coefficient(model, bodies_of(model, pairs, plane))
     return Law(
@@ -86,9 +87,19 @@ def law_of(
     )
 
 
+def _carried(setting: Setting, pairs: Pairs, plane: Array) -> Array:
+    """How far the plane moves under each contact that is on one."""
+    assert setting.planes.carry is not None
+    shift, *turn, point = take(setting.planes.carry, jnp.maximum(plane, 0))
+    value, remainder = setting.positions.take(pairs.vertices[0])
+    arm = (value - point) + remainder
+    return jnp.where(plane >= 0, shift + total(column * arm[k] for k, column in enumerate(turn)), 0)
+
+
 def vertex_stiffness(model: Model, diagonal: Array) -> Array:
-    """What `law_of` takes as `elastic`, from the diagonal blocks. Rigid bodies and colliders have none."""
-    packed = stored(jnp.stack([diagonal[k, (k + shift) % 3] for shift in (0, 1) for k in range(3)]))
+    """What `law_of` takes as `elastic`, from the (nodes, 9) diagonal. Only deformable bodies have any."""
     index, weight = model.nodes.to_vertices
     own_node = (weight[0] == 1) & (index[0] == index[-1])
-    return jnp.where(own_node, take(packed, index[0]), 0)
+    return jnp.where(
+        own_node, take(diagonal.ravel(), 9 * index[0] + jnp.int32([0, 4, 8, 1, 5, 6])[:, None]), 0
+    )

@@ -13,11 +13,12 @@ from jax import Array
 
 from cubicsim.collision import accd
 from cubicsim.collision.distance import Closest, Polygon
-from cubicsim.contact.setting import Pose, Setting, plane_slots
-from cubicsim.linalg.indexing import take
-from cubicsim.linalg.ragged import WORD, Span, count_true, over_chunks
+from cubicsim.contact.setting import PlaneStep, Pose, Setting
+from cubicsim.linalg.double_float import DoubleFloat
+from cubicsim.linalg.ragged import WORD, Ragged, Span, count_true
 from cubicsim.linalg.vectors import cross, dot, epsilon, largest, least_with_label, ratio, unit
-from cubicsim.model.model import Candidates
+from cubicsim.model.model import Model, candidate_list, plane_slots, plane_stride, vertex_list
+from cubicsim.model.state import Candidates
 from cubicsim.xla.fusion import stored
 
 _ACCD_LIMIT = 64
@@ -33,13 +34,30 @@ class Touch(NamedTuple):
     strength: Array
 
 
-class Sweep(NamedTuple):
-    touches: Array  # (7, slots): a Touch for each
-    pressed: Array  # a bit for each slot
-    share: Array  # of the move that is safe for all
+class Touches(NamedTuple):
+    """A slot for each plane and vertex, and then for each candidate pair."""
+
+    rows: Array  # (7, slots): a Touch for each
+    pressed: Array  # (slots / 32,): a bit for each
+
+    @staticmethod
+    def empty(model: Model) -> "Touches":
+        slots = plane_slots(model) + model.layout.capacity.candidates
+        return Touches(jnp.zeros((7, slots), model.values.gap.dtype), jnp.zeros(slots // WORD, jnp.uint32))
+
+
+class Impact(NamedTuple):
+    toi: Array  # the fraction of the move that is safe for all
     blocker: Array  # the slot that sets it
-    min_gap: Array  # with each pair as far along as is safe for it
-    fallbacks: Array
+    min_gap: Array  # m, with each pair as far along as is safe for it
+    stuck: Array  # pairs that stopped where they began, at a gap that is mostly rounding
+
+    @staticmethod
+    def none(model: Model) -> "Impact":
+        return Impact(jnp.ones_like(model.values.gap), jnp.int32(0), model.values.gap, jnp.int32(0))
+
+
+Found = tuple[Impact, Touches]
 
 
 def unpack(rows: Array) -> Touch:
@@ -52,98 +70,77 @@ def _pack(touch: Touch) -> Array:
     )
 
 
-def touch_at(points: Closest, end: Polygon, edges: Array, room: Array) -> Touch:
+def touch_at(points: Closest, end: Polygon, edges: Array, offset: Array) -> Touch:
     # The closest points of parallel edges jump from end to end, so their force fades out.
     crossing = cross(unit(end.a), unit(end.b))
     skew = jnp.minimum(dot(crossing, crossing) / _PARALLEL, 1)
     strength = jnp.where(edges, jnp.maximum((skew * (2 - skew)) ** 2, _WEAKEST), 1)
     return Touch(
-        points.s, points.t, points.normal, dot(points.normal, end.at(points.s, points.t)) - room, strength
+        points.s, points.t, points.normal, dot(points.normal, end.at(points.s, points.t)) - offset, strength
     )
 
 
-def plane_touch(setting: Setting, slots: Array, displacement: Array) -> Touch:
-    plane, vertex = plane_and_vertex(setting, slots)
-    normal = take(setting.planes.normal, plane)
-    gap = take(setting.planes.end_gap, slots) + dot(normal, take(displacement, vertex))
+def plane_touch(planes: PlaneStep, end_gap: Array, displacement: Array) -> Touch:
+    normal = jnp.broadcast_to(planes.normal[1].astype(end_gap.dtype), displacement.shape)
+    gap = end_gap + dot(normal, displacement)
     return Touch(jnp.zeros_like(gap), jnp.zeros_like(gap), normal, gap, jnp.ones_like(gap))
 
 
-def plane_and_vertex(setting: Setting, slots: Array) -> tuple[Array, Array]:
-    vertices = len(setting.room)
-    plane = jnp.minimum(slots // vertices, setting.planes.normal.shape[1] - 1)
-    return plane, jnp.minimum(slots - plane * vertices, vertices - 1)
-
-
-def empty_sweep(setting: Setting, candidates: Candidates) -> Sweep:
-    slots, gap = len(candidates.link), setting.model.values.gap
-    touches = jnp.zeros((7, slots), gap.dtype)
-    return Sweep(
-        touches, jnp.zeros(slots // WORD, jnp.uint32), jnp.ones_like(gap), jnp.int32(0), gap, jnp.int32(0)
-    )
-
-
-def sweep(
-    setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, slack: Array, buffers: Sweep
-) -> Sweep:
-    """Tests the straight move from `safe` to `trial`, in which a gap may shrink to `slack` of what it was.
-
-    `buffers` is an earlier sweep, to be written over.
-    """
+def detect(
+    setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, slack: Array, buffers: Touches
+) -> Found:
+    """Tests the straight move from `safe` to `trial`, in which a gap may shrink to `slack` of what it was."""
     model = setting.model
-    reach, first_pair = model.values.gap, plane_slots(model)
-    capacity = model.layout.capacity.candidates
-    chunk, paths = model.layout.chunk(capacity), setting.paths(safe.vertices, trial.vertices)
+    d_hat, stride = model.values.gap, plane_stride(model)
 
-    def note(found: Sweep, span: Span, touch: Touch, share: Array, nearest: Array, in_range: Array) -> Sweep:
-        least, blocker = least_with_label(jnp.where(span.used, share, 1), span.index)
-        return found._replace(
-            touches=span.write(found.touches, stored(_pack(touch))),
-            pressed=span.write_bits(found.pressed, in_range | (span.read(candidates.link) >= 0)),
-            share=jnp.minimum(found.share, least),
-            blocker=jnp.where(least < found.share, blocker, found.blocker),
-            min_gap=jnp.minimum(found.min_gap, jnp.min(jnp.where(span.used & in_range, nearest, reach))),
+    def note(found: Found, slots: Span, touch: Touch, toi: Array, nearest: Array, in_range: Array) -> Found:
+        impact, touches = found
+        least, blocker = least_with_label(jnp.where(slots.used, toi, 1), slots.index)
+        impact = impact._replace(
+            toi=jnp.minimum(impact.toi, least),
+            blocker=jnp.where(least < impact.toi, blocker, impact.blocker),
+            min_gap=jnp.minimum(impact.min_gap, jnp.min(jnp.where(slots.used & in_range, nearest, d_hat))),
         )
+        pressed = slots.write_bits(touches.pressed, in_range | (slots.view(candidates.link) >= 0))
+        return impact, Touches(slots.write(touches.rows, stored(_pack(touch))), pressed)
 
-    def sweep_planes(span: Span, found: Sweep) -> Sweep:
-        touch = plane_touch(setting, span.index, trial.vertices)
-        vertex = plane_and_vertex(setting, span.index)[1]
-        start, end = span.read((setting.planes.gap, setting.planes.end_gap))
-        moved = take(safe.vertices, vertex)
-        error = 4 * epsilon(start) * (largest(moved) + largest(take(trial.vertices, vertex)) + abs(start))
+    def against_plane(which: Span, span: Span, found: Found) -> Found:
+        plane, own = setting.planes.of(which.index), span.read(by_vertex)
+        moved, tried = own[6:9], own[9:12]
+        start, end = plane.gaps(DoubleFloat(own[:3], own[3:6]), own[12])
+        touch = plane_touch(plane, end, tried)
+        error = 4 * epsilon(start) * (largest(moved) + largest(tried) + abs(start))
         before = start + safe.planes * (end - start) + dot(touch.normal, moved)
-        floor = slack * jnp.minimum(before, reach) + error
+        floor = slack * jnp.minimum(before, d_hat) + error
         clear = (touch.gap > floor) | ((touch.gap >= before) & (before > 0))
-        share = jnp.where(clear, 1, ratio(jnp.maximum(before - floor, 0), before - touch.gap))
-        return note(
-            found,
-            span,
-            touch,
-            share,
-            jnp.where(clear, touch.gap, jnp.minimum(floor, before)),
-            touch.gap < reach,
-        )
+        toi = jnp.where(clear, 1, ratio(jnp.maximum(before - floor, 0), before - touch.gap))
+        nearest = jnp.where(clear, touch.gap, jnp.minimum(floor, before))
+        slots = Span(which.start * stride + span.start, span.size, which.start * stride + span.length)
+        touches = slots.view(touched)
+        return note(found, slots, touch, jnp.where(touches, toi, 1), nearest, touches & (touch.gap < d_hat))
 
-    def sweep_pairs(span: Span, found: Sweep) -> Sweep:
+    def between_pairs(span: Span, found: Found) -> Found:
         pairs = span.read(candidates.pairs)
-        move = partial(paths.move, pairs, reach)
-        narrow = move(reach.dtype)
-        fallback = partial(move, jnp.float64) if reach.dtype == jnp.float32 else None
+        move = paths.move(pairs, d_hat)
         with jax.named_scope("accd"):
-            advance = accd.advance(narrow, span.used, accd.Rule(slack, _ACCD_LIMIT), fallback)
-        touch = touch_at(advance.points, narrow.end, pairs.edges, narrow.room)
-        slots = Span(span.start + first_pair, span.size, span.length + first_pair)
-        found = note(
-            found,
-            slots,
-            touch,
-            advance.share,
-            advance.points.distance - narrow.room,
-            touch.gap < narrow.reach,
-        )
-        return found._replace(fallbacks=found.fallbacks + count_true(advance.redone))
+            advance = accd.advance(move, span.used, accd.Rule(slack, _ACCD_LIMIT))
+        touch = touch_at(advance.points, move.end, pairs.edges, move.offset)
+        slots = Span(span.start + plane_slots(model), span.size, span.length + plane_slots(model))
+        nearest = advance.points.distance - move.offset
+        impact, touches = note(found, slots, touch, advance.toi, nearest, touch.gap < move.d_hat)
+        return impact._replace(stuck=impact.stuck + count_true(advance.stuck)), touches
 
-    found = buffers._replace(share=jnp.ones_like(reach), min_gap=reach, fallbacks=jnp.int32(0))
-    if first_pair:
-        found = sweep_planes(Span(jnp.int32(0), first_pair, jnp.int32(first_pair)), found)
-    return over_chunks(candidates.length, capacity, chunk, sweep_pairs, found)
+    found = Impact.none(model), buffers
+    if plane_slots(model):
+        spare = ((0, 0), (0, stride - len(setting.offset)))
+        parts = [*setting.positions, safe.vertices, trial.vertices, setting.offset[None]]
+        by_vertex, touched = (
+            jnp.pad(jnp.concatenate(parts), spare),
+            jnp.pad(model.planes.touches, spare).ravel(),
+        )
+        count = len(model.planes.body)
+        found = Ragged(model.lengths.planes, count, 1, whole=count == 1).fold(
+            lambda which, found: vertex_list(model).fold(partial(against_plane, which), found), found
+        )
+    paths = setting.paths(safe.vertices, trial.vertices)
+    return candidate_list(model, candidates.length).fold(between_pairs, found)

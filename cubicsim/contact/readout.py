@@ -6,17 +6,18 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.contact.law import bodies_of
-from cubicsim.linalg.double_float import Wide
+from cubicsim.linalg.double_float import DoubleFloat
 from cubicsim.linalg.indexing import add_rows
-from cubicsim.linalg.ragged import Span, count_true, over_chunks
+from cubicsim.linalg.ragged import Span, count_true
 from cubicsim.linalg.vectors import norm, ratio, total
-from cubicsim.model.model import Memory, Model
+from cubicsim.model.model import Model, contact_list
+from cubicsim.model.state import Memory
 
 
 class VertexContacts(NamedTuple):
-    forces: Array  # (vertices, 3)
-    offsets: Array  # from each vertex to where its force acts
-    gaps: Array
+    forces: Array  # (vertices, 3), N
+    offsets: Array  # (vertices, 3), m: from each vertex to where its force acts
+    gaps: Array  # (vertices,), m
 
 
 def body_forces(model: Model, memory: Memory) -> tuple[Array, Array]:
@@ -27,15 +28,14 @@ def body_forces(model: Model, memory: Memory) -> tuple[Array, Array]:
         bodies = bodies_of(model, contacts.pairs, contacts.plane)
         force = jnp.where(span.used & (bodies[0] != bodies[1]), contacts.force, 0)
         return add_rows(carry[0], bodies, jnp.stack([force, -force], 1)), carry[1] + count_true(
-            span.used & (contacts.load > 0)
+            span.used & (contacts.multiplier > 0)
         )
 
-    capacity = model.layout.capacity.contacts
-    start = jnp.zeros((len(model.layout.bodies), 3), model.values.gap.dtype), jnp.int32(0)
-    return over_chunks(memory.length, capacity, model.layout.chunk(capacity), add, start)
+    start = jnp.zeros((len(model.assemblies), 3), model.values.gap.dtype), jnp.int32(0)
+    return contact_list(model, memory.length).fold(add, start)
 
 
-def vertex_contacts(model: Model, memory: Memory, positions: Wide) -> VertexContacts:
+def vertex_contacts(model: Model, memory: Memory, positions: DoubleFloat) -> VertexContacts:
     def add(span: Span, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         contacts = span.read(memory.contacts)
         vertices, weights = contacts.pairs.vertices, jnp.where(span.used, contacts.weights, 0)
@@ -45,10 +45,10 @@ def vertex_contacts(model: Model, memory: Memory, positions: Wide) -> VertexCont
         sums = jnp.concatenate(
             [weights * contacts.force[:, None], size * (middle[:, None] - corners), size[None]]
         )
-        gaps = jnp.where((weights != 0) & (contacts.load > 0), contacts.gap, jnp.inf)
+        gaps = jnp.where((weights != 0) & (contacts.multiplier > 0), contacts.gap, jnp.inf)
         return add_rows(carry[0], vertices, sums), carry[1].at[vertices].min(gaps)
 
-    capacity, count, reach = model.layout.capacity.contacts, len(model.surface.body), model.values.gap
-    start = jnp.zeros((count, 7), reach.dtype), jnp.full(count, reach)
-    sums, gaps = over_chunks(memory.length, capacity, model.layout.chunk(capacity), add, start)
+    count, d_hat = len(model.surface.body), model.values.gap
+    start = jnp.zeros((count, 7), d_hat.dtype), jnp.full(count, d_hat)
+    sums, gaps = contact_list(model, memory.length).fold(add, start)
     return VertexContacts(sums[:, :3], ratio(sums[:, 3:6], sums[:, 6:]), gaps)

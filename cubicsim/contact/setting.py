@@ -1,66 +1,78 @@
 """What contact needs to know of a step."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.collision.accd import Move
 from cubicsim.collision.distance import Polygon, polygon_of
-from cubicsim.linalg.double_float import Wide
+from cubicsim.linalg.double_float import DoubleFloat
 from cubicsim.linalg.indexing import take, take_rows, vector_rows, vectors_in
-from cubicsim.linalg.ragged import WORD
 from cubicsim.linalg.vectors import largest, total
-from cubicsim.model.model import Model, Pairs
-from cubicsim.xla.fusion import stored
+from cubicsim.model.model import Model
+from cubicsim.model.state import Pairs
+from cubicsim.xla.fusion import once, stored
 
 
 class PlaneStep(NamedTuple):
-    """A slot for each plane and vertex, padded to whole words of bits."""
+    """The planes when the substep begins and when it ends."""
 
-    gap: Array  # when the step begins
-    end_gap: Array  # of the same point, over the plane as it will stand at the end
-    normal: Array  # (3, planes), at the end
-    carry: Array | None  # (3, slots): how the plane's own points move, where any does
+    point: Array  # (2, 3, planes), float64, m
+    normal: Array  # (2, 3, planes), float64
+    # (5, 3, planes), m: a point x of the plane moves by carry[0] + Σₖ carry[1 + k]·(x − carry[4])ₖ
+    carry: Array | None
+
+    def of(self, plane: Array) -> "PlaneStep":
+        return jax.tree.map(lambda by_plane: take(by_plane, plane), self)
+
+    def gaps(self, positions: DoubleFloat, offset: Array) -> Array:
+        """(2, n): of the same points over the planes at both times. Taken in float64, and then rounded."""
+        apart = (self.normal * (positions.float64() - self.point)).swapaxes(0, 1)
+        return once((total(apart) - offset).astype(offset.dtype))
 
 
 class Pose(NamedTuple):
-    """Displacements since the step began, and the share of their motion that the planes have made."""
+    """Displacements since the substep began, and the fraction of their motion that the planes have made."""
 
-    nodes: Array
-    vertices: Array
-    planes: Array
+    nodes: Array  # (3, nodes), m
+    vertices: Array  # (3, vertices), m
+    planes: Array  # ()
 
-    def towards(self, end: "Pose", share: Array) -> "Pose":
-        return Pose(*(jnp.where(share < 1, a + share * (b - a), b) for a, b in zip(self, end, strict=True)))
+    def towards(self, end: "Pose", fraction: Array) -> "Pose":
+        return Pose(
+            *(jnp.where(fraction < 1, a + fraction * (b - a), b) for a, b in zip(self, end, strict=True))
+        )
 
 
 class Setting(NamedTuple):
     model: Model
-    positions: Wide  # (3, vertices), when the step began
-    room: Array  # half the thickness at each vertex
-    mass: Array  # 0 where the vertex can't be moved
+    positions: DoubleFloat  # (3, vertices), m: when the substep began
+    offset: Array  # (vertices,), m: half the thickness, or the radius
+    mass: Array  # (vertices,), kg: 0 where the vertex can't be moved
     planes: PlaneStep
+    planes_move: Array  # (), bool
     dt: Array
-    opened: Array  # how far the barrier's range has opened at each vertex
+    opened: Array  # (vertices,), m: how far the barrier's range has opened at each vertex
 
     @property
-    def reach(self) -> Array:
+    def radius(self) -> Array:
         """Two vertices interact within the sum of theirs."""
-        return self.room + 0.5 * self.model.values.gap
+        return self.offset + 0.5 * self.model.values.gap
 
     def polygon(self, pairs: Pairs, displacement: Array) -> Polygon:
         return polygon_of(self.positions.shifted(displacement).take(pairs.vertices), pairs.edges)
 
-    def room_of(self, pairs: Pairs) -> Array:
-        return pairs.scale * total(take(self.room, pairs.vertices[:2]))
+    def offset_of(self, pairs: Pairs) -> Array:
+        return pairs.scale * total(take(self.offset, pairs.vertices[:2]))
 
     def paths(self, start: Array, end: Array) -> "Paths":
         # The sums are rounded first, as they will be when stored: what is proved safe is what is kept.
         value, remainder = self.positions
         travel = largest(remainder) + jnp.maximum(largest(start), largest(end))
         return Paths(
-            vector_rows(value, self.room),
+            vector_rows(value, self.offset),
             vector_rows(self.positions.shifted(start).remainder, stored(travel)),
             vector_rows(self.positions.shifted(end).remainder),
         )
@@ -69,22 +81,17 @@ class Setting(NamedTuple):
 class Paths(NamedTuple):
     """A straight move of all the vertices, as `vector_rows`."""
 
-    value: Array  # and the room
+    value: Array  # and the offset
     start: Array  # the remainder, and the size of what the remainders were rounded from
     end: Array
 
-    def move(self, pairs: Pairs, gap: Array, dtype: Any) -> Move:
-        value, start, end = (take_rows(rows, pairs.vertices).astype(dtype) for rows in self)
+    def move(self, pairs: Pairs, gap: Array) -> Move:
+        value, start, end = (take_rows(rows, pairs.vertices) for rows in self)
         before, after = (
-            polygon_of(Wide(vectors_in(value), vectors_in(rows)), pairs.edges) for rows in (start, end)
+            polygon_of(DoubleFloat(vectors_in(value), vectors_in(rows)), pairs.edges) for rows in (start, end)
         )
-        room, travel = (stored(rows[0, :, 3] + rows[1, :, 3]) for rows in (value, start))
-        room = (pairs.scale * room.astype(gap.dtype)).astype(dtype)  # rounded alike in both precisions
-        return Move(before, after, pairs.edges, room, (pairs.scale * gap).astype(dtype), travel)
-
-
-def plane_slots(model: Model) -> int:
-    return -(-model.planes.body.shape[-1] * model.surface.body.shape[-1] // WORD) * WORD
+        offset, travel = (stored(rows[0, :, 3] + rows[1, :, 3]) for rows in (value, start))
+        return Move(before, after, pairs.edges, pairs.scale * offset, pairs.scale * gap, travel)
 
 
 def exception(model: Model, first: Array, second: Array) -> Array:

@@ -10,16 +10,17 @@ from jax import Array
 
 from cubicsim.contact import friction
 from cubicsim.contact.law import law_of
-from cubicsim.contact.narrow_phase import Sweep, Touch, plane_and_vertex, unpack
-from cubicsim.contact.setting import Setting, plane_slots
-from cubicsim.linalg.indexing import add_vectors, add_whole_rows, take, take_rows, vector_rows
-from cubicsim.linalg.ragged import WORD, Span, blank, over_chunks, set_bits
+from cubicsim.contact.narrow_phase import Touch, Touches, unpack
+from cubicsim.contact.setting import Setting
+from cubicsim.linalg.indexing import add_vectors, add_whole_rows, take, take_rows
+from cubicsim.linalg.ragged import WORD, Span, blank, set_bits
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.vectors import apply, dot, outer, ratio, total
-from cubicsim.model.model import Candidates, Contacts, Memory, Model, Pairs
+from cubicsim.model.model import Model, contact_list, plane_slots, plane_stride
+from cubicsim.model.state import Candidates, Contacts, Memory, Pairs
 from cubicsim.xla.fusion import once, stored
 
-_SETTLED = 0.02  # the share of a contact's load by which its predicted force may miss the law
+_SETTLED = 0.02  # the fraction of a contact's multiplier by which its predicted force may miss the law
 
 
 class Springs(NamedTuple):
@@ -55,14 +56,18 @@ class System(NamedTuple):
     entries: Array  # of the preconditioner
 
 
-def slot_pairs(setting: Setting, candidates: Candidates, slot: Array) -> tuple[Pairs, Array]:
+def slot_pairs(model: Model, candidates: Candidates, slot: Array) -> tuple[Pairs, Array]:
     """The pairs in some slots, and the plane of each."""
-    first_pair = plane_slots(setting.model)
+    first_pair = plane_slots(model)
     pairs = jax.tree.map(lambda a: take(a, jnp.maximum(slot - first_pair, 0)), candidates.pairs)
     if not first_pair:
         return pairs, jnp.full_like(slot, -1)
     on_plane = slot < first_pair
-    plane, vertex = plane_and_vertex(setting, slot)
+    plane, vertex = jnp.divmod(slot.astype(jnp.uint32), plane_stride(model))
+    plane, vertex = (
+        plane.astype(slot.dtype),
+        jnp.minimum(vertex, len(model.surface.body) - 1).astype(slot.dtype),
+    )
     pairs = Pairs(
         jnp.where(on_plane, vertex, pairs.vertices),
         pairs.edges & ~on_plane,
@@ -73,9 +78,9 @@ def slot_pairs(setting: Setting, candidates: Candidates, slot: Array) -> tuple[P
 
 def empty_rows(model: Model, contacts: Contacts) -> Rows:
     corners = 4 if len(model.nodes.to_vertices.index) == 1 else 8
-    number, vector, index = contacts.load[:1], contacts.force[:, :1], contacts.plane[:1]
+    number, vector, index = contacts.multiplier[:1], contacts.force[:, :1], contacts.plane[:1]
     springs = Springs(jnp.tile(index, (corners, 1)), jnp.tile(number, (corners, 1)), outer(vector, vector))
-    return blank(Rows(springs, contacts, index, vector, vector, number, number), len(contacts.load))
+    return blank(Rows(springs, contacts, index, vector, vector, number, number), len(contacts.multiplier))
 
 
 class Pressed(NamedTuple):
@@ -84,24 +89,21 @@ class Pressed(NamedTuple):
     touch: Touch
 
 
-def pressed_in(setting: Setting, memory: Memory, swept: Sweep) -> tuple[Array, Callable[[Span], Pressed]]:
-    """How many pairs a sweep found pressed, and a way to read them."""
-    model, candidates = setting.model, memory.candidates
-    capacity = model.layout.capacity.contacts
+def pressed_in(model: Model, memory: Memory, touches: Touches) -> tuple[Array, Callable[[Span], Pressed]]:
+    """How many pairs the narrow phase found pressed, and a way to read them."""
+    candidates = memory.candidates
     words = (plane_slots(model) + candidates.length + WORD - 1) // WORD
-    slots, length = set_bits(swept.pressed, words, capacity, model.layout.chunk(capacity))
+    slots, length = set_bits(touches.pressed, words, contact_list(model, words))
 
     def read(span: Span) -> Pressed:
         slot = span.read(slots)
-        pairs, plane = slot_pairs(setting, candidates, slot)
+        pairs, plane = slot_pairs(model, candidates, slot)
         link, old = take(candidates.link, slot), memory.contacts
         kept = {
             name: jnp.where(link >= 0, take(getattr(old, name), jnp.maximum(link, 0)), new)
-            for name, new in (("load", 0), ("grip", 0), ("anchor", 0), ("origin", -1))
+            for name, new in (("multiplier", 0), ("traction", 0), ("anchor", 0), ("origin", -1))
         }
-        return Pressed(
-            slot, old._replace(pairs=pairs, plane=plane, **kept), unpack(take(swept.touches, slot))
-        )
+        return Pressed(slot, old._replace(pairs=pairs, plane=plane, **kept), unpack(take(touches.rows, slot)))
 
     return length, read
 
@@ -117,22 +119,23 @@ def linearise(
 ) -> System:
     """Adds the pressed pairs' forces and stiffness to `into`, whose rows are written over."""
     model, length = setting.model, into.length
-    capacity = model.layout.capacity.contacts
 
     def add(span: Span, system: System) -> System:
         slot, before, touch = read(span)
-        pairs, load, grip = before.pairs, before.load, before.grip
+        pairs, multiplier, traction = before.pairs, before.multiplier, before.traction
         law = law_of(setting, pairs, before.plane, touch, before.anchor, displacement, elastic)
-        pushing, firmness, load = law.barrier.linearised(touch.gap, load)
+        pushing, firmness, multiplier = law.barrier.linearised(touch.gap, multiplier)
         acts = span.used & (law.inertia > 0)
-        force = jnp.where(acts, pushing * touch.normal + friction.force(law.slip, law.mu * load, law.give), 0)
+        force = jnp.where(
+            acts, pushing * touch.normal + friction.force(law.slip, law.mu * multiplier, law.give), 0
+        )
         stiffness = outer(firmness * touch.normal, touch.normal)
-        stiffness += friction.stiffness(law.slip, law.mu * load, law.give, grip, touch.normal)
+        stiffness += friction.stiffness(law.slip, law.mu * multiplier, law.give, traction, touch.normal)
         nodes, weights = on_nodes(model, pairs, law.weights)
         springs = Springs(
             nodes, *once((jnp.where(acts, weights * take(free, nodes), 0), jnp.where(acts, stiffness, 0)))
         )
-        contacts = before._replace(weights=law.weights, force=force, gap=touch.gap, load=load)
+        contacts = before._replace(weights=law.weights, force=force, gap=touch.gap, multiplier=multiplier)
         rows = Rows(springs, contacts, slot, touch.normal, law.slip, law.mu, law.inertia)
         return System(
             span.write(system.rows, rows),
@@ -141,7 +144,7 @@ def linearise(
             _add_entries(levels, system.entries, springs),
         )
 
-    return over_chunks(length, capacity, model.layout.chunk(capacity), add, into)
+    return contact_list(model, length).fold(add, into)
 
 
 def add_product(model: Model, system: System, x: Array, sums: Array) -> Array:
@@ -149,39 +152,41 @@ def add_product(model: Model, system: System, x: Array, sums: Array) -> Array:
         springs = span.read(system.rows.springs)
         return springs.spread(sums, apply(springs.stiffness, springs.stretch(x)))
 
-    capacity = model.layout.capacity.contacts
-    return over_chunks(system.length, capacity, model.layout.chunk(capacity), add, sums)
+    return contact_list(model, system.length).fold(add, sums)
 
 
 def revise(
-    model: Model, system: System, memory: Memory, step: Array, shares: Array, negligible: Array
+    model: Model, system: System, memory: Memory, step: Array, lengths: Array, negligible: Array
 ) -> tuple[Memory, Array]:
-    """Moves the duals towards the forces that the solve predicts, made admissible, by their nodes' `shares`.
+    """Moves the duals by their nodes' step `lengths` towards the predicted forces, made admissible.
 
-    Also returns how far they were from that, in metres: a small step alone proves nothing while a
-    contact pulls, or holds more than Coulomb allows.
+    `step` is `vector_rows`. Also returns how far they were from that, in metres: a small step alone
+    proves nothing while a contact pulls, or holds more than Coulomb allows.
     """
     stuck = jnp.maximum(negligible, friction.GIVE * model.values.gap)  # a slip that is no slide
-    step_rows = vector_rows(step)
 
     def update(span: Span, carry: tuple[Contacts, Array, Array]) -> tuple[Contacts, Array, Array]:
         rows = span.read(system.rows)
-        moved = rows.springs.stretch(step_rows)
+        moved = rows.springs.stretch(step)
         predicted = once(rows.contacts.force - apply(rows.springs.stiffness, moved))
         pushing, opened = dot(predicted, rows.normal), dot(moved, rows.normal)
-        load = jnp.maximum(pushing, 0)
+        multiplier = jnp.maximum(pushing, 0)
         slip = rows.slip + moved - opened * rows.normal
-        grip, missed = friction.revise(predicted - pushing * rows.normal, slip, rows.mu * load, stuck)
-        error = ratio(missed + load - pushing - _SETTLED * load, rows.inertia)
+        traction, missed = friction.revise(
+            predicted - pushing * rows.normal, slip, rows.mu * multiplier, stuck
+        )
+        error = ratio(missed + multiplier - pushing - _SETTLED * multiplier, rows.inertia)
         before, weights = rows.contacts, abs(rows.springs.weights)
-        share = 1 - once(ratio(total(weights * (1 - take(shares, rows.springs.nodes))), total(weights)))
-        load = jnp.maximum(before.load + share * (pushing - before.load), 0)
-        grip = before.grip + share * (grip - before.grip)
-        contacts = before._replace(force=predicted, gap=before.gap + share * opened, load=load, grip=grip)
+        fraction = 1 - once(ratio(total(weights * (1 - take(lengths, rows.springs.nodes))), total(weights)))
+        multiplier = jnp.maximum(before.multiplier + fraction * (pushing - before.multiplier), 0)
+        traction = before.traction + fraction * (traction - before.traction)
+        contacts = before._replace(
+            force=predicted, gap=before.gap + fraction * opened, multiplier=multiplier, traction=traction
+        )
         link = (
             carry[1]
             .at[jnp.where(span.used, rows.slot, len(carry[1]))]
-            .set(jnp.where(load > 0, span.index, -1), mode="drop", wrap_negative_indices=False)
+            .set(jnp.where(multiplier > 0, span.index, -1), mode="drop", wrap_negative_indices=False)
         )
         return (
             span.write(carry[0], contacts),
@@ -189,9 +194,8 @@ def revise(
             jnp.maximum(carry[2], jnp.max(jnp.where(span.used, error, 0))),
         )
 
-    capacity = model.layout.capacity.contacts
     start = memory.contacts, memory.candidates.link, jnp.zeros_like(negligible)
-    contacts, link, error = over_chunks(system.length, capacity, model.layout.chunk(capacity), update, start)
+    contacts, link, error = contact_list(model, system.length).fold(update, start)
     return memory._replace(
         candidates=memory.candidates._replace(link=link), contacts=contacts, length=system.length
     ), error

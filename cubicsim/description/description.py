@@ -44,6 +44,14 @@ class Frames:
 
 
 @dataclass(frozen=True)
+class Number:
+    """The value of a parameter that an energy declares, and that `Body` has no field for."""
+
+    name: str
+    value: float
+
+
+@dataclass(frozen=True)
 class Body:
     """A body with a mesh.
 
@@ -70,6 +78,7 @@ class Body:
     self_contact: bool = True
     force: Vector = (0.0, 0.0, 0.0)
     script: KeyedMotion | Frames | None = None
+    numbers: tuple[Number, ...] = ()
 
 
 @dataclass(frozen=True)

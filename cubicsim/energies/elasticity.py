@@ -1,154 +1,223 @@
-"""All the energies, summed over the nodes."""
+"""All the energies, summed over the nodes a chunk of elements at a time."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.energies.element import Energy, Given, Response, corner_pairs, with_first
-from cubicsim.energies.joints import joints
-from cubicsim.energies.membrane import membrane
-from cubicsim.energies.rod_bending import rod_bending
-from cubicsim.energies.shell_bending import shell_bending, soft_bending
-from cubicsim.energies.solid import solid
-from cubicsim.energies.springs import springs, stitches
-from cubicsim.energies.strain_limits import rod_limit, safe_share, shell_limit
-from cubicsim.linalg.indexing import add_rows, add_vectors, take, vector_sums, vectors_in, zero_rows
+from cubicsim.energies.element import Given, Response, corner_pairs, with_first
+from cubicsim.energies.registry import ENERGIES
+from cubicsim.linalg.double_float import DoubleFloat
+from cubicsim.linalg.indexing import NOWHERE, add_rows, add_vectors, add_whole_rows, pick, take, vector_sums
+from cubicsim.linalg.ragged import Ragged, Span, blank
 from cubicsim.linalg.vectors import least_with_label
-from cubicsim.model.model import Elements, Model
+from cubicsim.linalg.worlds import most, only_if
+from cubicsim.model.model import Model, link_list
+from cubicsim.model.parameters import COMMON
+from cubicsim.model.values import Material
 from cubicsim.xla.fusion import once, stored
 
-MATERIALS: dict[str, Energy] = {
-    "springs": springs,
-    "solid": solid,
-    "membrane": membrane,
-    "shell_bending": shell_bending,
-    "soft_bending": soft_bending,
-    "rod_bending": rod_bending,
-}
-LIMITS: dict[str, Energy] = {"shell_limit": shell_limit, "rod_limit": rod_limit}
-CONSTRAINTS: dict[str, Energy] = {
-    "stitches": stitches,
-    "joints": joints,
-    **LIMITS,
-}  # never damped
-DUALS = {"shell_limit": 2, "rod_limit": 1, "joints": 8, "stitches": 2}  # rows that each carries
-
+T = TypeVar("T")
 Duals = dict[str, Array]
 
 
-class Linearised(NamedTuple):
-    gradient: Array  # (3, nodes)
-    blocks: Array  # (links + 1, 9)
-    revise: Callable[[Array], tuple[Duals, Array]]
+class Sums(NamedTuple):
+    energy: Array  # (), J
+    work: Array  # (), J: the most that motors and seams have put in
+    gradient: Array  # `vector_sums`, N
 
 
-def offsets_in(elements: Elements, by_node: Array) -> Array:
-    corners = take(by_node, elements.nodes).swapaxes(0, 1)
-    return corners[1:] - corners[0]
+class Buffers(NamedTuple):
+    blocks: Array  # (links + 1, 9), N/m: from each link's lower node to its higher, then zeros
+    revisers: dict[str, Any]  # each constraint's `Response.revise`
 
 
 class Elasticity(NamedTuple):
-    """The energies of one step, as functions of the nodes' displacement."""
+    """The energies of one substep, as functions of the nodes' displacement."""
 
     model: Model
-    givens: dict[str, Given]
+    nodes: DoubleFloat  # (3, nodes), m: when the substep began
+    dt: Array
+    drives: dict[str, Any]
+    carried: Duals
 
-    def offsets(self, name: str, displacement: Array) -> Array:
-        return once(self.givens[name].start + offsets_in(self.model.elements[name], displacement))
+    def placed(self, displacement: Array) -> Array:
+        """(6, nodes): the displaced nodes as double-floats, which is how they will be stored."""
+        return stored(jnp.concatenate(self.nodes.shifted(displacement)))
 
-    def energy(self, displacement: Array) -> Array:
-        names = [name for name in self.givens if name in MATERIALS]
-        parts = [
-            MATERIALS[name](self.givens[name], self.offsets(name, displacement)).energy.sum()
-            for name in names
-        ]
-        return sum(parts, jnp.zeros((), displacement.dtype))
+    def given(self, name: str, span: Span, duals: Duals) -> Given:
+        elements, values = self.model.elements[name], self.model.values
+        names = [parameter.name for parameter in (*COMMON, *ENERGIES[name].parameters)]
+        table = stored(jnp.stack([getattr(values.bodies, each) for each in names]))
+        material = Material(dict(zip(names, take(table, span.view(elements.body)), strict=True)))
+        start = offsets_in(jnp.concatenate(self.nodes), span.view(elements.nodes), ENERGIES[name].bases)
+        rest, shape, dual, carried, drive = span.read(
+            (elements.rest, elements.shape, duals.get(name), self.carried.get(name), self.drives.get(name))
+        )
+        return Given(rest, start, shape, material, self.dt, values.dt, values.gap, dual, carried, drive)
 
-    def gradient(self, displacement: Array, duals: Duals) -> Array:
-        """At a solution with these `duals`, in a form that can be differentiated."""
-        rows = vector_sums(displacement.shape[1], displacement.dtype)
-        for name, given in self.givens.items():
-            offsets = self.offsets(name, displacement)
-            if name in MATERIALS:
-                rows = self._add_gradient(rows, name, MATERIALS[name](given, offsets), 1)
-                rows = self._add_gradient(rows, name, *self._damper(name, offsets))
+    def respond(
+        self,
+        name: str,
+        span: Span,
+        placed: Array,
+        duals: Duals,
+        damping: Array | None,
+        converged: bool = False,
+    ) -> tuple[Response, Array | float]:
+        """With `damping`, the same energy about the shape in which the substep began, and its factor.
+
+        No rigid motion feels that.
+        """
+        energy, given = ENERGIES[name], self.given(name, span, duals)._replace(converged=converged)
+        offsets = offsets_in(placed, span.view(self.model.elements[name].nodes), energy.bases)
+        if damping is None:
+            return energy.evaluate(given, offsets), 1.0
+
+        def about_start(rest: Array) -> Array:
+            damped = given.material.damping > 0  # the others may well start flat
+            start = jnp.where(damped, given.start, lax.stop_gradient(given.start))
+            return jnp.where(damped, energy.rest(start), rest)
+
+        response = energy.evaluate(given._replace(rest=only_if(damping, about_start, given.rest)), offsets)
+        return response, jnp.where(damping, given.material.damping / self.dt, 1)
+
+    def elements(self, name: str) -> Ragged:
+        elements = self.model.elements[name]
+        return self.model.layout.elements(elements.length, len(elements.body))
+
+    def fold(
+        self, add: Callable[[str, Array | None, Span, T], T], carry: T, damped: Array | bool = True
+    ) -> T:
+        """Over every chunk of every energy. A second turn of the same code adds any damping."""
+        materials = [name for name in sorted(self.model.elements) if not ENERGIES[name].duals]
+
+        def add_materials(turn: Array, carry: T) -> T:
+            for name in materials:
+                carry = self.elements(name).fold(partial(add, name, turn > 0), carry)
+            return carry
+
+        turns = 1 + most(damped & jnp.any(self.model.values.bodies.damping > 0)).astype(jnp.int32)
+        carry = lax.fori_loop(jnp.int32(0), turns, add_materials, carry)
+        for name in self._constraints():
+            carry = self.elements(name).fold(partial(add, name, None), carry)
+        return carry
+
+    def buffers(self) -> Buffers:
+        def reviser(name: str) -> Any:
+            chunk = Span(jnp.int32(0), 1, jnp.int32(1))
+            return self.respond(name, chunk, jnp.concatenate(self.nodes), self.carried, None)[0].revise
+
+        links = self.model.pattern.links.shape[1]
+        return Buffers(
+            jnp.zeros(9 * (links + 1), self.dt.dtype).reshape(-1, 9),
+            {
+                name: blank(jax.eval_shape(partial(reviser, name)), self.elements(name).capacity)
+                for name in self._constraints()
+            },
+        )
+
+    def evaluate(
+        self, displacement: Array, duals: Duals, buffers: Buffers, hessian: Array | bool = True
+    ) -> tuple[Sums, Buffers]:
+        """Without `hessian` only the energy and the work are of use."""
+        placed, wanted = self.placed(displacement), most(jnp.asarray(hessian))
+
+        def add(name: str, damping: Array | None, span: Span, carry: tuple[Sums, Buffers]) -> Any:
+            (energy, work, gradient), (blocks, revisers) = carry
+            response, scale = self.respond(name, span, placed, duals, damping)
+            if damping is None:
+                revisers = revisers | {name: span.write(revisers[name], response.revise)}
             else:
-                # A joint's force is told far better by its multiplier than by its rounded strain.
-                given = given._replace(dual=duals[name] if name == "joints" else None)
-                rows = self._add_gradient(rows, name, CONSTRAINTS[name](given, offsets), 1)
-        return vectors_in(rows)
+                energy += jnp.sum(jnp.where(span.used & ~damping, response.energy, 0))
+            if response.work is not None:
+                work += jnp.sum(jnp.where(span.used, response.work, 0))
+            nodes = jnp.where(span.used, span.view(self.model.elements[name].nodes), NOWHERE)
+            gradient = add_vectors(gradient, nodes, by_corner(response, scale))
+            blocks = self._add_blocks(name, span, response, scale, wanted, blocks)
+            return Sums(energy, work, gradient), Buffers(blocks, revisers)
 
-    def linearise(self, displacement: Array, duals: Duals) -> Linearised:
-        links, dtype = self.model.pattern.links.shape[1], displacement.dtype
-        sums = vector_sums(displacement.shape[1], dtype), zero_rows(links + 1, 9, dtype)
+        zero = jnp.zeros_like(self.dt)
+        blocks = link_list(self.model).cleared(buffers.blocks)
+        start = (
+            Sums(zero, zero, vector_sums(displacement.shape[1], zero.dtype)),
+            buffers._replace(blocks=blocks),
+        )
+        return self.fold(add, start, wanted)
 
-        def add_materials(damping: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            for name in sorted(self.givens.keys() & MATERIALS.keys()):
-                sums = self._add(
-                    sums, name, *self._damper(name, self.offsets(name, displacement), damping > 0)
-                )
-            return sums
+    def revise(self, duals: Duals, buffers: Buffers, step: Array) -> tuple[Duals, Array]:
+        """The multipliers after a Newton step, and by how many metres their model was wrong."""
 
-        # A second turn of the same code adds damping, and costs nothing in a scene that has none.
-        turns = 1 + jnp.any(self.model.values.bodies.damping > 0).astype(jnp.int32)
-        sums = lax.fori_loop(jnp.int32(0), turns, add_materials, sums)
-        revisers = {}
-        for name in sorted(self.givens.keys() & CONSTRAINTS.keys()):
-            response = CONSTRAINTS[name](
-                self.givens[name]._replace(dual=duals.get(name)), self.offsets(name, displacement)
-            )
-            sums = self._add(sums, name, response, 1)
-            if response.revise is not None:
-                revisers[name] = response.revise
+        def update(name: str, span: Span, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            corners = take(step, span.view(self.model.elements[name].nodes)).swapaxes(0, 1)
+            dual, error = span.read(buffers.revisers[name])(corners[1:] - corners[0])
+            worst = jnp.maximum(carry[1], jnp.max(jnp.where(span.used, error, 0)))
+            return span.write(carry[0], jnp.where(span.used, dual, 0)), worst
 
-        def revise(step: Array) -> tuple[Duals, Array]:
-            revised, worst = {}, jnp.zeros((), step.dtype)
-            for name, reviser in revisers.items():
-                revised[name], error = reviser(offsets_in(self.model.elements[name], step))
-                worst = jnp.maximum(worst, error)
-            return revised, worst
-
-        return Linearised(vectors_in(sums[0]), sums[1], revise)
+        revised, worst = {}, jnp.zeros_like(self.dt)
+        for name in self._constraints():
+            revised[name], worst = self.elements(name).fold(partial(update, name), (duals[name], worst))
+        return revised, worst
 
     def within_limits(self, start: Array, end: Array, slack: Array) -> tuple[Array, Array]:
-        """The share of a move that passes no strain limit, and a node of the element that stops it."""
-        share, node = jnp.ones((), start.dtype), jnp.int32(0)
-        for name in sorted(self.givens.keys() & LIMITS.keys()):
-            shares = safe_share(self.givens[name], self.offsets(name, start), self.offsets(name, end), slack)
-            least, stopped = least_with_label(shares, self.model.elements[name].nodes[0])
-            share, node = jnp.minimum(share, least), jnp.where(least < share, stopped, node)
-        return share, node
+        """The fraction of a move that passes no strain limit, and a node of the element that stops it."""
+        ends = self.placed(start), self.placed(end)
 
-    def _damper(self, name: str, offsets: Array, damping: Array | bool = True) -> tuple[Response, Array]:
-        """Damping is the same energy about the shape in which the step began, so no rigid motion feels it."""
-        given = self.givens[name]
-        damped = damping & (given.material.damping > 0)
-        response = MATERIALS[name](
-            given._replace(rest=once(jnp.where(damped, given.start, given.rest))), offsets
-        )
-        return response, jnp.where(damping, given.material.damping / given.dt, 1)
+        def limit(name: str, span: Span, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            nodes, safe_fraction = span.view(self.model.elements[name].nodes), ENERGIES[name].safe_fraction
+            assert safe_fraction is not None
+            before, after = (offsets_in(placed, nodes) for placed in ends)
+            fractions = safe_fraction(self.given(name, span, {}), before, after, slack)
+            least, stopped = least_with_label(jnp.where(span.used, fractions, 1), nodes[0])
+            return jnp.minimum(carry[0], least), jnp.where(least < carry[0], stopped, carry[1])
 
-    def _add_gradient(self, rows: Array, name: str, response: Response, scale: Array | float) -> Array:
-        by_corner = stored(scale * jnp.stack(with_first(once(response.gradient)), 1))
-        return add_vectors(rows, self.model.elements[name].nodes, by_corner)
+        found = jnp.ones_like(self.dt), jnp.int32(0)
+        for name in sorted(self.model.elements):
+            if ENERGIES[name].safe_fraction:
+                found = self.elements(name).fold(partial(limit, name), found)
+        return found
 
-    def _add(
-        self, sums: tuple[Array, Array], name: str, response: Response, scale: Array | float
-    ) -> tuple[Array, Array]:
-        elements, blocks = self.model.elements[name], sums[1]
+    def _constraints(self) -> list[str]:
+        return [name for name in sorted(self.model.elements) if ENERGIES[name].duals]
 
-        def add(blocks: Array, block: Array, links: Array, a: Any, b: Any) -> Array:
+    def _add_blocks(
+        self, name: str, span: Span, response: Response, scale: Array | float, wanted: Array, blocks: Array
+    ) -> Array:
+        elements = self.model.elements[name]
+        links, pairs = span.view(elements.links), np.array(corner_pairs(len(elements.nodes)), np.int32)
+
+        def add(blocks: Array, block: Array, links: Array) -> Array:
             block = once(scale * block)
-            upward = jnp.where(elements.nodes[a] < elements.nodes[b], block, block.swapaxes(0, 1))
-            return add_rows(blocks, links, upward.reshape(9, *links.shape))
+            upward = jnp.where(links & 1 == 0, block, block.swapaxes(0, 1))
+            return add_rows(blocks, links >> 1, upward.reshape(9, *links.shape))
 
-        pairs = corner_pairs(len(elements.nodes))
-        if callable(response.block):
-            for pair, links in zip(pairs, elements.links, strict=False):
-                blocks = add(blocks, response.block(*pair), links, *pair)
-        else:
-            blocks = add(blocks, response.block, elements.links, *np.transpose(pairs))
-        return self._add_gradient(sums[0], name, response, scale), blocks
+        block = response.block
+        if not callable(block):
+            return add(blocks, block, links)
+        if response.stand_in is not None:
+            stand_in = span.view(elements.stand_in)
+            rows = stored(stored(scale * response.stand_in).reshape(9, -1).T)
+            places = jnp.where(stand_in, links[:3] >> 1, NOWHERE)
+            blocks = add_whole_rows(blocks, places, jnp.broadcast_to(rows, (3, *rows.shape)))
+            links, wanted = jnp.where(stand_in, NOWHERE, links), wanted & most(jnp.any(span.used & ~stand_in))
+
+        def add_pair(pair: Array, blocks: Array) -> Array:
+            return add(blocks, block(*pick(jnp.asarray(pairs), pair)), pick(links, pair))
+
+        return lax.fori_loop(jnp.int32(0), jnp.where(wanted, jnp.int32(len(pairs)), 0), add_pair, blocks)
+
+
+def offsets_in(placed: Array, nodes: Array, bases: tuple[int, ...] = (0,)) -> Array:
+    """(corners - 1, 3, n), from double-floats (6, nodes)."""
+    corners = take(placed, nodes).swapaxes(0, 1)
+    apart = corners[1:] - (jnp.stack([corners[base] for base in bases]) if any(bases) else corners[0])
+    return once(apart[:, :3] + apart[:, 3:])
+
+
+def by_corner(response: Response, scale: Array | float) -> Array:
+    """The gradient as (3, corners, n)."""
+    return stored(scale * jnp.stack(with_first(once(response.gradient)), 1))

@@ -1,40 +1,96 @@
-"""What every energy is given and what it returns.
+"""What an energy declares, what it is given and what it returns.
 
 An energy is one function of one kind of element. It sees only offsets from the element's first
 corner, so it can't resist a translation, and it returns a Hessian that is positive in closed form.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, NamedTuple
 
+import numpy as np
 from jax import Array
 
 from cubicsim.linalg.vectors import total
-from cubicsim.model.values import BodyValues
+from cubicsim.model.parameters import Parameter
+from cubicsim.model.values import Material
+
+Corner = Array | int  # traced in the step, which loops over the pairs of corners
+
+
+class Family(IntEnum):
+    """A program has the code of its family's energies, and of all the families before it."""
+
+    VOLUMES = 0
+    SHEETS = 1  # and lines
+    MECHANISMS = 2  # rigid bodies and joints
+
+
+class Part(NamedTuple):
+    """A deformable body at rest, on the host."""
+
+    kind: str
+    points: np.ndarray  # (vertices, 3), m
+    simplices: np.ndarray  # (simplices, 4, 3 or 2): its tetrahedra, triangles or segments
+    sizes: np.ndarray  # (simplices,): m³, m² or m
+    cells: np.ndarray  # (cells, 8): the boxes that its tetrahedra fill, if it was made of boxes
+    cell_volumes: np.ndarray  # (cells,), m³
+    clamped: np.ndarray  # (vertices,), bool: pinned for good
+    values: Mapping[str, float]  # of the parameters that were given or have a default
+    dt: float  # s
+
+
+class Group(NamedTuple):
+    """The elements that one body has of one energy."""
+
+    corners: np.ndarray  # (elements, corners)
+    shape: Any = None  # with the elements along its last axis
+    stand_in: bool = False  # whether `Response.stand_in` takes the place of their Hessian
 
 
 class Given(NamedTuple):
-    rest: Array  # (corners - 1, 3, n): the offsets that have no stress
-    start: Array  # the offsets when the step began
+    """Of a chunk of n elements."""
+
+    rest: Array  # (rows, n): `Energy.rest` of the offsets that have no stress
+    start: Array  # (corners - 1, 3, n), m: the offsets when the substep began
     shape: Any
-    material: BodyValues  # of each element
-    dt: Array  # of this substep
-    step: Array  # the scene's dt: a stiffness may depend on it, and never on the substep's
-    gap: Array  # the contact barrier's range
-    dual: Array | None = None  # the forces that the last solve found; None asks for the plain energy
-    carried: Array | None = None  # the duals when the substep began
+    material: Material  # each (n,)
+    dt: Array  # s: of this substep
+    step: Array  # s: the scene's dt. A stiffness may depend on it, and never on the substep's.
+    gap: Array  # m: the contact barrier's range d̂
+    dual: Array | None = None  # (rows, n): the multipliers that the last solve found
+    carried: Array | None = None  # the same when the substep began
+    drive: Any = None  # what the step asks of each element, as of a motor
+    converged: bool = False  # asks for the true force, to be differentiated, in place of Newton's model
 
 
 class Response(NamedTuple):
-    energy: Array
-    gradient: Sequence[Array]  # for each corner but the first
+    energy: Array  # (n,), J
+    gradient: Sequence[Array] | Array  # (corners - 1, 3, n), N: for each corner but the first
     # The Hessian's (3, 3, n) block for corners a < b; or, for few elements, all: (3, 3, pairs, n).
-    block: Callable[[int, int], Array] | Array
-    # Given a step in the offsets: the next duals, and by how many metres the model was wrong.
+    block: Callable[[Corner, Corner], Array] | Array
+    # A `jax.tree_util.Partial` of arrays over the elements. Given a step in the offsets, it returns the
+    # next duals, and by how many metres each element's model was wrong.
     revise: Callable[[Array], tuple[Array, Array]] | None = None
+    stand_in: Array | None = None  # (3, 3, n), symmetric: one block for each pair of the first three corners
+    work: Array | None = None  # (n,), J: the most that the element has put in during this substep
 
 
-Energy = Callable[[Given, Array], Response]
+@dataclass(frozen=True)
+class Energy:
+    name: str
+    family: Family
+    evaluate: Callable[[Given, Array], Response]  # at offsets of shape (corners - 1, 3, n)
+    elements: Callable[[Part], Group | None] | None  # None for what ties bodies together
+    per_node: float  # elements that a size class has space for
+    # From offsets to (rows, n), on NumPy's arrays and JAX's: damping is the same energy about the start.
+    rest: Callable[[Array], Array] = lambda offsets: offsets.reshape(-1, offsets.shape[-1])
+    parameters: tuple[Parameter, ...] = ()  # that it reads, beside the common ones
+    duals: int = 0  # rows of multipliers. An energy that has any is a constraint, and is never damped.
+    bases: tuple[int, ...] = (0,)  # the corner that each offset is taken from, if not all from the first
+    # How much of a straight move between two offsets is allowed, if a gap may shrink to the given fraction.
+    safe_fraction: Callable[[Given, Array, Array, Array], Array] | None = None
 
 
 def corner_pairs(corners: int) -> list[tuple[int, int]]:
@@ -42,6 +98,6 @@ def corner_pairs(corners: int) -> list[tuple[int, int]]:
     return [(a, b) for b in range(corners) for a in range(b)]
 
 
-def with_first(others: Sequence[Array]) -> list[Array]:
+def with_first(others: Sequence[Array] | Array) -> list[Array]:
     """Puts in front what makes the sum over the corners zero."""
     return [-total(others), *others]

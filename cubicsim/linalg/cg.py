@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from cubicsim.linalg.ragged import write_at
-from cubicsim.linalg.vectors import dot, largest, ratio
+from cubicsim.linalg.vectors import ratio
 from cubicsim.xla.fusion import once
 
 Operator = Callable[[Array], Array]
@@ -28,6 +28,7 @@ class _Loop(NamedTuple):
     residual: Array
     direction: Array
     product: Array
+    enough: Array
     close: Array
     iterations: Array
     coefficients: Array
@@ -44,45 +45,46 @@ class Goal(NamedTuple):
     compliance: Array | float = 0.0
 
 
-def solve(matrix: Operator, precondition: Operator, rhs: Array, goal: Goal, limit: int) -> Solution:
-    first = precondition(rhs)
-    error = jnp.max(largest(first))
-    enough = jnp.maximum(goal.relative * error, jnp.minimum(goal.negligible, 0.1 * error))
+def solve(matrix: Operator, precondition: Operator, rhs: Array, goal: Goal, limit: Array | int) -> Solution:
+    """The vectors may have any shape. A flat one gives the fastest kernels."""
 
-    def close(x: Array, residual: Array, preconditioned: Array) -> Array:
-        sizes = jnp.stack([largest(x), largest(residual) * goal.compliance, largest(preconditioned)])
-        moved, bound, error = jnp.max(sizes, axis=1)
+    def close(x: Array, residual: Array, error: Array, enough: Array) -> Array:
+        moved, bound = jnp.max(abs(x)), jnp.max(abs(residual) * goal.compliance)
         return (error <= enough) & ((moved > goal.decisive) | (bound <= 1))
 
     def unfinished(loop: _Loop) -> Array:
         return ~loop.close & (loop.product > 0) & (loop.iterations < limit)
 
     def iterate(loop: _Loop) -> _Loop:
+        """Turn −1 only preconditions, so that the preconditioner is compiled once."""
+        begun = loop.iterations >= 0
         image = once(matrix(loop.direction))
-        curvature = jnp.sum(dot(loop.direction, image))
-        alpha = ratio(loop.product, curvature)
-        x, residual = loop.x + alpha * loop.direction, loop.residual - alpha * image
+        curvature = jnp.sum(loop.direction * image)
+        alpha = once(ratio(loop.product, curvature))
+        x, residual = once((loop.x + alpha * loop.direction, loop.residual - alpha * image))
         preconditioned = once(precondition(residual))
-        product = jnp.sum(dot(residual, preconditioned))
+        product, error = jnp.sum(residual * preconditioned), jnp.max(abs(preconditioned))
         beta = product / loop.product
+        wanted = jnp.maximum(goal.relative * error, jnp.minimum(goal.negligible, 0.1 * error))
+        enough = jnp.where(begun, loop.enough, wanted)
         return _Loop(
             x=x,
             residual=residual,
             direction=preconditioned + beta * loop.direction,
-            product=jnp.where(curvature < 0, -1, jnp.where(alpha > 0, product, 0)),
-            close=close(x, residual, preconditioned),
+            product=jnp.where(curvature < 0, -1, jnp.where((alpha > 0) | ~begun, product, 0)),
+            enough=enough,
+            close=begun & close(x, residual, error, enough),
             iterations=loop.iterations + 1,
-            coefficients=write_at(loop.coefficients, jnp.stack([alpha, beta])[:, None], loop.iterations),
+            coefficients=write_at(loop.coefficients, jnp.stack([alpha, beta])[:, None], loop.iterations + 1),
         )
 
-    record = jnp.zeros((2, RECORDED + 1), rhs.dtype)  # the last column takes what comes later
-    start = _Loop(
-        jnp.zeros_like(rhs), rhs, first, jnp.sum(dot(rhs, first)), jnp.bool_(False), jnp.int32(0), record
-    )
+    record = jnp.zeros((2, RECORDED + 2), rhs.dtype)  # the last column takes what comes later
+    zeros, one = jnp.zeros_like(rhs), jnp.ones((), rhs.dtype)
+    start = _Loop(zeros, rhs, zeros, one, one, jnp.bool_(False), jnp.int32(-1), record)
     end = lax.while_loop(unfinished, iterate, start)
     converged = end.close | (end.product == 0)
     return Solution(
-        end.x, end.iterations, converged, ~converged & ~(end.product > 0), end.coefficients[:, :RECORDED]
+        end.x, end.iterations, converged, ~converged & ~(end.product > 0), end.coefficients[:, 1:-1]
     )
 
 

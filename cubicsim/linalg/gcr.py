@@ -23,7 +23,7 @@ def solve(
         direction = precondition(source)
         image = matrix(direction)
         for _ in range(2):  # one pass leaves too much rounding
-            overlaps = jnp.sum(images * image, axis=(1, 2), keepdims=True)
+            overlaps = jnp.sum(images * image, axis=range(1, images.ndim), keepdims=True)
             direction, image = (
                 direction - jnp.sum(overlaps * directions, 0),
                 image - jnp.sum(overlaps * images, 0),

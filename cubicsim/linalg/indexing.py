@@ -15,6 +15,7 @@ from cubicsim.xla.fusion import stored
 
 _ELEMENTS = lax.GatherDimensionNumbers((), (0,), (0,))
 _ROWS = lax.ScatterDimensionNumbers((1, 2), (), (0,))
+NOWHERE = 1 << 30  # an index that a scatter drops
 _WIDTH = 4  # with a spare column, a 3-vector is one vector instruction
 
 
@@ -36,12 +37,21 @@ def weighted_sum(values: Array, index: Array, weights: Array) -> Array:
 
 def take_rows(rows: Array, index: Array) -> Array:
     """rows[index], with indices past the end giving the last."""
+    return stored(rows_at(rows, index))
+
+
+def rows_at(rows: Array, index: Array) -> Array:
+    """`take_rows` inside the kernel that uses it, which suits one that works on whole rows."""
     numbers = lax.GatherDimensionNumbers(tuple(range(index.ndim, index.ndim + rows.ndim - 1)), (0,), (0,))
-    return stored(
-        lax.gather(
-            rows, index.astype(jnp.uint32)[..., None], numbers, (1, *rows.shape[1:]), mode="promise_in_bounds"
-        )
-    )
+    starts = index.astype(jnp.uint32)[..., None]
+    return lax.gather(rows, starts, numbers, (1, *rows.shape[1:]), mode="promise_in_bounds")
+
+
+def pick(stacked: Array, index: Array | int) -> Array:
+    """stacked[index], for one index that may be traced."""
+    if isinstance(index, int):
+        return stacked[index]
+    return stored(lax.dynamic_index_in_dim(stacked, index, 0, False, allow_negative_indices=False))
 
 
 def zero_rows(count: int, width: int, dtype: Any) -> Array:

@@ -21,7 +21,7 @@ WORD = 32
 
 
 class Span(NamedTuple):
-    """One chunk of a list of `count` items."""
+    """One chunk of a list of `length` items."""
 
     start: Array
     size: int
@@ -35,18 +35,17 @@ class Span(NamedTuple):
     def used(self) -> Array:
         return self.index < self.length
 
+    def view(self, buffer: Array, axis: int = -1) -> Array:
+        if buffer.shape[axis] == self.size:
+            return buffer
+        return lax.dynamic_slice_in_dim(buffer, self.start, self.size, axis, allow_negative_indices=False)
+
     def read(self, buffers: T) -> T:
         """Copies, because a kernel that also reads from a varying offset is not vectorised."""
+        return jax.tree.map(lambda a: a if a.shape[-1] == self.size else stored(self.view(a)), buffers)
 
-        def chunk(buffer: Array) -> Array:
-            return stored(
-                lax.dynamic_slice_in_dim(buffer, self.start, self.size, -1, allow_negative_indices=False)
-            )
-
-        return jax.tree.map(chunk, buffers)
-
-    def write(self, buffers: T, values: T) -> T:
-        return jax.tree.map(lambda a, b: write_at(a, b, self.start), buffers, values)
+    def write(self, buffers: T, values: T, axis: int = -1) -> T:
+        return jax.tree.map(lambda a, b: write_at(a, b, self.start, axis), buffers, values)
 
     def write_bits(self, words: Array, mask: Array) -> Array:
         return write_at(
@@ -55,22 +54,53 @@ class Span(NamedTuple):
             lax.div(self.start, jnp.int32(WORD)),
         )
 
+    def scaled(self, factor: int) -> "Span":
+        """The same chunk of a list that has `factor` items for each of this one's."""
+        return Span(self.start * factor, self.size * factor, self.length * factor)
 
-def write_at(buffer: Array, values: Array, start: Array) -> Array:
+
+class Ragged(NamedTuple):
+    """The items from `first` up to `length`, in buffers that a whole number of chunks fits."""
+
+    length: Array
+    capacity: int
+    chunk: int
+    whole: bool = False  # one chunk, which is worked on however short the list is, and needs no loop
+    first: Array | int = 0
+
+    def fold(self, body: Callable[[Span, T], T], carry: T) -> T:
+        length = jnp.minimum(self.length, self.capacity)
+        if self.whole:
+            return body(Span(jnp.int32(0), self.capacity, length), carry)
+        longest = most(length - self.first)
+        return lax.while_loop(
+            lambda loop: loop[0] < longest,
+            lambda loop: (
+                loop[0] + self.chunk,
+                body(Span(self.first + loop[0], self.chunk, length), loop[1]),
+            ),
+            (jnp.int32(0), carry),
+        )[1]
+
+    def cleared(self, rows: Array, per_item: int = 1) -> Array:
+        """Zeros in the list's chunks, written flat because a loop over short rows is not vectorised."""
+
+        def clear(span: Span, flat: Array) -> Array:
+            span = span.scaled(per_item * rows.shape[1])
+            return span.write(flat, jnp.zeros(span.size, rows.dtype))
+
+        return self.fold(clear, rows.ravel()).reshape(rows.shape)
+
+    def up_to(self, length: Array) -> "Ragged":
+        return self._replace(length=length)
+
+
+def write_at(buffer: Array, values: Array, start: Array, axis: int = -1) -> Array:
+    if buffer.shape == values.shape:
+        return values
     return lax.dynamic_update_slice_in_dim(
-        buffer, values, start, buffer.ndim - 1, allow_negative_indices=False
+        buffer, values, start, axis % buffer.ndim, allow_negative_indices=False
     )
-
-
-def over_chunks(length: Array, capacity: int, size: int, body: Callable[[Span, T], T], carry: T) -> T:
-    """Folds `body` over the chunks that hold the first `length` items. `size` divides `capacity`."""
-    length = jnp.minimum(length, capacity)
-    longest = most(length)
-    return lax.while_loop(
-        lambda loop: loop[0] < longest,
-        lambda loop: (loop[0] + size, body(Span(loop[0], size, length), loop[1])),
-        (jnp.int32(0), carry),
-    )[1]
 
 
 def blank(like: T, capacity: int) -> T:
@@ -87,13 +117,14 @@ def count_true(mask: Array) -> Array:
     return jnp.sum(mask, dtype=jnp.int32)
 
 
-def set_bits(words: Array, length: Array, capacity: int, size: int) -> tuple[Array, Array]:
+def set_bits(words: Array, length: Array, into: Ragged) -> tuple[Array, Array]:
     """The positions of the set bits in the first `length` words, and how many there are.
 
-    The count may pass `capacity`; the positions then stop there. Working on words makes the cost
+    The count may pass the capacity of `into`; the positions then stop there. Working on words makes the cost
     follow the bits that are set, which are few.
     """
-    word_chunk = min(size, -(-len(words) // WORD) * WORD)
+    capacity, rounded = into.capacity, -(-len(words) // WORD) * WORD
+    word_chunk = rounded if into.whole else min(into.chunk, rounded)
     words = jnp.pad(words, (0, -len(words) % word_chunk))
 
     def mark_heads(span: Span, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -107,7 +138,7 @@ def set_bits(words: Array, length: Array, capacity: int, size: int) -> tuple[Arr
         return heads, span.write(starts, ends - counts), jnp.minimum(ends[-1], 1 << 30)
 
     empty = (jnp.zeros(capacity, jnp.int32), jnp.zeros(len(words), jnp.int32), jnp.int32(0))
-    heads, starts, count = over_chunks(length, len(words), word_chunk, mark_heads, empty)
+    heads, starts, count = Ragged(length, len(words), word_chunk, into.whole).fold(mark_heads, empty)
 
     def spell_out(span: Span, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         positions, last_word = carry
@@ -115,7 +146,7 @@ def set_bits(words: Array, length: Array, capacity: int, size: int) -> tuple[Arr
         bit = _nth_set_bit(take(words, word), span.index - take(starts, word))
         return span.write(positions, jnp.where(span.used, word * WORD + bit, 0)), word[-1]
 
-    return over_chunks(count, capacity, size, spell_out, (heads, jnp.int32(0)))[0], count
+    return into.up_to(count).fold(spell_out, (heads, jnp.int32(0)))[0], count
 
 
 def _running_sum(counts: Array) -> Array:

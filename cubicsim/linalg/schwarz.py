@@ -4,16 +4,18 @@ Nodes are numbered so that each run of eight is a compact patch, solved exactly.
 node of the next level, until one patch holds the largest body.
 """
 
+from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.linalg.indexing import add_rows, zero_rows
+from cubicsim.linalg.indexing import NOWHERE, add_whole_rows, pick, rows_at
+from cubicsim.linalg.ragged import Ragged, Span
 from cubicsim.linalg.vectors import epsilon, total
+from cubicsim.linalg.worlds import only_if
 from cubicsim.xla.fusion import once, stored
 
 PATCH = 8
@@ -22,87 +24,155 @@ COARSE_WEIGHT = 0.25
 _PIVOTS = 4
 _BITS = 3
 _SIDE = 3 * PATCH
+_ROW = 4 * PATCH  # a patch's numbers in `vector_rows`
 
 
 class Subspace(NamedTuple):
-    """Patches whose nodes may only move in some directions. Both matrices are (patches, 24, 24)."""
+    """The first `patches` patches' nodes may only move in some directions.
+
+    For some patches, `of` gives two (patches, 24, 24) matrices: a column for each direction and zeros
+    for the rest, and the stiffness that those directions have of their own.
+    """
 
     patches: Array
-    basis: Array  # a column for each direction, and zeros for the rest
-    stiffness: Array  # that those directions have of their own
+    of: Callable[[Array], tuple[Array, Array]]
 
 
 class Levels(NamedTuple):
-    nodes: int
-    depth: int
+    """Patches are numbered from the coarsest level's to the finest's, so that those in use are one run."""
+
+    nodes: Ragged
+    most: int  # levels that there is space for
+    depth: Array  # levels in use
 
     @property
-    def patches(self) -> list[int]:
-        return [-(-self.nodes // PATCH ** (level + 1)) for level in range(self.depth)]
+    def sizes(self) -> list[int]:
+        return [-(-self.nodes.capacity // PATCH ** (level + 1)) for level in range(self.most)]
 
-    def on_diagonal(self, blocks: Array) -> Array:
-        """Entries, nine numbers for each pair of nodes in a patch, from the (3, 3, nodes) diagonal."""
-        node = jnp.arange(self.nodes, dtype=jnp.int32)
-        entries = zero_rows(sum(self.patches) * PATCH**2, 9, blocks.dtype)
-        return add_rows(entries, self.places(node, node), 0.5 * blocks.reshape(9, -1))
+    @property
+    def starts(self) -> list[int]:
+        return [sum(self.sizes[level + 1 :]) for level in range(self.most)]
+
+    @property
+    def patches(self) -> Ragged:
+        coarse, end = self.starts[0], self.starts[0] + self.nodes.length // PATCH
+        if self.nodes.whole:
+            return Ragged(end, sum(self.sizes), sum(self.sizes), whole=True)
+        chunk = self.nodes.chunk // PATCH
+        return Ragged(
+            end, sum(self.sizes) + chunk, chunk, first=jnp.where(self.depth > 1, jnp.int32(0), coarse)
+        )
+
+    def buffers(self, dtype: jnp.dtype) -> tuple[Array, Array]:
+        """For the entries, which are nine numbers for each pair of nodes in a patch, and the inverses."""
+        count = self.patches.capacity
+        return jnp.zeros(count * PATCH**2 * 9, dtype).reshape(-1, 9), jnp.zeros((count, _SIDE, _ROW), dtype)
+
+    def on_diagonal(self, entries: Array, blocks: Callable[[Span], Array]) -> Array:
+        """Starts the entries afresh, from each chunk of nodes' (nodes, 9) blocks."""
+
+        def add(span: Span, entries: Array) -> Array:
+            return add_whole_rows(entries, self.places(span.index, span.index), 0.5 * blocks(span))
+
+        blank = self.patches.cleared(entries, PATCH**2)
+        return self.nodes.fold(add, blank)
 
     def places(self, row: Array, column: Array) -> Array:
         """The entries to add blocks at (row, column) to, which also adds their transposes at (column, row).
 
-        Each goes to the finest level at which its two nodes share a patch, or else out of range.
+        Each goes to the finest level at which its two nodes are in one patch, or else NOWHERE.
         """
-        first_patch = sum(self.patches)
-        index = jnp.full_like(row, first_patch * PATCH**2)
-        for level in reversed(range(self.depth)):
-            first_patch -= self.patches[level]
+        index = jnp.full_like(row, NOWHERE)
+        for level in reversed(range(self.most)):
             i, j = row >> (_BITS * level), column >> (_BITS * level)
-            here = (first_patch * PATCH + i) * PATCH + (j & (PATCH - 1))
-            index = jnp.where(i >> _BITS == j >> _BITS, here, index)
+            here = (self.starts[level] * PATCH + i) * PATCH + (j & (PATCH - 1))
+            index = jnp.where((i >> _BITS == j >> _BITS) & (level < self.depth), here, index)
         return index
 
-    def invert(self, entries: Array, subspace: Subspace | None = None) -> Array:
-        """Minus the inverse of each patch's matrix, which is what the sweeps leave."""
-        halves = entries.reshape(-1, PATCH, PATCH, 3, 3).transpose(0, 3, 1, 4, 2)
-        # Rounding in a stiff body's sums must not outweigh its mass and make them indefinite.
-        nudge = 1 + 8 * epsilon(entries) * np.eye(_SIDE, dtype=entries.dtype).reshape(3, PATCH, 3, PATCH)
-        matrices = stored((halves + halves.transpose(0, 3, 4, 1, 2)) * nudge)
-        on_diagonal = jnp.eye(PATCH, dtype=entries.dtype)[:, None, :]
-        first = 0
-        for below, count in pairwise(self.patches):
-            summed = total(matrices[first : first + below, :, i] for i in range(PATCH))
-            summed = total(summed[..., j] for j in range(PATCH))
-            summed = stored(jnp.pad(summed, ((0, count * PATCH - below), (0, 0), (0, 0))))
-            first += below
-            own = matrices[first : first + count]
-            level = stored(own + summed.reshape(count, PATCH, 3, 3, 1).swapaxes(1, 2) * on_diagonal)
-            matrices = lax.dynamic_update_slice_in_dim(matrices, level, jnp.int32(first), 0)
-        matrices = matrices.reshape(-1, _SIDE, _SIDE)
-        if subspace is None:
-            return _invert(matrices)
-        patches, basis, own = subspace
-        inverses = _invert(matrices.at[patches].set(_congruent(matrices[patches], basis) + own))
-        return inverses.at[patches].set(_congruent(inverses[patches], basis.swapaxes(1, 2)))
+    def coarsened(self, entries: Array) -> Array:
+        """Adds the sum of each patch's matrix to its node's diagonal block in the next level."""
+        if self.most == 1:
+            return entries
+        starts, weights = jnp.array(self.starts, jnp.int32), _nudge(entries).transpose(0, 2, 1, 3)
+
+        def add_level(level: Array, entries: Array) -> Array:
+            first, above = pick(starts, level), pick(starts, level + 1)
+
+            def add(span: Span, entries: Array) -> Array:
+                own = span.scaled(PATCH**2).view(entries, 0).reshape(span.size, PATCH, 9 * PATCH)
+                summed = stored(total(own[:, i] * weights[i].ravel() for i in range(PATCH)))
+                summed = stored(total(summed[:, 9 * j : 9 * j + 9] for j in range(PATCH)))
+                node = span.index - first
+                places = (above * PATCH + node) * PATCH + (node & (PATCH - 1))
+                return add_whole_rows(entries, jnp.where(span.used, places, NOWHERE), summed)
+
+            count = ((self.nodes.length - 1) >> (_BITS * (level + 1))) + 1
+            level_patches = Ragged(
+                first + count, self.patches.capacity, self.nodes.chunk // PATCH, first=first
+            )
+            return level_patches.fold(add, entries)
+
+        return lax.fori_loop(jnp.int32(0), self.depth - 1, add_level, entries)
+
+    def invert(self, entries: Array, inverses: Array, subspace: Subspace | None = None) -> Array:
+        """Writes the inverse of each patch's matrix, with its rows laid out as `vector_rows`."""
+
+        def invert(span: Span, inverses: Array) -> Array:
+            halves = span.scaled(PATCH**2).view(entries, 0).reshape(-1, PATCH, PATCH, 3, 3)
+            halves = stored(halves.transpose(0, 1, 3, 2, 4)).reshape(-1, _SIDE, _SIDE)
+            matrices = stored((halves + halves.swapaxes(1, 2)) * _nudge(entries).reshape(_SIDE, _SIDE))
+            if subspace is None:
+                negated = _negated_inverse(matrices)
+            else:
+                negated = _negated_inverse_within(matrices, subspace, span.index - self.starts[0])
+            rows = jnp.pad(-negated.reshape(-1, 3), ((0, 0), (0, 1)))
+            return span.write(inverses, stored(rows).reshape(-1, _SIDE, _ROW), axis=0)
+
+        return self.patches.fold(invert, inverses)
 
     def apply(self, inverses: Array, residual: Array) -> Array:
-        restricted = [residual.reshape(3, -1, PATCH)]
-        for count in self.patches[1:]:
-            summed = total(restricted[-1][..., i] for i in range(PATCH))
-            restricted.append(
-                jnp.pad(summed, ((0, 0), (0, count * PATCH - summed.shape[1]))).reshape(3, -1, PATCH)
-            )
-        stacked = jnp.concatenate(restricted, axis=1).swapaxes(0, 1).reshape(-1, _SIDE)
-        stacked = stored(stacked)
-        solved = stored(-total(inverses[:, k] * stacked[:, k, None] for k in range(_SIDE)))
-        solved = solved.reshape(-1, 3, PATCH).swapaxes(0, 1)
-        result, end = None, len(inverses)
-        for count in reversed(self.patches):
-            level = solved[:, end - count : end]
-            result = stored(
-                level if result is None else level + COARSE_WEIGHT * result[:, :count, None]
-            ).reshape(3, -1)
-            end -= count
+        """`residual` and the result are `vector_rows`."""
+        restricted = [residual.reshape(-1, _ROW)]
+        for count in self.sizes[1:]:
+            summed = total(restricted[-1][:, 4 * i : 4 * i + 4] for i in range(PATCH))
+            summed = jnp.pad(summed, ((0, count * PATCH - len(summed)), (0, 0)))
+            restricted.append(stored(summed).reshape(-1, _ROW))
+        spare = jnp.zeros((self.patches.capacity - sum(self.sizes), _ROW), residual.dtype)
+        stacked = stored(jnp.concatenate([*reversed(restricted), spare]))
+
+        def solve(span: Span, solved: Array) -> Array:
+            own = span.view(stacked, 0)
+            # Each row is read where it lies: a slice of them all would be copied first.
+            rows = (rows_at(inverses.reshape(-1, _ROW), _SIDE * span.index + k) for k in range(_SIDE))
+            terms = (row * own[:, k + k // 3, None] for k, row in enumerate(rows))
+            return span.write(solved, stored(total(terms)), axis=0)
+
+        solved = stored(self.patches.fold(solve, jnp.zeros_like(stacked)))
+        result = None
+        for level in reversed(range(self.most)):
+            own = solved[self.starts[level] :][: self.sizes[level]].reshape(-1, PATCH, 4)
+            if result is not None:
+                own += jnp.where(level + 1 < self.depth, COARSE_WEIGHT * result[: len(own), None], 0)
+            result = stored(own).reshape(-1, 4)
         assert result is not None
         return result
+
+
+def _nudge(like: Array) -> np.ndarray:
+    """(8, 3, 8, 3): rounding in a stiff body's sums must not outweigh its mass and make them indefinite."""
+    return (1 + 8 * epsilon(like) * np.eye(_SIDE)).astype(like.dtype).reshape(PATCH, 3, PATCH, 3)
+
+
+def _negated_inverse_within(matrices: Array, subspace: Subspace, patches: Array) -> Array:
+    def confine(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        basis, own = subspace.of(patches)
+        return _congruent(carry[0], basis) + own, basis
+
+    needed = jnp.any((patches >= 0) & (patches < subspace.patches))
+    matrices, basis = only_if(needed, confine, (matrices, jnp.zeros_like(matrices)))
+    return only_if(
+        needed, lambda inverse: _congruent(inverse, basis.swapaxes(1, 2)), _negated_inverse(matrices)
+    )
 
 
 def _congruent(matrices: Array, basis: Array) -> Array:
@@ -110,11 +180,11 @@ def _congruent(matrices: Array, basis: Array) -> Array:
     return product(basis.swapaxes(1, 2), product(matrices, basis))
 
 
-def _invert(matrices: Array) -> Array:
-    """Gauss-Jordan sweeps over all patches at once. Nodes that can't move have zero rows, and keep them."""
+def _negated_inverse(matrices: Array) -> Array:
+    """Gauss-Jordan elimination on all patches at once. Nodes that can't move keep their zero rows."""
     index = jnp.arange(_SIDE, dtype=jnp.int32)
 
-    def sweep(turn: Array, matrix: Array) -> Array:
+    def eliminate(turn: Array, matrix: Array) -> Array:
         """Several pivots for each pass over the matrices."""
         first = turn * _PIVOTS
         part = partial(
@@ -131,7 +201,7 @@ def _invert(matrices: Array) -> Array:
             )
         return matrix * (kept[:, None] * kept) - total(row[:, :, None] * row[:, None, :] for row in done)
 
-    return lax.fori_loop(jnp.int32(0), jnp.int32(_SIDE // _PIVOTS), sweep, matrices)
+    return lax.fori_loop(jnp.int32(0), jnp.int32(_SIDE // _PIVOTS), eliminate, matrices)
 
 
 def _cholesky(block: Array) -> tuple[dict[tuple[int, int], Array], list[Array]]:

@@ -1,22 +1,27 @@
-"""The symmetric matrix of 3×3 blocks that inertia and elasticity make."""
+"""The symmetric matrix of 3×3 blocks that elasticity makes."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.linalg.indexing import (
-    add_rows,
-    add_vectors,
-    take,
-    take_rows,
-    vector_sums,
-    vectors_in,
-    zero_rows,
-)
-from cubicsim.linalg.vectors import apply, total
-from cubicsim.model.model import Pattern
+from cubicsim.linalg.indexing import add_rows, add_vectors, take, take_rows, zero_rows
+from cubicsim.linalg.ragged import Ragged, Span
+from cubicsim.linalg.vectors import total
 from cubicsim.xla.fusion import stored
+
+WIDTH = 7  # blocks in a segment: a cloth's vertex has 6 neighbours, and a tetrahedral mesh's about 14
+
+
+class Pattern(NamedTuple):
+    """Which nodes elasticity links. A row is cut into segments of one width, so any mesh has one layout.
+
+    The first segments are those of each node in turn, and the rest of the longer rows follow.
+    """
+
+    links: Array  # (2, links), lower node first
+    columns: Array  # (1 + WIDTH, segments): the row's own node, then its neighbours or itself again
+    segment_links: Array  # (WIDTH, segments): NOWHERE where there is none
 
 
 class BlockMatrix(NamedTuple):
@@ -27,46 +32,40 @@ class BlockMatrix(NamedTuple):
     """
 
     pattern: Pattern
-    rows: Array  # (3, 3, width, nodes)
-    spill: Array  # (3, 3, entries): what didn't fit in the rows
+    segments: Ragged
+    blocks: Array  # (3, 3, WIDTH, segments), N/m
 
-    @staticmethod
-    def from_links(pattern: Pattern, blocks: Array) -> "BlockMatrix":
-        """`blocks` is (links + 1, 9): each link's block from its lower node to its higher, then zeros."""
-        i, j = jnp.indices((3, 3), jnp.int32)
+    def filled(self, by_link: Array, nodes: int) -> tuple["BlockMatrix", Array]:
+        """The matrix, written over this one, and its diagonal (nodes, 9).
 
-        def gather(links: Array, upper: Array) -> Array:
-            wide = (3, 3) + (1,) * links.ndim
-            return take(
-                blocks.ravel(),
-                9 * links + jnp.where(upper, (3 * i + j).reshape(wide), (3 * j + i).reshape(wide)),
+        `by_link` is (links + 1, 9): each link's block from its lower node to its higher, then zeros.
+        """
+        i, j = jnp.indices((3, 3, 1, 1), jnp.int32)[:2]
+
+        def fill(span: Span, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            columns = span.read(self.pattern.columns)
+            links = jnp.minimum(span.read(self.pattern.segment_links), len(by_link) - 1)
+            blocks = take(
+                by_link.ravel(), 9 * links + jnp.where(columns[0] < columns[1:], 3 * i + j, 3 * j + i)
             )
+            summed = -total(blocks[:, :, k] for k in range(WIDTH))
+            return span.write(carry[0], blocks), add_rows(carry[1], columns[0], summed.reshape(9, -1))
 
-        nodes = jnp.arange(pattern.neighbours.shape[1], dtype=jnp.int32)
-        return BlockMatrix(
-            pattern,
-            gather(pattern.row_links, nodes < pattern.neighbours),
-            gather(pattern.spill_links, pattern.spill[0] < pattern.spill[1]),
-        )
+        blocks, diagonal = self.segments.fold(fill, (self.blocks, zero_rows(nodes, 9, by_link.dtype)))
+        return self._replace(blocks=blocks), diagonal
 
-    def diagonal(self) -> Array:
-        summed = total(self.rows[:, :, k] for k in range(self.rows.shape[2]))
-        if self.spill.size:
-            spilt = zero_rows(summed.shape[-1], 9, summed.dtype)
-            spilt = add_rows(spilt, self.pattern.spill[0], self.spill.reshape(9, -1))
-            summed += stored(spilt.T).reshape(3, 3, -1)
-        return stored(-summed)
+    def add_product(self, x: Array, sums: Array) -> Array:
+        """Both are `vector_rows`."""
 
-    def rows_times(self, x: Array, as_rows: Array) -> Array:
-        others = take_rows(as_rows, self.pattern.neighbours)
-        return total(
-            self.rows[:, j, k] * (other[:, j] - x[j]) for k, other in enumerate(others) for j in range(3)
-        )
+        def add(span: Span, sums: Array) -> Array:
+            columns = span.view(self.pattern.columns)
+            own, *others = take_rows(x, columns)
+            # A slice with one use is read where it lies. One with many would be copied first.
+            terms = (
+                span.view(self.blocks[:, j, k]) * (other[:, j] - own[:, j])
+                for k, other in enumerate(others)
+                for j in range(3)
+            )
+            return add_vectors(sums, columns[0], stored(total(terms)))
 
-    def spill_times(self, as_rows: Array) -> Array:
-        """The rest of the product, as `vector_sums`."""
-        sums = vector_sums(len(as_rows), as_rows.dtype)
-        if not self.spill.size:
-            return sums
-        ends = vectors_in(take_rows(as_rows, self.pattern.spill))
-        return add_vectors(sums, self.pattern.spill[0], stored(apply(self.spill, ends[:, 1] - ends[:, 0])))
+        return self.segments.fold(add, sums)

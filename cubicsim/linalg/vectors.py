@@ -7,10 +7,16 @@ instructions, ten times as fast as a reduction, and no product runs at reduced p
 from collections.abc import Iterable
 from functools import reduce
 from operator import add
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+
+def namespace(array: Array) -> Any:
+    """NumPy for an array on the host, so that one formula serves there and in the step."""
+    return np if isinstance(array, np.ndarray | np.generic) else jnp
 
 
 def total(terms: Iterable[Array]) -> Array:
@@ -22,7 +28,8 @@ def dot(a: Array, b: Array) -> Array:
 
 
 def cross(a: Array, b: Array) -> Array:
-    return jnp.stack([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]])
+    parts = [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
+    return namespace(parts[0]).stack(parts)
 
 
 def tiny(like: Array) -> float:
@@ -35,7 +42,8 @@ def epsilon(like: Array) -> float:
 
 def root(square: Array) -> Array:
     """A square root that is never zero, so that it can be divided by and differentiated."""
-    return jnp.sqrt(jnp.where(square > tiny(square), square, tiny(square)))
+    xp = namespace(square)
+    return xp.sqrt(xp.where(square > tiny(square), square, tiny(square)))
 
 
 def norm(a: Array) -> Array:
@@ -48,8 +56,8 @@ def unit(a: Array) -> Array:
 
 def ratio(top: Array, bottom: Array) -> Array:
     """top / bottom, and 0 where bottom is not positive."""
-    usable = bottom > tiny(bottom)
-    return jnp.where(usable, top, 0) / jnp.where(usable, bottom, 1)
+    xp, usable = namespace(bottom), bottom > tiny(bottom)
+    return namespace(top).where(usable, top, 0) / xp.where(usable, bottom, 1)
 
 
 def largest(a: Array) -> Array:

@@ -46,3 +46,12 @@ def only_if(needed: Array, body: Callable[[T], T], carry: T) -> T:
     return lax.cond(
         most(needed), lambda old: choose(_in_this_world(needed), body(old), old), lambda old: old, carry
     )
+
+
+def at_most_once(needed: Array, body: Callable[[T], T], carry: T) -> T:
+    """`only_if` as a loop, which XLA runs in place where a branch may copy. It can't be differentiated."""
+
+    def turn(loop: tuple[Array, T]) -> tuple[Array, T]:
+        return jnp.bool_(False), choose(_in_this_world(needed), body(loop[1]), loop[1])
+
+    return lax.while_loop(lambda loop: loop[0], turn, (most(needed), carry))[1]

@@ -1,7 +1,8 @@
-"""What stays, what changes, and what a step reports: plain pytrees.
+"""What stays the same through a run: plain pytrees.
 
 Users see vertices. The solver moves nodes: a deformable vertex has one, a rigid body has four, and
-a collider has none. Private arrays have their long axis last.
+a collider has none. Private arrays have their long axis last. Any of them may be longer than its
+list, whose length is traced, so that one program serves many scenes.
 """
 
 from collections.abc import Mapping
@@ -9,94 +10,100 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from cubicsim.base.errors import SceneError
+from cubicsim.collision.tree import FAN, Tree
+from cubicsim.linalg.ragged import WORD, Ragged
+from cubicsim.linalg.schwarz import Levels
+from cubicsim.linalg.sparse import Pattern
 from cubicsim.model.values import Keys, Values, changed, nearest
 
 # A rigid body's nodes, in its principal axes. Four equal masses here have the identity as their covariance.
 TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, -1, 1], [-1, 1, -1]], float)
+_WHOLE_ON_A_GPU = 1 << 18  # pairs
 
 
 class Blend(NamedTuple):
-    """Each item as a weighted sum of others."""
+    """Each item as a weighted sum of others: of one, or in a model with rigid bodies of four."""
 
     index: Array  # type: ignore[assignment]  # (terms, items)
-    weight: Array
+    weight: Array  # (terms, items)
 
 
 class Nodes(NamedTuple):
     from_vertices: Blend
     to_vertices: Blend
-    offset: Array  # (2, 3, nodes), wide: where the nodes that stand for the world are
-    body: Array
-    measure: Array  # volume, area or length; 0 for padding
-    pinned_until: Array
+    fixed: Array  # (2, 3, nodes), double-float, m: where the nodes that stand for the world are
+    body: Array  # (nodes,)
+    measure: Array  # (nodes,): volume, area or length; 0 for padding
+    pinned_until: Array  # (nodes,), s
 
 
 class RigidBodies(NamedTuple):
-    nodes: Array  # (4, rigid bodies): a run that starts on a multiple of 4
+    """Their nodes come first, four for each."""
+
     extents: Array  # (3, rigid bodies), m: the mass's root mean square along each principal axis, least first
-    source: Array  # (nodes,): each node's own number, or past those its place in `nodes`
-    patches: Array  # those of the preconditioner that hold a rigid body
-    in_patch: Array  # (patches, 2): the body in each half, or the number of bodies
-
-
-class Pattern(NamedTuple):
-    """Which nodes elasticity links. Rows have one width; the few longer ones spill into a list."""
-
-    links: Array  # (2, links), lower node first
-    neighbours: Array  # (width, nodes)
-    row_links: Array
-    spill: Array  # (2, entries): row and column
-    spill_links: Array
+    length: Array  # ()
 
 
 class Elements(NamedTuple):
+    """Those of one energy."""
+
     nodes: Array  # (corners, elements)
-    body: Array
-    rest: Array  # (corners - 1, 3, elements): from the first corner to the others
+    body: Array  # (elements,)
+    rest: Any  # what `Energy.rest` made of the rest shape
     shape: Any  # what else the energy needs to know of each element
-    links: Array  # (pairs of corners, elements): out of range where both corners are one node
-
-
-class Tree(NamedTuple):
-    leaves: Array  # (3, leaves): the vertices of each point, edge and triangle
-    labels: Array  # (groups, 3, 8): children that share a label don't collide
-    first_child: Array
-    children: tuple[Array, ...]  # for each level above the leaves
-    roots: Array
+    links: Array  # (pairs of corners, elements): twice the link, plus 1 if it runs the other way; or NOWHERE
+    stand_in: Array  # (elements,), bool: whether `Response.stand_in` takes the Hessian's place
+    length: Array  # ()
 
 
 class Surface(NamedTuple):
     tree: Tree
-    body: Array  # of each vertex
-    measure: Array  # what a vertex's contacts have to move
-    exposed: Array  # whether planes touch the vertex
-    margin: Array  # how far the vertex may stray before pairs are looked for again
-    start_gap: Array  # of the vertex's closest pair at time 0, where that is within the barrier's range
-    reference: Array  # (shapes, 3, vertices) in which neighbours' distances are taken
-    group: Array  # of each body, in `exceptions`
-    exceptions: (
-        Array  # (groups, groups): 0 for none, else a place in `Values.pair_friction`; -1 to pass through
-    )
+    body: Array  # (vertices,)
+    measure: Array  # (vertices,): the volume, area or length that a vertex's contacts have to move
+    margin: Array  # (vertices,), m: how far the vertex may stray before pairs are looked for again
+    start_gap: Array  # (vertices,), m: of the vertex's closest pair at time 0, where that is within d̂
+    reference: Array  # (2, vertices, 4), m: the rest and starting shapes, for neighbours' distances
+    group: Array  # (bodies,): its row in `exceptions`
+    exceptions: Array  # (groups, groups): a place in `Values.pair_friction`, or -1 to pass through
 
 
 class Planes(NamedTuple):
-    body: Array
-    point: Array  # (2, 3, planes), wide
-    normal: Array
+    body: Array  # (planes,)
+    point: Array  # (2, 3, planes), double-float, m
+    normal: Array  # (2, 3, planes), double-float
+    touches: Array  # (planes, vertices), bool
 
 
-class Script(NamedTuple):
-    """Keyed poses, or frames where `frames` is given. All is measured from `start`."""
+class Scripts(NamedTuple):
+    """All keyed motions and frames, end to end. Script 0 stands still, and is that of all that has none."""
 
-    times: Array
-    start: Array  # (2, 3, vertices), wide
-    keys: Array | None  # (9, keys): translation, rotation, and pivot from the first vertex
-    frames: Array | None  # (3, vertices, frames)
+    times: Array  # (keys,), s
+    poses: Array  # (9, keys): translation (m), rotation (radians), and pivot from `origin` (m)
+    owner: Array  # (keys,): the script of each
+    bounds: Array  # (2, scripts): its first key and its last
+    origin: Array  # (2, 3, scripts), double-float, m
+    of_plane: Array  # (planes,)
+    of_vertex: Array  # (vertices,)
+    start: Array  # (2, 3, vertices), double-float, m
+    first_frame: Array  # (vertices,): its column in `frames` for its script's first key; 0 if it has none
+    frames: Array  # (3, columns), m: from `start`. The first column is zero.
+
+
+class Lengths(NamedTuple):
+    """Of the lists whose arrays may be longer. Each is one whole number."""
+
+    vertices: Array
+    nodes: Array
+    links: Array
+    segments: Array
+    planes: Array
+    shapes: Array  # in `Surface.reference`
+    levels: Array  # of the preconditioner
+    capacity: Array  # (3,): the `Capacity` past which a step fails with PAIRS_FULL
 
 
 class Capacity(NamedTuple):
@@ -109,21 +116,38 @@ class Capacity(NamedTuple):
 class Layout:
     """What the compiled code depends on, beside the arrays' shapes."""
 
-    bodies: tuple[tuple[str, int, int], ...]  # name, first vertex and vertex count, in the scene's order
-    body_keys: Keys
-    joints: Keys
-    barrier: str
-    bdf2: bool
-    depth: int  # of the preconditioner
     capacity: Capacity
-    wide_chunks: bool  # a GPU wants whole lists at once, a CPU what fits its cache
+    levels: int  # of the preconditioner, at most
+    padded: bool  # whether the model's own lists may be shorter than their arrays
+    on_cpu: bool  # a CPU wants chunks that fit its cache, and a GPU whole lists
 
-    def chunk(self, capacity: int) -> int:
+    def pairs(self, length: Array, capacity: int) -> Ragged:
         """Halves a capacity until the cost of a turn balances that of a part-filled one."""
-        wanted = min(capacity // 2, 1 << 18) if self.wide_chunks else min(4 * capacity**0.5, 4800)
-        while capacity > wanted and capacity % 64 == 0:
-            capacity //= 2
-        return capacity
+        wanted, chunk = min(4 * capacity**0.5, 4800) if self.on_cpu else _WHOLE_ON_A_GPU, capacity
+        while chunk > wanted and chunk % (2 * WORD) == 0:
+            chunk //= 2
+        return Ragged(length, capacity, chunk, whole=not self.on_cpu and chunk == capacity)
+
+    def elements(self, length: Array, capacity: int) -> Ragged:
+        """An empty list is never worked on, since its padding is no element."""
+        if not self.padded:
+            return Ragged(length, capacity, capacity, whole=True)
+        chunk = self.pairs(length, capacity).chunk
+        return Ragged(length, capacity, chunk // 4 if self.on_cpu and chunk == capacity else chunk)
+
+    def rows(self, length: Array, capacity: int, chunk: int) -> Ragged:
+        if self.padded and self.on_cpu:
+            return Ragged(length, capacity, chunk)
+        return Ragged(length, capacity, capacity, whole=True)
+
+
+@dataclass(frozen=True)
+class Names:
+    """What only the host needs. Bodies and joints are in the scene's order."""
+
+    bodies: tuple[tuple[str, int, int], ...] = ()  # name, first vertex and vertex count
+    body_keys: tuple[tuple[str, Keys], ...] = ()
+    joints: tuple[tuple[str | None, Keys], ...] = ()
 
 
 class BodyView(NamedTuple):
@@ -134,168 +158,74 @@ class BodyView(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Model:
-    """All that stays the same through a run. Only its methods are public."""
+    """All that stays the same through a run. Only `body` and `with_values` are public."""
 
     values: Values
+    lengths: Lengths
     nodes: Nodes
     rigid: RigidBodies | None
-    assemblies: Array  # (bodies,): a label shared by what joints and seams tie together; 0 if it is fixed
+    assemblies: Array  # (bodies,): one label for what joints and seams tie together; 0 if it is fixed
     pattern: Pattern
     elements: dict[str, Elements]
+    element_size: Array  # (), m: of the largest element or rigid body
     surface: Surface
     planes: Planes
+    scripts: Scripts | None
     handles: dict[str, Array]  # the vertices of each pin and mesh collider
-    scripts: dict[str, Script]
+    names: Names = field(metadata={"static": True})
     layout: Layout = field(metadata={"static": True})
 
     def body(self, name: str) -> BodyView:
         """Where a body is in the state's and the report's arrays."""
-        for row, (known, first, count) in enumerate(self.layout.bodies):
+        for row, (known, first, count) in enumerate(self.names.bodies):
             if known == name:
                 return BodyView(np.arange(first, first + count), row)
-        raise SceneError(
-            f"there is no body {name!r}{nearest(name, [body[0] for body in self.layout.bodies])}"
-        )
+        raise SceneError(f"there is no body {name!r}{nearest(name, [body[0] for body in self.names.bodies])}")
 
     def with_values(self, values: Mapping[str, Any]) -> "Model":
         """A copy with other numbers, which may be traced, under dotted keys such as "contact.friction"."""
-        return replace(self, values=changed(self.values, values, self.layout.body_keys, self.layout.joints))
+        return replace(self, values=changed(self.values, values, self.names.body_keys, self.names.joints))
 
 
-class Pairs(NamedTuple):
-    vertices: Array  # (4, pairs), in the order of collision/distance.py
-    edges: Array
-    scale: Array  # of the pair's room and range: below 1 for close neighbours in one mesh
+def contact_list(model: Model, length: Array) -> Ragged:
+    return model.layout.pairs(length, model.layout.capacity.contacts)
 
 
-class Candidates(NamedTuple):
-    """The pairs that can touch while all vertices are within `margin` of start + t·path, 0 ≤ t ≤ 1."""
-
-    pairs: Pairs
-    length: Array
-    start: Array
-    path: Array
-    margin: Array
-    reach: Array  # of each vertex, when the list was made
-    link: Array  # for each plane slot and then each pair: its place among the contacts, or -1
+def candidate_list(model: Model, length: Array) -> Ragged:
+    return model.layout.pairs(length, model.layout.capacity.candidates)
 
 
-class Contacts(NamedTuple):
-    pairs: Pairs
-    plane: Array  # that the first vertex touches, or -1
-    weights: Array
-    force: Array  # on the first element: what the last solve balanced the bodies with
-    gap: Array
-    load: Array  # the normal force
-    grip: Array  # friction, as a share of its limit
-    anchor: Array  # the grip when the step began
-    origin: Array  # its place among the contacts then, or -1
+def node_list(model: Model) -> Ragged:
+    capacity = len(model.nodes.body)
+    return model.layout.rows(model.lengths.nodes, capacity, min(capacity // 8, 2304))
 
 
-class Memory(NamedTuple):
-    """What one solve leaves to the next.
-
-    `contacts`, `length` and `duals` are state: friction's anchors, and how far motors and seams lag.
-    The rest saves time.
-    """
-
-    candidates: Candidates
-    contacts: Contacts
-    length: Array
-    duals: dict[str, Array]  # the multipliers of strain limits, joints and seams
-    accelerations: Array  # (2, 3, nodes), m/s²: in each of the last two substeps
-    halvings: Array  # of the step, in the next substep to try; not a whole number
-
-    def without_forces(self) -> "Memory":
-        """As before a first step. No list fits a reach of zero, so pairs are looked for afresh."""
-        blank = jax.tree.map(jnp.zeros_like, self)
-        return blank._replace(
-            candidates=self.candidates._replace(reach=blank.candidates.reach, link=blank.candidates.link - 1),
-            contacts=blank.contacts._replace(pairs=self.contacts.pairs),
-        )
+def vertex_list(model: Model) -> Ragged:
+    capacity = plane_stride(model)
+    return model.layout.rows(model.lengths.vertices, capacity, min(capacity // 4, 4608))
 
 
-class History(NamedTuple):
-    """The substep before, for BDF2. `weight` is its share of a step, and 0 where there was none."""
-
-    displacement: Array
-    velocities: Array
-    weight: Array
+def link_list(model: Model) -> Ragged:
+    return model.layout.rows(model.lengths.links, model.pattern.links.shape[1], 4 * node_list(model).chunk)
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class State:
-    """All that changes: `positions` and `velocities`, both (vertices, 3), and `time`."""
-
-    positions: Array
-    velocities: Array
-    time: Array
-    _remainder: Array
-    _time_remainder: Array
-    _joints: Array
-    _history: History | None
-    _memory: Memory
-
-    def replace(self, *, positions: Any = None, velocities: Any = None, time: Any = None) -> "State":
-        """A copy with other positions, velocities or time, which may be traced.
-
-        New positions release friction and the motors' loads. With a time too, hinges forget their turns.
-        """
-        changes: dict[str, Any] = {}
-        if positions is not None:
-            changes["positions"], changes["_remainder"] = _like(self.positions, positions, "positions")
-            with jax.enable_x64(True):
-                changes["_memory"] = self._memory.without_forces()
-                if time is not None:
-                    changes["_joints"] = jnp.zeros_like(self._joints)
-        if velocities is not None:
-            changes["velocities"] = _like(self.velocities, velocities, "velocities")[0]
-        if self._history is not None and changes:
-            changes["_history"] = self._history._replace(weight=jnp.zeros_like(self._history.weight))
-        if time is not None:
-            changes["time"], changes["_time_remainder"] = _like(self.time, time, "time")
-        return replace(self, **changes)
+def segment_list(model: Model) -> Ragged:
+    return model.layout.rows(model.lengths.segments, model.pattern.columns.shape[1], node_list(model).chunk)
 
 
-def _like(old: Array, new: Any, name: str) -> tuple[Array, Array]:
-    """`new` in the type and shape of `old`, and what rounding took from it."""
-    with jax.enable_x64(True):
-        whole = jnp.asarray(new)
-        try:
-            whole = jnp.broadcast_to(whole, old.shape)
-        except ValueError:
-            raise SceneError(f"{name} must have the shape {old.shape}, not {whole.shape}") from None
-        rounded = whole.astype(old.dtype)
-        if whole.dtype != jnp.float64:
-            return rounded, jnp.zeros_like(rounded)
-        return rounded, jax.lax.stop_gradient(whole - jax.lax.optimization_barrier(rounded)).astype(old.dtype)
+def leaf_groups(model: Model) -> Ragged:
+    tree = model.surface.tree
+    return model.layout.rows(tree.starts[1], tree.leaves.shape[1] // FAN, node_list(model).chunk // 2)
 
 
-class Report(NamedTuple):
-    """What a step did. `status` is a `Status`; store/chunk.py explains the counts."""
-
-    status: Array
-    converged: Array
-    newton_iterations: Array
-    cg_iterations: Array
-    contacts: Array
-    min_gap: Array
-    float64_fallbacks: Array
-    pair_fallbacks: Array
-    substeps: Array
-    kinetic_energy: Array
-    elastic_energy: Array
-    gravity_energy: Array
-    contact_forces: Array  # (bodies, 3), in the scene's order
-    joint_positions: Array  # degrees or metres
-    room_needed: Array  # private: what `grow` reads
+def levels_of(model: Model) -> Levels:
+    return Levels(node_list(model), model.layout.levels, model.lengths.levels)
 
 
-class Trajectory(NamedTuple):
-    """A row for each step."""
+def plane_stride(model: Model) -> int:
+    """A plane has a slot for each vertex, padded to whole words of bits."""
+    return -(-model.surface.body.shape[-1] // WORD) * WORD
 
-    times: Array
-    positions: Array
-    velocities: Array
-    reports: Report
+
+def plane_slots(model: Model) -> int:
+    return model.planes.body.shape[-1] * plane_stride(model)

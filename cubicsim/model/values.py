@@ -10,64 +10,69 @@ import numpy as np
 from jax import Array
 
 from cubicsim.base.errors import SceneError
+from cubicsim.model.parameters import Range
 
-Keys = tuple[tuple[str | None, tuple[str, ...]], ...]  # of each body or joint: its name, and its numbers
-UNSET = -1.0  # of a friction or a stiffness
+Keys = tuple[tuple[str, Range], ...]  # the numbers of a body or a motor that have an effect
 
 
-class BodyValues(NamedTuple):
-    """A value for each body."""
+@jax.tree_util.register_pytree_with_keys_class
+class Material:
+    """An array for each `Parameter`, as an attribute: over the bodies, or over some elements."""
 
-    density: Array
-    young: Array
-    poisson: Array
-    damping: Array
-    stiffness: Array
-    thickness: Array
-    radius: Array
-    strain_limit: Array
-    friction: Array
-    force: Array  # (3, bodies)
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        vars(self).update(arrays)
+
+    def __getattr__(self, name: str) -> Array:
+        raise AttributeError(f"no energy declares the parameter {name!r}")
 
     @property
     def section(self) -> Array:
-        """What turns a body's area or length into volume."""
+        """What turns a body's area or length into volume: m, m², or 1."""
         return jnp.where(
             self.thickness > 0, self.thickness, jnp.where(self.radius > 0, np.pi * self.radius**2, 1)
         )
 
     @property
-    def room(self) -> Array:
+    def offset(self) -> Array:
+        """m: how far the contact surface lies from the elements."""
         # Rounded up, or a pair that is crushed to a gap of nothing would lie within its true thickness.
         return (0.5 * self.thickness + self.radius) * (1 + 4 * float(np.finfo(np.float32).eps))
 
+    def tree_flatten_with_keys(self) -> tuple[list[Any], tuple[str, ...]]:
+        names = tuple(sorted(vars(self)))
+        return [(jax.tree_util.GetAttrKey(name), vars(self)[name]) for name in names], names
+
+    @classmethod
+    def tree_unflatten(cls, names: tuple[str, ...], arrays: Sequence[Any]) -> "Material":
+        return cls(dict(zip(names, arrays, strict=True)))
+
 
 class Values(NamedTuple):
-    dt: Array
-    gravity: Array
-    tolerance: Array
-    max_iterations: Array
-    retry: Array
-    longest_substep: Array  # as a share of dt: 1, but for tests of what cutting a step changes
-    gap: Array
-    friction: Array
-    bodies: BodyValues
-    pair_friction: Array  # the first is UNSET, for bodies that make no exception
-    motor_goal: Array  # a speed or a target, in degrees or metres
-    motor_force: Array
+    dt: Array  # (), s
+    gravity: Array  # (3,), m/s²
+    tolerance: Array  # (), m/s
+    max_iterations: Array  # ()
+    retry: Array  # (), bool
+    longest_substep: Array  # (), in steps: 1, but for tests of what cutting a step changes
+    bdf2: Array  # (), bool
+    barrier: Array  # (): its place in `energies.barrier.ENERGIES`
+    gap: Array  # (), m: the barrier's range d̂
+    friction: Array  # ()
+    bodies: Material  # each (bodies,), and `force` (3, bodies) in N
+    pair_friction: Array  # (exceptions + 1,): the first is UNSET, for bodies that make no exception
+    motor_goal: Array  # (joints,): a speed or a target, in degrees or metres
+    motor_force: Array  # (joints,), N or N·m
 
 
-_SCENE_KEYS = {
-    "simulation.dt": "dt",
-    "simulation.gravity": "gravity",
-    "simulation.tolerance": "tolerance",
-    "simulation.max_iterations": "max_iterations",
-    "contact.gap": "gap",
-    "contact.friction": "friction",
+_SCENE_KEYS: dict[str, Range] = {
+    "simulation.dt": "positive",
+    "simulation.gravity": "any",
+    "simulation.tolerance": "positive",
+    "simulation.max_iterations": "positive",
+    "contact.gap": "positive",
+    "contact.friction": "non-negative",
 }
-_MOTOR_KEYS = {"speed": "motor_goal", "target": "motor_goal", "max_force": "motor_force"}
-_ANY_SIGN = {"gravity", "force", "speed", "target", "poisson"}
-_MAY_BE_ZERO = {"friction", "damping", "max_force"}
+_MOTOR_FIELDS = {"speed": "motor_goal", "target": "motor_goal", "max_force": "motor_force"}
 
 
 def nearest(name: str, known: Sequence[str]) -> str:
@@ -75,16 +80,21 @@ def nearest(name: str, known: Sequence[str]) -> str:
     return f"; did you mean {close[0]!r}?" if close else ""
 
 
-def changed(values: Values, changes: Mapping[str, Any], bodies: Keys, motors: Keys) -> Values:
-    places: dict[str, tuple[str, int | None]] = {key: (name, None) for key, name in _SCENE_KEYS.items()}
-    for row, (body, keys) in enumerate(bodies):
-        places |= {f"bodies.{body}.{key}": (key, row) for key in keys}
-    for row, (joint, keys) in enumerate(motors):
-        places |= {f"joints.{joint or row}.motor.{key}": (_MOTOR_KEYS[key], row) for key in keys}
-    places |= {
-        f"pairs.{row - 1}.friction": ("pair_friction", row)
-        for row in range(1, values.pair_friction.shape[-1])
+def changed(
+    values: Values,
+    changes: Mapping[str, Any],
+    bodies: Sequence[tuple[str, Keys]],
+    motors: Sequence[tuple[str | None, Keys]],
+) -> Values:
+    places: dict[str, tuple[str, int | None, Range]] = {
+        key: (key.partition(".")[2], None, allowed) for key, allowed in _SCENE_KEYS.items()
     }
+    for row, (body, keys) in enumerate(bodies):
+        places |= {f"bodies.{body}.{key}": (key, row, allowed) for key, allowed in keys}
+    for row, (joint, keys) in enumerate(motors):
+        places |= {f"joints.{joint or row}.motor.{key}": (_MOTOR_FIELDS[key], row, ok) for key, ok in keys}
+    for row in range(1, values.pair_friction.shape[-1]):
+        places[f"pairs.{row - 1}.friction"] = "pair_friction", row, "non-negative"
 
     with jax.enable_x64(values.dt.dtype == jnp.float64 or jax.config.values["jax_enable_x64"]):
         for key, value in changes.items():
@@ -93,14 +103,13 @@ def changed(values: Values, changes: Mapping[str, Any], bodies: Keys, motors: Ke
                     f"{key!r} is not a number of this model that can change without building it again"
                     + nearest(key, [*places])
                 )
-            name, place = places[key]
-            owner: Any = values.bodies if key.startswith("bodies.") else values
-            old = getattr(owner, name)
-            new = _checked(key, value, old.shape if place is None else old.shape[:-1], old.dtype)
-            owner = owner._replace(
-                **{name: new if place is None else jnp.asarray(old).at[..., place].set(new)}
-            )
-            values = values._replace(bodies=owner) if isinstance(owner, BodyValues) else owner
+            (name, place, allowed), of_body = places[key], key.startswith("bodies.")
+            old = getattr(values.bodies if of_body else values, name)
+            new = _checked(key, value, allowed, old.shape if place is None else old.shape[:-1], old.dtype)
+            change = {name: new if place is None else jnp.asarray(old).at[..., place].set(new)}
+            values = values._replace(
+                **{"bodies": Material(vars(values.bodies) | change)} if of_body else change
+            )  # type: ignore[arg-type]
     return values
 
 
@@ -108,7 +117,7 @@ def _is_known(value: Any) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
-def _checked(key: str, value: Any, shape: tuple[int, ...], dtype: Any) -> Array:
+def _checked(key: str, value: Any, allowed: Range, shape: tuple[int, ...], dtype: Any) -> Array:
     try:
         array = jnp.asarray(value, dtype)
     except (TypeError, ValueError):
@@ -118,15 +127,15 @@ def _checked(key: str, value: Any, shape: tuple[int, ...], dtype: Any) -> Array:
             f"{key} must be {'three numbers' if shape else 'one number'}, not of shape {array.shape}"
         )
     if _is_known(value):
-        name, known = key.rsplit(".", 1)[1], np.asarray(value, np.float64)
+        known = np.asarray(value, np.float64)
         if not np.isfinite(known).all():
             raise SceneError(f"{key} must be finite, not {value}")
-        if name == "poisson" and not 0 <= known < 0.5:
+        if allowed == "poisson" and not 0 <= known < 0.5:
             raise SceneError(f"{key} must be at least 0 and below 0.5, not {value}")
-        if name == "max_iterations" and known % 1:
+        if dtype == np.int32 and known % 1:
             raise SceneError(f"{key} must be a whole number, not {value}")
-        if name not in _ANY_SIGN and (known < 0 or (known == 0 and name not in _MAY_BE_ZERO)):
+        if (allowed == "positive" and known <= 0) or (allowed == "non-negative" and known < 0):
             raise SceneError(
-                f"{key} must be {'zero or more' if name in _MAY_BE_ZERO else 'positive'}, not {value}"
+                f"{key} must be {'positive' if allowed == 'positive' else 'zero or more'}, not {value}"
             )
     return array

@@ -1,21 +1,15 @@
-"""From what the compiled loop recorded to the frames, figures and checkpoints that the host keeps."""
+"""From what the compiled loop recorded to the frames and figures that the host keeps."""
 
 from typing import Any
 
-import jax
 import numpy as np
 
-from cubicsim.base.errors import SceneError
 from cubicsim.base.status import Status
 from cubicsim.description.description import Description
 from cubicsim.linalg.cg import condition_number
-from cubicsim.model.model import Capacity, Model, State
-from cubicsim.solver.memory import resized
-from cubicsim.solver.trail import Trail
+from cubicsim.model.state import State
+from cubicsim.run.engine import Stretch
 from cubicsim.store.chunk import STATS, Chunk, Failure, FrameData, Waypoints
-
-_JOINT_DUALS = "memory.duals['joints']"
-_ADDED = "memory.duals['stitches']", "memory.accelerations", "memory.halvings"
 
 
 def first_frame(description: Description, state: State) -> FrameData:
@@ -56,14 +50,16 @@ def chunk_of(description: Description, records: Any, first: int, failure: Failur
     return Chunk(frames, stats, failure)
 
 
-def waypoints_of(description: Description, trail: Trail, first: int, done: int) -> Waypoints:
-    """Of the `done` steps that follow the `first` steps, and not of one that failed after them."""
-    times = np.asarray(trail.times)[: int(trail.length)]
-    times = times[times < done]
-    positions = (
-        np.asarray(trail.positions)[: len(times)] if len(times) else np.zeros((0, *trail.positions.shape[1:]))
-    )
-    return Waypoints((first + times) * description.settings.dt, positions.copy())
+def waypoints_of(description: Description, stretches: list[Stretch], first: int) -> Waypoints:
+    """Of the steps that follow the `first` steps, and not of one that was given up after a stretch."""
+    times, poses = [], []
+    for records, trail in stretches:
+        done, vertices = records.positions.shape[:2]
+        count = np.count_nonzero(trail.times[: trail.length] < done)
+        times.append(first + trail.times[:count])
+        poses.append(trail.positions[: count * vertices].reshape(count, vertices, 3))
+        first += done
+    return Waypoints(np.concatenate(times) * description.settings.dt, np.concatenate(poses))
 
 
 def failure_of(description: Description, last: Any, steps_done: int) -> Failure:
@@ -73,26 +69,3 @@ def failure_of(description: Description, last: Any, steps_done: int) -> Failure:
         return Failure(status, now, (), None)
     names = dict.fromkeys(description.order[row] for row in last.culprits)
     return Failure(status, now, tuple(names), tuple(last.place.tolist()))
-
-
-def checkpoint_of(model: Model, state: State, steps_done: int) -> dict[str, np.ndarray]:
-    arrays = {name: np.asarray(leaf) for name, leaf in named_leaves(state).items()}
-    return arrays | {"steps_done": np.array(steps_done), "capacity": np.array(model.layout.capacity)}
-
-
-def restored(model: Model, start: State, checkpoint: dict[str, np.ndarray]) -> tuple[Model, State]:
-    """The state in a checkpoint. All of it is restored, or the run does not resume."""
-    model, start = resized(model, start, Capacity(*checkpoint["capacity"].tolist()))
-    fresh, stored = named_leaves(start), dict(checkpoint)
-    # The first release kept only a motor's force for each joint, and nothing for a seam or of accelerations.
-    if (duals := stored.get(_JOINT_DUALS)) is not None:
-        stored[_JOINT_DUALS] = np.pad(duals, ((len(fresh[_JOINT_DUALS]) - len(duals), 0), (0, 0)))
-    stored = {name: fresh[name] for name in _ADDED if name in fresh} | stored
-    for name, leaf in fresh.items():
-        if name not in stored or stored[name].shape != leaf.shape:
-            raise SceneError(f"cannot resume: the checkpoint's {name!r} is missing or does not fit the scene")
-    return model, jax.tree.unflatten(jax.tree.structure(start), [stored[name] for name in fresh])
-
-
-def named_leaves(state: State) -> dict[str, Any]:
-    return {jax.tree_util.keystr(path).lstrip("._"): leaf for path, leaf in jax.tree.leaves_with_path(state)}

@@ -9,31 +9,29 @@ from cubicsim import shapes
 from cubicsim.base.errors import SceneError
 from cubicsim.base.validation import Table
 from cubicsim.base.values import LARGEST
-from cubicsim.description.description import Body, Frames, KeyedMotion, Plane
+from cubicsim.description.description import Body, Frames, KeyedMotion, Number, Plane
+from cubicsim.energies.registry import DECLARED
 from cubicsim.mesh.mending import mend
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.topology import is_closed, surface_only, used_vertices
+from cubicsim.model.parameters import ELASTIC, MOVING
 from cubicsim.scene.placement import MeshFiles, Placement, Source, with_points
 from cubicsim.scene.schema import DEFAULT_RADIUS, DEFAULT_THICKNESS, GEOMETRIES, KINDS
 from cubicsim.scene.scripts import read_frames, read_motion
 
-_ELASTIC = ("springs", "solid", "shell", "rod")
-_MOVING = (*_ELASTIC, "rigid")
-
 # These keys are errors on other kinds, which would silently ignore the behaviour asked for.
 _ONLY_FOR = {
-    "velocity": _MOVING,
-    "spin": _MOVING,
-    "force": _MOVING,
-    "rest_mesh": _ELASTIC,
-    "stiffness": ("springs",),
-    "strain_limit": ("shell", "rod"),
+    "velocity": MOVING,
+    "spin": MOVING,
+    "force": MOVING,
+    "rest_mesh": ELASTIC,
+    **{name: parameter.kinds for name, parameter in DECLARED.items()},
     "motion": ("collider",),
     "pivot": ("collider",),
     "frames": ("collider",),
 }
 # Unused material parameters give only a note, so that one body can be tried as several kinds.
-_MATTERS_TO = {"density": _MOVING, "young": _ELASTIC, "damping": _ELASTIC}
+_MATTERS_TO = {"density": MOVING, "young": ELASTIC, "damping": ELASTIC}
 _COPIED = (
     "velocity",
     "density",
@@ -79,6 +77,7 @@ def read_body(entry: Table, files: MeshFiles, notes: list[str]) -> tuple[Body | 
         thickness=thickness,
         radius=radius,
         script=_script(entry, mesh, points, source, files, place),
+        numbers=tuple(Number(key, entry[key]) for key in DECLARED if key in entry and key not in _COPIED),
         **{key: entry[key] for key in _COPIED if key in entry},
     )
     return body, source

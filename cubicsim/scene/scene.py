@@ -20,7 +20,8 @@ from cubicsim.scene.overrides import override
 from cubicsim.shapes import PlaneShape
 
 if TYPE_CHECKING:
-    from cubicsim.model.model import Model, State
+    from cubicsim.model.model import Model
+    from cubicsim.model.state import State
 
 MAX_ENTRIES = 10_000  # of bodies, and of each other list
 _MAX_CAPACITY = 10**8  # pairs are numbered in 32 bits, with several candidates for each

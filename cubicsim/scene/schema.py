@@ -13,6 +13,7 @@ from cubicsim import shapes
 from cubicsim.base import values as v
 from cubicsim.base.validation import Invalid, Reader, must_be, table
 from cubicsim.description.description import Body, Pair, Settings
+from cubicsim.energies.registry import DECLARED
 from cubicsim.mesh.mesh import Mesh
 
 FORMAT = 1
@@ -178,11 +179,13 @@ BODY = {
     "young": v.positive.described("Young's modulus.", "Pa", Body.young),
     "poisson": v.poisson_ratio.described("Poisson's ratio of a solid or a shell.", default=Body.poisson),
     "damping": v.non_negative.described("Stiffness-proportional damping.", "s", Body.damping),
-    "stiffness": v.positive.described("Of each spring. By default, it follows from young.", "N/m"),
     "thickness": v.non_negative.described("Of a sheet. A collider's default is 0.", "m", DEFAULT_THICKNESS),
     "radius": v.non_negative.described("Of a line. A collider's default is 0.", "m", DEFAULT_RADIUS),
     "rest_mesh": _pose.described("The same vertices in the stress-free shape. By default, the mesh."),
-    "strain_limit": v.positive.described("Of a shell or a rod: 0.05 allows 5% stretch. By default, none."),
+    **{
+        name: v.RANGES[each.range].described(each.help, each.unit, each.default)
+        for name, each in DECLARED.items()
+    },
     "friction": v.non_negative.described("Coulomb's μ. By default, contact.friction."),
     "self_contact": v.boolean.described("Whether the body collides with itself.", default=Body.self_contact),
     "force": v.vector.described("A constant force, distributed by mass.", "N", Body.force),

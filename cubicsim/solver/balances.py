@@ -1,15 +1,17 @@
 """The balances of momentum and energy, to which a substep is held whether or not it converged."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from cubicsim.contact.law import bodies_of
-from cubicsim.contact.setting import Pose
-from cubicsim.energies.springs import seam_speed
+from cubicsim.contact.setting import PlaneStep, Pose
+from cubicsim.energies.elasticity import Sums
 from cubicsim.linalg.indexing import add_rows, take
-from cubicsim.linalg.ragged import Span, over_chunks
+from cubicsim.linalg.ragged import Span
 from cubicsim.linalg.vectors import dot, epsilon, largest, ratio
-from cubicsim.model.model import Memory, Model, State
+from cubicsim.model.model import Model, contact_list
+from cubicsim.model.state import Memory
 from cubicsim.solver.problem import Problem
 
 _ENERGY_SLACK = 0.01  # over a whole step, so that it cannot compound over many substeps
@@ -28,23 +30,24 @@ def momentum_error(problem: Problem, pose: Pose, memory: Memory) -> Array:
     sums = add_rows(
         jnp.zeros((len(model.assemblies) + 1, 4), problem.mass.dtype),
         island,
-        jnp.concatenate([problem.mass * (pose.nodes - problem.coasting), problem.mass[None]]),
+        jnp.concatenate([problem.mass * (pose.nodes - problem.predicted), problem.mass[None]]),
     ).T
     return jnp.where(island > 0, take(ratio(sums[:3], sums[3]), island), 0) / problem.h
 
 
 def _islands(model: Model, memory: Memory, assembly: Array, pinned: Array) -> Array:
     """For each assembly, the lowest that a chain of contacts ties it to. The fixed world is 0."""
-    capacity = model.layout.capacity.contacts
 
     def lower(span: Span, labels: Array) -> Array:
         contacts = span.read(memory.contacts)
         ends = take(model.assemblies, bodies_of(model, contacts.pairs, contacts.plane))
-        least = jnp.where(span.used & (contacts.load > 0), jnp.minimum(*take(labels, ends)), len(labels))
+        least = jnp.where(
+            span.used & (contacts.multiplier > 0), jnp.minimum(*take(labels, ends)), len(labels)
+        )
         return labels.at[ends].min(jnp.broadcast_to(least, ends.shape))
 
     def spread(loop: tuple[Array, Array]) -> tuple[Array, Array]:
-        labels = over_chunks(memory.length, capacity, model.layout.chunk(capacity), lower, loop[0])
+        labels = contact_list(model, memory.length).fold(lower, loop[0])
         labels = take(labels, labels)
         return labels, jnp.any(labels != loop[0])
 
@@ -52,30 +55,34 @@ def _islands(model: Model, memory: Memory, assembly: Array, pinned: Array) -> Ar
     return lax.while_loop(lambda loop: loop[1], spread, (start, jnp.bool_(True)))[0]
 
 
-def gained_energy(problem: Problem, before: State, after: State, pose: Pose, elastic: Array) -> Array:
-    """Whether a pose has more energy than the substep began with, and than all that works on it gave."""
+def gained_energy(
+    problem: Problem, before: Memory, after: Memory, pose: Pose, elastic: Sums, held_energy: Array
+) -> Array:
+    """Whether a pose has more energy than the substep began with, and than all that works on it gave.
+
+    `held_energy` is the elastic energy if only the pinned nodes had moved.
+    """
 
     def kinetic(displacement: Array) -> Array:
         return jnp.sum(0.5 * problem.mass * dot(displacement, displacement)) / problem.h**2
 
-    def total_load(memory: Memory) -> Array:
-        load = memory.contacts.load
-        return jnp.sum(jnp.where(jnp.arange(len(load)) < memory.length, load, 0))
+    def normal_forces(memory: Memory) -> Array:
+        forces = memory.contacts.multiplier
+        return jnp.sum(jnp.where(jnp.arange(len(forces)) < memory.length, forces, 0))
 
-    values, planes, duals = problem.setting.model.values, problem.setting.planes, after._memory.duals
+    setting, values = problem.setting, problem.setting.model.values
     held = problem.free == 0
-    had = kinetic(jnp.where(held, pose.nodes, problem.coasting))
-    had += problem.elasticity.energy(jnp.where(held, pose.nodes, 0))
+    had = kinetic(jnp.where(held, pose.nodes, problem.predicted))
+    had += held_energy
     parted = jnp.minimum(values.gap, 2 * jnp.max(largest(pose.vertices)))
-    # The barriers give back less than the first. The second is for the loads of an unconverged solve.
-    had += jnp.minimum(parted * total_load(before._memory), had)
+    # The barriers give back less than the first. The second is for the forces of an unconverged solve.
+    had += jnp.minimum(parted * normal_forces(before), had)
     pushed = jnp.max(jnp.where(problem.setting.mass > 0, 0, largest(pose.vertices)))
-    pushed = jnp.maximum(pushed, jnp.max(abs(planes.end_gap - planes.gap), initial=0))
-    had += pushed * total_load(after._memory)
-    if "joints" in duals:
-        had += jnp.sum(abs(duals["joints"][-1] * (after._joints - before._joints)))
-    if "stitches" in duals:
-        had += jnp.sum(abs(duals["stitches"][-1])) * seam_speed(values.gap) * problem.setting.dt
+    gaps = jax.vmap(lambda plane: plane.gaps(setting.positions, setting.offset), 2)(
+        PlaneStep(setting.planes.point[..., None], setting.planes.normal[..., None], None)
+    )
+    risen = jnp.max(jnp.where(setting.model.planes.touches, abs(gaps[:, 1] - gaps[:, 0]), 0), initial=0)
+    had += jnp.maximum(pushed, risen) * normal_forces(after) + elastic.work
     unresolved = 0.5 * jnp.sum(problem.mass) * values.tolerance**2
     slack = _ENERGY_SLACK * problem.setting.dt / values.dt + _ROUNDINGS * epsilon(had)
-    return ~(kinetic(pose.nodes) + elastic <= (1 + slack) * had + unresolved)
+    return ~(kinetic(pose.nodes) + elastic.energy <= (1 + slack) * had + unresolved)

@@ -1,6 +1,6 @@
 """How far to go along Newton's direction.
 
-float32 energies are too coarse to compare near a solution, and with friction's load renewed there
+float32 energies are too coarse to compare near a solution, and with friction's limit renewed there
 is no one energy. But the next direction is the slope at the last step's end, measured in metres and
 at no cost. So the search is a secant on two successive directions. Each node takes it over its own
 surroundings, because one fold of a cloth may oscillate while another creeps.
@@ -15,57 +15,64 @@ from jax import Array, lax
 from cubicsim.linalg.indexing import take_rows, vector_rows, vectors_in
 from cubicsim.linalg.schwarz import PATCH
 from cubicsim.linalg.vectors import dot, largest, ratio, total
+from cubicsim.linalg.worlds import most
 from cubicsim.xla.fusion import once, stored
 
 _WHOLE = 2  # iterations that take Newton's step as it is, before two directions can tell a slope
-_SHORTEST = 0.2  # shorter strides would slow the contact forces, which move by the same share
-_REGAIN = 3  # the least by which a stride grows once its oscillation has ended
+_SHORTEST = 0.2  # shorter steps would slow the contact forces, which move by the same fraction
+_REGAIN = 3  # the least by which a step length grows once its oscillation has ended
 _FURTHEST = 4  # times the last move
 _ONWARD = 0.3  # the cosine between two directions above which they are no oscillation
-_REACH = 4  # patches, over which a node's surroundings fade out
+_SPREAD = 4  # patches, over which a node's surroundings fade out
 
 
-class Stride(NamedTuple):
-    direction: Array
-    share: Array  # of the direction that each node took
-    move: Array
+class Move(NamedTuple):
+    direction: Array  # (3, nodes), m
+    length: Array  # (nodes,): the step length, as a fraction of the direction
+    move: Array  # (3, nodes), m
 
 
-def first_stride(like: Array) -> Stride:
-    return Stride(jnp.zeros_like(like), jnp.ones_like(like[0]), jnp.zeros_like(like))
+def no_move(like: Array) -> Move:
+    return Move(jnp.zeros_like(like), jnp.ones_like(like[0]), jnp.zeros_like(like))
 
 
-def stride(
+def search(
     direction: Array,
-    last: Stride,
+    last: Move,
     iteration: Array,
     damped: Array,
     may_extend: Array,
     trusted: Array,
     neighbours: Array,
-) -> Stride:
-    """Only a `damped` stride is short of the direction. No node moves further than `trusted`."""
+    linked: Array,
+) -> Move:
+    """Only a `damped` move is short of the direction. No node moves further than `trusted`.
+
+    `neighbours` is (any, nodes), each node first. `linked` tells whether any lie in other patches.
+    """
     change = direction - last.direction
     products = [dot(last.direction, last.direction), dot(last.direction, change), dot(change, change)]
     before, mixed, changed = _blurred(
-        stored(jnp.stack(products)), neighbours, jnp.where(iteration >= _WHOLE, jnp.int32(_REACH), 0)
+        stored(jnp.stack(products)),
+        neighbours,
+        most(jnp.where(iteration >= _WHOLE, jnp.where(linked, jnp.int32(_SPREAD), 1), 0)),
     )
     to_zero = once(ratio(-mixed, changed))  # in last moves, where the slope vanishes
     after = jnp.maximum(before + 2 * mixed + changed, 0)
     onward = before + mixed > _ONWARD * jnp.sqrt(before) * jnp.sqrt(after)
 
     secant = jnp.where(onward, jnp.maximum(to_zero, _REGAIN), to_zero)
-    share = once(jnp.where(damped & (to_zero > 0), jnp.clip(last.share * secant, _SHORTEST, 1), 1))
+    length = once(jnp.where(damped & (to_zero > 0), jnp.clip(last.length * secant, _SHORTEST, 1), 1))
 
     # Where a body buckles, the positive Hessian is too stiff and steps fall short in the same
     # direction again and again. Going on that way (Anderson mixing) saves a third of the iterations.
     # The secant is timid among many slow modes, so Fletcher and Reeves's momentum is the least.
     further = jnp.clip(to_zero - 1, jnp.minimum(ratio(after, before), 1), _FURTHEST)
-    further = once(jnp.where(may_extend & (iteration >= _WHOLE) & onward & (share == 1), further, 0))
-    move = share * direction + further * (last.move + change)
+    further = once(jnp.where(may_extend & (iteration >= _WHOLE) & onward & (length == 1), further, 0))
+    move = length * direction + further * (last.move + change)
     cut = jnp.minimum(ratio(trusted, jnp.max(largest(move))), 1)
     cut = jnp.where(cut > 0, cut, 1)
-    return Stride(direction, cut * share, cut * move)
+    return Move(direction, cut * length, cut * move)
 
 
 def _blurred(values: Array, neighbours: Array, turns: Array) -> Array:
@@ -76,5 +83,5 @@ def _blurred(values: Array, neighbours: Array, turns: Array) -> Array:
         means = stored(total(patches[:, k] for k in range(PATCH)) / PATCH)
         return total(take_rows(means, places)) / len(places)
 
-    places = stored(jnp.concatenate([jnp.indices((1, values.shape[1]), jnp.int32)[1], neighbours]) // PATCH)
+    places = neighbours.astype(jnp.uint32) // PATCH
     return vectors_in(lax.fori_loop(jnp.int32(0), turns, blur, vector_rows(values)))

@@ -5,7 +5,6 @@
 Backward Euler and BDF2 differ only in h and y.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,15 +14,16 @@ import numpy as np
 from jax import Array
 
 from cubicsim.contact.setting import Pose, Setting
-from cubicsim.energies import joints
-from cubicsim.energies.elasticity import Elasticity
-from cubicsim.energies.element import Given
-from cubicsim.linalg.double_float import Wide
+from cubicsim.energies.elasticity import Elasticity, offsets_in
+from cubicsim.energies.library import joints
+from cubicsim.linalg.double_float import DoubleFloat
 from cubicsim.linalg.indexing import add_rows, take
 from cubicsim.linalg.vectors import dot, ratio, total
-from cubicsim.model.model import Blend, History, Memory, Model, State
+from cubicsim.model.model import Blend, Model
+from cubicsim.model.state import History, Inputs, Memory, State
 from cubicsim.solver import scripts
 from cubicsim.solver.rigid import Frames
+from cubicsim.xla.fusion import once, stored
 
 # In ranges a second. A pair that starts within the barrier's range has at first only its own gap for a
 # range, so that the barrier holds no energy that nothing put there.
@@ -31,13 +31,37 @@ _OPENING = 10
 _STABLE_GROWTH = 2.4  # of a substep over the last; past 1 + √2 BDF2 must start afresh
 
 
-class Inputs(NamedTuple):
-    forces: Array | None  # (vertices, 3)
-    controls: Mapping[str, Array]
+class Masses(NamedTuple):
+    """What follows from the model's values and the forces, whatever the state."""
+
+    of_nodes: Array  # (nodes,), kg
+    of_vertices: Array  # (vertices,), kg: that a contact has to move; 0 for a vertex without a node
+    acceleration: Array  # (3, nodes), m/s²: under gravity and outside forces
+    offset: Array  # (vertices,), m
+
+    @staticmethod
+    def of(model: Model, inputs: Inputs) -> "Masses":
+        nodes, surface, bodies = model.nodes, model.surface, model.values.bodies
+        density = once(bodies.density * bodies.section)
+        mass = take(density, nodes.body) * nodes.measure
+        body_mass = add_rows(jnp.zeros_like(density)[:, None], nodes.body, mass[None])[:, 0]
+        acceleration = model.values.gravity[:, None] + take(ratio(bodies.force, body_mass), nodes.body)
+        if inputs.forces is not None:
+            index, weight = nodes.to_vertices
+            gathered = add_rows(
+                jnp.zeros((len(mass), 3), mass.dtype), index, weight * inputs.forces.T[:, None]
+            )
+            acceleration += ratio(gathered.T, mass)
+        return Masses(
+            mass,
+            take(density, surface.body) * surface.measure,
+            acceleration,
+            take(bodies.offset, surface.body),
+        )
 
 
 class Substep(NamedTuple):
-    """As shares of the step."""
+    """As fractions of the step."""
 
     size: Array
     left: Array  # when it begins
@@ -50,16 +74,18 @@ class Substep(NamedTuple):
 class Problem(NamedTuple):
     setting: Setting
     elasticity: Elasticity
-    mass: Array
-    h: Array
+    mass: Array  # (nodes,), kg
+    h: Array  # (), s
     frames: Frames | None  # of the rigid bodies, when the substep began
-    momentum: Array | None  # their angular momentum, for a unit mass
+    momentum: Array | None  # (3, rigid bodies): their angular momentum, for a unit mass
     turn: Array  # the most that one of them would turn in free flight, in radians
-    flight: Array  # the displacement under inertia alone
-    coasting: Array  # y: the same with outside forces
-    free: Array  # 1 for each node that the solver moves
-    guess: Array  # has the pinned nodes where they must end
-    carried: Array  # the displacement of the vertices that have no node
+    flight: Array  # (3, nodes), m: the displacement under inertia alone
+    predicted: Array  # y, the inertial prediction: the same with outside forces
+    free: Array  # (nodes,): 1 for each that the solver moves
+    free_rows: Array  # (4·nodes,): the same as flat `vector_rows`
+    inertia_rows: Array  # likewise M/h², in N/m
+    guess: Array  # (3, nodes), m: has the pinned nodes where they must end
+    carried: Array  # (3, vertices), m: the displacement of those that have no node
     scripted: Array  # whether anything has a place to be
 
     def pose(self, displacement: Array) -> Pose:
@@ -70,7 +96,7 @@ class Problem(NamedTuple):
         return self.frames.moved(displacement, move) if self.frames else displacement + move
 
     def inertial_gradient(self, displacement: Array) -> Array:
-        return self.mass / self.h**2 * (displacement - self.coasting)
+        return self.mass / self.h**2 * (displacement - self.predicted)
 
 
 def blend(weights: Blend, values: Array) -> Array:
@@ -81,34 +107,28 @@ def blend(weights: Blend, values: Array) -> Array:
     return total([jnp.where(total(weights.weight) > 0.5, first, 0), *others])
 
 
-def positions_of(state: State) -> Wide:
-    return Wide(state.positions.T, state._remainder.T)
+def positions_of(state: State) -> DoubleFloat:
+    return DoubleFloat(state.positions.T, state._remainder.T)
 
 
-def node_positions(model: Model, positions: Wide) -> Wide:
+def node_positions(model: Model, positions: DoubleFloat) -> DoubleFloat:
     index, weight = model.nodes.from_vertices
     first = positions.take(index[0])
     value, remainder = (
         jnp.where(model.nodes.measure > 0, part, fixed)
-        for part, fixed in zip(first, model.nodes.offset, strict=True)
+        for part, fixed in zip(first, model.nodes.fixed, strict=True)
     )
-    for others, share in zip(index[1:], weight[1:], strict=True):
-        remainder += share * positions.take(others).minus(first)
-    return Wide(value, remainder)
+    for others, part in zip(index[1:], weight[1:], strict=True):
+        remainder += part * positions.take(others).minus(first)
+    return DoubleFloat(value, remainder)
 
 
-def pose_problem(model: Model, state: State, inputs: Inputs, substep: Substep) -> Problem:
-    values, nodes, bodies = model.values, model.nodes, model.values.bodies
-    dt, share = values.dt * substep.size, substep.size / substep.left
-    start = Wide(state.time, state._time_remainder).float64()
+def pose_problem(model: Model, state: State, inputs: Inputs, masses: Masses, substep: Substep) -> Problem:
+    values, nodes = model.values, model.nodes
+    dt, fraction = values.dt * substep.size, substep.size / substep.left
+    start = DoubleFloat(state.time, state._time_remainder).float64()
     end, positions = start + dt, positions_of(state)
 
-    density = bodies.density * bodies.section
-    mass = take(density, nodes.body) * nodes.measure
-    body_mass = add_rows(jnp.zeros_like(density)[:, None], nodes.body, mass[None])[:, 0]
-    acceleration = values.gravity[:, None] + take(ratio(bodies.force, body_mass), nodes.body)
-    if inputs.forces is not None:
-        acceleration += ratio(gather_forces(model, inputs.forces.T), mass)
     h, past, drift, velocity = _integrator(state, dt, substep)
     at_nodes, flight = node_positions(model, positions), blend(nodes.from_vertices, drift + h * velocity)
     gain = h**2 * _steady(*state._memory.accelerations)
@@ -124,43 +144,40 @@ def pose_problem(model: Model, state: State, inputs: Inputs, substep: Substep) -
     # A pin holds through the step that ends on its time, whichever way that was rounded.
     pinned = end < nodes.pinned_until + 1e-3 * dt
     free = (nodes.measure > 0) & ~pinned
-    shifts = scripts.displacements(model, positions, end, inputs.controls, share)
-    has_node = take(nodes.measure, nodes.to_vertices.index[0]) * total(abs(nodes.to_vertices.weight)) > 0
+    shifts, planes = scripts.motions(model, positions, start, end)
+    if inputs.targets is not None:
+        towards = fraction * (inputs.targets.T - positions.float64())
+        shifts = jnp.where(inputs.controlled, towards.astype(dt.dtype), shifts)
+    has_node = masses.of_vertices > 0
     moves = has_node & take(free, nodes.to_vertices.index[0])
-    guess = jnp.where(free, ahead, blend(nodes.from_vertices, shifts))
-
-    room = take(bodies.room, model.surface.body)
-    vertex_mass = jnp.where(moves, take(density, model.surface.body) * model.surface.measure, 0)
-    planes = scripts.plane_step(model, positions, room, start, end)
-    scripted = jnp.any(jnp.where(moves, 0, shifts) != 0) | jnp.any(planes.gap != planes.end_gap)
+    planes_move = jnp.bool_(False) if planes.carry is None else jnp.any(planes.carry[:4] != 0)
     opened = model.surface.start_gap + _OPENING * values.gap * jnp.maximum(end, 0).astype(dt.dtype)
+    vertex_mass, xyz = jnp.where(moves, masses.of_vertices, 0), np.arange(4) < 3
+    drives = (
+        {"joints": _drive(model, state, inputs, at_nodes, fraction)} if "joints" in model.elements else {}
+    )
     return Problem(
-        setting=Setting(model, positions, room, vertex_mass, planes, dt, opened),
-        elasticity=_elasticity(model, state, inputs, at_nodes, dt, share),
-        mass=mass,
+        setting=Setting(model, positions, masses.offset, vertex_mass, planes, planes_move, dt, opened),
+        elasticity=Elasticity(model, at_nodes, dt, drives, jax.lax.stop_gradient(state._memory.duals)),
+        mass=masses.of_nodes,
         h=h,
         frames=frames,
         momentum=momentum,
         turn=turn,
         flight=flight,
-        coasting=flight + h**2 * acceleration,
+        predicted=flight + h**2 * masses.acceleration,
         free=free.astype(dt.dtype),
-        guess=guess,
+        free_rows=stored((free[:, None] & xyz).astype(dt.dtype)).ravel(),
+        inertia_rows=stored(jnp.where(xyz, masses.of_nodes[:, None] / h**2, 0)).ravel(),
+        guess=jnp.where(free, ahead, blend(nodes.from_vertices, shifts)),
         carried=jnp.where(has_node, 0, shifts),
-        scripted=scripted,
+        scripted=jnp.any(jnp.where(moves, 0, shifts) != 0) | planes_move,
     )
 
 
 def _steady(last: Array, before: Array) -> Array:
     """As much of the last acceleration as the one before it bears out, so that no impact is repeated."""
     return last * jnp.clip(ratio(dot(last, before), dot(last, last)), 0, 1)
-
-
-def gather_forces(model: Model, on_vertices: Array) -> Array:
-    index, weight = model.nodes.to_vertices
-    return add_rows(
-        jnp.zeros((len(model.nodes.body), 3), weight.dtype), index, weight * on_vertices[:, None]
-    ).T
 
 
 def advance(
@@ -180,18 +197,16 @@ def advance(
     if amends:
         velocities += blend(model.nodes.to_vertices, total(amends))
     positions = problem.setting.positions.shifted(displacement).normalised()
-    time = Wide(state.time, state._time_remainder + dt).normalised()
-    turned, history = state._joints, state._history
+    time = DoubleFloat(state.time, state._time_remainder + dt).normalised()
+    turned = state._joints
     if memory is not None:
         latest = (pose.nodes - problem.flight) / h**2
         memory = memory._replace(accelerations=jnp.stack([latest, memory.accelerations[0]]))
-    if "joints" in problem.elasticity.givens:
-        drive = problem.elasticity.givens["joints"].shape
-        turned = joints.position(
-            drive.shape, problem.elasticity.offsets("joints", pose.nodes), drive.position
-        )
-    if history is not None:
-        history = History(displacement, state.velocities.T, substep.size)
+    if "joints" in model.elements:
+        elements, before = model.elements["joints"], problem.elasticity.drives["joints"].position
+        offsets = offsets_in(problem.elasticity.placed(pose.nodes), elements.nodes, joints.BASES)
+        turned = joints.position(elements.shape, offsets, before)
+    history = History(displacement, state.velocities.T, jnp.where(model.values.bdf2, substep.size, 0))
     return replace(
         state,
         positions=positions.value.T,
@@ -205,16 +220,12 @@ def advance(
     )
 
 
-def energies(problem: Problem, state: State, pose: Pose) -> tuple[Array, Array, Array]:
-    """Kinetic, elastic and gravitational, of the state that `pose` led to."""
+def energies(problem: Problem, state: State) -> tuple[Array, Array]:
+    """Kinetic and gravitational."""
     model = problem.setting.model
     velocity = blend(model.nodes.from_vertices, state.velocities.T)
     height = -dot(model.values.gravity[:, None], blend(model.nodes.from_vertices, state.positions.T))
-    return (
-        jnp.sum(0.5 * problem.mass * dot(velocity, velocity)),
-        problem.elasticity.energy(pose.nodes),
-        jnp.sum(problem.mass * height),
-    )
+    return jnp.sum(0.5 * problem.mass * dot(velocity, velocity)), jnp.sum(problem.mass * height)
 
 
 def joint_units(model: Model) -> Array:
@@ -229,8 +240,6 @@ def joint_units(model: Model) -> Array:
 def _integrator(state: State, dt: Array, substep: Substep) -> tuple[Array, Array, Array, Array]:
     """h, the weight of the substep before, and the displacement and velocity that the past gives this one."""
     velocity, history = state.velocities.T, state._history
-    if history is None:
-        return dt, jnp.zeros_like(dt), jnp.zeros_like(velocity), velocity
     growth = ratio(substep.size, history.weight)
     growth = jnp.where(growth < _STABLE_GROWTH, growth, 0)
     past = growth**2 / (1 + 2 * growth)
@@ -238,26 +247,15 @@ def _integrator(state: State, dt: Array, substep: Substep) -> tuple[Array, Array
     return h, past, past * history.displacement, velocity + past * (velocity - history.velocities)
 
 
-def _elasticity(
-    model: Model, state: State, inputs: Inputs, nodes: Wide, dt: Array, share: Array
-) -> Elasticity:
-    values, givens = model.values, {}
-    for name, elements in model.elements.items():
-        start = nodes.take(elements.nodes[1:]).minus(nodes.take(elements.nodes[:1])).swapaxes(0, 1)
-        material = jax.tree.map(lambda by_body, body=elements.body: take(by_body, body), values.bodies)
-        shape = _drive(model, state, inputs, start, share) if name == "joints" else elements.shape
-        carried = jax.lax.stop_gradient(state._memory.duals.get(name))
-        givens[name] = Given(
-            elements.rest, start, shape, material, dt, values.dt, values.gap, carried=carried
-        )
-    return Elasticity(model, givens)
-
-
-def _drive(model: Model, state: State, inputs: Inputs, start: Array, share: Array) -> joints.Drive:
-    shape, goal = model.elements["joints"].shape, model.values.motor_goal
-    for row, (name, _) in enumerate(model.layout.joints):
-        if name is not None and name in inputs.controls:
-            goal = goal.at[row].set(inputs.controls[name].astype(goal.dtype))
-    mass = jnp.max(take(model.values.bodies.density, shape.bodies) * shape.volumes, axis=0)
-    position = joints.starting_position(shape, start, state._joints)
-    return joints.Drive(shape, mass, position, goal * joint_units(model), share, model.values.motor_force)
+def _drive(model: Model, state: State, inputs: Inputs, nodes: DoubleFloat, fraction: Array) -> joints.Drive:
+    elements, values = model.elements["joints"], model.values
+    shape, goal = elements.shape, values.motor_goal
+    if inputs.goals is not None:
+        goal = jnp.where(inputs.steered, inputs.goals, goal)
+    mass = jnp.max(take(values.bodies.density, shape.bodies) * shape.volumes, axis=0)
+    position = joints.starting_position(
+        shape, offsets_in(jnp.concatenate(nodes), elements.nodes, joints.BASES), state._joints
+    )
+    return joints.Drive(
+        mass, position, goal * joint_units(model), jnp.full_like(goal, fraction), values.motor_force
+    )

@@ -8,23 +8,29 @@ turn or shift them. So there is no stiffness to choose, and no load can strain a
 from typing import NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from cubicsim.linalg.double_float import Wide
-from cubicsim.linalg.indexing import take
-from cubicsim.linalg.schwarz import PATCH, Subspace
-from cubicsim.linalg.vectors import cross, dot, outer, ratio, root, total, unit
+from cubicsim.linalg.double_float import DoubleFloat
+from cubicsim.linalg.vectors import cross, dot, identity, ratio, root, total, unit
 from cubicsim.model.model import TETRAHEDRON, RigidBodies
 from cubicsim.xla.fusion import once, stored
 
 _FLIGHT_ROUNDS = 16  # each cuts the error to under 0.4, at the largest turn that a substep may take
-_SIGN_ROUNDS = 6
 
 
-def _split(bodies: RigidBodies, by_node: Array) -> tuple[Array, Array]:
+def _corners(bodies: RigidBodies, by_node: Array) -> Array:
+    """(3, 4, bodies). The nodes past the last body's are others', and read as zero."""
+    count = bodies.extents.shape[1]
+    return stored(jnp.where(_used(bodies), by_node[:, : 4 * count].reshape(3, count, 4).swapaxes(1, 2), 0))
+
+
+def _used(bodies: RigidBodies) -> Array:
+    return jnp.arange(bodies.extents.shape[1], dtype=jnp.int32) < bodies.length
+
+
+def split(bodies: RigidBodies, by_node: Array) -> tuple[Array, Array]:
     """The part of the nodes' vectors (3, nodes) at each body's centre, and at each axis (axis, 3, bodies)."""
-    corners = take(by_node, bodies.nodes)
+    corners = _corners(bodies, by_node)
     offsets = corners - corners[:, :1]
     return corners[:, 0] + total(offsets[:, k] for k in (1, 2, 3)) / 4, _axes_of(offsets)
 
@@ -35,10 +41,12 @@ def _axes_of(offsets: Array) -> Array:
 
 
 def _joined(bodies: RigidBodies, others: Array, centre: Array, axes: Array) -> Array:
-    """The reverse of `_split`. Nodes of no rigid body keep `others`."""
+    """The reverse of `split`. Nodes of no rigid body keep `others`."""
     signs = TETRAHEDRON.T.astype(centre.dtype)[:, :, None]
-    corners = centre[:, None] + total(signs[j] * axes[j][:, None] for j in range(3))
-    return take(stored(jnp.concatenate([others, corners.reshape(3, -1)], axis=1)), bodies.source)
+    corners = stored(centre[:, None] + total(signs[j] * axes[j][:, None] for j in range(3)))
+    own = corners.swapaxes(1, 2).reshape(3, -1)
+    own = jnp.pad(own, ((0, 0), (0, others.shape[1] - own.shape[1])))
+    return stored(jnp.where(jnp.arange(others.shape[1], dtype=jnp.int32) < 4 * bodies.length, own, others))
 
 
 def _moment(axes: Array, vectors: Array) -> Array:
@@ -46,14 +54,14 @@ def _moment(axes: Array, vectors: Array) -> Array:
     return total(cross(axes[j], vectors[j]) for j in range(3))
 
 
-def _across(vector: Array, axes: Array) -> Array:
-    return jnp.stack([cross(vector, axis) for axis in axes])
+def across(vector: Array, axes: Array) -> Array:
+    return cross(vector[:, None], axes.swapaxes(0, 1)).swapaxes(0, 1)
 
 
 def _turn(cayley: Array, axes: Array) -> Array:
     """How a rotation changes the axes. Its angle θ has 2·tan(θ/2) = |cayley|."""
-    first = once(_across(cayley, axes))
-    return (first + 0.5 * _across(cayley, first)) / (1 + 0.25 * dot(cayley, cayley))
+    first = once(across(cayley, axes))
+    return (first + 0.5 * across(cayley, first)) / (1 + 0.25 * dot(cayley, cayley))
 
 
 def _squared_up(axes: Array, extents: Array) -> Array:
@@ -74,11 +82,13 @@ class Frames(NamedTuple):
     axes: Array
 
     @staticmethod
-    def of(bodies: RigidBodies, nodes: Wide) -> "Frames":
-        return Frames(bodies, _axes_of(nodes.take(bodies.nodes).minus(nodes.take(bodies.nodes[:1]))))
+    def of(bodies: RigidBodies, nodes: DoubleFloat) -> "Frames":
+        corners = DoubleFloat(*(_corners(bodies, part) for part in nodes))
+        axes = _axes_of(corners.minus(DoubleFloat(*(part[:, :1] for part in corners))))
+        return Frames(bodies, stored(jnp.where(_used(bodies), axes, identity(jnp.ones_like(axes[0, 0])))))
 
     def after(self, displacement: Array) -> "Frames":
-        return Frames(self.bodies, once(self.axes + _split(self.bodies, displacement)[1]))
+        return Frames(self.bodies, once(self.axes + split(self.bodies, displacement)[1]))
 
     @property
     def directions(self) -> Array:
@@ -87,11 +97,11 @@ class Frames(NamedTuple):
     @property
     def inertia(self) -> Array:
         """The principal moments of a unit mass, (3, bodies)."""
-        squares = self.bodies.extents**2
-        return jnp.stack([squares[1] + squares[2], squares[2] + squares[0], squares[0] + squares[1]])
+        x, y, z = self.bodies.extents**2
+        return stored(jnp.stack([y + z, z + x, x + y]))
 
     def in_body(self, vector: Array) -> Array:
-        return jnp.stack([dot(direction, vector) for direction in self.directions])
+        return dot(self.axes.swapaxes(0, 1), vector) / self.bodies.extents
 
     def in_world(self, vector: Array) -> Array:
         return total(part * direction for part, direction in zip(vector, self.directions, strict=True))
@@ -101,14 +111,14 @@ class Frames(NamedTuple):
 
     def momentum(self, velocities: Array) -> Array:
         """Angular, of a unit mass."""
-        return _moment(self.axes, _split(self.bodies, velocities)[1])
+        return _moment(self.axes, split(self.bodies, velocities)[1])
 
     def swept(self, displacement: Array) -> Array:
         """The angular momentum that makes a displacement, times the time that it takes.
 
         Σ r × d measures the sine of the angle. The series, in sin²(θ/2), is θ/sin θ.
         """
-        change = _split(self.bodies, displacement)[1]
+        change = split(self.bodies, displacement)[1]
         s = self._half_sine_squared(change)
         return _moment(self.axes, change) * (1 + s * (2 / 3 + s * (8 / 15 + s * (16 / 35 + s * 128 / 315))))
 
@@ -118,9 +128,7 @@ class Frames(NamedTuple):
 
     def _chords(self, displacement: Array) -> Array:
         """How the axes move, apart from being squared up."""
-        return _split(self.bodies, displacement)[1] - (
-            _squared_up(self.axes, self.bodies.extents) - self.axes
-        )
+        return split(self.bodies, displacement)[1] - (_squared_up(self.axes, self.bodies.extents) - self.axes)
 
     def landing(self, momentum: Array, flight: Array, displacement: Array, h: Array) -> Array:
         """The angular momentum of bodies that would have made `flight`, and made `displacement`.
@@ -147,13 +155,13 @@ class Frames(NamedTuple):
 
     def rigid(self, displacement: Array) -> Array:
         """A displacement near this one that ends in the bodies' true shape."""
-        centre, change = _split(self.bodies, displacement)
+        centre, change = split(self.bodies, displacement)
         true = _squared_up(once(self.axes + change), self.bodies.extents)
         return _joined(self.bodies, displacement, centre, true - self.axes)
 
     def moved(self, displacement: Array, move: Array) -> Array:
         """Adds a move, of which a rigid body takes the shift and the turn."""
-        (centre, change), (shift, strain) = _split(self.bodies, displacement), _split(self.bodies, move)
+        (centre, change), (shift, strain) = split(self.bodies, displacement), split(self.bodies, move)
         now = Frames(self.bodies, once(self.axes + change))
         turned = _turn(now.spin_of(_moment(now.axes, strain)), now.axes)
         return _joined(self.bodies, displacement + move, centre + shift, change + turned)
@@ -169,93 +177,22 @@ class Frames(NamedTuple):
         steady = once(true.in_body(once(swept)) / inertia)
         angle = root(dot(steady, steady))
         steady /= jnp.maximum(angle, 1)  # only to keep it finite: such a substep is never accepted
+        hand = once(jnp.sign(dot(true.axes[0], cross(true.axes[1], true.axes[2]))))  # axes may be left-handed
 
         def refine(_: Array, cayley: Array) -> Array:
             t = 0.25 * dot(cayley, cayley)
             angle_over_tangent = 1 - t * (1 / 3 - t * (1 / 5 - t * (1 / 7 - t / 9)))
-            return steady / angle_over_tangent - 0.5 * cross(cayley, inertia * cayley) / inertia
+            return steady / angle_over_tangent - 0.5 * hand * cross(cayley, inertia * cayley) / inertia
 
         cayley = once(true.in_world(lax.fori_loop(0, _FLIGHT_ROUNDS, refine, steady)))
         change = (true.axes - self.axes) + _turn(cayley, true.axes)
-        return _joined(self.bodies, drift, _split(self.bodies, drift)[0], change), angle
+        return _joined(self.bodies, drift, split(self.bodies, drift)[0], change), angle
 
     def spinning(self, velocities: Array, momentum: Array) -> Array:
         """`velocities`, with each body's those of a rigid motion that has this angular momentum."""
-        centre = _split(self.bodies, velocities)[0]
-        return _joined(self.bodies, velocities, centre, _across(self.spin_of(momentum), self.axes))
+        centre = split(self.bodies, velocities)[0]
+        return _joined(self.bodies, velocities, centre, across(self.spin_of(momentum), self.axes))
 
     def tangent(self, vectors: Array) -> Array:
         """The part of the nodes' forces, or of a move, that shifts or turns the bodies."""
         return self.spinning(vectors, self.momentum(vectors))
-
-
-class Tangent(NamedTuple):
-    """The rigid motions at a trial pose, to which Newton's linear system is confined."""
-
-    frames: Frames
-    modes: Array  # (mode, axis, 3, bodies): how a turn about each principal axis moves the axes; orthonormal
-    stiffness: (
-        Array  # (mode, mode, bodies): with which its load resists turning a body, as it does a pendulum
-    )
-
-    @staticmethod
-    def at(frames: Frames, forces: Array) -> "Tangent":
-        """`forces` are all those on the nodes, inertia's included, which the body's rigidity balances."""
-        scale = 1 / jnp.sqrt(frames.inertia)
-        modes = jnp.stack(
-            [_across(u * s, frames.axes) for u, s in zip(frames.directions, scale, strict=True)]
-        )
-        pulls = _split(frames.bodies, forces)[1]
-        virial = once(frames.bodies.extents[:, None] * jnp.stack([frames.in_body(pull) for pull in pulls]))
-        eye = np.eye(3, dtype=scale.dtype)[..., None]
-        turning = eye * total(virial[k, k] for k in range(3)) - 0.5 * (virial + virial.swapaxes(0, 1))
-        return Tangent(frames, stored(modes), _positive_part(turning * outer(scale, scale)))
-
-    def product(self, image: Array, x: Array) -> Array:
-        """Completes the matrix's product with `x`, given the `image` that the other energies make of it."""
-        bodies = self.frames.bodies
-        (centre, pulls), turns = _split(bodies, image), _split(bodies, x)[1]
-
-        def along_modes(axes: Array) -> Array:
-            return stored(total(self.modes[:, j, c] * axes[j, c] for j in range(3) for c in range(3)))
-
-        turned = along_modes(turns)
-        torque = stored(along_modes(pulls) + total(self.stiffness[:, k] * turned[k] for k in range(3)))
-        return _joined(bodies, image, centre, stored(total(torque[k] * self.modes[k] for k in range(3))))
-
-    def subspace(self) -> Subspace:
-        """For the preconditioner: a body's first node stands for its shift, and its second for its turn."""
-        bodies, dtype = self.frames.bodies, self.modes.dtype
-        count = bodies.nodes.shape[1]
-        signs = (TETRAHEDRON / 2).astype(dtype)
-        turns = total(signs[:, j, None, None] * self.modes[:, j].swapaxes(0, 1)[:, None] for j in range(3))
-        shifts = jnp.broadcast_to(0.5 * np.eye(3, dtype=dtype)[:, None, :, None], turns.shape)
-        columns = jnp.pad(jnp.stack([shifts, turns], axis=3), ((0, 0), (0, 0), (0, 0), (0, 2), (0, 0)))
-        second = (np.arange(4) == 1).astype(dtype)
-        stiffness = self.stiffness[:, None, :, None] * np.outer(second, second)[:, None, :, None]
-
-        def in_patches(blocks: Array, elsewhere: np.ndarray) -> Array:
-            """From (3, 4, 3, 4, bodies), for the two runs of four nodes in each patch."""
-            rows = jnp.moveaxis(stored(blocks), -1, 0).reshape(count, 12, 12)
-            halves = jnp.concatenate([rows, elsewhere[None]])[bodies.in_patch].reshape(-1, 2, 3, 4, 3, 1, 4)
-            both = stored(halves) * np.eye(2, dtype=dtype)[:, None, None, None, :, None]
-            return stored(both.swapaxes(1, 2)).reshape(-1, 3 * PATCH, 3 * PATCH)
-
-        return Subspace(
-            bodies.patches,
-            in_patches(columns, np.eye(12, dtype=dtype)),
-            in_patches(stiffness, np.zeros((12, 12), dtype)),
-        )
-
-
-def _positive_part(matrix: Array) -> Array:
-    """Of symmetric (3, 3, n) matrices, by Newton and Schulz's iteration for their sign."""
-
-    def times(a: Array, b: Array) -> Array:
-        return stored(total(outer(a[:, k], b[k]) for k in range(3)))
-
-    size = jnp.max(total(abs(matrix[:, k]) for k in range(3)), axis=0)
-    scaled = stored(matrix / jnp.where(size > 0, size, 1))
-    sign = lax.fori_loop(0, _SIGN_ROUNDS, lambda _, x: 1.5 * x - 0.5 * times(x, times(x, x)), scaled)
-    keep = 0.5 * (sign + np.eye(3, dtype=size.dtype)[..., None])
-    return size * times(times(keep, keep), times(scaled, sign))

@@ -1,104 +1,92 @@
 """Where pins, colliders and planes are to go. Poses are taken in float64, and only displacements rounded."""
 
-from collections.abc import Mapping
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.contact.setting import PlaneStep, exception, plane_slots
-from cubicsim.linalg.double_float import Wide
+from cubicsim.contact.setting import PlaneStep
+from cubicsim.linalg.double_float import DoubleFloat
 from cubicsim.linalg.indexing import take
-from cubicsim.linalg.vectors import cross, dot, norm
-from cubicsim.model.model import Model, Script
-
-_NOWHERE = 1e30  # the gap of a slot in which nothing can touch
-
-
-def displacements(
-    model: Model, positions: Wide, end: Array, controls: Mapping[str, Array], share: Array
-) -> Array:
-    """Of the scripted vertices, until the time `end`. A controlled one goes `share` of its way."""
-    result = jnp.zeros_like(positions.value)
-    for name, vertices in model.handles.items():
-        if name in controls:
-            shift = share * (controls[name].T - positions.take(vertices).float64())
-        elif name in model.scripts:
-            script = model.scripts[name]
-            shift = _place(script, Wide(*script.start).float64(), end) - positions.take(vertices).float64()
-        else:
-            continue
-        result = result.at[:, vertices].set(shift.astype(result.dtype))
-    return result
+from cubicsim.linalg.vectors import apply, dot, identity, norm, outer, skew, total
+from cubicsim.linalg.worlds import only_if
+from cubicsim.model.model import Model, Scripts
+from cubicsim.xla.fusion import once, stored
 
 
-def plane_step(model: Model, positions: Wide, room: Array, start: Array, end: Array) -> PlaneStep:
-    dtype, here = room.dtype, positions.float64()[:, None]
-    (point, normal), (end_point, end_normal) = _planes_at(model, start), _planes_at(model, end)
-    touched = model.surface.exposed & (
-        exception(model, model.planes.body[:, None], model.surface.body[None]) >= 0
-    )
+class _Pose(NamedTuple):
+    """Of every script at one time. It takes x to x + translation + turn·(x − pivot)."""
 
-    def slots(values: Array, fill: float) -> Array:
-        flat = values.reshape(*values.shape[:-2], touched.size).astype(dtype)
-        return jnp.pad(
-            flat, [(0, 0)] * (flat.ndim - 1) + [(0, plane_slots(model) - touched.size)], constant_values=fill
+    table: Array  # (5, 3, scripts): the translation, the rotation matrix less the identity, and the pivot
+    key: Array  # (scripts,): the last one passed, counted from the script's first
+    fraction: Array  # (scripts,): of the way to the next
+
+    @staticmethod
+    def at(scripts: Scripts, time: Array) -> "_Pose":
+        first, last = scripts.bounds
+        passed = (
+            jnp.zeros_like(first)
+            .at[scripts.owner]
+            .add((scripts.times <= time).astype(jnp.int32), mode="drop")
+        )
+        keys = jnp.clip(first + passed - 1, first, last - 1) + jnp.int32([[0], [1]])
+        before, after = take(scripts.times, keys).astype(time.dtype)
+        fraction = once(jnp.clip((time - before) / (after - before), 0, 1))
+        poses = take(scripts.poses, keys)
+        translation, rotation, pivot = once((1 - fraction) * poses[:, 0] + fraction * poses[:, 1]).reshape(
+            3, 3, -1
+        )
+        angle = norm(rotation)
+        axis = once(rotation / angle)
+        turn = once(1 - jnp.cos(angle)) * (outer(axis, axis) - identity(dot(axis, axis))) - once(
+            jnp.sin(angle)
+        ) * skew(axis)
+        pivot += DoubleFloat(*scripts.origin).float64()
+        return _Pose(
+            stored(jnp.concatenate([translation[None], turn, pivot[None]])), keys[0] - first, fraction
         )
 
-    def gaps(point: Array, normal: Array) -> Array:
-        return slots(
-            jnp.where(touched, dot(normal[..., None], here - point[..., None]) - room, _NOWHERE), _NOWHERE
+
+def motions(model: Model, positions: DoubleFloat, start: Array, end: Array) -> tuple[Array, PlaneStep]:
+    """The scripted vertices' displacement until the time `end`, and the planes at both times."""
+    scripts, dtype = model.scripts, positions.value.dtype
+    point, normal = (DoubleFloat(*each).float64() for each in (model.planes.point, model.planes.normal))
+    carry = jnp.zeros((5, *point.shape), dtype) if scripts and point.size else None
+    still = jnp.zeros_like(positions.value), PlaneStep(jnp.stack([point] * 2), jnp.stack([normal] * 2), carry)
+    if scripts is None:
+        return still
+
+    def move(still: tuple[Array, PlaneStep]) -> tuple[Array, PlaneStep]:
+        poses = jax.vmap(_Pose.at, (None, 0))(scripts, jnp.stack([start, end]))
+        shifts = _vertices(scripts, _Pose(*(both[1] for both in poses))) - positions.float64()
+        planes = (
+            _planes(take(poses.table, scripts.of_plane), point, normal, dtype) if point.size else still[1]
         )
+        return jnp.where(scripts.of_vertex > 0, shifts, 0).astype(dtype), planes
 
-    carry = None
-    if _moving_planes(model):
-        shifts = jnp.zeros((3, *touched.shape), jnp.float64)
-        for plane, script in _moving_planes(model).items():
-            shifts = shifts.at[:, plane].set(
-                _place(script, _unplace(script, here[:, 0], start), end) - here[:, 0]
-            )
-        carry = slots(shifts, 0)
-    return PlaneStep(gaps(point, normal), gaps(end_point, end_normal), end_normal.astype(dtype), carry)
+    return only_if(scripts.bounds[0, -1] > 0, move, still)
 
 
-def _moving_planes(model: Model) -> dict[int, Script]:
-    names = [name for name, _, vertices in model.layout.bodies if not vertices]
-    return {plane: model.scripts[name] for plane, name in enumerate(names) if name in model.scripts}
+def _placed(table: Array, points: Array) -> Array:
+    return points + (table[0] + apply(table[1:4], points - table[4]))
 
 
-def _planes_at(model: Model, time: Array) -> tuple[Array, Array]:
-    point, normal = Wide(*model.planes.point).float64(), Wide(*model.planes.normal).float64()
-    for plane, script in _moving_planes(model).items():
-        point = point.at[:, plane].set(_place(script, point[:, plane, None], time)[:, 0])
-        normal = normal.at[:, plane].set(_rotate(_pose(script, time)[1], normal[:, plane, None])[:, 0])
-    return point, normal
+def _vertices(scripts: Scripts, pose: _Pose) -> Array:
+    columns = scripts.first_frame + take(pose.key, scripts.of_vertex) + jnp.int32([[0], [1]])
+    frames = take(scripts.frames, jnp.where(scripts.first_frame > 0, columns, 0))
+    fraction = take(pose.fraction, scripts.of_vertex)
+    placed = _placed(take(pose.table, scripts.of_vertex), DoubleFloat(*scripts.start).float64())
+    return placed + ((1 - fraction) * frames[:, 0] + fraction * frames[:, 1])
 
 
-def _between(times: Array, keys: Array, time: Array) -> Array:
-    after = jnp.clip(jnp.sum(times <= time, dtype=jnp.int32), 1, len(times) - 1)
-    share = jnp.clip((time - times[after - 1]) / (times[after] - times[after - 1]), 0, 1)
-    return (1 - share) * take(keys, after - 1) + share * take(keys, after)
-
-
-def _pose(script: Script, time: Array) -> tuple[Array, Array, Array]:
-    """Translation, rotation and pivot, each (3, 1)."""
-    assert script.keys is not None
-    key = _between(script.times, script.keys, time)[:, None]
-    return key[:3], key[3:6], key[6:] + Wide(*script.start[..., :1]).float64()
-
-
-def _place(script: Script, points: Array, time: Array) -> Array:
-    if script.frames is not None:
-        return points + _between(script.times, script.frames, time)
-    translation, rotation, pivot = _pose(script, time)
-    return pivot + translation + _rotate(rotation, points - pivot)
-
-
-def _unplace(script: Script, points: Array, time: Array) -> Array:
-    translation, rotation, pivot = _pose(script, time)
-    return pivot + _rotate(-rotation, points - pivot - translation)
-
-
-def _rotate(rotation: Array, points: Array) -> Array:
-    angle = norm(rotation)
-    sideways = cross(rotation / angle, points)
-    return points + jnp.sin(angle) * sideways + (1 - jnp.cos(angle)) * cross(rotation / angle, sideways)
+def _planes(tables: Array, point: Array, normal: Array, dtype: jnp.dtype) -> PlaneStep:
+    points = stored(jnp.stack([_placed(table, point) for table in tables]))
+    normals = jnp.stack([normal + apply(table[1:4], normal) for table in tables])
+    # The change of rotation after the first one is undone, which is exactly zero while a script pauses.
+    change, first = tables[1, 1:4] - tables[0, 1:4], tables[0, 1:4]
+    turn = once(change + total(outer(change[:, k], first[:, k]) for k in range(3)))
+    about = stored(points[0].astype(dtype))
+    shift = points[1] - points[0] + apply(turn, about - points[0])
+    carry = jnp.concatenate([shift[None], turn.swapaxes(0, 1), about[None]])
+    return PlaneStep(points, normals, carry.astype(dtype))

@@ -13,7 +13,7 @@ STATS = (
     "min_gap",  # m; the barrier's range d̂ where no pair is within it
     "converged",
     "float64_fallbacks",  # 1 where the step was redone whole in float64
-    "pair_fallbacks",  # pairs whose collision test was redone in float64
+    "pair_fallbacks",  # pairs that float32 could not advance, and that had their step redone in float64
     "substeps",  # more than 1 where the step was cut
     "condition",  # of the preconditioned system, estimated from CG's coefficients
     "kinetic_energy",

@@ -27,6 +27,8 @@ def encode(description: Description) -> dict[str, np.ndarray]:
             filled[pool] += value.size
             return {"type": pool, "start": filled[pool] - value.size, "shape": value.shape}
         if members := _members(value):
+            # A sweep knows its worlds by this text, so a scene without any must give the same as ever.
+            members = {name: each for name, each in members.items() if name != "numbers" or each}
             return {"type": type(value).__name__} | {name: plain(each) for name, each in members.items()}
         return [plain(each) for each in value] if isinstance(value, tuple) else value
 

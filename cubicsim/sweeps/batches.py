@@ -12,8 +12,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from cubicsim.base.errors import SimulationError
 from cubicsim.base.status import Status
+from cubicsim.building.memory import grown
 from cubicsim.run.allocation import is_out_of_memory
-from cubicsim.solver.stepping import grow
 from cubicsim.sweeps import loop, sizing
 from cubicsim.sweeps.lanes import Group, Lane
 from cubicsim.xla.compiling import compiled
@@ -126,10 +126,10 @@ def _is_full(lane: Lane) -> bool:
 
 def _grown(group: Group, full: list[Lane]) -> Group:
     """Worlds whose pair lists are full go on as a group of their own, so that no other pays for room."""
-    reports = jax.tree.map(lambda *leaves: np.stack(leaves), *(lane.last.report for lane in full))
+    needed = [lane.last.report.capacity_needed for lane in full]
 
     def larger(lane: Lane) -> Lane:
-        model, state = jax.tree.map(np.asarray, grow(lane.model, lane.state, reports))
+        model, state = grown(lane.model, lane.state, needed)
         return replace(lane, model=model, state=state, last=None)
 
     return replace(group, first=larger(full[0]), makers=[partial(larger, lane) for lane in full])

@@ -9,10 +9,11 @@ import numpy as np
 
 from cubicsim.base.errors import SimulationError
 from cubicsim.base.status import Status
+from cubicsim.run.checkpoints import checkpoint_of
 from cubicsim.run.driver import Driver, Watcher
 from cubicsim.run.endings import INTERRUPTED
 from cubicsim.run.simulation import scene_metrics
-from cubicsim.run.unpacking import checkpoint_of, chunk_of, failure_of, first_frame
+from cubicsim.run.unpacking import chunk_of, failure_of, first_frame
 from cubicsim.store.chunk import Chunk, FrameData
 from cubicsim.store.records import amended, new_record, starting_frame
 from cubicsim.store.run import Run

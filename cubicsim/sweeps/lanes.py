@@ -8,8 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from cubicsim.building.building import build
-from cubicsim.model.model import Model, State
+from cubicsim.building.building import build_on_host
+from cubicsim.model.model import Model, Names
+from cubicsim.model.state import State
 from cubicsim.run.recording import Record
 from cubicsim.scene.describing import step_count
 from cubicsim.scene.scene import Scene
@@ -44,8 +45,15 @@ class Group:
 def new_lane(world: World, device: Any) -> Lane:
     scene = world.scene()
     description = scene._describe()
-    model, state = jax.tree.map(np.array, build(description, device=device))
-    return Lane(world, scene, model, state, state, step_count(description.settings))
+    model, state = build_on_host(description, platform=device.platform)
+    return Lane(
+        world,
+        scene,
+        replace(model, names=Names(), handles={}),
+        state,
+        state,
+        step_count(description.settings),
+    )
 
 
 def grouped(worlds: list[World], device: Any) -> list[Group]:

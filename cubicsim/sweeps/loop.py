@@ -10,9 +10,10 @@ from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
 from cubicsim.linalg.worlds import choose, only_if
-from cubicsim.model.model import Model, State
+from cubicsim.model.model import Model
+from cubicsim.model.state import Inputs, State
 from cubicsim.model.values import Values
-from cubicsim.run.recording import NO_INPUTS, Record, record_of, stateless, steps_a_call, succeeded
+from cubicsim.run.recording import Record, record_of, stateless, steps_a_call, succeeded
 from cubicsim.solver.controller import Outcome, attempt, blank_outcome
 
 AXIS = "worlds"
@@ -82,7 +83,7 @@ def _record_batch(model: Model, values: Values, start: Stretch, one_model: bool)
 
 def _step(model: Model, values: Values, now: Stretch) -> tuple[Stretch, Record]:
     model, going = replace(model, values=values), is_going(now)
-    outcome = attempt(model, now.state, NO_INPUTS, going)
+    outcome = attempt(model, now.state, Inputs(), going)
     good = succeeded(outcome)
     state = only_if(~good, lambda _: now.state, outcome.state)
     last = choose(going, stateless(outcome), now.last)

@@ -5,7 +5,8 @@ from typing import Any
 
 import jax
 
-from cubicsim.model.model import Model, State
+from cubicsim.model.model import Model
+from cubicsim.model.state import State
 from cubicsim.run.recording import steps_a_call
 
 _WORKING_COPIES = 16  # of the model and the state, that a step's buffers add up to under vmap

@@ -21,11 +21,13 @@ _SKIPPED = (
     "simplify-while-loops",
     "while-loop-trip-count-annotator",
 )
+_BARRIER_REMOVER = "cse_barrier_expander"
+_LOOP_KERNELS = "small-while-loop-hoisting"  # a loop that is made one kernel can hold no barrier
 _THREADS = "cpu-parallel-task-assigner"
-_SMALL = 3_000_000  # numbers in all the arguments, below which threads don't pay for their hand-overs
+_SMALL = 8_000_000  # numbers in all the arguments, below which threads don't pay for their hand-overs
 
 
-def options_for(arguments: Any) -> dict[str, Any]:
+def options_for(arguments: Any, barriers: bool = True) -> dict[str, Any]:
     leaves = jax.tree.leaves(arguments)
     platforms = {
         device.platform for leaf in leaves if isinstance(leaf, jax.Array) for device in leaf.devices()
@@ -33,9 +35,23 @@ def options_for(arguments: Any) -> dict[str, Any]:
     if (platforms or {jax.default_backend()}) != {"cpu"}:
         return {}
     large = sum(map(np.size, leaves)) > _SMALL
-    return _known_options() | {
-        "xla_disable_hlo_passes": ",".join(_SKIPPED if large else (*_SKIPPED, _THREADS))
-    }
+    skipped = [*_SKIPPED] if large else [*_SKIPPED, _THREADS]
+    if barriers and _can_keep_barriers():
+        skipped += [_BARRIER_REMOVER, _LOOP_KERNELS]
+    return _known_options() | {"xla_disable_hlo_passes": ",".join(skipped)}
+
+
+def keeps_barriers(options: dict[str, Any]) -> bool:
+    return _BARRIER_REMOVER in options.get("xla_disable_hlo_passes", "")
+
+
+@cache
+def _can_keep_barriers() -> bool:
+    """The pass's name is XLA's own affair, so it is tried."""
+    with jax.default_device(jax.devices("cpu")[0]):
+        probe = jax.jit(lambda x: 1 + jax.lax.optimization_barrier(x * x)).lower(np.ones(2, np.float32))
+    text = probe.compile(compiler_options={"xla_disable_hlo_passes": _BARRIER_REMOVER}).as_text()
+    return "opt-barrier" in (text or "")
 
 
 @cache
@@ -59,7 +75,7 @@ def small_jit(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Cal
 
     @cache
     def jitted() -> Callable[..., Any]:
-        return jax.jit(function, static_argnames=static, compiler_options=options_for(()))
+        return jax.jit(function, static_argnames=static, compiler_options=options_for((), barriers=False))
 
     return lambda *arguments: jitted()(*arguments)
 

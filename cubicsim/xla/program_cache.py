@@ -23,7 +23,8 @@ from jax.experimental.serialize_executable import deserialize_and_load, serializ
 
 from cubicsim.xla import activity
 from cubicsim.xla.cache_folder import is_bucket, location, read, size_limit, write
-from cubicsim.xla.options import options_for
+from cubicsim.xla.fusion import lowering_with_barriers
+from cubicsim.xla.options import keeps_barriers, options_for
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _JAX_CACHE = "jax_compilation_cache_dir"
@@ -42,17 +43,19 @@ def cached_program(
     size_limit()  # a bad one is refused before the wait
     leaves, structure = jax.tree.flatten((arguments, {}))
     places = [leaf.sharding if getattr(leaf, "committed", False) else None for leaf in leaves]
-    devices, options = _devices(places), options_for(leaves)
+    devices = _devices(places)
     with _moving_jax_cache:
         settings = dict(jax.config.values)
     place, target = location(settings[_JAX_CACHE]), _target(devices)
 
-    def lower() -> jax.stages.Lowered:
-        # Without its unused arguments, the text would not say which of them the code reads.
-        return jax.jit(partial(function, *static), keep_unused=True).lower(*arguments)
+    def lower() -> tuple[jax.stages.Lowered, dict[str, Any]]:
+        options = options_for(leaves)
+        with lowering_with_barriers(keeps_barriers(options)):
+            # Without its unused arguments, the text would not say which of them the code reads.
+            return jax.jit(partial(function, *static), keep_unused=True).lower(*arguments), options
 
     if is_bucket(place) or target is None or not settings["jax_enable_compilation_cache"]:
-        return _compile(lower(), options, place if is_bucket(place) else settings[_JAX_CACHE])
+        return _compile(*lower(), place if is_bucket(place) else settings[_JAX_CACHE])
 
     folder, types = Path(place), [jax.typeof(leaf) for leaf in leaves]
     names = [_name(each) for each in (function, *static)]
@@ -67,7 +70,7 @@ def cached_program(
 
     if (entry := read(index)) and (program := load(*pickle.loads(entry))):
         return program
-    lowered = lower()
+    lowered, options = lower()
     name = f"code-{_digest((target, options, types, any(places), lowered.as_text()))}"
     program = load(name, lowered.out_tree)
     if program is None:

@@ -10,11 +10,12 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
+from capacities import resized
 from local_cluster import free_address, joining
 
 import cubicsim as cs
-from cubicsim.model.model import Capacity, Report
-from cubicsim.solver.memory import resized
+from cubicsim.model.model import Capacity
+from cubicsim.model.state import Report
 from cubicsim.sweeps import batches, lanes, loop, sizing
 from cubicsim.sweeps.results import sign_changes
 from cubicsim.sweeps.worlds import load_worlds
@@ -90,17 +91,17 @@ def test_each_way_of_leaving_a_batch_touches_no_other_world(slopes, monkeypatch)
 
 def test_worlds_are_grouped_by_their_sizes():
     worlds = load_worlds("slope", {}, {"mu": [0.1, 0.2], "cells": [1, 2], "speed": [0, 1]})
-    groups = lanes.grouped(worlds, None)
+    groups = lanes.grouped(worlds, jax.devices()[0])
     assert [[make().world.number for make in group.makers] for group in groups] == [
         [0, 1, 4, 5],
         [2, 3, 6, 7],
     ]
     assert all(group.one_model for group in groups)
-    assert not lanes.grouped(load_worlds("slope", {}, {"offset": [0, 1]}), None)[0].one_model
+    assert not lanes.grouped(load_worlds("slope", {}, {"offset": [0, 1]}), jax.devices()[0])[0].one_model
 
 
 def test_full_worlds_all_get_the_room_of_the_neediest():
-    (group,) = lanes.grouped(load_worlds("slope", {}, {"mu": [0.1, 0.2]}), None)
+    (group,) = lanes.grouped(load_worlds("slope", {}, {"mu": [0.1, 0.2]}), jax.devices()[0])
     full = [
         replace(
             make(), last=SimpleNamespace(report=Report(*[0] * (len(Report._fields) - 1), np.array(needed)))
@@ -112,7 +113,7 @@ def test_full_worlds_all_get_the_room_of_the_neediest():
     assert room == second.model.layout.capacity and room.overlaps >= 5000 and room.contacts >= 700
     mesh = jax.sharding.Mesh(np.array(jax.devices()[:1]), (loop.AXIS,))
     model, values, start = batches._placed([first, second], 4, mesh, False)
-    assert start.state._memory.contacts.load.shape == (4, room.contacts)
+    assert start.state._memory.contacts.multiplier.shape == (4, room.contacts)
     assert values.friction[:2].tolist() == model.values.friction[:2].tolist() == pytest.approx([0.1, 0.2])
 
 
@@ -163,13 +164,15 @@ def test_worlds_whose_lists_fill_go_on_with_more_room(monkeypatch):
     scene.add_collider("floor", cs.shapes.plane())
     scene.add_springs("lower", cs.shapes.box(size=0.1), position=(0, 0, 0.0509), young=1e7)
     scene.add_springs("upper", cs.shapes.box(size=0.1), position=(0, 0, 0.2), young=1e7)
-    build, advance, rooms = lanes.build, batches.Batches._advance, []
+    build, advance, rooms = lanes.build_on_host, batches.Batches._advance, []
 
     def noted(self, some, *others):
         rooms.append((len(some), some[0].model.layout.capacity.candidates))
         return advance(self, some, *others)
 
-    monkeypatch.setattr(lanes, "build", lambda *a, **k: resized(*build(*a, **k), Capacity(1024, 32, 128)))
+    monkeypatch.setattr(
+        lanes, "build_on_host", lambda *a, **k: resized(*build(*a, **k), Capacity(1024, 32, 128))
+    )
     monkeypatch.setattr(batches.Batches, "_advance", noted)
     places = [(0, 0, 0.2), (1, 0, 0.2), (0, 0, 0.18)]
     worlds = cs.sweep(scene, {"bodies.upper.position": places}, chunk=4, device="cpu").worlds

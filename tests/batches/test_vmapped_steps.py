@@ -7,10 +7,10 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from capacities import resized
 
 import cubicsim as cs
 from cubicsim.model.model import Capacity
-from cubicsim.solver.memory import resized
 
 pytestmark = pytest.mark.slow
 

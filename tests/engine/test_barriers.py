@@ -35,7 +35,11 @@ def test_nothing_acts_beyond_the_range(kind):
 
 @pytest.mark.parametrize("kind", ENERGIES)
 def test_force_and_stiffness_agree_with_finite_differences(kind):
-    barrier, gaps, h = Barrier(kind, RANGE, 1e4, 0.1, 0.01), RANGE * np.array([0.01, 0.3, 0.99]), 1e-10
+    barrier, gaps, h = (
+        Barrier([*ENERGIES].index(kind), RANGE, 1e4, 0.1, 0.01),
+        RANGE * np.array([0.01, 0.3, 0.99]),
+        1e-10,
+    )
     force, stiffness = barrier.tangent(jnp.array(gaps))
     kappa = 1e4 + 0.1 / gaps**2 * (1 + (0.3 * RANGE / gaps) ** 8)
     slope = (ENERGIES[kind](gaps + h, RANGE, kappa) - ENERGIES[kind](gaps - h, RANGE, kappa)) / (2 * h)
@@ -46,7 +50,10 @@ def test_force_and_stiffness_agree_with_finite_differences(kind):
 
 @pytest.mark.parametrize("kind", ENERGIES)
 def test_the_gap_that_carries_a_load_inverts_the_force(kind):
-    barrier, gaps = Barrier(kind, RANGE, 1e6, 0.1, 0.01), RANGE / (1 + np.logspace(-4, 2, 33))
+    barrier, gaps = (
+        Barrier([*ENERGIES].index(kind), RANGE, 1e6, 0.1, 0.01),
+        RANGE / (1 + np.logspace(-4, 2, 33)),
+    )
     loads = barrier.force(jnp.array(gaps))
     found, outer = barrier.gap_carrying(loads), gaps > 0.3 * RANGE
     np.testing.assert_allclose(barrier.force(found)[outer], loads[outer], rtol=0.01)

@@ -5,7 +5,12 @@ import numpy as np
 import cubicsim as cs
 from cubicsim.contact import candidates
 from cubicsim.mesh.intersections import find_close_pairs
-from cubicsim.solver.problem import Inputs, Substep, pose_problem
+from cubicsim.model.state import Inputs
+from cubicsim.solver.problem import Masses, Substep, pose_problem
+
+
+def setting_of(model, state):
+    return pose_problem(model, state, Inputs(), Masses.of(model, Inputs()), Substep.whole(model)).setting
 
 
 def test_candidates_hold_every_pair_that_comes_within_range_along_a_move():
@@ -27,7 +32,7 @@ def test_candidates_hold_every_pair_that_comes_within_range_along_a_move():
 
     @jax.jit
     def search(model, state, move):
-        setting = pose_problem(model, state, Inputs(None, {}), Substep.whole(model)).setting
+        setting = setting_of(model, state)
         found, needed = candidates.search(setting, state._memory, 0 * move, move)
         return found, needed, [candidates.covers(found, setting, share * move) for share in (0, 0.5, 1, -1)]
 
@@ -57,7 +62,7 @@ def test_a_new_list_gives_each_contact_to_its_own_pair_and_to_no_other():
 
     @jax.jit
     def search(memory):
-        setting = pose_problem(model, state, Inputs(None, {}), Substep.whole(model)).setting
+        setting = setting_of(model, state)
         still = jnp.zeros_like(state.positions.T)
         return candidates.search(setting, memory, still, still)[0]
 
@@ -68,7 +73,7 @@ def test_a_new_list_gives_each_contact_to_its_own_pair_and_to_no_other():
         loaded = np.flatnonzero(~edges)[:300]
         assert {*map(tuple, vertices.T[loaded])} & {*map(tuple, vertices.T[edges])}
         memory.contacts.pairs.vertices[:, : len(loaded)] = vertices[:, loaded]
-        memory.contacts.load[:], memory.contacts.plane[:] = 1, -1
+        memory.contacts.multiplier[:], memory.contacts.plane[:] = 1, -1
         link = search(memory._replace(length=np.int32(len(loaded)))).link
 
     expected = np.full(found.length, -1)

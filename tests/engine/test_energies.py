@@ -1,4 +1,4 @@
-"""Each energy on a few elements, against finite differences."""
+"""Each registered energy on an element of the sample scene, against finite differences."""
 
 from functools import cache
 
@@ -8,44 +8,46 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from cubicsim.energies.elasticity import CONSTRAINTS, MATERIALS
+from cubicsim.building.building import build_on_host
+from cubicsim.building.sample import sample
 from cubicsim.energies.element import Given, corner_pairs, with_first
-from cubicsim.model.values import BodyValues
+from cubicsim.energies.registry import ENERGIES
 
-TRIANGLE = [[1, 0, 0], [0.3, 0.9, 0]]
-HINGES = [*TRIANGLE, [1.2, 0.8, 0.1], [-0.6, 0.5, 0], [0.5, -0.8, -0.2]]
-TET = [*TRIANGLE, [0.2, 0.3, 0.8]]
-ELEMENTS = {  # offsets at rest, and shape
-    "springs": ([[1, 0.2, 0]], 0.7),
-    "stitches": ([[1, 0.2, 0]], [0.5, 0.7]),
-    "solid": (TET, None),
-    "membrane": (TRIANGLE, None),
-    "shell_bending": (HINGES, [0.5, 0.4, 0.6]),
-    "soft_bending": (HINGES, [0.5, 0, 0.6]),
-    "rod_bending": ([[-1, 0, 0], [0.8, 0, 0]], 0.9),
-}
 COUNT = 64
+MODEL, STATE = build_on_host(sample())
+MATERIALS = [name for name, energy in ENERGIES.items() if not energy.duals]
+
+
+def at_rest(name):
+    """The corners of the energy's first element in the sample scene."""
+    corners = STATE.positions[MODEL.nodes.from_vertices.index[0, MODEL.elements[name].nodes[:, 0]]]
+    return corners - corners[0]
+
+
+def offsets_of(corners):
+    return (corners[:, 1:] - corners[:, :1]).transpose(1, 2, 0)
+
+
+def given_to(name, count):
+    elements, first = MODEL.elements[name], np.zeros(count, int)
+    rest, shape = jax.tree.map(lambda each: jnp.asarray(each[..., first]), (elements.rest, elements.shape))
+    material = jax.tree.map(lambda each: jnp.asarray(each[..., elements.body[first]]), MODEL.values.bodies)
+    start, duals = offsets_of(at_rest(name)[None][first]), jnp.zeros((ENERGIES[name].duals, count))
+    return Given(rest, jnp.asarray(start), shape, material, 1e-4, 0.1, 0.01, duals, duals)
 
 
 @cache
 def evaluator(name):
-    rest, shape = ELEMENTS[name]
-
-    def spread(value):
-        return jnp.repeat(jnp.asarray(value, float)[..., None], COUNT, -1)
-
     @jax.jit
     def evaluate(offsets):
-        material = BodyValues(*map(spread, (2, 30, 0.3, 0, -1, 0.2, 0.1, 0.05, -1, [0, 0, 0])))
-        given = Given(spread(rest), spread(rest), shape and spread(shape), material, 1e-4, 0.1, 0.01)
-        response = (MATERIALS | CONSTRAINTS)[name](given, offsets)
-        blocks = [response.block(*pair) for pair in corner_pairs(len(rest) + 1)]
+        response = ENERGIES[name].evaluate(given_to(name, COUNT), offsets)
+        blocks = [response.block(*pair) for pair in corner_pairs(len(offsets) + 1)]
         return response.energy, jnp.stack(with_first(response.gradient)), blocks
 
     def on_corners(corners):
         """Energy, gradient and Hessian for corners (COUNT, k, 3)."""
         with jax.enable_x64(True):
-            energy, gradient, blocks = evaluate((corners[:, 1:] - corners[:, :1]).transpose(1, 2, 0))
+            energy, gradient, blocks = evaluate(offsets_of(corners))
         k = corners.shape[1]
         hessian = np.zeros((k, k, 3, 3, COUNT))
         for (a, b), block in zip(corner_pairs(k), map(np.asarray, blocks), strict=True):
@@ -59,7 +61,7 @@ def evaluator(name):
 
 def poses(name, noise):
     rng = np.random.default_rng(1)
-    rest = np.array([[0, 0, 0], *ELEMENTS[name][0]], float)
+    rest = at_rest(name)
     return (rest + noise * rng.normal(size=(COUNT, *rest.shape))) @ Rotation.random(COUNT, rng).as_matrix()
 
 
@@ -68,7 +70,7 @@ def differences(function, corners, h=1e-6):
     return np.stack([(function(corners + x) - function(corners - x)) / (2 * h) for x in nudges], axis=1)
 
 
-@pytest.mark.parametrize("name", ELEMENTS)
+@pytest.mark.parametrize("name", [*MATERIALS, "stitches"])
 @pytest.mark.parametrize("noise", [0.02, 0.4])
 def test_gradient_agrees_with_finite_differences(name, noise):
     evaluate, corners = evaluator(name), poses(name, noise)
@@ -77,7 +79,7 @@ def test_gradient_agrees_with_finite_differences(name, noise):
     np.testing.assert_allclose(gradient, expected, rtol=1e-5, atol=1e-6 * abs(expected).max())
 
 
-@pytest.mark.parametrize("name", sorted(ELEMENTS.keys() - {"stitches", "soft_bending"}))
+@pytest.mark.parametrize("name", MATERIALS)
 def test_a_turned_element_at_rest_has_no_force_and_the_exact_hessian(name):
     evaluate, corners = evaluator(name), poses(name, 0)
     _, gradient, hessian = evaluate(corners)
@@ -87,7 +89,7 @@ def test_a_turned_element_at_rest_has_no_force_and_the_exact_hessian(name):
     )
 
 
-@pytest.mark.parametrize("name", sorted(ELEMENTS.keys() - {"soft_bending"}))
+@pytest.mark.parametrize("name", [*MATERIALS, "stitches"])
 @pytest.mark.parametrize("noise", [0.02, 0.2, 2.0])
 def test_hessian_is_positive_however_the_element_is_crushed(name, noise):
     values = np.linalg.eigvalsh(evaluator(name)(poses(name, noise))[2])
@@ -95,28 +97,26 @@ def test_hessian_is_positive_however_the_element_is_crushed(name, noise):
 
 
 def test_an_inverted_tetrahedron_is_pushed_back():
-    corners = np.tile(np.array([[0, 0, 0], *TET], float), (COUNT, 1, 1))
+    corners = np.tile(at_rest("solid"), (COUNT, 1, 1))
     corners[:, 3, 2] = np.linspace(-1, 0, COUNT)
     assert (evaluator("solid")(corners)[1][:, -1] < 0).all()
 
 
 def test_a_tetrahedron_shrunk_towards_a_point_swells_again():
-    corners = np.array([[0, 0, 0], *TET]) * np.linspace(0.01, 0.99, COUNT)[:, None, None]
+    corners = at_rest("solid") * np.linspace(0.01, 0.99, COUNT)[:, None, None]
     gradient = evaluator("solid")(corners)[1]
     assert (np.sum(gradient * corners.reshape(COUNT, -1), axis=1) < 0).all()
 
 
 @pytest.mark.parametrize("name", ["shell_limit", "rod_limit"])
 def test_a_strain_limit_pushes_only_near_the_limit_and_with_the_slope_of_its_stretch(name):
-    rest = np.array(TRIANGLE[: 2 if name == "shell_limit" else 1], float)
+    rest = at_rest(name)[1:]
+    along = rest[0] / np.linalg.norm(rest[0])
+    offsets = rest[..., None] + np.outer(rest @ along, along)[..., None] * [0.4, 0.48]  # the limit is 0.5
     with jax.enable_x64(True):
-        material = BodyValues(
-            *(jnp.full(2, value) for value in (2.0, 30.0, 0.3, 0.0, -1.0, 0.2, 0.1, 0.05, -1.0, 0.0))
+        gradient = np.asarray(
+            jax.jit(lambda x: jnp.stack(ENERGIES[name].evaluate(given_to(name, 2), x).gradient))(offsets)
         )
-        at_rest = jnp.repeat(rest[..., None], 2, -1)
-        offsets = at_rest * np.array([[1.04, 1.048], [1, 1], [1, 1]])
-        given = Given(at_rest, at_rest, None, material, 0.1, 0.1, 0.01)
-        gradient = np.asarray(jax.jit(lambda x: jnp.stack(CONSTRAINTS[name](given, x).gradient))(offsets))
 
     def stretch(corners):
         return np.linalg.norm(corners[0].T @ np.linalg.pinv(rest.T), 2)[None]

@@ -13,9 +13,9 @@ def settle(stiffness, iterations, may_extend=True):
     nodes = np.arange(len(stiffness), dtype=np.int32)
     neighbours = np.clip([nodes - 1, nodes + 1], 0, nodes[-1])
     x = jnp.full((3, len(nodes)), 1e-3)
-    last, stride = line_search.first_stride(x)._replace(move=x), jax.jit(line_search.stride)
+    last, search = line_search.no_move(x)._replace(move=x), jax.jit(line_search.search)
     for iteration in range(2, 2 + iterations):
-        last = stride(-stiffness * x, last, iteration, True, may_extend, 1e-2, neighbours)
+        last = search(-stiffness * x, last, iteration, True, may_extend, 1e-2, neighbours, True)
         x += last.move
     return np.abs(x[0]) / 1e-3
 
@@ -26,7 +26,7 @@ def test_the_line_search_settles_an_oscillation_that_is_five_times_stiffer_than_
         assert settle(np.full(8, 5.0), 30, may_extend).max() < 1e-5
 
 
-def test_a_swing_at_one_end_of_a_body_does_not_hold_back_a_creep_at_the_other():
+def test_an_oscillation_at_one_end_of_a_body_does_not_hold_back_a_creep_at_the_other():
     left = settle(np.repeat([3.0, 0.02], 128), 15)
     assert left[:64].max() < 1e-3
     assert left[-64:].max() < 0.05  # whole steps would leave 0.74

@@ -6,14 +6,22 @@ import pytest
 from cubicsim.collision.lookup import Lookup
 from cubicsim.linalg import cg, gcr
 from cubicsim.linalg.angles import arctan2
-from cubicsim.linalg.double_float import Wide, split
-from cubicsim.linalg.indexing import add_rows, add_vectors, take, take_rows, vector_sums, vectors_in
-from cubicsim.linalg.ragged import pack_bits, set_bits
+from cubicsim.linalg.double_float import DoubleFloat, split
+from cubicsim.linalg.indexing import (
+    add_rows,
+    add_vectors,
+    take,
+    take_rows,
+    vector_rows,
+    vector_sums,
+    vectors_in,
+)
+from cubicsim.linalg.ragged import Ragged, pack_bits, set_bits
 from cubicsim.linalg.schwarz import COARSE_WEIGHT, Levels
 
 
 def test_set_bits_lists_them_in_order_and_counts_past_its_capacity():
-    listed = jax.jit(lambda mask, words: set_bits(pack_bits(mask), words, 576, 288))
+    listed = jax.jit(lambda mask, words: set_bits(pack_bits(mask), words, Ragged(words, 576, 288)))
     rng = np.random.default_rng(0)
     for share, words in [(0, 640), (0.001, 640), (0.02, 640), (0.5, 20), (0.5, 640), (1, 18)]:
         mask = rng.random(640 * 32) < share
@@ -28,7 +36,11 @@ def test_a_lookup_finds_its_items_and_no_others():
     keys = rng.permutation(np.indices((12,) * 4, np.int32).reshape(4, -1), axis=1)
     capacity, length = 9216, 2000  # about 30 pairs of these share a place in the first table
     wanted = rng.random(capacity) < 0.9
-    find = jax.jit(lambda keys: Lookup.of(keys[:, :capacity], jnp.asarray(wanted), length, 288).find(keys))
+    find = jax.jit(
+        lambda keys: Lookup.of(keys[:, :capacity], jnp.asarray(wanted), Ragged(length, capacity, 288)).find(
+            keys
+        )
+    )
     expected = np.full(keys.shape[1], -1)
     expected[:length] = np.where(wanted[:length], np.arange(length), -1)
     np.testing.assert_array_equal(find(keys), expected)
@@ -57,9 +69,9 @@ def test_arctan2_has_the_precision_of_float32_all_round_and_near_zero():
     assert arctan2(jnp.float32(0), jnp.float32(0)) == 0
 
 
-def test_wide_sums_keep_their_digits_when_an_operand_is_a_constant():
+def test_double_float_sums_keep_their_digits_when_an_operand_is_a_constant():
     start = split([1000.123456789], np.float32)
-    moved = jax.jit(lambda shift: Wide(*map(jnp.asarray, start)).shifted(shift).normalised())(
+    moved = jax.jit(lambda shift: DoubleFloat(*map(jnp.asarray, start)).shifted(shift).normalised())(
         np.float32([1e-3])
     )
     assert np.float64(moved.value[0]) + np.float64(moved.remainder[0]) == pytest.approx(
@@ -67,20 +79,26 @@ def test_wide_sums_keep_their_digits_when_an_operand_is_a_constant():
     )
 
 
-def test_schwarz_sums_exact_solves_of_each_level():
+@pytest.mark.parametrize("capacity", [24, 64])
+def test_schwarz_sums_exact_solves_of_each_level(capacity):
     nodes, rng = 24, np.random.default_rng(0)
     factor = rng.normal(size=(3 * nodes, 3 * nodes))
     dense = factor @ factor.T + 10 * np.eye(3 * nodes)
-    blocks, levels = dense.reshape(3, nodes, 3, nodes).swapaxes(1, 2).astype(np.float32), Levels(nodes, 2)
+    blocks = dense.reshape(3, nodes, 3, nodes).swapaxes(1, 2).astype(np.float32)
     row, column = np.triu_indices(nodes, 1)
     residual = rng.normal(size=(3, nodes))
 
     @jax.jit
     def precondition(residual):
-        entries = levels.on_diagonal(jnp.asarray(blocks[:, :, range(nodes), range(nodes)]))
+        rows = Ragged(jnp.int32(nodes), capacity, 24 if capacity == nodes else 16, whole=capacity == nodes)
+        levels, spare = Levels(rows, 2, jnp.int32(2)), ((0, 0), (0, capacity - nodes))
+        entries, inverses = levels.buffers(np.float32)
+        diagonal = jnp.pad(blocks[:, :, range(nodes), range(nodes)].reshape(9, -1), spare).T
+        entries = levels.on_diagonal(entries, lambda span: span.view(diagonal, 0))
         places = levels.places(jnp.asarray(row), jnp.asarray(column))
         entries = add_rows(entries, places, jnp.asarray(blocks[:, :, row, column]).reshape(9, -1))
-        return levels.apply(levels.invert(entries), residual)
+        inverses = levels.invert(levels.coarsened(entries), inverses)
+        return vectors_in(levels.apply(inverses, vector_rows(jnp.pad(residual, spare))))[:, :nodes]
 
     spaces = [np.kron(np.eye(3), np.eye(nodes)[:, first : first + 8]) for first in (0, 8, 16)]
     spaces.append(np.kron(np.eye(3), np.repeat(np.eye(3), 8, axis=0)))

@@ -73,7 +73,9 @@ def test_no_collision_is_missed_and_no_pair_is_stuck(edges, count, tilting):
 @BOTH
 def test_float32_alone_misses_collisions_and_sticks(edges):
     pairs = colliding_pairs(EACH, edges, seed=0, tilting=False)
-    plain = np.asarray(ccd._safe_share(pairs.start, pairs.end, edges, rule=ccd._RULE._replace(guarded=False)))
+    plain = np.asarray(
+        ccd._time_of_impact(pairs.start, pairs.end, edges, rule=ccd._RULE._replace(guarded=False))
+    )
     tight = pairs.gap < 1e-8
     assert np.mean(plain[tight] >= pairs.first_touch[tight]) > 0.05
     assert np.mean(plain[tight] == 0) > 0.05

@@ -8,7 +8,7 @@ import pytest
 from judging import G, assert_converged, assert_near, judged, speeds
 
 import cubicsim as cs
-from cubicsim.run.unpacking import restored
+from cubicsim.run.checkpoints import restored
 
 
 def test_a_fifth_more_squeeze_than_coulomb_asks_holds_the_load():
@@ -40,9 +40,9 @@ def test_a_run_of_the_first_release_resumes_in_mid_lift_with_its_grip_and_its_mo
     stored = np.array(cs.open_run(folder).positions)
     scene = cs.load_scene("gripper", **{"simulation.fps": 2})
     checkpoint = dict(np.load(folder / "checkpoint-50.npz"))
-    memory = restored(*scene.build(), checkpoint)[1]._memory
-    assert memory.contacts.grip.any() and np.array_equal(
-        memory.contacts.grip, checkpoint["memory.contacts.grip"]
+    memory = restored(scene.build()[0], checkpoint)[1]._memory
+    assert memory.contacts.traction.any() and np.array_equal(
+        memory.contacts.traction, checkpoint["memory.contacts.grip"]
     )
     assert np.array_equal(memory.duals["joints"][-1:], checkpoint["memory.duals['joints']"])
 

@@ -5,7 +5,7 @@ import pytest
 from judging import assert_converged, assert_near
 
 import cubicsim as cs
-from cubicsim.building import building
+from cubicsim.building import values
 from cubicsim.run.devices import choose_device
 from cubicsim.run.stepper import Stepper
 
@@ -49,8 +49,8 @@ def test_a_slider_crank_follows_its_closed_form_whatever_the_piston_weighs(pisto
     [(1e-2, 1), (1e-3, 1), (1e-4, 1), pytest.param(1e-5, 1, marks=pytest.mark.slow), (1e-2, 16)],
 )
 def test_seams_and_motors_keep_their_speeds_at_any_time_step(dt, parts, monkeypatch):
-    values = building._values
-    monkeypatch.setattr(building, "_values", lambda d: values(d)._replace(longest_substep=1 / parts))
+    assemble = values.assemble
+    monkeypatch.setattr(values, "assemble", lambda d: assemble(d)._replace(longest_substep=1 / parts))
     run = cs.simulate(machine(1, dt=dt, duration=0.05, fps=100))
     opening = np.linalg.norm(run.body("right").positions[:, 0] - run.body("left").positions[:, 2], axis=1)
     assert_near("seam's speed", abs(-np.diff(opening) / 0.01 - 1).max(), 0, abs=0.05)

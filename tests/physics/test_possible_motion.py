@@ -8,7 +8,7 @@ from judging import G, assert_clear, assert_converged, assert_near
 
 import cubicsim as cs
 from cubicsim.audit.checking import audit
-from cubicsim.building import building
+from cubicsim.building import values
 from cubicsim.run.stepper import Stepper
 
 KINDS = ("rigid", "springs", "solid", "shell", "rod")
@@ -64,9 +64,9 @@ def whole_paths(monkeypatch):
 @pytest.fixture
 def in_sixteenths(monkeypatch):
     """Calling it forces every step into 16 substeps."""
-    values = building._values
+    assemble = values.assemble
     return lambda: monkeypatch.setattr(
-        building, "_values", lambda d: values(d)._replace(longest_substep=1 / 16)
+        values, "assemble", lambda d: assemble(d)._replace(longest_substep=1 / 16)
     )
 
 
@@ -219,8 +219,12 @@ def test_a_free_cube_keeps_its_rate_of_turning(turns):
     assert (run.summary["retried_steps"] > 0) == (turns == 100)
 
 
-def test_a_tumbling_brick_keeps_its_angular_momentum_and_its_energy():
-    run = tumbling((0.05, 0.1, 0.2), (200, 3600, 300))
+@pytest.mark.parametrize("hand", [1, -1])
+@pytest.mark.parametrize("size", [(0.05, 0.1, 0.2), (0.2, 0.1, 0.05)])
+def test_a_tumbling_brick_keeps_its_angular_momentum_and_its_energy(size, hand, monkeypatch):
+    eigh = np.linalg.eigh  # whether its principal axes come right-handed or left-handed is LAPACK's choice
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: (eigh(matrix)[0], hand * eigh(matrix)[1]))
+    run = tumbling(size, (200, 3600, 300))
     body = run.body("rigid-a")
     momentum = np.cross(body.positions, body.velocities).sum(axis=1)
     assert_near("momentum lost", abs(momentum - momentum[0]).max() / np.linalg.norm(momentum[0]), 0, abs=1e-3)

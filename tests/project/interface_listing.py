@@ -20,7 +20,8 @@ FIXTURE = Path(__file__).resolve().parents[1] / "fixtures" / "public-interface.t
 
 # Users get these from calls, and never name or make one.
 RETURNED = {
-    "model.model": "Model State Report Trajectory BodyView",
+    "model.model": "Model BodyView",
+    "model.state": "State Report Trajectory",
     "store.run": "RunBody",
     "sweeps.results": "Sweep",
     "studies.comparison": "Comparison",
@@ -30,7 +31,7 @@ RETURNED = {
     "lowdim.planar.settled": "SketchResult History",
 }
 NEVER_MADE = {"Run", "ode.Record"}
-PRIVATE_FIELDS = {"Report": {"room_needed"}}
+PRIVATE_FIELDS = {"Report": {"capacity_needed"}}
 
 
 def signature(function):

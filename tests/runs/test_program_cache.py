@@ -11,12 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import cubicsim as cs
-from cubicsim.xla import cache_folder, calling, program_cache
+from cubicsim.xla import cache_folder, program_cache
 from cubicsim.xla.activity import compile_count
-from cubicsim.xla.calling import call
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 STRANGERS = ["jit_f-0123-cache", "code-review.txt", "index-" + "0" * 63, "code-" + "0" * 64 + ".bak"]
@@ -27,7 +26,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("CUBICSIM_CACHE", str(tmp_path / "cache"))
     for name in ("CUBICSIM_CACHE_SIZE", "JAX_COMPILATION_CACHE_DIR", "JAX_ENABLE_COMPILATION_CACHE"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(calling, "_programs", {})
     return tmp_path / "cache"
 
 
@@ -246,67 +244,6 @@ def test_two_processes_write_and_evict_the_same_files(folder):
     assert sum(map(compiles_of, both)) > 12  # so some were evicted
     assert 0 < size_of(folder) <= 20_000
     assert all(cache_folder.read(path) for path in folder.iterdir())
-
-
-def growth(steps, x, model):
-    end, path = jax.lax.scan(lambda now, _: (now * model["rate"], now), x, length=steps)
-    return {"end": end, "path": path, "count": model["count"] + steps}
-
-
-def grown(rate, x=(1.0, 2.0), steps=3):
-    with jax.enable_x64(True):
-        model = {"rate": jnp.asarray(rate, "f4"), "count": np.int32(1)}
-        return call(growth, jnp.asarray(x, "f4"), model, static=(steps,))
-
-
-def total(rate, x=(1.0, 2.0)):
-    return grown(rate, x)["end"].sum()
-
-
-def test_an_eager_call_is_loaded_by_the_next_process_and_then_kept(folder, work):
-    for expected in (["compile"], []):
-        calling._programs.clear()
-        work.clear()
-        assert_array_equal(grown(2.0)["end"], [8, 16])
-        assert work == expected
-    shutil.rmtree(folder)
-    assert grown(3.0)["count"] == 4 and not work
-    assert_array_equal(grown(2.0, steps=2)["end"], [4, 8])
-    assert_array_equal(grown(2.0, x=[1.0])["end"], [8])
-
-
-def test_a_result_is_committed_to_a_device_only_as_under_jit():
-    x = jnp.ones(2)
-    for _ in range(2):
-        calling._programs.clear()
-        assert not grown(2.0, x)["end"].committed
-        assert grown(2.0, jax.device_put(x, jax.devices()[0]))["end"].committed
-
-
-def test_an_eager_gradient_is_loaded_by_the_next_process(work):
-    for expected in (["compile"] * 4, []):
-        calling._programs.clear()
-        work.clear()
-        assert_allclose(jax.value_and_grad(total)(2.0), (3 * 2**3, 3 * 3 * 2**2))
-        assert_allclose(jax.grad(total, 1)(2.0, jnp.ones(2)), [8, 8])
-        assert work == expected
-
-
-def test_eager_gradients_compose():
-    assert jax.grad(lambda rate: grown(rate)["path"].sum())(2.0) == 3 * (1 + 2 * 2)
-    assert jax.grad(lambda rate: total(rate, grown(rate)["end"]))(2.0) == 3 * 6 * 2**5
-    assert_allclose(jax.jacrev(lambda rate: grown(rate)["end"])(2.0), [12, 24])
-    assert_allclose(jax.vmap(jax.grad(total))(jnp.array([1.0, 2.0])), [9, 36])
-
-
-def test_under_a_users_transform_the_function_is_part_of_their_program(folder):
-    assert jax.jit(total)(2.0) == 24 and jax.jit(jax.grad(total))(2.0) == 36
-    assert_allclose(jax.vmap(total)(jnp.array([1.0, 2.0])), [3, 24])
-    closed = np.ones(2, "f4"), {"rate": np.float32(2), "count": np.int32(0)}
-    assert jax.eval_shape(lambda: call(growth, *closed, static=(3,)))["path"].shape == (3, 2)
-    with jax.disable_jit():
-        assert total(2.0) == 24
-    assert not folder.exists()
 
 
 def test_the_command_shows_and_clears_only_the_caches_files(cli, folder, work):

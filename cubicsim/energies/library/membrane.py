@@ -6,9 +6,16 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.energies.element import Given, Response, with_first
-from cubicsim.linalg.vectors import cross, dot, norm, outer, ratio, root, unit
-from cubicsim.xla.fusion import once
+from cubicsim.energies.element import Corner, Energy, Family, Given, Group, Part, Response, with_first
+from cubicsim.linalg.indexing import pick
+from cubicsim.linalg.vectors import cross, dot, namespace, norm, outer, ratio, root, unit
+from cubicsim.xla.fusion import once, stored
+
+
+def triangle_at_rest(offsets: Array) -> Array:
+    """Its area, the inverses of its base and its height, and how far along the base its tip leans."""
+    base, doubled = norm(offsets[0]), norm(cross(offsets[0], offsets[1]))
+    return namespace(offsets).stack([doubled / 2, 1 / base, base / doubled, dot(*offsets) / base**2])
 
 
 class Deformation(NamedTuple):
@@ -18,17 +25,13 @@ class Deformation(NamedTuple):
 
     @staticmethod
     def of(rest: Array, offsets: Array) -> "Deformation":
-        base, doubled = norm(rest[0]), norm(cross(rest[0], rest[1]))
-        lean, inverse_height = dot(rest[0], rest[1]) / base**2, base / doubled
+        area, inverse_base, inverse_height, lean = rest
         slopes = (
-            with_first([1 / base, jnp.zeros_like(base)]),
+            with_first([inverse_base, jnp.zeros_like(area)]),
             with_first([-lean * inverse_height, inverse_height]),
         )
-        return Deformation(
-            0.5 * doubled,
-            slopes,
-            (offsets[0] / base, once((offsets[1] - lean * offsets[0]) * inverse_height)),
-        )
+        columns = offsets[0] * inverse_base, once((offsets[1] - lean * offsets[0]) * inverse_height)
+        return Deformation(area, slopes, columns)
 
     def principal(self) -> "Deformation":
         """The same along the principal axes, the larger stretch first."""
@@ -48,7 +51,7 @@ class Deformation(NamedTuple):
 
     def blocks(
         self, stress: list[Array], stiffness: list[Array], mixed: Array, shear: Array
-    ) -> Callable[[int, int], Array]:
+    ) -> Callable[[Corner, Corner], Array]:
         """The Hessian of a function of the principal stretches, less its negative modes.
 
         Given are its first and second derivatives, and shear = (stress₁ − stress₂)/(σ₁ − σ₂).
@@ -62,10 +65,11 @@ class Deformation(NamedTuple):
             for s, stretch in zip(stress, stretches, strict=True)
         ]
         same, opposite = 0.5 * (shear + twist), 0.5 * (shear - twist)
-        p, q = self.slopes
+        slopes = stored(jnp.stack([jnp.stack(both) for both in zip(*self.slopes, strict=True)]))
 
-        def block(a: int, b: int) -> Array:
-            pp, qq, pq, qp = p[a] * p[b], q[a] * q[b], p[a] * q[b], q[a] * p[b]
+        def block(a: Corner, b: Corner) -> Array:
+            (pa, qa), (pb, qb) = pick(slopes, a), pick(slopes, b)
+            pp, qq, pq, qp = pa * pb, qa * qb, pa * qb, qa * pb
             return (
                 outer(u, once((stiffness[0] * pp + same * qq) * u + (mixed * pq + opposite * qp) * v))
                 + outer(v, once((stiffness[1] * qq + same * pp) * v + (mixed * qp + opposite * pq) * u))
@@ -97,3 +101,10 @@ def membrane(given: Given, offsets: Array) -> Response:
     stress = [shear * strain + bulk * (trace - 2) for strain in strains]
     energy = 0.5 * (stress[0] * strains[0] + stress[1] * strains[1])
     return Response(energy, gradient, principal.blocks(stress, [shear + bulk] * 2, bulk, shear))
+
+
+def _elements(part: Part) -> Group | None:
+    return Group(part.simplices) if part.kind == "shell" else None
+
+
+MEMBRANE = Energy("membrane", Family.SHEETS, membrane, _elements, per_node=2, rest=triangle_at_rest)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.tree_util import Partial
 
-from cubicsim.energies.element import Given, Response, corner_pairs
+from cubicsim.energies.element import Energy, Family, Given, Response, corner_pairs
 from cubicsim.linalg.vectors import dot, outer, ratio
 from cubicsim.xla.fusion import stored
 
@@ -22,6 +23,9 @@ _PUT_ELSEWHERE = 0.1  # radians: a hinge that is found this far from where it wa
 # Vectors: the origins' difference, then axes x, y, z of each frame in turn. z is the joint's axis.
 _PRODUCTS = np.array([(0, 4), (0, 5), (0, 6), (3, 4), (3, 5), (1, 5), (1, 4)])
 _SLIDE, _SINE, _COSINE = 2, 5, 6
+# A slider may carry its bodies far apart, and the second's axes must not be read from differences of such
+# distances. So its other corners are measured from its own first.
+BASES = (0, 0, 0, 0, 4, 4, 4)
 HELD = {
     "ball": (1, 1, 1, 0, 0, 0),
     "hinge": (1, 1, 1, 1, 1, 0),
@@ -43,19 +47,19 @@ class JointShape(NamedTuple):
 
 
 class Drive(NamedTuple):
-    """A joint's shape, and what the step asks of it."""
+    """What the substep asks of each joint."""
 
-    shape: JointShape
-    mass: Array
+    mass: Array  # kg: of its heavier body
     position: Array  # when the substep began
     goal: Array  # a speed or a target
-    share: Array  # of the way to a target that falls to this substep
+    fraction: Array  # of the way to a target that falls to this substep
     max_force: Array
 
 
 def _products(shape: JointShape, offsets: Array) -> tuple[Array, Array]:
     """The products (7, joints), and their slopes (3, 8 corners, 7, joints)."""
-    vectors = stored(shape.constants + jnp.sum(shape.weights[1:, None] * offsets[:, :, None], axis=0))
+    weights = shape.weights.at[4].set(0).at[4, 0].set(-1)  # that first corner moves an origin, and no axis
+    vectors = stored(shape.constants + jnp.sum(weights[1:, None] * offsets[:, :, None], axis=0))
     left, right = _PRODUCTS.T
     slopes = (
         shape.weights[:, left] * vectors[:, None, right] + shape.weights[:, right] * vectors[:, None, left]
@@ -87,21 +91,24 @@ class _Law(NamedTuple):
     give: Array
 
     @staticmethod
-    def of(drive: Drive, step: Array) -> "_Law":
-        shape, row = drive.shape, np.arange(8)[:, None]
+    def of(shape: JointShape, drive: Drive, step: Array) -> "_Law":
+        row = np.arange(8)[:, None]
         lever = jnp.where((row >= 3) & ((row < 6) | shape.turns), shape.lever, 1)
         return _Law(_FIRMNESS * drive.mass * (lever / step) ** 2, lever, _GIVE * shape.lever / lever)
 
     def strain(self, force: Array) -> Array:
         return self.give * jnp.arcsinh(force / (self.stiffness * self.give))
 
+    def force(self, strain: Array) -> Array:
+        return self.stiffness * self.give * jnp.sinh(strain / self.give)
+
     def tangent(self, force: Array) -> Array:
         return jnp.hypot(self.stiffness, force / self.give)
 
 
 def joints(given: Given, offsets: Array) -> Response:
-    drive: Drive = given.shape
-    shape, law, last = drive.shape, _Law.of(drive, given.step), given.dual
+    shape, drive, last = given.shape, given.drive, given.dual
+    law = _Law.of(shape, drive, given.step)
     assert last is not None and given.carried is not None
     products, slopes = _products(shape, offsets)
     here = stored(position(shape, offsets, drive.position))
@@ -111,7 +118,7 @@ def joints(given: Given, offsets: Array) -> Response:
 
     # A motor that holds a load starts as far behind as it ended, or it would creep.
     reached = drive.position - lax.stop_gradient(law.strain(given.carried)[7])
-    goal = reached + jnp.where(shape.by_speed, drive.goal * given.dt, drive.share * (drive.goal - reached))
+    goal = reached + jnp.where(shape.by_speed, drive.goal * given.dt, drive.fraction * (drive.goal - reached))
     side = jnp.sign(jnp.where(last[6] != 0, last[6], here - jnp.clip(here, *shape.limits)))
     limit = jnp.where(side > 0, shape.limits[1], jnp.where(side < 0, shape.limits[0], here))
     strain = stored(jnp.concatenate([products[:6], jnp.stack([here - limit, here - goal])]))
@@ -129,21 +136,52 @@ def joints(given: Given, offsets: Array) -> Response:
     a, b = np.array(corner_pairs(8)).T
     blocks = jnp.sum(outer((rows * stiffness)[:, a], rows[:, b]), axis=3)
 
-    def revise(step: Array) -> tuple[Array, Array]:
-        moved = stored(jnp.sum(dot(rows[:, 1:], step.swapaxes(0, 1)[:, :, None]), axis=0))
-        predicted = force + stiffness * moved
-        pulls = (np.arange(8)[:, None] == 6) & (predicted * side < 0)
-        dual = stored(jnp.where(pulls, 0, jnp.clip(predicted, -most, most)))
-        # The force that the solve counted on and that is not there, and the strain that the law won't allow.
-        true = jnp.clip(wanted + tangent * moved, -most, most)
-        missing = jnp.where(abs(true) < most, predicted - dual, predicted - true) * _FIRMNESS / law.stiffness
-        holds = acts & ~pulls & (abs(true) < most)
-        excess = jnp.where(holds, abs(strain + moved - law.strain(dual)), 0)
-        end = here + moved[6]
-        overrun = jnp.where(side == 0, abs(end - jnp.clip(end, *shape.limits)), 0)
-        return dual, jnp.maximum(
-            jnp.max((abs(missing) + excess) * law.lever), jnp.max(overrun * law.lever[6])
-        )
-
     gradient = jnp.sum(rows[:, 1:] * stored(force), axis=2).swapaxes(0, 1)
-    return Response(jnp.zeros_like(here), list(gradient), blocks, revise)
+    model = _Model(
+        law, rows, force, stiffness, wanted, tangent, strain, most, acts, side, here, shape.limits, last
+    )
+    work = abs(last[7] * (here - drive.position))
+    return Response(jnp.zeros_like(here), gradient, blocks, Partial(_revise, model), work=work)
+
+
+class _Model(NamedTuple):
+    """Newton's model of the joints, in the names that `joints` gives its parts."""
+
+    law: _Law
+    rows: Array
+    force: Array
+    stiffness: Array
+    wanted: Array
+    tangent: Array
+    strain: Array
+    most: Array
+    acts: Array
+    side: Array
+    here: Array
+    limits: Array
+    last: Array
+
+
+def _revise(model: _Model, step: Array) -> tuple[Array, Array]:
+    law, rows, force, stiffness, wanted, tangent, strain, most, acts, side, here, limits, last = model
+    moved = stored(jnp.sum(dot(rows[:, 1:], step.swapaxes(0, 1)[:, :, None]), axis=0))
+    predicted = force + stiffness * moved
+    pulls = (np.arange(8)[:, None] == 6) & (predicted * side < 0)
+    dual = stored(jnp.where(pulls, 0, jnp.clip(predicted, -most, most)))
+    # The force that the solve counted on and that is not there, and the strain that the law won't allow.
+    true = jnp.clip(wanted + tangent * moved, -most, most)
+    missing = jnp.where(abs(true) < most, predicted - dual, predicted - true) * _FIRMNESS / law.stiffness
+    holds = acts & ~pulls & (abs(true) < most)
+    excess = jnp.where(holds, abs(strain + moved - law.strain(dual)), 0)
+    end = here + moved[6]
+    overrun = jnp.where(side == 0, abs(end - jnp.clip(end, *limits)), 0)
+    # From a large force, the law's tangent overshoots to a larger one of the other sign, and so on for ever.
+    # So a force that reverses goes no further past zero than its strain bears out.
+    borne = law.force(strain + moved)
+    dual = jnp.where(
+        dual * jnp.sign(last) < 0, jnp.clip(dual, jnp.minimum(borne, 0), jnp.maximum(borne, 0)), dual
+    )
+    return dual, jnp.maximum(jnp.max((abs(missing) + excess) * law.lever, axis=0), overrun * law.lever[6])
+
+
+JOINTS = Energy("joints", Family.MECHANISMS, joints, None, per_node=1 / 16, duals=8, bases=BASES)

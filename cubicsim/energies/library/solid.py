@@ -7,11 +7,30 @@ an element that was squashed to a point would stay there.
 """
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from cubicsim.energies.element import Given, Response, with_first
-from cubicsim.linalg.vectors import cross, dot, identity, outer, ratio, root, skew, total
-from cubicsim.xla.fusion import once
+from cubicsim.energies.element import Corner, Energy, Family, Given, Group, Part, Response, with_first
+from cubicsim.linalg.indexing import pick
+from cubicsim.linalg.vectors import cross, dot, identity, namespace, outer, ratio, root, skew, total
+from cubicsim.xla.fusion import once, stored
+
+# For each two corners, the other two in rising order.
+_OTHERS = np.array(
+    [[[k for k in range(4) if k not in (a, b)][:2] for b in range(4)] for a in range(4)], np.int32
+)
+
+
+def _elements(part: Part) -> Group | None:
+    return Group(part.simplices) if part.kind == "solid" else None
+
+
+def _rest(offsets: Array) -> Array:
+    """The shape functions' nine slopes, the signed determinant's inverse, and the volume."""
+    xp, areas = namespace(offsets), _cofactors(list(offsets))
+    determinant = dot(offsets[0], areas[0])
+    inverse = ratio(xp.sign(determinant), abs(determinant))
+    return xp.concatenate([*(area * inverse for area in areas), inverse[None], abs(determinant)[None] / 6])
 
 
 def solid(given: Given, offsets: Array) -> Response:
@@ -49,11 +68,8 @@ def _stress(columns: list[Array], jacobian: Array, mu: Array, pressure: Array) -
 
 
 def _neo_hookean(rest: Array, offsets: Array, mu: Array, bulk: Array) -> Response:
-    rest_areas = _cofactors(list(rest))
-    determinant = dot(rest[0], rest_areas[0])
-    inverse, volume = jnp.sign(determinant) * ratio(jnp.ones_like(mu), abs(determinant)), abs(determinant) / 6
-    slopes = once([area * inverse for area in rest_areas])  # of the shape functions
-    columns = once([total(offsets[k] * slopes[k][j] for k in range(3)) for j in range(3)])  # of F
+    slopes, inverse, volume = rest[:9].reshape(3, 3, -1), rest[9], rest[10]
+    columns = list(once(total(offsets[k] * slopes[k][:, None] for k in range(3))))  # of F
     swelling = once([area * inverse for area in _cofactors(list(offsets))])  # ∂J/∂x
     jacobian = dot(offsets[0], swelling[0])
     pressure = bulk * (jacobian - 1) - mu
@@ -62,7 +78,7 @@ def _neo_hookean(rest: Array, offsets: Array, mu: Array, bulk: Array) -> Respons
     trace = xx + yy + zz
     shrunk = jnp.maximum(-2 / 3 * trace, 0)
     stress = _stress(columns, jacobian, once(mu * (1 - shrunk**2)), pressure)
-    gradient = [volume * total(stress[j] * slopes[k][j] for j in range(3)) for k in range(3)]
+    gradient = volume * total(stress[j] * slopes[:, j, None] for j in range(3))
 
     second = xx * yy + yy * zz + zz * xx - xy**2 - yz**2 - zx**2
     third = xx * yy * zz + 2 * xy * yz * zx - xx * yz**2 - yy * zx**2 - zz * xy**2
@@ -78,14 +94,17 @@ def _neo_hookean(rest: Array, offsets: Array, mu: Array, bulk: Array) -> Respons
     )
     bound = mu / root(1 + 2 * (trace / 3 + root(2 / 3 * spread)))
     kept = once(jnp.clip(pressure, -jnp.clip(bulk * jacobian, 0.5 * bound, bound), 0.5 * bound) * inverse)
-    all_slopes, all_swelling = with_first(slopes), with_first(swelling)
-    corners = [jnp.zeros_like(offsets[0]), *offsets]
+    all_slopes, all_swelling = (stored(jnp.stack(with_first(each))) for each in (slopes, swelling))
 
-    def block(a: int, b: int) -> Array:
-        c, d = (k for k in range(4) if k not in (a, b))
-        turn = skew(once((corners[d] - corners[c]) * (kept if (a + b) % 2 else -kept)))
-        stretch = identity(once(mu * dot(all_slopes[a], all_slopes[b])))
-        return volume * (stretch + outer(bulk * all_swelling[a], all_swelling[b]) + turn)
+    def block(a: Corner, b: Corner) -> Array:
+        c, d = jnp.asarray(_OTHERS)[a, b]
+        opposite = pick(offsets, d - 1) - jnp.where(c > 0, pick(offsets, jnp.maximum(c - 1, 0)), 0)
+        turn = skew(once(opposite * jnp.where((a + b) & 1, kept, -kept)))
+        stretch = identity(once(mu * dot(pick(all_slopes, a), pick(all_slopes, b))))
+        return volume * (stretch + outer(bulk * pick(all_swelling, a), pick(all_swelling, b)) + turn)
 
     energy = mu * (shear + 0.5 * shrunk**3) + 0.5 * bulk * (jacobian - 1) ** 2
     return Response(volume * energy, gradient, block)
+
+
+SOLID = Energy("solid", Family.VOLUMES, solid, _elements, per_node=8, rest=_rest)

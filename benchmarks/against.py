@@ -1,0 +1,93 @@
+"""Sets this checkout beside another, such as a release: the wait for a first step, and the stepping.
+
+The two take turns, each run in a process of its own. A ratio is this checkout's time over the other's.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.peers import SCENES
+from benchmarks.tables import figure, markdown, positive
+from benchmarks.worker import CHECKOUT, code_cache
+from cubicsim.scene.loading import built_in_scenes
+
+Environment = dict[str, str]
+
+# These use only what every release has.
+_LOAD = "import json, sys, cubicsim as cs\nscene = cs.load_scene(sys.argv[1], **json.loads(sys.argv[2]))\n"
+_FIRST_STEP = """
+import sys, cubicsim as cs
+dt = cs.load_scene(sys.argv[1])._describe().settings.dt
+cs.simulate(cs.load_scene(sys.argv[1], **{"simulation.duration": dt, "simulation.fps": 1 / dt}))
+"""
+_STEPPING = _LOAD + "print(cs.simulate(scene).summary['run_seconds'])"
+_GRADIENT = """
+import time, jax, cubicsim as cs
+model, state = cs.load_scene("domino-row").build()
+def height(friction):
+    return cs.rollout(model.with_values({"contact.friction": friction}), state, 2)[0].positions[:, 2].mean()
+began = time.perf_counter()
+jax.grad(height)(0.3).block_until_ready()
+print(time.perf_counter() - began)
+"""
+
+
+def seconds(checkout: Path, environment: Environment, program: str, *words: str) -> float:
+    """What the program prints, or else how long it took."""
+    environment = environment | {"PYTHONPATH": str(checkout), "PYTHONDONTWRITEBYTECODE": ""}
+    command, began = [sys.executable, "-c", program, *words], time.perf_counter()
+    done = subprocess.run(
+        command, cwd=checkout, env=environment, stdout=subprocess.PIPE, text=True, check=True
+    )
+    return float(done.stdout or time.perf_counter() - began)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.against", description=__doc__)
+    parser.add_argument("other", type=Path, help="the other checkout's folder")
+    parser.add_argument("--parts", default="first-step,gradient,stepping")
+    parser.add_argument("--scenes", help="all by default")
+    parser.add_argument(
+        "--repeats", type=positive, default=3, help="of what needs no compile; the least counts"
+    )
+    arguments = parser.parse_args()
+    checkouts, rows = (CHECKOUT, arguments.other.resolve()), []
+
+    def measure(label: str, repeats: int, run: Callable[[Path], float]) -> None:
+        ours, theirs = map(min, zip(*([*map(run, checkouts)] for _ in range(repeats)), strict=True))
+        rows.append((label, figure(ours), figure(theirs), f"{ours / theirs:.2f}"))
+        print(*rows[-1], file=sys.stderr, flush=True)
+
+    def first_step(name: str) -> None:
+        with code_cache() as empty:
+            for label, repeats in (("empty cache", 1), ("warm cache", arguments.repeats)):
+                measure(
+                    f"`{name}`, first step, {label}",
+                    repeats,
+                    lambda at: seconds(at, empty, _FIRST_STEP, name),
+                )
+
+    def stepping(name: str, environment: Environment) -> None:
+        words = SCENES[name][0], json.dumps(SCENES[name][1])
+        measure(
+            f"`{name}`, stepping", arguments.repeats, lambda at: seconds(at, environment, _STEPPING, *words)
+        )
+
+    chosen = arguments.scenes.split(",") if arguments.scenes else [*built_in_scenes(), *SCENES]
+    for name in (name for name in built_in_scenes() if name in chosen and "first-step" in arguments.parts):
+        first_step(name)
+    with code_cache() as environment:
+        if "gradient" in arguments.parts:
+            measure("`domino-row`, first gradient", 1, lambda at: seconds(at, environment, _GRADIENT))
+        for name in (name for name in SCENES if name in chosen and "stepping" in arguments.parts):
+            stepping(name, environment)
+    print(markdown(("what", "this checkout, s", "the other, s", "ratio"), rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,79 @@
+"""The tables of what pins, colliders and planes are told to do."""
+
+from typing import Any
+
+import numpy as np
+
+from cubicsim.building.nodes import Numbering
+from cubicsim.description.description import Description, Frames, KeyedMotion, Plane
+from cubicsim.linalg.double_float import split
+from cubicsim.model.model import Scripts
+
+Script = KeyedMotion | Frames
+_STILL = KeyedMotion(np.zeros(1), *np.zeros((3, 1, 3)))
+
+
+def handles(description: Description, numbering: Numbering) -> dict[str, tuple[np.ndarray, Script | None]]:
+    """The vertices of each mesh collider and pin, and their script."""
+    found = {
+        body.name: (numbering.first_vertex[body.name] + np.arange(len(body.mesh.points)), body.script)
+        for body in description.bodies
+        if body.kind == "collider"
+    }
+    return found | {
+        pin.name or f"\0{index}": (numbering.first_vertex[pin.body] + pin.vertices, pin.script)
+        for index, pin in enumerate(description.pins)
+    }
+
+
+def assemble(
+    moved: list[tuple[np.ndarray, Script | None]], planes: list[Plane], points: np.ndarray, dtype: type
+) -> Scripts:
+    of_plane, of_vertex, first_frame = (np.zeros(len(each), np.int64) for each in (planes, points, points))
+    scripts: list[tuple[Script, np.ndarray]] = [(_STILL, np.zeros(3))]
+    frames = [np.zeros((3, 1))]
+    for vertices, script in moved:
+        if script is not None:
+            of_vertex[vertices] = len(scripts)
+            scripts.append((script, points[vertices[0]]))
+        if isinstance(script, Frames):
+            shifts = (script.positions[_keys(script)] - points[vertices]).transpose(2, 1, 0)
+            first_frame[vertices] = sum(each.shape[1] for each in frames) + shifts.shape[2] * np.arange(
+                len(vertices)
+            )
+            frames.append(shifts.reshape(3, -1))
+    for row, plane in enumerate(planes):
+        if plane.script is not None:
+            of_plane[row] = len(scripts)
+            scripts.append((plane.script, np.array(plane.point, float)))
+
+    counts = np.array([len(_keys(script)) for script, _ in scripts])
+    fields: dict[str, Any] = {
+        "times": np.concatenate([_times(script) for script, _ in scripts]),
+        "poses": np.hstack([_poses(*each) for each in scripts]),
+        "owner": np.repeat(np.arange(len(scripts)), counts),
+        "bounds": np.stack([np.cumsum(counts) - counts, np.cumsum(counts) - 1]),
+        "origin": np.stack(split(np.stack([origin for _, origin in scripts], axis=1), dtype)),
+        "of_plane": of_plane,
+        "of_vertex": of_vertex,
+        "start": np.stack(split(points.T, dtype)),
+        "first_frame": first_frame,
+        "frames": np.hstack(frames),
+    }
+    return Scripts(**fields)
+
+
+def _keys(script: Script) -> np.ndarray:
+    """Interpolation needs two, so a single one is repeated."""
+    return np.minimum(np.arange(max(len(script.times), 2)), len(script.times) - 1)
+
+
+def _times(script: Script) -> np.ndarray:
+    keys = _keys(script)
+    return np.asarray(script.times, float)[keys] + (np.arange(len(keys)) - keys)
+
+
+def _poses(script: Script, origin: np.ndarray) -> np.ndarray:
+    if isinstance(script, Frames):
+        return np.zeros((9, len(_keys(script))))
+    return np.hstack([script.translations, script.rotations, script.pivots - origin])[_keys(script)].T

@@ -1,0 +1,62 @@
+"""Springs: nets of them, and a rod's stretch."""
+
+from itertools import combinations
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from cubicsim.energies.element import Corner, Energy, Family, Given, Group, Part, Response
+from cubicsim.linalg.vectors import identity, norm, outer
+from cubicsim.model.parameters import Parameter
+
+_EDGE_SHARE = 17 / 36  # of a diagonal's, at which a cubic cell of 28 springs is isotropic
+
+STIFFNESS = Parameter(
+    "stiffness", "N/m", None, ("springs",), "positive", "Of each spring. By default, it follows from young."
+)
+
+
+def springs(given: Given, offsets: Array) -> Response:
+    """`shape` is the spring's share of its body's measure: k·L² = young·section·share."""
+    material, rest = given.material, given.rest[0]
+    derived = material.young * material.section * given.shape / rest**2
+    return spring(offsets[0], rest, jnp.where(material.stiffness > 0, material.stiffness, derived))
+
+
+def spring(side: Array, rest_length: Array, stiffness: Array) -> Response:
+    length = norm(side)
+    tension = stiffness * ((length - rest_length) / length)
+    tension = jnp.where(rest_length > 0, tension, stiffness)
+
+    def block(a: Corner, b: Corner) -> Array:
+        sideways, direction = jnp.maximum(tension, 0), side / length
+        return -identity(sideways) - outer((stiffness - sideways) * direction, direction)
+
+    return Response(0.5 * stiffness * (length - rest_length) ** 2, [tension * side], block)
+
+
+def length_at_rest(offsets: Array) -> Array:
+    return norm(offsets[0])[None]
+
+
+def _elements(part: Part) -> Group | None:
+    """A net has Young's modulus E when each simplex gives each of its edges k·L² = E·volume."""
+    if part.kind not in ("springs", "rod"):
+        return None
+    elements, sizes = (part.cells, part.cell_volumes) if len(part.cells) else (part.simplices, part.sizes)
+    pairs = np.array(list(combinations(range(elements.shape[1]), 2)))
+    shares = np.ones(len(pairs))
+    if len(part.cells):
+        shares = np.where(np.isin(pairs[:, 0] ^ pairs[:, 1], (1, 2, 4)), _EDGE_SHARE, 1)
+        shares *= 6 / shares.sum()
+    ends, count = np.sort(elements[:, pairs].reshape(-1, 2)), len(part.points)
+    keys, which = np.unique(ends[:, 0] * count + ends[:, 1], return_inverse=True)
+    return Group(
+        np.stack(np.divmod(keys, count), axis=1), np.bincount(which, np.outer(sizes, shares).ravel())
+    )
+
+
+SPRINGS = Energy(
+    "springs", Family.VOLUMES, springs, _elements, per_node=16, rest=length_at_rest, parameters=(STIFFNESS,)
+)

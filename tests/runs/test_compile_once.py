@@ -1,0 +1,58 @@
+"""Editing a scene must not wait for the compiler. A program counts whether it is compiled or loaded."""
+
+import itertools
+
+import pytest
+
+import cubicsim as cs
+from cubicsim.xla import compiling
+from tools.soak import random_scene
+
+BRIEFLY = {"simulation.duration": 0.02}
+
+
+@pytest.fixture
+def programs(monkeypatch):
+    asked, fetch = [], compiling.cached_program
+    monkeypatch.setattr(compiling, "_recent", {})
+    monkeypatch.setattr(compiling, "cached_program", lambda *given: asked.append(given[0]) or fetch(*given))
+    return asked
+
+
+def row(**changes):
+    return cs.load_scene("domino-row", **BRIEFLY, **changes)
+
+
+def test_edits_of_the_domino_row_share_its_program(programs):
+    pinned, fenced, named, swept = row(), row(), row(), row()
+    pinned.add_pin(pinned._describe().bodies[3].name, vertices=[0, 1])
+    fenced.add_collider("ball", cs.shapes.sphere(radius=0.1), position=(0, 1, 0.2))
+    named.add_solid("any name", cs.shapes.box(size=0.1, cells=(3, 3, 3)), position=(0, 1, 0.2), damping=0.01)
+    swept.add_collider(
+        "broom", cs.shapes.box(size=0.1), position=(0, 1, 0.2), motion=[{"time": 1, "translate": [1, 0, 0]}]
+    )
+    settings = [{"contact.barrier": "log"}, {"simulation.integrator": "bdf2"}, {"count": 12}, {"count": 17}]
+    for scene in [row(), pinned, fenced, named, swept, *(row(**each) for each in settings)]:
+        cs.simulate(scene)
+    cs.rollout(*row(count=5).build(), 2)
+    assert len(programs) == 1
+
+
+def test_edits_of_the_drape_share_its_program(programs):
+    edits = [{}, {"cells": 30}, {"cells": 33}, {"bodies.cloth.young": 1e7}, {"bodies.cloth.thickness": 5e-3}]
+    for edit in edits:
+        cs.simulate(cs.load_scene("drape", **BRIEFLY, **edit))
+    assert len(programs) == 1
+
+
+def test_twenty_random_scenes_need_four_programs_at_most(programs):
+    scenes = (random_scene(seed) for seed in itertools.count())
+    small = (
+        scene for scene in scenes if sum(len(body.mesh.points) for body in scene._describe().bodies) < 1000
+    )
+    kinds = set()
+    for scene in itertools.islice(small, 20):
+        description = scene._describe()
+        cs.simulate(scene._with({"simulation.duration": 2 * description.settings.dt}))
+        kinds |= {body.kind for body in description.bodies}
+    assert kinds >= {"springs", "solid", "shell", "rod", "rigid"} and len(programs) <= 4
