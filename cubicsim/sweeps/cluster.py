@@ -78,6 +78,8 @@ class Cluster:
         )
         threading.Thread(target=self._listen, daemon=True).start()
         self.process, welcome = self.receive()
+        if version := welcome.get("unsupported"):
+            raise SimulationError(f"a sweep over several processes needs an older JAX than {version}")
         self.processes, self.gpus, self._joined = welcome["processes"], welcome["gpus"], True
 
     def send(self, message: Message | None) -> None:

@@ -46,8 +46,11 @@ def _relay(options: dict[str, Any], parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the sweep's to handle
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     import jax
-    from jax._src.distributed import global_state as cluster  # its key-value store has no public name
 
+    try:
+        from jax._src.distributed import global_state as cluster  # its key-value store has no public name
+    except ImportError:
+        return _say(0, {"unsupported": jax.__version__})
     jax.distributed.initialize(**options)
     client: Any = cluster.client
     me = cluster.process_id

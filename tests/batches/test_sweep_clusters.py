@@ -10,6 +10,9 @@ import falling_stepper
 import pytest
 from local_cluster import free_address, joining
 
+import cubicsim as cs
+from cubicsim.sweeps import cluster, relay
+
 _PATIENCE = 240
 
 
@@ -78,3 +81,14 @@ def test_when_one_dies_the_other_says_so_and_a_second_run_finishes(start, tmp_pa
     assert (status, [world["status"] for world in result["worlds"]]) == (0, ["ok"] * 21)
     lines = journal.read_text().splitlines()
     assert (lines[: len(kept)], len(lines)) == (kept, 21)
+
+
+def test_a_jax_without_its_private_store_is_named(tmp_path, monkeypatch):
+    wrapper = tmp_path / "relay.py"
+    wrapper.write_text(
+        "import runpy, jax._src.distributed as private\n"
+        f"del private.global_state\nrunpy.run_path({relay.__file__!r}, run_name='__main__')\n"
+    )
+    monkeypatch.setattr(relay, "__file__", str(wrapper))
+    with pytest.raises(cs.SimulationError, match="needs an older JAX"):
+        cluster.Cluster({}).join()

@@ -94,6 +94,7 @@ def test_a_failed_step_has_no_gradient(thrown):
     assert np.isnan(jax.grad(lambda each: cs.rollout(*thrown, 3, each)[0].positions.sum())(forces)).all()
 
 
+@pytest.mark.slow
 def test_jacrev_gives_a_row_for_each_output(thrown):
     model, state = thrown
 

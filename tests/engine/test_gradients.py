@@ -77,7 +77,6 @@ def machine(precision):
     return scene, 20
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("make", [cube, cloth, dominoes, machine])
 def test_gradients_agree_with_float64_central_differences(make):
     names = ["friction", "young", "density", "gravity", "velocity", "position", "force", "controls"]
@@ -110,13 +109,13 @@ def test_gradients_agree_with_float64_central_differences(make):
 
         return loss
 
-    gradient = jax.jit(jax.grad(loss_of("mixed"), has_aux=True))
+    gradient = jax.grad(loss_of("mixed"), has_aux=True)
     (default, tight), converged = zip(
         *(gradient(jnp.zeros(len(names)), t) for t in (1e-3, 1e-4)), strict=True
     )
     assert all(converged)
     with jax.enable_x64(True):
-        reference = jax.jit(loss_of("float64"))
+        reference = loss_of("float64")
 
         def loss(x):
             value, converged = reference(x, 1e-9)

@@ -117,7 +117,6 @@ def test_the_whole_step_lowers_for_cuda_with_no_callback_library_call_or_reduced
     assert products and all("[HIGHEST, HIGHEST]" in line for line in products)
 
 
-@pytest.mark.slow
 def test_a_full_pair_list_fails_the_step_and_growing_it_loses_nothing():
     scene = cs.Scene()
     scene.add_collider("bed", cs.shapes.sheet(size=(0.2, 0.2), cells=(200, 200)))

@@ -1,13 +1,11 @@
 """A user's own loop drives a pin, a collider and a motor."""
 
 import numpy as np
-import pytest
 from judging import assert_near
 
 import cubicsim as cs
 
 
-@pytest.mark.slow
 def test_controls_drive_pins_colliders_and_motors():
     scene = cs.Scene()
     scene.add_rod("cord", cs.shapes.line((0, 2, 0), (0, 2, -0.2), 4))

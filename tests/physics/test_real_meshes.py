@@ -9,8 +9,6 @@ from scipy.spatial.transform import Rotation
 
 import cubicsim as cs
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def run_file(shared_data, tmp_path):

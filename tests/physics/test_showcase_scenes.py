@@ -7,10 +7,7 @@ from judging import assert_clear, assert_converged, assert_near, judged
 import cubicsim as cs
 from cubicsim.run.simulation import scene_metrics
 
-slow = pytest.mark.slow
 
-
-@slow
 @pytest.mark.parametrize(("name", "height", "tolerance"), [("pile", 0.050, 0.05), ("drape", 0.243, 0.03)])
 def test_the_mean_height_is_that_of_other_engines(name, height, tolerance):
     run = judged(cs.load_scene(name))
@@ -18,12 +15,10 @@ def test_the_mean_height_is_that_of_other_engines(name, height, tolerance):
     assert_converged(run)
 
 
-@slow
 def test_a_wrung_strip_keeps_its_three_turns():
     assert_near("turns", judged(cs.load_scene("twist")).metrics["turns"], 3, abs=0.01)
 
 
-@slow
 def test_a_knot_pulled_tight_is_still_a_knot():
     metrics = judged(cs.load_scene("knot")).metrics
     assert metrics["knotted"]
@@ -31,14 +26,12 @@ def test_a_knot_pulled_tight_is_still_a_knot():
     assert 10 * 0.006 < metrics["cord_in_knot"] < 14 * 0.007
 
 
-@slow
 @pytest.mark.parametrize(("mu", "standing"), [(0.6, True), (0.05, False)])
 def test_friction_holds_up_a_house_of_cards(mu, standing):
     run = judged(cs.load_scene("cards", mu=mu, **{"simulation.duration": 2.0 if standing else 0.5}))
     assert run.metrics["standing"] == standing
 
 
-@slow
 def test_every_ball_is_pressed_through_the_funnel():
     # Not `judged`: the steps in which a ball snaps out may be redone in float64.
     run = cs.simulate(cs.load_scene("funnel"))

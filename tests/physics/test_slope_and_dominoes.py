@@ -8,14 +8,13 @@ from judging import G, assert_converged, assert_near, judged
 
 import cubicsim as cs
 
-slow = pytest.mark.slow
 variants = pytest.mark.parametrize(
     "variant",
     [
         pytest.param({}, id="plain"),
         pytest.param({"offset": 1000}, id="far"),
-        pytest.param({"cells": 3}, id="fine", marks=slow),
-        pytest.param({"kind": "rigid"}, id="rigid", marks=slow),
+        pytest.param({"cells": 3}, id="fine"),
+        pytest.param({"kind": "rigid"}, id="rigid"),
     ],
 )
 
@@ -62,9 +61,9 @@ def fall_times(scene: str, kind: str = "springs", precision: str = "mixed") -> n
     ("scene", "kind", "count", "last", "tolerance"),
     [
         ("domino-row", "springs", 16, 1.78, 0.03),
-        pytest.param("domino-row", "rigid", 16, 1.50, 0.05, marks=slow),
-        pytest.param("domino", "springs", 63, 6.2, 0.05, marks=slow),
-        pytest.param("domino", "rigid", 63, 5.3, 0.05, marks=slow),
+        pytest.param("domino-row", "rigid", 16, 1.50, 0.05),
+        pytest.param("domino", "springs", 63, 6.2, 0.05),
+        pytest.param("domino", "rigid", 63, 5.3, 0.05),
     ],
 )
 def test_all_dominoes_fall_in_order_and_on_time(scene, kind, count, last, tolerance):
@@ -73,7 +72,6 @@ def test_all_dominoes_fall_in_order_and_on_time(scene, kind, count, last, tolera
     assert_near("the last leans at", times[-1], last, rel=tolerance)
 
 
-@slow
 def test_mixed_precision_and_float64_agree_on_the_row():
     difference = fall_times("domino-row", "springs") - fall_times("domino-row", "springs", "float64")
     assert_near("steps apart", np.rint(abs(difference).max() / 0.01), 0, abs=2)

@@ -77,7 +77,6 @@ def test_a_rescaled_drop_gives_the_same_motion(scale):
     assert_near("difference", difference, 0, abs=0.01 * SIDE)
 
 
-@pytest.mark.slow  # the flattened blocks outgrow the pair lists, and each growth compiles
 def test_colliders_that_crush_a_body_end_the_run_with_a_name():
     scene = blocks({"position": (0, 0, 0.0509)}, {"position": (1, 0, 0.0509)}, press=0.7)
     with pytest.raises(cs.SimulationError, match=r"BLOCKED: at [\d.]+ s .*'(lower|upper)'.* near") as stop:

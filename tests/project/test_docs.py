@@ -1,7 +1,7 @@
 """The manual's examples run, and its links lead somewhere.
 
-A page's blocks run in order, in an empty folder. By default free fall stands in for the engine, and what
-would still take long is only parsed. The slow tests run that too, on the real engine.
+A page's blocks run in order, in an empty folder, on the real engine. What takes long is only parsed, and the
+slow tests run that too.
 """
 
 import re
@@ -21,7 +21,7 @@ PAGES = {page.name: page for folder in (CHECKOUT, CHECKOUT / "docs") for page in
 
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```\n", re.MULTILINE | re.DOTALL)
 NEEDS_A_SCREEN_OR_A_CLUSTER = re.compile(r"^view |--view|--coordinator|^srun ")
-TAKES_LONG = re.compile(r"cs\.(step|rollout|compare|ccd)\b|^(sweep|compare) |\.mp4")
+TAKES_LONG = re.compile(r"cs\.(sweep|compare)\b|jax\.(jit|vmap)\b|^(sweep|compare) |\.mp4")
 # Runs that a page expects its reader to have made.
 EARLIER_RUNS = {"export.md": "domino", "viewing.md": "domino"}
 
@@ -118,13 +118,13 @@ def run_page(name, cli, request, quick):
 
 
 @pytest.mark.parametrize("name", PAGES)
-def test_examples_run(name, falling, cli, request):
+def test_examples_run(name, cli, request):
     run_page(name, cli, request, quick=True)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", PAGES)
-def test_examples_run_on_the_engine(name, cli, request):
+def test_the_long_examples_run_too(name, cli, request):
     run_page(name, cli, request, quick=False)
 
 
