@@ -21,10 +21,10 @@ _ROUNDINGS = 4  # in units of ε·size; size, a sum of three maxima, is itself g
 class Move(NamedTuple):
     start: Polygon
     end: Polygon
-    edges: Array
-    offset: Array  # the distance that counts as touching
-    d_hat: Array  # gaps wider than this count as this wide
-    travel: Array  # the size of the displacements that the polygons were rounded from
+    edges: Array  # (pairs,), bool
+    offset: Array  # (pairs,), m: the distance that counts as touching
+    d_hat: Array  # (pairs,), m: gaps wider than this count as this wide
+    travel: Array  # (pairs,), m: the size of the displacements that the polygons were rounded from
 
     def error(self) -> Array:
         return (
@@ -41,7 +41,7 @@ class Rule(NamedTuple):
 
 
 class Advance(NamedTuple):
-    toi: Array  # time of impact, as a fraction of the move: exactly 1 if all of it is safe
+    toi: Array  # (pairs,): time of impact, as a fraction of the move: exactly 1 if all of it is safe
     points: Closest  # at that time
     unsure: Array  # whether rounding is a real part of the gap at which the pair stopped
     stuck: Array  # whether it is most of the gap at which the pair began

@@ -17,9 +17,9 @@ from cubicsim.xla.fusion import once
 
 
 class Polygon(NamedTuple):
-    origin: Array
-    a: Array
-    b: Array
+    origin: Array  # (3, pairs), m
+    a: Array  # (3, pairs), m
+    b: Array  # (3, pairs), m
 
     def towards(self, end: "Polygon", fraction: Array | float) -> "Polygon":
         return Polygon(*(here + fraction * (there - here) for here, there in zip(self, end, strict=True)))
@@ -42,10 +42,10 @@ class Polygon(NamedTuple):
 
 
 class Closest(NamedTuple):
-    s: Array
-    t: Array
+    s: Array  # (pairs,): along `Polygon.a`
+    t: Array  # (pairs,): along `Polygon.b`
     normal: Array  # from the second element to the first
-    distance: Array
+    distance: Array  # (pairs,), m
 
 
 def polygon_of(corners: DoubleFloat, edges: Array) -> Polygon:

@@ -20,12 +20,12 @@ from cubicsim.xla.fusion import once
 
 
 class Law(NamedTuple):
-    weights: Array  # of the four vertices
+    weights: Array  # (4, n): of the vertices
     barrier: Barrier
-    inertia: Array  # the pair's mass, over dt²
-    mu: Array
-    give: Array
-    slip: Array
+    inertia: Array  # (n,), N/m: the pair's mass, over dt²
+    mu: Array  # (n,)
+    give: Array  # (n,), m: the slip at which friction reaches its limit
+    slip: Array  # (3, n), m
 
 
 def bodies_of(model: Model, pairs: Pairs, plane: Array) -> Array:

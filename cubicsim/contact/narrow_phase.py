@@ -27,11 +27,11 @@ _WEAKEST = 1e-6
 
 
 class Touch(NamedTuple):
-    s: Array
-    t: Array
-    normal: Array
+    s: Array  # (n,): with `t`, the closest point in the `Polygon`
+    t: Array  # (n,)
+    normal: Array  # (3, n)
     gap: Array  # at the end of the move, along `normal`: negative if the pair went through
-    strength: Array
+    strength: Array  # (n,): from 1, down to nothing for parallel edges
 
 
 class Touches(NamedTuple):

@@ -17,8 +17,8 @@ from cubicsim.model.state import Contacts
 
 class Forces(NamedTuple):
     on_vertices: Array  # (vertices, 3)
-    on_bodies: Array
-    traction: Array
+    on_bodies: Array  # (bodies, 3), N
+    traction: Array  # (3, contacts)
 
 
 def touch_of(setting: Setting, contacts: Contacts, displacement: Array) -> Touch:

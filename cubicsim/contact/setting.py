@@ -53,7 +53,7 @@ class Setting(NamedTuple):
     mass: Array  # (vertices,), kg: 0 where the vertex can't be moved
     planes: PlaneStep
     planes_move: Array  # (), bool
-    dt: Array
+    dt: Array  # (), s: of the substep
     opened: Array  # (vertices,), m: how far the barrier's range has opened at each vertex
 
     @property
@@ -83,7 +83,7 @@ class Paths(NamedTuple):
 
     value: Array  # and the offset
     start: Array  # the remainder, and the size of what the remainders were rounded from
-    end: Array
+    end: Array  # the remainder
 
     def move(self, pairs: Pairs, gap: Array) -> Move:
         value, start, end = (take_rows(rows, pairs.vertices) for rows in self)

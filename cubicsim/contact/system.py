@@ -26,9 +26,9 @@ _SETTLED = 0.02  # the fraction of a contact's multiplier by which its predicted
 class Springs(NamedTuple):
     """Each contact as a spring on a weighted sum of nodes: all that conjugate gradients reads."""
 
-    nodes: Array
-    weights: Array
-    stiffness: Array  # (3, 3, contacts)
+    nodes: Array  # (4 or 8, contacts)
+    weights: Array  # (4 or 8, contacts)
+    stiffness: Array  # (3, 3, contacts), N/m
 
     def stretch(self, x: Array) -> Array:
         """`x` is `vector_rows`."""
@@ -42,16 +42,16 @@ class Springs(NamedTuple):
 class Rows(NamedTuple):
     springs: Springs
     contacts: Contacts  # with the force of Newton's model, before the step
-    slot: Array
-    normal: Array
-    slip: Array
-    mu: Array
-    inertia: Array
+    slot: Array  # (contacts,): in `Touches`
+    normal: Array  # (3, contacts)
+    slip: Array  # (3, contacts), m
+    mu: Array  # (contacts,)
+    inertia: Array  # (contacts,), N/m
 
 
 class System(NamedTuple):
     rows: Rows
-    length: Array
+    length: Array  # (): of `rows`
     forces: Array  # as `vector_sums`
     entries: Array  # of the preconditioner
 
@@ -84,7 +84,7 @@ def empty_rows(model: Model, contacts: Contacts) -> Rows:
 
 
 class Pressed(NamedTuple):
-    slot: Array
+    slot: Array  # (n,): in `Touches`
     before: Contacts  # the pairs, with what the last solve left them
     touch: Touch
 

@@ -41,7 +41,7 @@ class Elasticity(NamedTuple):
 
     model: Model
     nodes: DoubleFloat  # (3, nodes), m: when the substep began
-    dt: Array
+    dt: Array  # (), s: of the substep
     drives: dict[str, Any]
     carried: Duals
 

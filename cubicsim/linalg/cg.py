@@ -16,9 +16,9 @@ RECORDED = 48
 
 
 class Solution(NamedTuple):
-    x: Array
-    iterations: Array
-    converged: Array
+    x: Array  # shaped as the right-hand side
+    iterations: Array  # ()
+    converged: Array  # (), bool
     broke_down: Array  # rounding made the matrix or the preconditioner indefinite
     coefficients: Array  # (2, RECORDED): the first α and β, from which the condition number follows
 

@@ -23,9 +23,9 @@ WORD = 32
 class Span(NamedTuple):
     """One chunk of a list of `length` items."""
 
-    start: Array
+    start: Array  # ()
     size: int
-    length: Array
+    length: Array  # ()
 
     @property
     def index(self) -> Array:  # type: ignore[override]
@@ -62,7 +62,7 @@ class Span(NamedTuple):
 class Ragged(NamedTuple):
     """The items from `first` up to `length`, in buffers that a whole number of chunks fits."""
 
-    length: Array
+    length: Array  # ()
     capacity: int
     chunk: int
     whole: bool = False  # one chunk, which is worked on however short the list is, and needs no loop

@@ -34,7 +34,7 @@ class Subspace(NamedTuple):
     for the rest, and the stiffness that those directions have of their own.
     """
 
-    patches: Array
+    patches: Array  # ()
     of: Callable[[Array], tuple[Array, Array]]
 
 

@@ -139,15 +139,15 @@ class Inputs(NamedTuple):
 class Report(NamedTuple):
     """What a step did. `status` is a `Status`; store/chunk.py explains the counts."""
 
-    status: Array
-    converged: Array
-    newton_iterations: Array
-    cg_iterations: Array
-    contacts: Array
+    status: Array  # ()
+    converged: Array  # (), bool
+    newton_iterations: Array  # ()
+    cg_iterations: Array  # ()
+    contacts: Array  # ()
     min_gap: Array  # m
-    float64_fallbacks: Array
-    pair_fallbacks: Array
-    substeps: Array
+    float64_fallbacks: Array  # ()
+    pair_fallbacks: Array  # ()
+    substeps: Array  # ()
     kinetic_energy: Array  # J
     elastic_energy: Array  # J
     gravity_energy: Array  # J

@@ -101,8 +101,10 @@ class Engine:
         yield first
         if first.last.stalled:
             start = cast_state(jax.tree.map(np.asarray, first.state), np.float64)
-            wide = self._call(self._in_float64, start, cast(jax.tree.map(np.asarray, inputs), np.float64), 1)
-            yield _in_float32(wide, first)
+            redone = self._call(
+                self._in_float64, start, cast(jax.tree.map(np.asarray, inputs), np.float64), 1
+            )
+            yield _in_float32(redone, first)
 
     @cached_property
     def _in_float64(self) -> Model:
@@ -134,10 +136,10 @@ class Engine:
         )
 
 
-def _in_float32(wide: Recording, stalled: Recording) -> Recording:
-    state = cast_state(jax.tree.map(np.asarray, wide.state), np.float32) if wide.done else stalled.state
-    positions = DoubleFloat(wide.records.positions, wide.records.remainder).astype(np.float32)
-    records, last = cast((wide.records, wide.last), np.float32)
+def _in_float32(redone: Recording, stalled: Recording) -> Recording:
+    state = cast_state(jax.tree.map(np.asarray, redone.state), np.float32) if redone.done else stalled.state
+    positions = DoubleFloat(redone.records.positions, redone.records.remainder).astype(np.float32)
+    records, last = cast((redone.records, redone.last), np.float32)
     records = records._replace(
         report=with_fallback(stalled.last.report, records.report),
         positions=positions.value,
@@ -145,8 +147,8 @@ def _in_float32(wide: Recording, stalled: Recording) -> Recording:
     )
     return Recording(
         state,
-        wide.done,
+        redone.done,
         records,
         last._replace(report=with_fallback(stalled.last.report, last.report)),
-        wide.trail,
+        redone.trail,
     )

@@ -21,16 +21,16 @@ _MOST_STEPS = 64
 
 class Record(NamedTuple):
     report: Report
-    coefficients: Array
-    positions: Array
-    remainder: Array
-    velocities: Array
+    coefficients: Array  # (2, `cg.RECORDED`)
+    positions: Array  # (vertices, 3), m
+    remainder: Array  # (vertices, 3), m
+    velocities: Array  # (vertices, 3), m/s
     contacts: VertexContacts
 
 
 class Recording(NamedTuple):
     state: State  # meaningless if the last step failed or stalled
-    done: Array
+    done: Array  # (): steps that succeeded
     records: Record  # a row for each step
     last: Outcome  # without its state; of the step that ended the loop
     trail: Trail

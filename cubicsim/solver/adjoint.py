@@ -42,11 +42,11 @@ class Saved(NamedTuple):
 
     state: State  # before it, without its lists of pairs
     inputs: Inputs
-    displacement: Array
+    displacement: Array  # (3, nodes), m
     contacts: Contacts
-    length: Array
+    length: Array  # (): of `contacts`
     duals: Duals
-    trusted: Array
+    trusted: Array  # (), bool: it converged, in one substep
 
     @staticmethod
     def of(before: State, inputs: Inputs, outcome: Outcome) -> "Saved":
@@ -62,7 +62,7 @@ class Cotangent(NamedTuple):
     """Of a state."""
 
     state: State  # without its memory
-    traction: Array
+    traction: Array  # (3, contacts)
 
     @staticmethod
     def of(bar: State) -> "Cotangent":

@@ -61,8 +61,8 @@ class Outcome(NamedTuple):
 
 class _Control(NamedTuple):
     left: Array  # of the step, in float64, so that the shortest substep can be taken from it
-    dropped: Array
-    going: Array
+    dropped: Array  # (): substeps so far
+    going: Array  # (), bool
 
 
 def complete_step(model: Model, state: State, inputs: Inputs, going: Array) -> Outcome:
@@ -70,8 +70,8 @@ def complete_step(model: Model, state: State, inputs: Inputs, going: Array) -> O
 
     def in_float64(stalled: Outcome) -> Outcome:
         arguments = cast(model, jnp.float64), cast_state(state, jnp.float64), cast(inputs, jnp.float64)
-        wide = attempt(*arguments, stalled.stalled)
-        narrow = cast(wide, jnp.float32)._replace(state=cast_state(wide.state, jnp.float32))
+        redone = attempt(*arguments, stalled.stalled)
+        narrow = cast(redone, jnp.float32)._replace(state=cast_state(redone.state, jnp.float32))
         return narrow._replace(report=with_fallback(stalled.report, narrow.report))
 
     outcome = attempt(model, state, inputs, going)

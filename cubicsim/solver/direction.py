@@ -32,7 +32,7 @@ class Workspace(NamedTuple):
     rows: contact.Rows
     blocks: Array  # of the `BlockMatrix`
     entries: Array  # of the preconditioner
-    inverses: Array
+    inverses: Array  # (patches, 24, 32), m/N
 
     @staticmethod
     def of(problem: Problem, contacts: Contacts) -> "Workspace":

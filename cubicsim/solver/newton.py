@@ -39,8 +39,8 @@ _CG_LIMIT = 2000
 
 
 class Tally(NamedTuple):
-    iterations: Array
-    cg_iterations: Array
+    iterations: Array  # ()
+    cg_iterations: Array  # ()
     needed: Array  # (3,): the `Capacity`
     coefficients: Array  # of the longest linear solve
 
@@ -61,8 +61,8 @@ class Solved(NamedTuple):
     error: Array  # m: the last Newton step, or the multipliers' error if that is larger
     broke_down: Array  # a linear solve did, which rounding can cause
     finite: Array  # whether the inputs and the first forces were
-    converged: Array
-    finished: Array
+    converged: Array  # (), bool
+    finished: Array  # (), bool
 
 
 def solve(

@@ -63,7 +63,7 @@ class Masses(NamedTuple):
 class Substep(NamedTuple):
     """As fractions of the step."""
 
-    size: Array
+    size: Array  # ()
     left: Array  # when it begins
 
     @staticmethod

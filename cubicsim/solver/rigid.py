@@ -79,7 +79,7 @@ class Frames(NamedTuple):
     """The bodies' axes (axis, 3, bodies) in some pose."""
 
     bodies: RigidBodies
-    axes: Array
+    axes: Array  # (axis, 3, bodies), m: each as long as its extent
 
     @staticmethod
     def of(bodies: RigidBodies, nodes: DoubleFloat) -> "Frames":

@@ -22,8 +22,8 @@ class Watchdog(NamedTuple):
     best: Array  # the error when it last halved
     first: Array  # or the size of the first guess, if that is larger
     since: Array  # iterations since it last halved
-    damped: Array
-    ran_away: Array
+    damped: Array  # (), bool
+    ran_away: Array  # (), bool
 
     @staticmethod
     def start(guess: Array) -> "Watchdog":

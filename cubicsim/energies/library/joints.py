@@ -43,7 +43,7 @@ class JointShape(NamedTuple):
     bodies: Array  # (2, joints)
     volumes: Array  # (2, joints)
     limits: Array  # (2, joints)
-    by_speed: Array
+    by_speed: Array  # (joints,), bool: whether its motor's goal is a speed
 
 
 class Drive(NamedTuple):
@@ -53,7 +53,7 @@ class Drive(NamedTuple):
     position: Array  # when the substep began
     goal: Array  # a speed or a target
     fraction: Array  # of the way to a target that falls to this substep
-    max_force: Array
+    max_force: Array  # (joints,), N or N·m
 
 
 def _products(shape: JointShape, offsets: Array) -> tuple[Array, Array]:
@@ -86,9 +86,9 @@ def starting_position(shape: JointShape, offsets: Array, left_at: Array) -> Arra
 class _Law(NamedTuple):
     """Each is (8, joints): for the six directions that may be held, then the limits, then the motor."""
 
-    stiffness: Array
+    stiffness: Array  # k, in N/m or N·m
     lever: Array  # the metres that a unit of the row's strain moves the bodies
-    give: Array
+    give: Array  # δ, in m or radians
 
     @staticmethod
     def of(shape: JointShape, drive: Drive, step: Array) -> "_Law":

@@ -19,7 +19,7 @@ def triangle_at_rest(offsets: Array) -> Array:
 
 
 class Deformation(NamedTuple):
-    area: Array
+    area: Array  # (n,), m²
     slopes: tuple[list[Array], list[Array]]  # of the three shape functions, along two axes of the rest plane
     columns: tuple[Array, Array]  # of F, for those axes
 
