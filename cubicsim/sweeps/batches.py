@@ -125,7 +125,7 @@ def _is_full(lane: Lane) -> bool:
 
 
 def _grown(group: Group, full: list[Lane]) -> Group:
-    """Worlds whose pair lists are full go on as a group of their own, so that no other pays for longer ones."""
+    """Worlds whose pair lists are full go on as a group of their own, so that no other pays for theirs."""
     needed = [lane.last.report.capacity_needed for lane in full]
 
     def larger(lane: Lane) -> Lane:
