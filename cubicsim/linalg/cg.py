@@ -46,7 +46,10 @@ class Goal(NamedTuple):
 
 
 def solve(matrix: Operator, precondition: Operator, rhs: Array, goal: Goal, limit: Array | int) -> Solution:
-    """The vectors may have any shape. A flat one gives the fastest kernels."""
+    """The vectors may have any shape. A flat one gives the fastest kernels.
+
+    It starts from zero, since Newton's last direction is no better a guess.
+    """
 
     def close(x: Array, residual: Array, error: Array, enough: Array) -> Array:
         moved, bound = jnp.max(abs(x)), jnp.max(abs(residual) * goal.compliance)

@@ -106,6 +106,7 @@ def assemble(
             frames = problem.frames.after(trial.nodes)
             forces, rigid = flat(frames.tangent(all_forces)), Tangent.at(model, frames, all_forces)
     with jax.named_scope("preconditioner"):
+        # Afresh each time: with the last iteration's inverses, CG loses what is saved.
         entries = levels.coarsened(contacts.entries)
         inverses = levels.invert(entries, workspace.inverses, rigid.subspace() if rigid else None)
 

@@ -32,7 +32,7 @@ from cubicsim.solver.safeguard import Watchdog
 _FOLLOW = 0.7  # of the way to an obstacle, so that the safe pose never gets too close to move
 _SLACK = 0.1  # the fraction of a gap that a move must leave
 _SOLVED_SLACK = 1e-4  # the same for the move to a solution, whose gaps are what the barrier makes them
-_CG_RELATIVE = 1e-2
+_CG_RELATIVE = 1e-2  # a looser one costs as many Newton iterations as it saves of CG
 _CG_NEGLIGIBLE = 1e-3  # of Newton's tolerance
 _CG_BOUND = 0.3  # likewise, on the error of a step that is small enough to be the last
 _CG_LIMIT = 2000

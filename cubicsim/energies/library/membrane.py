@@ -54,6 +54,7 @@ class Deformation(NamedTuple):
     ) -> Callable[[Corner, Corner], Array]:
         """The Hessian of a function of the principal stretches, less its negative modes.
 
+        Keeping as much of those as inertia outweighs saves too few iterations to pay for itself.
         Given are its first and second derivatives, and shear = (stress₁ − stress₂)/(σ₁ − σ₂).
         """
         stretches = [norm(column) for column in self.columns]

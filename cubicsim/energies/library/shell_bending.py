@@ -128,6 +128,7 @@ def _elements(part: Part) -> Group | None:
     shape = np.concatenate([[shares.reshape(-1, 3).T, lengths.T / np.sqrt(areas)], aligned])
 
     # Soft means that even the finest wrinkle is held more by inertia than by bending.
+    # On a stiffer sheet the stand-in, whose matrix is a third as wide, ends steps far from the solution.
     values, height = part.values, (2 * areas / lengths.max(axis=1)).min()
     bending_term = values["young"] * values["thickness"] ** 2 * part.dt * (part.dt + values["damping"])
     soft = len(areas) > _FEW and bending_term < _SOFT * values["density"] * height**4

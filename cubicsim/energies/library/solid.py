@@ -88,7 +88,7 @@ def _neo_hookean(rest: Array, offsets: Array, mu: Array, bulk: Array) -> Respons
     )
 
     # Only the term pressure·∇²J is indefinite. These bounds, from one on F's largest singular
-    # value, keep the sum positive without an SVD, and leave it exact at rest.
+    # value, keep the sum positive without an SVD, and leave it exact at rest. Closer ones save no time.
     spread = (
         (xx - trace / 3) ** 2 + (yy - trace / 3) ** 2 + (zz - trace / 3) ** 2 + 2 * (xy**2 + yz**2 + zx**2)
     )
