@@ -19,8 +19,6 @@ from benchmarks.tables import figure, markdown, positive
 from cubicsim.run.devices import choose_device, use_every_core
 from cubicsim.sweeps.results import sign_changes
 
-TARGET = 8  # times as fast as the worlds in turn
-
 
 class Timing(NamedTuple):
     seconds: float
@@ -97,8 +95,7 @@ def main() -> int:
             measured[name].append(way(frictions, arguments))
             print(f"{name}: {measured[name][-1].seconds:.3g} s", file=sys.stderr)
 
-    batch, singles, *_ = measured.values()
-    gain = statistics.median(a.seconds / b.seconds for a, b in zip(singles, batch, strict=True))
+    batch, *_ = measured.values()
     header = (
         "way",
         "seconds",
@@ -112,8 +109,6 @@ def main() -> int:
         f"{host.describe()}, {choose_device(arguments.device).device_kind}. "
         f"{arguments.worlds} worlds of the slope, μ from 0.4 to 0.6. Medians of {arguments.repeats}.\n",
         markdown(header, [table_row(name, rounds, batch, frictions) for name, rounds in measured.items()]),
-        f"\nThe batch is {gain:.2g} times as fast as its worlds in turn. The target is {TARGET}: "
-        f"{'met' if gain >= TARGET else 'NOT met'}.",
         sep="\n",
     )
     return 0

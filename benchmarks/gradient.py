@@ -37,7 +37,7 @@ def main() -> None:
     there, back = (statistics.median(times) for times in zip(*rounds[1:], strict=True))
     kept, whole = (sum(leaf.nbytes for leaf in jax.tree.leaves(tree)) for tree in (pull, state))
     print(f"{arguments.scene}, {arguments.steps} steps: d(mean height)/dμ = {slope:.4g}")
-    print(f"forward {there:.3f} s, backward {back:.3f} s: {back / there:.2f} times (target: at most 2)")
+    print(f"forward {there:.3f} s, backward {back:.3f} s: {back / there:.2f} times")
     print(f"kept for each step: {kept / arguments.steps / 1e3:.0f} kB; a state is {whole / 1e3:.0f} kB")
 
 

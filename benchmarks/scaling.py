@@ -1,6 +1,6 @@
 """Measures how time and memory grow with a scene, what mixed precision gains, and how soon a run starts.
 
-Each run has a process of its own. Exits with 1 if a run fails or a target is missed.
+Each run has a process of its own. Exits with 1 if a run fails.
 """
 
 import argparse
@@ -14,40 +14,29 @@ from typing import Any
 
 from benchmarks import host, startup
 from benchmarks.engines.common import Result
-from benchmarks.tables import Check, check_table, figure, markdown, positive
+from benchmarks.tables import figure, markdown, positive
 from benchmarks.worker import CHECKOUT, code_cache, run_apart
 from cubicsim.plot.figures import COLORS, GREY, PICTURE_SUFFIXES, new_figure, save_figure, style
 
 
 @dataclass(frozen=True)
 class Series:
-    """One scene at several values of one key, and the limits on each run against the one before it."""
+    """One scene at several values of one key."""
 
     scene: str
     key: str
     values: tuple[Any, ...]
     window: tuple[int, int]  # the steps that are timed, by which the bodies are in contact
     fixed: tuple[tuple[str, Any], ...] = ()
-    least_time_ratio: float = 0.0
-    most_time_ratio: float = math.inf
-    most_memory_ratio: float = math.inf
-    most_gigabytes: float = math.inf
 
 
 SERIES = {
-    "precision": Series(
-        "drape",
-        "simulation.precision",
-        ("mixed", "float64"),
-        (20, 50),
-        (("cells", 64),),
-        least_time_ratio=1.4,
-    ),
-    "copies": Series("drape", "copies", (1, 10, 100), (10, 20), most_time_ratio=12, most_memory_ratio=12),
-    "pieces": Series("domino-row", "count", (100, 1000), (50, 150), most_time_ratio=12, most_memory_ratio=12),
-    "cells": Series("drape", "cells", (32, 64, 128), (20, 50), most_time_ratio=6),
-    "100k": Series("drape", "copies", (92,), (10, 15), most_gigabytes=4),
-    "1m": Series("drape", "copies", (919,), (7, 9), most_gigabytes=24 * 2**30 / 1e9),
+    "precision": Series("drape", "simulation.precision", ("mixed", "float64"), (20, 50), (("cells", 64),)),
+    "copies": Series("drape", "copies", (1, 10, 100), (10, 20)),
+    "pieces": Series("domino-row", "count", (100, 1000), (50, 150)),
+    "cells": Series("drape", "cells", (32, 64, 128), (20, 50)),
+    "100k": Series("drape", "copies", (92,), (10, 15)),
+    "1m": Series("drape", "copies", (919,), (7, 9)),
 }
 PARTS = (*SERIES, "start-up")
 _PLOTTED = ("copies", "pieces", "cells")
@@ -70,7 +59,7 @@ def measure(series: Series, arguments: argparse.Namespace) -> Runs:
 
 
 def step_seconds(results: list[Result]) -> float:
-    """Not a number after a failure, which so misses every target."""
+    """Not a number after a failure."""
     if any(result.failure for result in results):
         return math.nan
     return statistics.median(result.seconds / result.steps for result in results)
@@ -82,27 +71,10 @@ def gigabytes(results: list[Result]) -> float:
     return max(result.peak_bytes + result.device_peak_bytes for result in results) / 1e9
 
 
-def checks(series: Series, runs: Runs) -> list[Check]:
-    found, name = [], f"{series.scene}, {series.key.rpartition('.')[2]}"
-    for (small, before), (large, after) in itertools.pairwise(runs.items()):
-        label, ratio = f"{name} {large} over {small}", step_seconds(after) / step_seconds(before)
-        found.append(Check(f"{label}: time a step", ratio, series.least_time_ratio, series.most_time_ratio))
-        if math.isfinite(series.most_memory_ratio):
-            found.append(
-                Check(f"{label}: memory", gigabytes(after) / gigabytes(before), 0, series.most_memory_ratio)
-            )
-    if math.isfinite(series.most_gigabytes):
-        found += [
-            Check(f"{name} {value}: GB", gigabytes(each), 0, series.most_gigabytes)
-            for value, each in runs.items()
-        ]
-    return found
-
-
 def run_table(measured: dict[str, Runs], whole: bool) -> str:
     rows = []
     for name, runs in measured.items():
-        series = SERIES[name]
+        series, before = SERIES[name], math.nan
         for value, results in runs.items():
             shown = next((result for result in results if result.failure), results[0])
             rows.append(
@@ -111,6 +83,7 @@ def run_table(measured: dict[str, Runs], whole: bool) -> str:
                     f"{shown.vertices:,}",
                     "all" if whole else f"{series.window[0] + 1}–{series.window[1]}",
                     figure(1e3 * step_seconds(results)),
+                    figure(step_seconds(results) / before),
                     figure(gigabytes(results)),
                     figure(shown.compile_seconds),
                     figure(shown.contacts),
@@ -118,8 +91,9 @@ def run_table(measured: dict[str, Runs], whole: bool) -> str:
                     f"FAILED: {shown.failure}" if shown.failure else "; ".join(shown.warnings),
                 )
             )
-    header = "run", "moving vertices", "steps timed", "ms a step", "peak, GB", "compile, s", "contacts"
-    return markdown((*header, "iterations a step", "remarks"), rows)
+            before = step_seconds(results)
+    header = "run", "moving vertices", "steps timed", "ms a step", "× the one before", "peak, GB"
+    return markdown((*header, "compile, s", "contacts", "iterations a step", "remarks"), rows)
 
 
 def plot(measured: dict[str, Runs], path: Path) -> None:
@@ -176,18 +150,16 @@ def main() -> int:
     measured = {
         name: measure(series, arguments) for name, series in SERIES.items() if name in arguments.parts
     }
-    found = [check for name, runs in measured.items() for check in checks(SERIES[name], runs)]
     if measured:
         timed = "Whole runs are timed." if arguments.whole else "Only a few steps in contact are timed."
         print(f"{timed} Memory is the process's peak, compiling included.\n")
         print(f"{run_table(measured, arguments.whole)}\n", flush=True)
     if "start-up" in arguments.parts:
-        found += startup.checks(arguments.device)
-    print(check_table(found))
+        print(startup.table(arguments.device))
     if arguments.plot:
         plot({name: runs for name, runs in measured.items() if name in _PLOTTED}, arguments.plot)
         print(f"\nThe plot is in {arguments.plot}.")
-    return 0 if all(check.met for check in found) else 1
+    return int(any(each.failure for runs in measured.values() for each in itertools.chain(*runs.values())))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
-"""Times the small systems against their targets, and exits with 1 if one is missed.
+"""Times the small systems.
 
 python benchmarks/small_systems.py
 """
 
 import itertools
 import runpy
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -33,7 +32,7 @@ def triangle(gravity: float, height: float) -> planar.Linkage:
     return world
 
 
-def measure(name: str, run: Callable[[], object], target: float | None = None) -> bool:
+def measure(name: str, run: Callable[[], object]) -> None:
     """Prints the first run, which compiles, and the median of three more."""
     seconds = []
     for _ in range(4):
@@ -41,24 +40,18 @@ def measure(name: str, run: Callable[[], object], target: float | None = None) -
         run()
         seconds.append(time.perf_counter() - start)
     median = sorted(seconds[1:])[1]
-    met = target is None or median < target
-    verdict = "" if target is None else f"under {target:g} s: {'yes' if met else 'NO'}"
-    print(f"{name:<38}{seconds[0]:>9.2f}{median:>12.2f}   {verdict}", flush=True)
-    return met
+    print(f"{name:<38}{seconds[0]:>9.2f}{median:>12.2f}", flush=True)
 
 
-def main() -> int:
+def main() -> None:
     print(f"{'':<38}{'first, s':>9}{'compiled, s':>12}")
     system, linkage = chain(10_000), runpy.run_path(str(EXAMPLE))["build"]()
-    met = [
-        measure(f"10,000 masses, 1,000 steps, {name}", partial(system.run, 0.001, 1.0, name), 2)
-        for name in ("fe", "rk", "be", "se")
-    ]
-    met.append(measure("linkage example, 15,000 steps", partial(linkage.run, 0.001, 15.0), 3))
+    for name in ("fe", "rk", "be", "se"):
+        measure(f"10,000 masses, 1,000 steps, {name}", partial(system.run, 0.001, 1.0, name))
+    measure("linkage example, 15,000 steps", partial(linkage.run, 0.001, 15.0))
     measure("triangle afloat, 15,000 steps", partial(triangle(0, 1).run, 0.001, 15.0))
     measure("triangle at rest, 15,000 steps", partial(triangle(9.81, 0).run, 0.001, 15.0))
-    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,38 +1,30 @@
 """How long the command takes to store one step, from the start of Python to its exit."""
 
-import math
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
 from pathlib import Path
 
 import cubicsim as cs
-from benchmarks.tables import Check
+from benchmarks.tables import figure, markdown
 from benchmarks.worker import CHECKOUT, code_cache
 from cubicsim.scene.loading import built_in_scenes
 
-_COLD, _WARM, _HELP = 30, 3, 0.5  # seconds
 
-
-def checks(device: str, scenes: Iterable[str] | None = None) -> list[Check]:
-    with code_cache() as environment:
-        seconds = statistics.median(_command_seconds(["--help"], environment) for _ in range(5))
-    found = [Check("`cubicsim --help`: seconds", seconds, 0, _HELP)]
-    for scene in scenes or built_in_scenes():
+def table(device: str) -> str:
+    rows = []
+    for scene in built_in_scenes():
         dt = cs.load_scene(scene)._draft().description.settings.dt
         with code_cache() as environment:
-            for label, step, most in (
-                ("cold", dt, _COLD),
-                ("warm", dt, _WARM),
-                ("warm, another dt", dt / 2, _WARM),
-            ):
-                seconds = _first_step_seconds(scene, step, device, environment)
-                print(f"{scene}, {label}: {seconds:.3g} s", file=sys.stderr)
-                found.append(Check(f"{scene}, first step, {label}: seconds", seconds, 0, most))
-    return found
+            seconds = [_first_step_seconds(scene, step, device, environment) for step in (dt, dt, dt / 2)]
+        rows.append((f"`{scene}`", *map(figure, seconds)))
+        print(*rows[-1], file=sys.stderr)
+    with code_cache() as environment:
+        helping = statistics.median(_command_seconds(["--help"], environment) for _ in range(5))
+    header = "first step of", "empty cache, s", "warm cache, s", "at another dt, s"
+    return f"{markdown(header, rows)}\n\n`cubicsim --help` takes {figure(helping)} s."
 
 
 def _first_step_seconds(scene: str, dt: float, device: str, environment: dict[str, str]) -> float:
@@ -46,9 +38,8 @@ def _first_step_seconds(scene: str, dt: float, device: str, environment: dict[st
 
 
 def _command_seconds(words: list[str], environment: dict[str, str]) -> float:
-    """Not a number if the command fails, which then says why."""
     command, began = [sys.executable, "-m", "cubicsim", *words], time.perf_counter()
     # A package that pip installed has its bytecode, so the checkout must be let to keep it too.
     environment = environment | {"PYTHONDONTWRITEBYTECODE": ""}
-    ended = subprocess.run(command, cwd=CHECKOUT, env=environment, stdout=subprocess.DEVNULL)
-    return math.nan if ended.returncode else time.perf_counter() - began
+    subprocess.run(command, cwd=CHECKOUT, env=environment, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - began

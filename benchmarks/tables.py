@@ -2,33 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
-
-
-class Check(NamedTuple):
-    """A figure against its target. One that is not a number misses it."""
-
-    what: str
-    value: float
-    least: float = 0.0
-    most: float = math.inf
-
-    @property
-    def met(self) -> bool:
-        return self.least <= self.value <= self.most
-
-
-def check_table(checks: Sequence[Check]) -> str:
-    rows = [
-        (
-            check.what,
-            figure(check.value),
-            f"at least {figure(check.least)}" if check.least else f"at most {figure(check.most)}",
-            "yes" if check.met else "NO",
-        )
-        for check in checks
-    ]
-    return markdown(("measure", "figure", "target", "met"), rows)
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

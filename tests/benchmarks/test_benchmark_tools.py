@@ -50,12 +50,13 @@ def test_ratios_are_within_a_round_and_leave_out_failures():
     assert "3 (2–5)" in row and "FAILED: crash" in row
 
 
-def test_a_crashed_worker_misses_its_targets():
+def test_a_crashed_worker_is_shown_and_has_no_time():
     with code_cache() as environment:
         crashed = run_apart("cubicsim", "no-such-scene", {}, environment)
     assert "unknown scene" in crashed.failure
     runs = {100: [Result("", 1, steps=1, peak_bytes=1)], 1000: [crashed]}
-    assert [check.met for check in scaling.checks(scaling.SERIES["pieces"], runs)] == [False, False]
+    row = [cell.strip() for cell in scaling.run_table({"pieces": runs}, False).splitlines()[-1].split("|")]
+    assert row[4:7] == ["none"] * 3 and row[-2].startswith("FAILED")
 
 
 def test_mujoco_fells_the_row_on_time():
