@@ -24,7 +24,7 @@ from cubicsim.model.values import nearest
 from cubicsim.run import eager
 from cubicsim.solver.adjoint import differentiable_step
 from cubicsim.solver.controller import blank_outcome
-from cubicsim.xla.calling import runs_on_host
+from cubicsim.xla.calling import is_traced, runs_on_host
 
 
 def step(
@@ -37,10 +37,11 @@ def step(
     """
     with jax.enable_x64(True):
         inputs, rows = _checked_inputs(model, state, forces, controls, None)
-        if not runs_on_host((model, state, inputs)):
-            return _step(model, state, inputs, np.True_)
-        end, trajectory = eager.rollout(None, model, state, inputs, rows)
-        return end, trajectory.reports
+        if runs_on_host((model, state, inputs)):
+            end, trajectory = eager.rollout(None, model, state, inputs, rows)
+            return end, _with_constant_flags(trajectory.reports)
+        end, report = _step(model, state, inputs, np.True_)
+        return end, _with_constant_flags(report)
 
 
 def rollout(
@@ -54,7 +55,8 @@ def rollout(
         raise SceneError(f"steps must be a whole number that is known when compiling, not {steps!r}")
     with jax.enable_x64(True):
         arguments = model, state, *_checked_inputs(model, state, forces, controls, steps)
-        return (eager.rollout if runs_on_host(arguments) else _rollout)(int(steps), *arguments)
+        end, trajectory = (eager.rollout if runs_on_host(arguments) else _rollout)(int(steps), *arguments)
+        return end, trajectory._replace(reports=_with_constant_flags(trajectory.reports))
 
 
 def grow(model: Model, state: State, report: Report) -> tuple[Model, State]:
@@ -64,6 +66,11 @@ def grow(model: Model, state: State, report: Report) -> tuple[Model, State]:
         return model, state
     with jax.enable_x64(True):
         return jax.device_put((larger, moved))
+
+
+def _with_constant_flags(report: Report) -> Report:
+    """`custom_vjp` gives flags and counts a tangent too, on which `all` fails. A bitwise or drops it."""
+    return jax.tree.map(lambda a: a | a if is_traced(a) and a.dtype.kind in "bi" else a, report)
 
 
 _step = jax.jit(differentiable_step)

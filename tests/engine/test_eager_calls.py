@@ -88,6 +88,20 @@ def test_gradients_pass_through_one_step_after_another_and_into_reports(thrown):
     assert_allclose(jax.grad(energy)(1.0), 1 + 2 * (2 - 2 * DT * 9.81), rtol=1e-3)
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.make_jaxpr], ids=["eager", "traced"])
+def test_a_reports_flags_and_counts_can_be_reduced_under_grad(thrown, wrap):
+    model, state = thrown
+
+    def height(speed):
+        now, report = cs.step(model, state.replace(velocities=speed * state.velocities))
+        end, path = cs.rollout(model, now, 2)
+        flags = [each.converged.all() & (each.status.max() == 0) for each in (report, path.reports)]
+        return end.positions[:, 2].mean(), flags[0] & flags[1]
+
+    result = wrap(jax.grad(height, has_aux=True))(1.0)
+    assert result.out_avals[1].dtype == bool if wrap is jax.make_jaxpr else result[1]
+
+
 def test_a_failed_step_has_no_gradient(thrown):
     forces = np.zeros((3, 16, 3))
     forces[1, 0, 0] = np.nan
