@@ -34,11 +34,6 @@ def sliding(cells: int):
     return jax.jit(jax.vmap(jax.grad(speeds, has_aux=True)))
 
 
-def test_a_batch_of_gradients_can_be_traced():
-    slopes, speeds = jax.eval_shape(sliding(4), jnp.zeros(2))
-    assert (slopes.shape, speeds.shape) == ((2,), (2, len(KINDS)))
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("cells", [1, 4])
 def test_a_batch_of_gradients_follows_coulomb(cells):

@@ -8,7 +8,10 @@ import pytest
 import cubicsim as cs
 
 
-def test_travel_on_the_slope_has_the_exact_derivative_and_an_unconverged_step_has_none():
+@pytest.mark.parametrize(
+    "wrap", [pytest.param(lambda f: f, id="eager"), pytest.param(jax.jit, id="jit", marks=pytest.mark.slow)]
+)
+def test_travel_on_the_slope_has_the_exact_derivative_and_an_unconverged_step_has_none(wrap):
     model, state = cs.load_scene("slope").build()
 
     def travel(mu, budget):
@@ -16,7 +19,7 @@ def test_travel_on_the_slope_has_the_exact_derivative_and_an_unconverged_step_ha
         end, _ = cs.rollout(own, state, 200)
         return jnp.linalg.norm(end.positions.mean(0) - state.positions.mean(0))
 
-    slope = jax.jit(jax.grad(travel))
+    slope = wrap(jax.grad(travel))
     assert slope(0.49, 100) == pytest.approx(-2 * 9.81 / np.sqrt(5) * 2 * 2.01 / 2, rel=0.01)
     assert abs(slope(0.7, 100)) == pytest.approx(
         0.1**2 * np.sqrt(5) / 9.81 / 0.4**2, rel=0.15

@@ -15,7 +15,8 @@ SLOPE = 9.81 / np.sqrt(5)
 
 @pytest.fixture(scope="module")
 def far_slope():
-    return cs.load_scene("slope", mu=0.49, offset=1000).build()
+    """Two cells give the preconditioner a second level."""
+    return cs.load_scene("slope", mu=0.49, offset=1000, cells=2).build()
 
 
 @pytest.fixture(scope="module")
