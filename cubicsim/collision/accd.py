@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cubicsim.collision.distance import Closest, Polygon, closest
+from cubicsim.collision.distance import Closest, Polygon, closest_and_separating
 from cubicsim.linalg.vectors import dot, epsilon, tiny
 from cubicsim.xla.fusion import once
 
@@ -50,9 +50,9 @@ class Advance(NamedTuple):
 def advance(move: Move, used: Array, rule: Rule) -> Advance:
     """How far each pair in use can go."""
     error = once(move.error()) if rule.guarded else jnp.zeros_like(move.offset)
-    at_end = closest(move.end, move.edges)
+    at_end, separating = closest_and_separating(move.end, move.edges)
     # Most pairs are parted all the way by the direction that parts them at the end.
-    before, after = (polygon.lowest(at_end.normal, move.edges) - move.offset - error for polygon in move[:2])
+    before, after = (polygon.lowest(separating, move.edges) - move.offset - error for polygon in move[:2])
     clear = once(~used | ((before > 0) & (after > rule.slack * jnp.minimum(before, move.d_hat))))
     toi, points, floor = _march(move, clear, error, rule, at_end)
     points = jax.tree.map(lambda a, b: jnp.where(toi < 1, a, b), points, at_end)
@@ -71,23 +71,20 @@ def _march(
     def iterate(loop: Loop) -> Loop:
         iteration, going, toi, points, floor = loop
         polygon = once(move.start.towards(move.end, toi))
-        here = closest(polygon, move.edges)
-        gaps = once([height - margin for height in polygon.heights(here.normal, move.edges)])
+        here, separating = closest_and_separating(polygon, move.edges)
+        gaps = once([height - margin for height in polygon.heights(separating, move.edges)])
         gap = reduce(jnp.minimum, gaps)
         floor = jnp.where(iteration == 0, rule.slack * jnp.minimum(gap, move.d_hat), floor)
         # Each corner closes on the separating plane at its own speed. No point of the pair is
         # faster than its fastest corner, so this is never shorter than the classic advance.
         velocity = Polygon(*(end - start for start, end in zip(move.start, move.end, strict=True)))
-        rates = velocity.heights(here.normal, move.edges)
+        rates = velocity.heights(separating, move.edges)
         stride = reduce(
             jnp.minimum,
             ((g - 0.5 * floor) / jnp.maximum(-rate, tiny(rate)) for g, rate in zip(gaps, rates, strict=True)),
         )
         onward = (
-            going
-            & (floor > 0)
-            & ((gap > floor) | (toi + stride >= 1))
-            & (dot(here.normal, here.normal) > 0.5)
+            going & (floor > 0) & ((gap > floor) | (toi + stride >= 1)) & (dot(separating, separating) > 0.5)
         )
         reached = jnp.where(onward, jnp.minimum((toi + stride) * (1 - epsilon(toi)), 1), toi)
         points = jax.tree.map(lambda new, old: jnp.where(going, new, old), here, points)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.linalg.double_float import DoubleFloat
-from cubicsim.linalg.vectors import cross, dot, largest, norm, ratio, unit
+from cubicsim.linalg.vectors import cross, dot, epsilon, largest, norm, ratio, unit
 from cubicsim.xla.fusion import once
 
 
@@ -75,6 +75,11 @@ def along_segment(start: Array, side: Array) -> Array:
 
 def closest(polygon: Polygon, edges: Array) -> Closest:
     """The closest points. The normal comes from the sides, so it stays true however small the gap is."""
+    return closest_and_separating(polygon, edges)[0]
+
+
+def closest_and_separating(polygon: Polygon, edges: Array) -> tuple[Closest, Array]:
+    """Also the direction that proves the widest gap, which after rounding may be far from the normal."""
     origin, a, b = polygon
     s, t, within = _closest_on_rim(polygon, edges)
     rim = once(polygon.at(s, t))
@@ -98,8 +103,12 @@ def closest(polygon: Polygon, edges: Array) -> Closest:
     by_face, by_rim = polygon.lowest(face_normal, edges), polygon.lowest(rim_normal, edges)
     case = once(jnp.where(inside & (by_face > 0.999 * by_rim), 2, by_face > by_rim).astype(a.dtype))
     s, t = jnp.where(case == 2, face_s, s), jnp.where(case == 2, face_t, t)
-    normal = once(jnp.where(case > 0, face_normal, rim_normal))
-    return Closest(s, t, normal, dot(normal, polygon.at(s, t)))
+    separating = once(jnp.where(case > 0, face_normal, rim_normal))
+    # That proof is only good to ε·size²/gap. A force along it would press where nothing is in range.
+    shortfall = norm(off_rim) - dot(face_normal, rim)
+    oblique = (case == 1) & (shortfall > epsilon(s) * polygon.size())
+    normal = once(jnp.where(oblique, rim_normal, separating))
+    return Closest(s, t, normal, dot(normal, polygon.at(s, t))), separating
 
 
 def _closest_on_rim(polygon: Polygon, edges: Array) -> tuple[Array, Array, Array]:

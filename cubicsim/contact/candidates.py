@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cubicsim.collision.distance import Polygon, closest, polygon_of
+from cubicsim.collision.distance import Polygon, closest, closest_and_separating, polygon_of
 from cubicsim.collision.lookup import Lookup
 from cubicsim.collision.tree import overlapping
 from cubicsim.contact.setting import Setting, exception
@@ -71,7 +71,7 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
     def cull(span: Span, words: Array) -> Array:
         pairs = pairs_of(span.view(leaves))
         before, after = (_polygon(rows, pairs) for rows in end_rows)
-        direction = closest(once(before.towards(after, 0.5)), pairs.edges).normal
+        _, direction = closest_and_separating(once(before.towards(after, 0.5)), pairs.edges)
         apart = jnp.minimum(before.lowest(direction, pairs.edges), after.lowest(direction, pairs.edges))
         first, second, third, fourth = take(radius, pairs.vertices)
         within = jnp.maximum(first, jnp.where(pairs.edges, third, 0))
