@@ -27,6 +27,18 @@ def test_travel_on_the_slope_has_the_exact_derivative_and_an_unconverged_step_ha
     assert np.isnan(slope(0.49, 1))
 
 
+def test_a_sheet_that_is_exactly_unstrained_has_a_gradient():
+    scene = cs.Scene()
+    scene.add_shell("sheet", cs.shapes.sheet(size=(1, 1), cells=(2, 2)), thickness=1e-3)
+    model, state = scene.build()
+
+    def height(gravity):
+        end, _ = cs.rollout(model.with_values({"simulation.gravity": gravity}), state, 3)
+        return end.positions[:, 2].mean()
+
+    np.testing.assert_allclose(jax.grad(height)(jnp.array([0, 0, -9.81])), [0, 0, 6e-4], atol=1e-6)
+
+
 def cube(precision):
     scene = cs.Scene(precision=precision)
     scene.add_collider("floor", cs.shapes.plane())

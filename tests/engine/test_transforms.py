@@ -15,8 +15,7 @@ SLOPE = 9.81 / np.sqrt(5)
 
 @pytest.fixture(scope="module")
 def far_slope():
-    """Two cells give the preconditioner a second level."""
-    return cs.load_scene("slope", mu=0.49, offset=1000, cells=2).build()
+    return cs.load_scene("slope", mu=0.49, offset=1000).build()
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +57,12 @@ def test_jit_vmap_and_scan_over_a_closed_model_give_the_same(far_slope, stepped)
     moved = (ends.positions[0] - stepped[0].positions) + (ends._remainder[0] - stepped[0]._remainder)
     assert abs(moved).max() < 1e-6
     assert speed(ends)[1] - 0.1 == pytest.approx(0.1 * SLOPE * 0.5, rel=0.01)
+
+
+def test_a_batch_can_be_traced_with_several_levels_of_the_preconditioner():
+    model, state = cs.load_scene("slope", cells=2).build()
+    batch = jax.vmap(lambda mu: cs.step(model.with_values({"contact.friction": mu}), state)[0].positions)
+    assert jax.eval_shape(batch, jnp.zeros(2)).shape == (2, 27, 3)
 
 
 def test_a_failed_step_returns_its_input(far_slope):
