@@ -92,7 +92,7 @@ def machine(precision):
     return scene, 20
 
 
-@pytest.mark.parametrize("make", [cube, cloth, dominoes, machine])
+@pytest.mark.parametrize("make", [cube, cloth, dominoes, pytest.param(machine, marks=pytest.mark.slow)])
 def test_gradients_agree_with_float64_central_differences(make):
     names = ["friction", "young", "density", "gravity", "velocity", "position", "force", "controls"]
 

@@ -44,6 +44,7 @@ def test_step_follows_coulomb_far_from_the_origin(far_slope, stepped):
     assert np.linalg.norm(force) == pytest.approx(2 * SLOPE * np.hypot(1, 0.49), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_jit_vmap_and_scan_over_a_closed_model_give_the_same(far_slope, stepped):
     model, state = far_slope
 
