@@ -27,9 +27,15 @@ def test_travel_on_the_slope_has_the_exact_derivative_and_an_unconverged_step_ha
     assert np.isnan(slope(0.49, 1))
 
 
-def test_a_sheet_that_is_exactly_unstrained_has_a_gradient():
+@pytest.mark.parametrize("kind", ["shell", "rod", pytest.param("rigid", marks=pytest.mark.slow)])
+def test_the_empty_lists_of_a_family_leave_the_gradient_exact(kind):
+    mesh, keys = {
+        "shell": (cs.shapes.sheet(1, 2), {"thickness": 1e-3}),
+        "rod": (cs.shapes.line((0, 0, 0), (1, 0, 0), 3), {"radius": 0.01}),
+        "rigid": (cs.shapes.box(0.1), {}),
+    }[kind]
     scene = cs.Scene()
-    scene.add_shell("sheet", cs.shapes.sheet(size=(1, 1), cells=(2, 2)), thickness=1e-3)
+    scene.add_body("body", kind, mesh, **keys)
     model, state = scene.build()
 
     def height(gravity):

@@ -70,7 +70,9 @@ def _products(shape: JointShape, offsets: Array) -> tuple[Array, Array]:
 def position(shape: JointShape, offsets: Array, before: Array) -> Array:
     """Metres or radians; an angle goes on from `before`, past whole turns."""
     products = _products(shape, offsets)[0]
-    turned = jnp.arctan2(products[_SINE], jnp.where(shape.turns, products[_COSINE], 1))
+    sine, cosine = products[_SINE], products[_COSINE]
+    # The padding of a scene without joints has no extent, and its angle would make every gradient NaN.
+    turned = jnp.arctan2(sine, jnp.where(shape.turns & ((sine != 0) | (cosine != 0)), cosine, 1))
     turned += 2 * np.pi * jnp.round((before - turned) / (2 * np.pi))
     return jnp.where(shape.turns, turned, products[_SLIDE] * (1 - shape.held[_SLIDE]))
 

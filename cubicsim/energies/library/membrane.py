@@ -40,9 +40,7 @@ class Deformation(NamedTuple):
         larger = root(half**2 + mixed**2) + abs(half)
         cos, sin = jnp.where(half >= 0, larger, mixed), jnp.where(half >= 0, mixed, larger)
         length = root(cos**2 + sin**2)
-        distinct = length > 1e-12
-        length = jnp.where(distinct, length, 1)  # or equal stretches would make the gradient NaN
-        cos, sin = jnp.where(distinct, cos / length, 1), jnp.where(distinct, sin / length, 0)
+        cos, sin = (jnp.where(length > 1e-12, value / length, other) for value, other in ((cos, 1), (sin, 0)))
         along = [cos * p + sin * q for p, q in zip(*self.slopes, strict=True)]
         across = [cos * q - sin * p for p, q in zip(*self.slopes, strict=True)]
         return Deformation(
