@@ -23,5 +23,5 @@ def runs_on_host(arguments: Any) -> bool:
             leaf.to_concrete_value() is not None for leaf in leaves if isinstance(leaf, jax.core.Tracer)
         )
     places = {leaf.sharding for leaf in leaves if getattr(leaf, "committed", False)}
-    on_one = len(places) <= 1 and all(isinstance(each, jax.sharding.SingleDeviceSharding) for each in places)
+    on_one = len(places) <= 1 and all(each.num_devices == 1 and not hasattr(each, "mesh") for each in places)
     return on_one and get_opaque_trace_state() == _EAGER

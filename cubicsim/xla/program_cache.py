@@ -26,6 +26,8 @@ from cubicsim.xla.cache_folder import is_bucket, location, read, size_limit, wri
 from cubicsim.xla.fusion import lowering_with_barriers
 from cubicsim.xla.options import keeps_barriers, options_for
 
+# Not all code can be stored: an energy with `jax.debug.print` in it holds a Python function.
+_UNSTORABLE = jax.errors.JaxRuntimeError, NotImplementedError, ValueError, AttributeError, pickle.PickleError
 _PACKAGE = Path(__file__).resolve().parents[1]
 _JAX_CACHE = "jax_compilation_cache_dir"
 
@@ -75,7 +77,7 @@ def cached_program(
     program = load(name, lowered.out_tree)
     if program is None:
         program = _compile(lowered, options, None)  # code that came from JAX's cache can't be stored again
-        with suppress(jax.errors.JaxRuntimeError, NotImplementedError, ValueError):  # not all can be stored
+        with suppress(*_UNSTORABLE):
             write(folder / name, serialize(program)[0])
     write(index, pickle.dumps((name, lowered.out_tree)))
     return program

@@ -310,3 +310,18 @@ def test_the_engine_is_compiled_by_one_process_and_loaded_by_the_next(tmp_path, 
     for compiles in (1, 0):
         done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
         assert json.loads(done.stdout)["compiles"] == done.stderr.count("compiling") == compiles
+
+
+def test_a_program_that_calls_python_runs_and_is_not_stored(folder):
+    heard = []
+
+    def loud(x):
+        jax.debug.callback(heard.append, x.sum())
+        return 2 * x
+
+    values = jnp.arange(3)
+    for _ in range(2):
+        assert_array_equal(program_cache.cached_program(loud, (), (values,))(values), [0, 2, 4])
+    jax.effects_barrier()
+    assert heard == [3, 3]
+    assert not list(folder.glob("code-*"))
