@@ -10,9 +10,9 @@ _KEPT = 24  # directions; the oldest makes way
 
 
 def solve(
-    matrix: Operator, precondition: Operator, rhs: Array, relative: float, limit: int
+    matrix: Operator, precondition: Operator, project: Operator, rhs: Array, relative: float, limit: int
 ) -> tuple[Array, Array]:
-    """The solution, and whether it converged."""
+    """The solution, and whether it converged. `project` is onto the matrix's range, in which `rhs` lies."""
     Loop = tuple[Array, Array, Array, Array, Array, Array]
 
     def length(x: Array) -> Array:
@@ -28,6 +28,8 @@ def solve(
                 direction - jnp.sum(overlaps * directions, 0),
                 image - jnp.sum(overlaps * images, 0),
             )
+        # Cancellation magnifies the rounding outside the range, which no later direction could take back.
+        image = project(image)
         direction, image = ratio(direction, length(image)), ratio(image, length(image))
         along, slot = jnp.sum(image * residual), count % _KEPT
         after = residual - along * image

@@ -181,7 +181,12 @@ def pull_back(
     def solve(rhs: Array) -> tuple[Array, Array]:
         size, none = jnp.max(abs(rhs)), jax.tree.map(jnp.zeros_like, direct_bars)
         unit, solved = gcr.solve(
-            lambda y: -movable(pull_all(y, none)[3]), precondition, ratio(rhs, size), _RELATIVE, _LIMIT
+            lambda y: -movable(pull_all(y, none)[3]),
+            precondition,
+            movable,
+            ratio(rhs, size),
+            _RELATIVE,
+            _LIMIT,
         )
         return size * unit, solved & jnp.isfinite(size)
 

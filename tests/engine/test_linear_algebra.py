@@ -127,6 +127,7 @@ def test_gcr_solves_what_is_not_symmetric_and_says_when_it_has_not():
         return gcr.solve(
             lambda x: jnp.sum(matrix * x.ravel(), 1).reshape(3, 10),
             lambda r: r,
+            lambda r: r,
             jnp.asarray(rhs),
             1e-5,
             limit,
@@ -135,3 +136,19 @@ def test_gcr_solves_what_is_not_symmetric_and_says_when_it_has_not():
     x, converged = solve(100)
     assert converged and not solve(3)[1]
     np.testing.assert_allclose(np.ravel(x), np.linalg.solve(matrix, rhs.ravel()), atol=1e-3)
+
+
+def test_gcr_solves_within_a_subspace_when_its_directions_nearly_coincide():
+    rng = np.random.default_rng(0)
+    basis = np.linalg.qr(rng.normal(size=(12, 12)))[0][:, :6]
+    small, rhs = np.eye(6) + 0.1 * rng.normal(size=(6, 6)), rng.normal(size=6)
+    small[0, 1:] += 1000  # as friction couples a stiff normal to a soft tangent
+    matrix, projector = (jnp.asarray(basis @ a @ basis.T, jnp.float32) for a in (small, np.eye(6)))
+
+    def project(x):
+        return projector @ x
+
+    x, converged = gcr.solve(lambda x: matrix @ x, project, project, jnp.asarray(basis @ rhs), 1e-5, 12)
+    expected = basis @ np.linalg.solve(small, rhs)
+    assert converged
+    np.testing.assert_allclose(x, expected, atol=2e-3 * abs(expected).max())
