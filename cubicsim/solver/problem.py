@@ -89,8 +89,16 @@ class Problem(NamedTuple):
     scripted: Array  # whether anything has a place to be
 
     def pose(self, displacement: Array) -> Pose:
-        vertices = blend(self.setting.model.nodes.to_vertices, displacement) + self.carried
-        return Pose(displacement, vertices, jnp.ones_like(self.h))
+        return Pose(displacement, self._at_vertices(displacement).astype(self.h.dtype), jnp.ones_like(self.h))
+
+    def positions_after(self, displacement: Array) -> DoubleFloat:
+        moved = self.setting.positions.shifted(self._at_vertices(displacement))
+        return moved.astype(self.h.dtype) if self.frames else moved.normalised()
+
+    def _at_vertices(self, displacement: Array) -> Array:
+        """In float64 with rigid bodies, since no force brings back a vertex that rounding has moved."""
+        exact = displacement.astype(jnp.float64) if self.frames else displacement
+        return blend(self.setting.model.nodes.to_vertices, exact) + self.carried
 
     def moved(self, displacement: Array, move: Array) -> Array:
         return self.frames.moved(displacement, move) if self.frames else displacement + move
@@ -196,7 +204,7 @@ def advance(
         amends.append(jnp.where(past > 0, 0, frames.after(pose.nodes).spinning(chords, momentum) - chords))
     if amends:
         velocities += blend(model.nodes.to_vertices, total(amends))
-    positions = problem.setting.positions.shifted(displacement).normalised()
+    positions = problem.positions_after(pose.nodes)
     time = DoubleFloat(state.time, state._time_remainder + dt).normalised()
     turned = state._joints
     if memory is not None:

@@ -92,3 +92,12 @@ def test_a_hinge_that_is_placed_anew_is_read_within_its_limits():
     positions[turret, 0], positions[turret, 1] = turned.real, turned.imag + 2
     stepper._state = stepper._state.replace(positions=positions)
     assert_near("angle", stepper.advance(5).frames.joint_positions[-1, TURRET], 250, abs=0.01)
+
+
+def test_rounding_does_not_wear_a_small_fast_bodys_shape():
+    size, scene = 1e-3, cs.Scene(dt=1e-3, duration=1.0, gravity=(0, 0, 0), gap=1e-5, tolerance=1e-5)
+    scene.add_rigid("grain", cs.shapes.box(size, 2), velocity=(30, 20, 10), spin=(3000, 5000, 1000))
+    positions = cs.simulate(scene).body("grain").positions
+    start, end = (frame - frame.mean(axis=0) for frame in (positions[0], positions[-1]))
+    misfit = start @ np.linalg.lstsq(start, end, rcond=None)[0] - end
+    assert abs(misfit).max() < 1e-6 * size
