@@ -1,6 +1,8 @@
 """Readers of numbers, words, lists and arrays. Call one as `positive(value, "simulation.dt")`."""
 
+import difflib
 import math
+import re
 import unicodedata
 from typing import Any
 
@@ -120,6 +122,25 @@ def _as_unit_vector(value: Any) -> tuple[float, ...]:
 
 
 direction = Reader().then(_as_unit_vector, vector.schema)
+
+
+_COLOR = 'a name such as "teal", "#rrggbb", or 3 numbers from 0 to 1'
+_rgb = list_of(number.where(core.float_schema(ge=0, le=1), "from 0 to 1"), 3, _COLOR)
+
+
+def _as_color(value: Any) -> tuple[float, ...]:
+    if not isinstance(value, str):
+        return _rgb.read(value)
+    from PIL import ImageColor
+
+    word = "".join(value.lower().split())
+    if word not in ImageColor.colormap and not re.fullmatch("#([0-9a-f]{3}){1,2}", word):
+        close = difflib.get_close_matches(word, ImageColor.colormap, 1)
+        raise Invalid(must_be(_COLOR)(value) + (f". Did you mean {close[0]!r}?" if close else ""))
+    return tuple(part / 255 for part in ImageColor.getrgb(word))
+
+
+color = Reader().then(_as_color, core.union_schema([core.str_schema(min_length=1), _rgb.schema]))
 
 
 def array(shape: tuple[int | None, ...], wanted: str) -> Reader:

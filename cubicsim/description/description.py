@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cubicsim.mesh.authored import Authored
 from cubicsim.mesh.mesh import Mesh
 
 Vector = tuple[float, float, float]
@@ -79,6 +80,8 @@ class Body:
     force: Vector = (0.0, 0.0, 0.0)
     script: KeyedMotion | Frames | None = None
     numbers: tuple[Number, ...] = ()
+    color: Vector | None = None  # sRGB, 0 to 1
+    authored: Authored | None = None  # of a mesh from a file of polygons
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,7 @@ class Plane:
     normal: Vector  # of unit length
     friction: float | None = None
     script: KeyedMotion | None = None
+    color: Vector | None = None
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ _COPIED = (
     "friction",
     "self_contact",
     "force",
+    "color",
 )
 
 
@@ -124,6 +125,7 @@ def _plane(entry: Table, shape: shapes.PlaneShape, placement: Placement, place: 
         normal=_vector(normal / math.hypot(*normal)),
         friction=entry.get("friction"),
         script=read_motion(entry, placement.position, place),
+        color=entry.get("color"),
     )
 
 

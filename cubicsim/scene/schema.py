@@ -189,6 +189,7 @@ BODY = {
     "friction": v.non_negative.described("Coulomb's μ. By default, contact.friction."),
     "self_contact": v.boolean.described("Whether the body collides with itself.", default=Body.self_contact),
     "force": v.vector.described("A constant force, distributed by mass.", "N", Body.force),
+    "color": v.color.described('In pictures and exports: a CSS name, "#rrggbb", or 3 numbers from 0 to 1.'),
     **_SCRIPT,
 }
 
