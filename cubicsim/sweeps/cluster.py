@@ -46,6 +46,8 @@ def cluster_options(coordinator: Any, processes: Any, process_id: Any) -> dict[s
         "initialization_timeout": _JOIN_SECONDS,
         "heartbeat_timeout_seconds": _HEARTBEAT_SECONDS,
     }
+    if in_slurm and (cards := _own_cards()):
+        options["local_device_ids"] = cards
     if coordinator is not None:
         match = re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):(\d{1,5})", str(coordinator))
         if not match or not 0 < int(match[2]) < 1 << 16:
@@ -53,6 +55,19 @@ def cluster_options(coordinator: Any, processes: Any, process_id: Any) -> dict[s
         if re.fullmatch(r"localhost|127(\.\d+){3}|\[::1\]", match[1]):
             options["coordinator_bind_address"] = coordinator  # JAX would listen on every interface
     return options
+
+
+def _own_cards() -> list[int] | None:
+    """This Slurm task's cards, by their ordinals among those that it sees.
+
+    JAX would take the task's rank on its node. But a task with cards of its own sees only those, from 0.
+    """
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if not visible or os.environ.get("JAX_LOCAL_DEVICE_IDS"):
+        return None
+    asked = re.search(r"(?:^|:)([1-9]\d*)$", os.environ.get("SLURM_GPUS_PER_TASK", ""))  # or as a100:2
+    each, rank = int(asked[1]) if asked else 1, int(os.environ["SLURM_LOCALID"])
+    return sorted({(rank * each + card) % len(visible.split(",")) for card in range(each)})
 
 
 class Cluster:
