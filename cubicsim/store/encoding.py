@@ -14,8 +14,12 @@ from cubicsim.mesh.mesh import Mesh
 
 _TYPES = {name: each for name, each in vars(parts).items() if isinstance(each, type) and is_dataclass(each)}
 
+_LOOKS = ("color", "authored")  # they change nothing that is simulated
+# Left out where unused: a sweep knows its worlds by the text, so older scenes must give the same as ever.
+_OPTIONAL = ("numbers", "shell_mass", *_LOOKS)
 
-def encode(description: Description) -> dict[str, np.ndarray]:
+
+def encode(description: Description, *, looks: bool = False) -> dict[str, np.ndarray]:
     """JSON text in `layout`, whose arrays point into `floats` and `integers`."""
     pools: dict[str, list[np.ndarray]] = {"floats": [np.zeros(0)], "integers": [np.zeros(0, dtype=np.int64)]}
     filled = dict.fromkeys(pools, 0)
@@ -26,9 +30,8 @@ def encode(description: Description) -> dict[str, np.ndarray]:
             pools[pool].append(value.ravel())
             filled[pool] += value.size
             return {"type": pool, "start": filled[pool] - value.size, "shape": value.shape}
-        if members := _members(value):
-            # A sweep knows its worlds by this text, so a scene without any must give the same as ever.
-            members = {name: each for name, each in members.items() if name != "numbers" or each}
+        if members := _members(value, looks):
+            members = {name: each for name, each in members.items() if name not in _OPTIONAL or each}
             return {"type": type(value).__name__} | {name: plain(each) for name, each in members.items()}
         return [plain(each) for each in value] if isinstance(value, tuple) else value
 
@@ -54,7 +57,7 @@ def decode(arrays: Mapping[str, np.ndarray]) -> Description:
 
 
 def first_difference(old: Any, new: Any, place: str = "") -> str | None:
-    """Where two descriptions first differ by more than rounding, as a phrase."""
+    """Where two descriptions first differ by more than rounding and their looks, as a phrase."""
     if (members := _members(old)) and type(old) is type(new):
         others = _members(new)
         found = (first_difference(members[name], others[name], f"{place}.{name}") for name in members)
@@ -83,12 +86,13 @@ def _same(old: Any, new: Any) -> bool:
     return np.allclose(first, second, rtol=0, atol=1e-14 * size)
 
 
-def _members(value: Any) -> dict[str, Any]:
+def _members(value: Any, looks: bool = False) -> dict[str, Any]:
     if isinstance(value, Mesh):
         return {name: getattr(value, name) for name in ("points", "triangles", "tets", "edges")} | {
             "cells": value._cells
         }
-    return {each.name: getattr(value, each.name) for each in fields(value)} if is_dataclass(value) else {}
+    names = [each.name for each in fields(value)] if is_dataclass(value) else []
+    return {name: getattr(value, name) for name in names if looks or name not in _LOOKS}
 
 
 def jsonable(value: Any) -> Any:

@@ -124,10 +124,10 @@ class FolderStore:
             self._lock = lock_folder(self.folder, "run")
 
     def resume(self, description: Description) -> None:
-        """Goes on with the stored run, whose duration may have changed."""
+        """Goes on with the stored run, whose duration and looks may have changed."""
         self._description = description
         with self._refusing():
-            self._save(layout.SCENE, encode(description))
+            self._save(layout.SCENE, encode(description, looks=True))
 
     def write(
         self, frames: FrameData, first_frame: int, stats: Arrays | None = None, first_step: int = 0
@@ -182,7 +182,7 @@ class FolderStore:
         empty = amended(record, frames=0, status="unfinished")
         if self.committed:
             self._save_record(empty)
-        self._save(layout.SCENE, encode(self._description))
+        self._save(layout.SCENE, encode(self._description, looks=True))
         self._save_record(empty)
         for path in (*self._row_files(), self.folder / layout.MARKS):
             path.unlink(missing_ok=True)  # not truncated: a reader may have the old run mapped
