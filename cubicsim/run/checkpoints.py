@@ -5,10 +5,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from cubicsim.base.errors import SceneError
 from cubicsim.building.memory import blank_state, refitted, with_capacity
 from cubicsim.model.model import Capacity, Model, plane_stride
 from cubicsim.model.state import State
+from cubicsim.store.layout import Damaged
 
 Arrays = dict[str, np.ndarray]
 
@@ -20,6 +20,8 @@ def checkpoint_of(model: Model, state: State, steps_done: int) -> Arrays:
 
 def restored(model: Model, checkpoint: Arrays) -> tuple[Model, State]:
     """All of the state in a checkpoint, in lists no shorter than the model's, or an error."""
+    if np.shape(checkpoint.get("capacity", ())) != (len(Capacity._fields),):
+        raise Damaged("the checkpoint's 'capacity' is missing")
     written = with_capacity(model, Capacity(*checkpoint["capacity"].tolist()))
     blank = blank_state(written)
     fresh = named_leaves(blank)
@@ -30,7 +32,7 @@ def restored(model: Model, checkpoint: Arrays) -> tuple[Model, State]:
     )
     for name, leaf in fresh.items():
         if name not in stored or stored[name].shape != leaf.shape:
-            raise SceneError(f"cannot resume: the checkpoint's {name!r} is missing or does not fit the scene")
+            raise Damaged(f"the checkpoint's {name!r} is missing or does not fit the scene")
     state = jax.tree.unflatten(jax.tree.structure(blank), [stored[name] for name in fresh])
     model = with_capacity(model, Capacity(*map(max, model.layout.capacity, written.layout.capacity)))
     return model, refitted(state, written, model)

@@ -2,14 +2,17 @@
 
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from cubicsim.base.errors import SceneError, SimulationError
 from cubicsim.base.messages import refusal
-from cubicsim.description.description import Description
+from cubicsim.base.validation import Table
+from cubicsim.description.description import Description, Settings
 from cubicsim.run.devices import choose_device
 from cubicsim.run.driver import Driver, Watcher
 from cubicsim.run.endings import INTERRUPTED
@@ -17,9 +20,11 @@ from cubicsim.run.space import check_space
 from cubicsim.scene.describing import step_count
 from cubicsim.scene.scene import Scene
 from cubicsim.store import layout
+from cubicsim.store.chunk import STATS
 from cubicsim.store.encoding import first_difference, jsonable
 from cubicsim.store.records import amended, new_record, starting_frame
 from cubicsim.store.run import Run
+from cubicsim.store.salvage import what_is_saved
 from cubicsim.store.store import Arrays, FolderStore, MemoryStore, WriteError
 
 _log = logging.getLogger("cubicsim")
@@ -78,8 +83,7 @@ def run_scene(
     folder = None if out is None else Path(out)
     check_space(scene._draft().description, folder)
     description = scene._describe()
-    store = MemoryStore(description) if folder is None else FolderStore(description, folder)
-    with closing(store):
+    with _explaining_damage(folder, resume), closing(_store(description, folder)) as store:
         record, checkpoint = new_record(description, scene._name, scene._parameters), None
         if store.committed and not (resume or overwrite):
             raise SceneError(
@@ -87,7 +91,7 @@ def run_scene(
             )
         resumed = store if resume and store.committed and isinstance(store, FolderStore) else None
         if resumed:
-            description, checkpoint = _stored_state(resumed, description)
+            description, checkpoint = _stored_state(resumed, description, scene._tables["simulation"])
         elif resume:
             _log.warning("%s holds no run to resume, so one starts from the beginning", out)
         chosen = choose_device(device)
@@ -110,11 +114,30 @@ def run_scene(
         return run
 
 
-def _stored_state(store: FolderStore, wanted: Description) -> tuple[Description, Arrays | None]:
-    """The stored scene with the new duration, and the state to go on from: None before the first step."""
-    if not store.committed.get("summary", {}).get("frames"):
+def _store(description: Description, folder: Path | None) -> MemoryStore | FolderStore:
+    return MemoryStore(description) if folder is None else FolderStore(description, folder)
+
+
+@contextmanager
+def _explaining_damage(folder: Path | None, resume: bool) -> Iterator[None]:
+    try:
+        yield
+    except layout.Damaged as error:
+        assert folder is not None
+        # Without its record, a folder cannot be told from a user's own, and is never written to.
+        cure = "use --overwrite" if layout.read_record(folder) else "move or delete the folder"
+        raise SceneError(
+            f"cannot {'resume' if resume else 'write to'} {folder}, which is damaged: {error.fault}. "
+            f"{what_is_saved(folder)} To start again, {cure}, or give another --out."
+        ) from None
+
+
+def _stored_state(store: FolderStore, wanted: Description, keys: Table) -> tuple[Description, Arrays | None]:
+    """The stored scene with its new duration and looks, and the state to go on from, if it has stepped."""
+    if isinstance(summary := store.committed.get("summary"), dict) and summary.get("frames") == 0:
         return wanted, None
     run = store.run(store.committed)
+    wanted = replace(wanted, settings=_with_stored_step(wanted.settings, run.settings, keys))
     stored = replace(run._description, settings=replace(run.settings, duration=wanted.settings.duration))
     if difference := first_difference(stored, wanted):
         raise SceneError(
@@ -126,12 +149,36 @@ def _stored_state(store: FolderStore, wanted: Description) -> tuple[Description,
             f"cannot resume {store.folder}: it has reached {run.summary['sim_time']:g} s, "
             f"which is past the duration of {wanted.settings.duration:g} s"
         )
+    looks = zip(stored.bodies, wanted.bodies, strict=True)
+    stored = replace(
+        stored,
+        bodies=tuple(replace(old, color=new.color, authored=new.authored) for old, new in looks),
+        planes=tuple(
+            replace(old, color=new.color) for old, new in zip(stored.planes, wanted.planes, strict=True)
+        ),
+    )
     if run.summary["steps"] == 0:
         return stored, None
     if store.committed.get("checkpoint") is None:
         raise SceneError(f"cannot resume {store.folder}: it was stored without a checkpoint")
-    with layout.reading(store.folder):
-        return stored, layout.read_arrays(store.folder / Path(store.committed["checkpoint"]).name)
+    path = store.folder / Path(store.committed["checkpoint"]).name
+    steps = run.summary["steps"]
+    checkpoint = {"steps_done": np.array(steps)} | layout.read_arrays(path)
+    if not np.array_equal(checkpoint["steps_done"], steps):
+        raise layout.Damaged(f"{path.name} is not the state after the {steps:,} steps in {layout.RECORD}")
+    if unknown := sorted(run._steps.keys() - set(STATS)):
+        raise layout.Damaged(f"{layout.RECORD} names the unknown stat {unknown[0]!r}")
+    return stored, checkpoint
+
+
+def _with_stored_step(wanted: Settings, stored: Settings, keys: Table) -> Settings:
+    """Early runs kept `dt` and rounded `fps` to whole steps. They go on as they began."""
+    dt, fps = keys.get("dt", Settings.dt), keys.get("fps")
+    if fps and (stored.dt, stored.steps_per_frame) == (dt, max(1, round(1 / (fps * dt)))):
+        if wanted.dt != dt:
+            _log.warning("the stored run has a step of %g s, which it keeps", dt)
+        return replace(wanted, dt=dt, steps_per_frame=stored.steps_per_frame)
+    return wanted
 
 
 def scene_metrics(scene: Scene, run: Run) -> dict:

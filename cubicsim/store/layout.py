@@ -2,7 +2,7 @@
 
 import json
 import math
-import zipfile
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 from cubicsim.base.errors import SceneError
 from cubicsim.description.description import Description
 from cubicsim.store.chunk import FrameData, Waypoints
+from cubicsim.store.encoding import decode
 
 FORMAT = 1
 KIND = "cubicsim run"
@@ -28,6 +29,14 @@ PARTIAL = ".cubicsim.partial"  # the lock's holder drafts every file here, so ki
 Record = dict[str, Any]  # what run.json holds
 
 _READ_WHOLE = 2**22  # bytes; a longer file is mapped, and read as it is used
+
+
+class Damaged(SceneError):
+    """`fault` is a phrase that names the file."""
+
+    def __init__(self, fault: str, folder: Path | None = None) -> None:
+        super().__init__(f"the run{f' in {folder}' if folder else ''} is damaged: {fault}")
+        self.fault = fault
 
 
 def frame_fields(description: Description) -> dict[str, tuple[np.dtype, tuple[int, ...]]]:
@@ -70,7 +79,7 @@ def read_record(folder: Path) -> Record | None:
         return None
     if not isinstance(record, dict) or record.get("kind") != KIND:
         return None
-    if record.get("format") != FORMAT:
+    if record.get("format", FORMAT) != FORMAT:
         raise SceneError(
             f"{folder} has run format {record.get('format')!r}, but this cubicsim knows only up to {FORMAT}. "
             "Upgrade cubicsim."
@@ -78,16 +87,36 @@ def read_record(folder: Path) -> Record | None:
     return record
 
 
+def check_record_is_there(folder: Path) -> None:
+    """For a folder without a record: raises if its other files are a run's."""
+    if os.path.isfile(folder / SCENE) and os.path.isfile(folder / "positions.bin"):
+        with reading(folder / RECORD):
+            (folder / RECORD).read_bytes()
+        raise Damaged(f"{RECORD} is cut short or garbled", folder)
+
+
 @contextmanager
-def reading(folder: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
+    """Whatever goes wrong in the block is this file's fault."""
     try:
         yield
-    except (OSError, EOFError, ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:
-        raise SceneError(f"the run in {folder} is damaged: {type(error).__name__}: {error}") from error
+    except (SceneError, MemoryError):
+        raise
+    except FileNotFoundError:
+        raise Damaged(f"{path.name} is missing", path.parent) from None
+    except (PermissionError, IsADirectoryError) as error:
+        raise Damaged(f"{path.name} cannot be read ({error.strerror})", path.parent) from None
+    except Exception as error:  # zipfile and NumPy raise a dozen kinds on spoilt bytes
+        raise Damaged(f"{path.name} is cut short or garbled", path.parent) from error
+
+
+def read_description(folder: Path) -> Description:
+    with reading(folder / SCENE):
+        return decode(read_arrays(folder / SCENE))
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with path.open("rb") as file:
+    with reading(path), path.open("rb") as file:
         return dict(np.load(file, allow_pickle=False))
 
 
@@ -113,8 +142,9 @@ def _rows(path: Path, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
     size = math.prod(shape) * dtype.itemsize
     if size == 0:
         return np.zeros(shape, dtype)
-    if path.stat().st_size < size:
-        raise ValueError(f"{path.name} is shorter than {RECORD} says")
-    if size <= _READ_WHOLE:
-        return np.fromfile(path, dtype, math.prod(shape)).reshape(shape)
-    return np.asarray(np.memmap(path, dtype, "r", shape=shape))
+    with reading(path):
+        if (rows := path.stat().st_size * shape[0] // size) < shape[0]:
+            raise Damaged(f"{path.name} is cut short, at {rows:,} of {shape[0]:,} rows", path.parent)
+        if size <= _READ_WHOLE:
+            return np.fromfile(path, dtype, math.prod(shape)).reshape(shape)
+        return np.asarray(np.memmap(path, dtype, "r", shape=shape))

@@ -1,5 +1,8 @@
 """A run's record and its summary, which is what `run --json` prints."""
 
+import math
+from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -45,6 +48,23 @@ def new_record(description: Description, name: str, parameters: dict[str, Any]) 
         "checkpoint": None,
         "summary": summary,
     }
+
+
+def check_record(record: Record, description: Description, folder: Path) -> None:
+    """Every entry that a new record has must be there, and of the same kind."""
+    model: Record = new_record(description, "", {}) | {"waypoints": 0}
+    entries: Record = {"waypoints": 0} | record
+    if isinstance(summary := record.get("summary"), dict):
+        model |= model["summary"]
+        entries |= {"compiles": 0} | summary  # older folders lack it
+    for name, wanted in model.items():
+        kinds: Any = {float: int | float, NoneType: str | None}.get(type(wanted), type(wanted))
+        found = entries.get(name, ...)
+        is_sound = isinstance(found, kinds) and (kinds is not int or found >= 0)
+        if isinstance(found, float):
+            is_sound &= math.isfinite(found)
+        if not is_sound or (name == "stats" and {type(each) for each in found} != {str}):
+            raise layout.Damaged(f"{layout.RECORD} has no valid {name!r}", folder)
 
 
 def amended(record: Record, **summary: Any) -> Record:

@@ -16,7 +16,7 @@ from cubicsim.scene.clashes import Marks
 from cubicsim.scene.scripts import plane_at
 from cubicsim.store import layout
 from cubicsim.store.chunk import FrameData, Waypoints
-from cubicsim.store.encoding import decode
+from cubicsim.store.records import check_record
 
 _COUNTS = (
     "newton_iterations",
@@ -131,16 +131,18 @@ def open_run(folder: str | os.PathLike[str]) -> Run:
     folder = Path(folder)
     record = layout.read_record(folder)
     if record is None:
+        layout.check_record_is_there(folder)
         why = f"it has no {layout.RECORD} of cubicsim's" if os.path.exists(folder) else "it does not exist"
         raise SceneError(f"{folder} is not a run folder: {why}")
     return read_run(folder, record)
 
 
 def read_run(folder: Path, record: layout.Record) -> Run:
-    with layout.reading(folder):
-        description = decode(layout.read_arrays(folder / layout.SCENE))
-        frames = layout.read_frames(folder, description, record["summary"]["frames"])
-        is_check = record["summary"]["status"] == "check"
-        marks = Marks(**layout.read_arrays(folder / layout.MARKS)) if is_check else None
-        waypoints = layout.read_waypoints(folder, description, record)
-        return Run(description, record, frames, layout.read_steps(folder, record), folder, marks, waypoints)
+    description, marks = layout.read_description(folder), None
+    check_record(record, description, folder)
+    frames = layout.read_frames(folder, description, record["summary"]["frames"])
+    if record["summary"]["status"] == "check":
+        with layout.reading(folder / layout.MARKS):
+            marks = Marks(**layout.read_arrays(folder / layout.MARKS))
+    waypoints = layout.read_waypoints(folder, description, record)
+    return Run(description, record, frames, layout.read_steps(folder, record), folder, marks, waypoints)

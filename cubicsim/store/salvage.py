@@ -12,7 +12,6 @@ from cubicsim.base.messages import refusal
 from cubicsim.description.description import Description
 from cubicsim.store import layout
 from cubicsim.store.chunk import STATS, FrameData, Waypoints
-from cubicsim.store.encoding import decode
 from cubicsim.store.records import amended, new_record
 from cubicsim.store.run import Run, open_run
 
@@ -30,10 +29,13 @@ def open_whole(source: RunSource) -> Run:
     folder = Path(source)
     try:
         run = open_run(folder)
-    except SceneError:
-        if not os.path.isfile(folder / layout.SCENE):
-            raise
-        return _salvaged(folder)
+    except layout.Damaged as error:
+        run = _salvaged(folder, error.fault)
+        cause = run.summary["message"]
+        _log.warning(
+            "the run in %s is damaged (%s). Using its %d whole frames", folder, cause, len(run.times)
+        )
+        return run
     if not len(run.times):
         raise SceneError(f"the run in {folder} has no frame yet")
     if run.status not in ("ok", "check"):
@@ -44,11 +46,20 @@ def open_whole(source: RunSource) -> Run:
     return run
 
 
-def _salvaged(folder: Path) -> Run:
+def what_is_saved(folder: Path) -> str:
+    """A sentence on what can still be had from a damaged run."""
+    try:
+        times = _salvaged(folder, "").times
+    except SceneError:
+        return "None of its frames can be read."
+    count = f"{len(times):,} whole frame{'s' * (len(times) > 1)}"
+    return f"`cubicsim view`, `render` and `export` still open its {count}, up to {times[-1]:g} s."
+
+
+def _salvaged(folder: Path, first_fault: str) -> Run:
     """The frames whose positions are whole. Other numbers that are lost read as NaN."""
     stored = layout.read_record(folder)
-    with layout.reading(folder):
-        description = decode(layout.read_arrays(folder / layout.SCENE))
+    description = layout.read_description(folder)
     record = new_record(description, folder.resolve().name, {})
     faults: list[str] = []
     expected: float  # the number of waypoints
@@ -69,10 +80,9 @@ def _salvaged(folder: Path) -> Run:
     rows = _whole_rows(folder / layout.WAYPOINTS, layout.waypoint_row(description), (), expected)
     if len(rows) < expected < math.inf:
         faults.append(f"{layout.WAYPOINTS} is cut short or missing")
-    cause = "; ".join(faults) or f"{layout.RECORD} or {layout.MARKS} is unreadable"
+    cause = "; ".join(faults) or first_fault
     if not len(frames.times):
         raise SceneError(f"the run in {folder} is damaged, and no frame of it is whole: {cause}")
-    _log.warning("the run in %s is damaged (%s). Using its %d whole frames", folder, cause, len(frames.times))
     record = amended(record, status="damaged", message=cause, frames=len(frames.times), steps=len(steps))
     stats, waypoints = dict(zip(STATS, steps.T, strict=True)), Waypoints(rows["times"], rows["positions"])
     return Run(description, record, frames, stats, folder, waypoints=waypoints)

@@ -176,6 +176,7 @@ class FolderStore:
             layout.LOCK in names and names <= {layout.LOCK, layout.SCENE, layout.PARTIAL}
         )
         if not is_empty and layout.read_record(self.folder) is None:
+            layout.check_record_is_there(self.folder)
             raise SceneError(f"{self.folder} is not a run folder and is not empty, so it is never written to")
 
     def _fill(self, record: Record, frame: FrameData, marks: Marks | None) -> None:
