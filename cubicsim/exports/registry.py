@@ -7,6 +7,15 @@ FORMATS = {
     "vtu": FOLDER,
     "obj": FOLDER,
     "ply": FOLDER,
+    "gltf": (".glb", ".gltf"),
+    "pc2": (".pc2",),
+    "mdd": (".mdd",),
     "usd": (".usd", ".usda", ".usdc"),
     "csv": (".csv",),
 }
+
+
+def format_of(suffix: str) -> str | None:
+    if suffix.lower() == ".pvd":
+        return "vtu"
+    return next((name for name, suffixes in FORMATS.items() if suffix.lower() in suffixes), None)

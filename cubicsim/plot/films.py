@@ -13,7 +13,14 @@ MOST_GIF_FRAMES = 750  # a GIF's palette is chosen with all of them in memory
 
 _ENCODINGS = {
     ".gif": ["-vf", "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none"],
-    ".mp4": ["-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2:color=white", "-pix_fmt", "yuv420p", "-crf", "18"],
+    # ffmpeg would convert by BT.601 and say nothing, and players would then guess by the picture's size.
+    ".mp4": [
+        "-vf",
+        "pad=ceil(iw/2)*2:ceil(ih/2)*2:color=white,scale=out_color_matrix=bt709:out_range=tv,format=yuv420p,"
+        "setparams=colorspace=bt709:color_primaries=bt709:color_trc=bt709:range=tv",
+        *("-colorspace", "bt709", "-color_primaries", "bt709", "-color_trc", "bt709", "-color_range", "tv"),
+        *("-crf", "18"),
+    ],
 }
 
 

@@ -17,12 +17,14 @@ _TYPES = {name: each for name, each in vars(parts).items() if isinstance(each, t
 _LOOKS = ("color", "authored")  # they change nothing that is simulated
 # Left out where unused: a sweep knows its worlds by the text, so older scenes must give the same as ever.
 _OPTIONAL = ("numbers", "shell_mass", *_LOOKS)
+_LONG_TEXT = 1000
 
 
 def encode(description: Description, *, looks: bool = False) -> dict[str, np.ndarray]:
     """JSON text in `layout`, whose arrays point into `floats` and `integers`."""
     pools: dict[str, list[np.ndarray]] = {"floats": [np.zeros(0)], "integers": [np.zeros(0, dtype=np.int64)]}
     filled = dict.fromkeys(pools, 0)
+    texts: dict[str, int] = {}  # many bodies may have one texture
 
     def plain(value: Any) -> Any:
         if isinstance(value, np.ndarray):
@@ -30,6 +32,9 @@ def encode(description: Description, *, looks: bool = False) -> dict[str, np.nda
             pools[pool].append(value.ravel())
             filled[pool] += value.size
             return {"type": pool, "start": filled[pool] - value.size, "shape": value.shape}
+        if looks and isinstance(value, str) and len(value) > _LONG_TEXT:
+            content = {} if value in texts else {"text": value}
+            return {"type": "text", "number": texts.setdefault(value, len(texts))} | content
         if members := _members(value, looks):
             members = {name: each for name, each in members.items() if name not in _OPTIONAL or each}
             return {"type": type(value).__name__} | {name: plain(each) for name, each in members.items()}
@@ -40,10 +45,14 @@ def encode(description: Description, *, looks: bool = False) -> dict[str, np.nda
 
 
 def decode(arrays: Mapping[str, np.ndarray]) -> Description:
+    texts: dict[int, str] = {}
+
     def restored(entry: dict[str, Any]) -> Any:
         kind = entry.pop("type")
         if kind in ("floats", "integers"):
             return arrays[kind][entry["start"] :][: math.prod(entry["shape"])].reshape(entry["shape"])
+        if kind == "text":
+            return texts.setdefault(entry["number"], entry.get("text", ""))
         if kind == "Mesh":
             cells = entry.pop("cells")
             mesh = Mesh(**entry)

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import meshio
 import numpy as np
 import pytest
+import trimesh
 from synthetic_runs import AWKWARD_NAMES, every_kind, sliding_block
 
 import cubicsim as cs
@@ -34,12 +35,22 @@ def test_sequences_equal_the_run(run, cli, tmp_path, format):
     files = sorted((tmp_path / "out").glob(f"*.{format}"))
     assert [file.name for file in files] == [f"frame-{frame:05}.{format}" for frame in range(21)]
     for file, positions in zip(files, run.positions, strict=True):
-        mesh = meshio.read(file)
-        assert np.array_equal(mesh.points, positions)
-        assert np.array_equal(mesh.cells_dict["triangle"], run.triangles)
+        if format == "ply":
+            mesh = trimesh.load(file, process=False)
+            points, triangles = mesh.vertices, mesh.faces
+        else:
+            mesh = meshio.read(file)
+            points, triangles = mesh.points, mesh.cells_dict["triangle"]
+        assert np.array_equal(points, positions)
+        # In VTU the solid's boundary is there once, as the faces of its tetrahedra.
+        is_solid = np.isin(run.triangles[:, 0], run.body(AWKWARD_NAMES[0]).vertices)
+        assert np.array_equal(triangles, run.triangles[~is_solid] if format == "vtu" else run.triangles)
     if format == "obj":  # meshio skips its lines
         lines = [line.split()[1:] for line in file.read_text("utf-8").splitlines() if line.startswith("l ")]
         assert np.array_equal(np.array(lines, int) - 1, run.edges[:4])
+    elif format == "ply":
+        edges = mesh.metadata["_ply_raw"]["edge"]["data"]
+        assert np.array_equal(np.column_stack([edges["vertex1"], edges["vertex2"]]), run.edges[:4])
     else:
         assert np.array_equal(mesh.cells_dict["line"], run.edges[:4])
 
@@ -126,7 +137,7 @@ def test_a_new_format_is_one_file_and_one_line(run, cli, tmp_path, monkeypatch, 
     assert cli(*words, "out", "--overwrite").status == 0
     assert "npy" in cli("export", run.folder, "--format", "stl", "--out", "out").err
     usage = " ".join(cli("export", "--help").out.split())
-    assert "csv or npy" in usage and "a file for usd, csv and npy" in usage
+    assert "csv or npy" in usage and "usd, csv and npy" in usage
 
 
 def test_an_export_is_replaced_only_when_asked_and_then_wholly(run, cli, tmp_path):

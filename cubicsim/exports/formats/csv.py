@@ -7,24 +7,25 @@ import numpy as np
 
 from cubicsim.base.tables import write_table
 from cubicsim.exports.destination import Destination
-from cubicsim.store.run import Run
+from cubicsim.exports.timeline import Timeline
+from cubicsim.store.run import Run, RunBody
 
 _HEADER = ("time", "body", "x", "y", "z", "vx", "vy", "vz", "fx", "fy", "fz")
 
 
 def write(run: Run, destination: Destination) -> Path:
-    path = destination.file()
-    numbers = np.stack([_numbers(run, number) for number in range(len(run.bodies))], axis=1)
+    path, names, timeline = destination.file(), destination.bodies, Timeline(run, destination.fps)
+    numbers = np.stack([_numbers(run, run.body(name)) for name in names], axis=1)
 
     def rows() -> Iterator[list]:
-        for time, frame in zip(run.times.tolist(), numbers, strict=True):
-            yield from ([time, name, *row] for name, row in zip(run.bodies, frame.tolist(), strict=True))
+        for frame, time in enumerate(timeline.times.tolist()):
+            sampled = timeline.sample(frame, numbers.__getitem__).tolist()
+            yield from ([time, name, *row] for name, row in zip(names, sampled, strict=True))
 
     return write_table(path, _HEADER, rows())
 
 
-def _numbers(run: Run, number: int) -> np.ndarray:
-    body = run.body(run.bodies[number])
+def _numbers(run: Run, body: RunBody) -> np.ndarray:
     centre = body.center_of_mass
     if len(body.vertices):
         velocity = body._mean(body.velocities)

@@ -1,21 +1,76 @@
-"""A binary PLY file for each frame."""
+"""A PLY file for each frame. meshio would write rods as faces of two corners, which readers refuse."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-import meshio
 import numpy as np
 
-from cubicsim.exports.cells import meshio_cells
 from cubicsim.exports.destination import Destination
+from cubicsim.exports.joining import Joined
+from cubicsim.exports.pieces import chosen_pieces, rows_of
 from cubicsim.store.run import Run
+
+_TYPES = {"<f8": "double", "<f4": "float", "<i4": "int", "|u1": "uchar"}
+_DIGITS = {"<f8": "%r", "<f4": "%.9g", "<i4": "%d", "|u1": "%d"}
+_NAMES = {"normal": "nx ny nz", "velocity": "vx vy vz", "contact_force": "fx fy fz", "stress": "stress"}
 
 
 def write(run: Run, destination: Destination) -> Path:
-    cells = meshio_cells(triangle=run.triangles, line=run._surface.lines)
-    data = {"body": run._surface.body_of.astype(np.int32)}
+    pieces, timeline = chosen_pieces(run, destination)
+    mesh = Joined(pieces)
+    is_text = len(np.unique(mesh.counts)) > 1  # trimesh reads binary faces only if they are all of one size
+    fixed: dict[str, np.ndarray] = {"body": mesh.body}
+    if mesh.colors is not None:
+        fixed["red green blue alpha"] = np.round(255 * mesh.colors.clip(0, 1)).astype("u1")
+    if mesh.uvs is not None and (mesh.uvs[mesh.corners] == mesh.corner_uvs).all():
+        fixed["s t"] = mesh.uvs.astype("<f4")
+    declared, elements = _faces_and_edges(mesh, mesh.uvs is not None and "s t" not in fixed, is_text)
 
     def write_frame(frame: int, path: Path) -> None:
-        meshio.ply.write(path, meshio.Mesh(run.positions[frame], cells, data))
+        points, values = mesh.at(frame)
+        columns = (
+            {"x y z": points} | fixed | {_NAMES[name]: each.astype("<f4") for name, each in values.items()}
+        )
+        header = [
+            "ply",
+            f"format {'ascii' if is_text else 'binary_little_endian'} 1.0",
+            f"comment time {timeline.times[frame]:.9g} s",
+            f"element vertex {len(points)}",
+            *(
+                f"property {_TYPES[columns[names].dtype.str]} {name}"
+                for names in columns
+                for name in names.split()
+            ),
+            *declared,
+            "end_header\n",
+        ]
+        path.write_bytes("\n".join(header).encode() + _table(columns.values(), is_text) + elements)
 
-    destination.write_frames(len(run.times), write_frame)
+    destination.write_frames(len(timeline), write_frame)
     return destination.path
+
+
+def _faces_and_edges(mesh: Joined, has_seams: bool, is_text: bool) -> tuple[list[str], bytes]:
+    """Their lines of the header, and their data. UVs with seams go by corner, as MeshLab has them."""
+    length = "|u1" if mesh.counts.max(initial=0) < 128 else "<i4"
+    declared = [f"element face {len(mesh.counts)}", f"property list {_TYPES[length]} int vertex_indices"]
+    lists = [rows_of(mesh.corners.astype("<i4"), mesh.counts)]
+    if has_seams and mesh.corner_uvs is not None:
+        declared.append(f"property list {_TYPES[length]} float texcoord")
+        lists.append(rows_of(mesh.corner_uvs.astype("<f4").ravel(), 2 * mesh.counts))
+    tables = [
+        [column for rows in block for column in (np.full(len(rows), rows.shape[1], length), rows)]
+        for block in zip(*lists, strict=True)
+    ]
+    if len(mesh.segments):
+        declared += [f"element edge {len(mesh.segments)}", "property int vertex1", "property int vertex2"]
+        tables.append([mesh.segments.astype("<i4")])
+    return declared, b"".join(_table(columns, is_text) for columns in tables)
+
+
+def _table(columns: Iterable[np.ndarray], is_text: bool) -> bytes:
+    blocks = [np.ascontiguousarray(each).reshape(len(each), -1) for each in columns]
+    if not is_text:
+        return np.hstack([each.view("u1") for each in blocks]).tobytes()
+    line = " ".join(_DIGITS[each.dtype.str] for each in blocks for _ in range(each.shape[1])) + "\n"
+    return (line * len(blocks[0]) % tuple(np.hstack(blocks, dtype=float).ravel().tolist())).encode()

@@ -1,6 +1,7 @@
 """A VTU file for each frame, and ParaView's index of them."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,8 +9,9 @@ import meshio
 import numpy as np
 
 from cubicsim.base.files import replacing
-from cubicsim.exports.cells import meshio_cells
 from cubicsim.exports.destination import Destination
+from cubicsim.exports.joining import Joined
+from cubicsim.exports.pieces import chosen_pieces, rows_of
 from cubicsim.store.fields import Fields
 from cubicsim.store.run import Run
 
@@ -19,23 +21,40 @@ def write(run: Run, destination: Destination) -> Path:
     index = destination.path / "frames.pvd"
     if destination.path.suffix.lower() == ".pvd":
         index, destination = destination.path, replace(destination, path=destination.path.with_suffix(""))
-    surface, frames, fields = run._surface, run._frames, Fields(run._surface)
-    cells = meshio_cells(triangle=surface.triangles, line=surface.lines, tetra=surface.joined("tets"))
+    pieces, timeline = chosen_pieces(run, destination, volumes=True)
+    mesh, fields = Joined(pieces), Fields(run._surface)
+    cells = _cells(mesh)
+    fixed = {
+        name: each
+        for name, each in (("body", mesh.body), ("uv", mesh.uvs), ("color", mesh.colors))
+        if each is not None
+    }
 
     def write_frame(frame: int, path: Path) -> None:
-        data = {name: fields.values(name, frames, frame) for name in ("speed", "strain", "gap")}
-        data["velocity"], data["contact_force"] = frames.velocities[frame], frames.vertex_forces[frame]
-        data["body"] = surface.body_of.astype(np.int32)
-        meshio.vtu.write(path, meshio.Mesh(frames.positions[frame], cells, point_data=data))
+        points, data = mesh.at(frame)
+        for name in ("speed", "strain", "gap"):
+            values = timeline.sample(frame, partial(fields.values, name, run._frames))
+            data[name] = np.concatenate([piece.of_run(values) for piece in pieces])
+        meshio.vtu.write(path, meshio.Mesh(points, cells, point_data=data | fixed))
 
-    _write_index(run, destination.write_frames(len(run.times), write_frame, [index]), index)
+    _write_index(timeline.times, destination.write_frames(len(timeline), write_frame, [index]), index)
     return index
 
 
-def _write_index(run: Run, paths: list[Path], index: Path) -> None:
+def _cells(mesh: Joined) -> list[tuple[str, np.ndarray]]:
+    """A volume's boundary is the faces of its tetrahedra, and is not there again as triangles."""
+    tets = [piece.body.mesh.tets for piece in mesh.pieces]
+    is_sheet = np.repeat([not len(each) for each in tets], [len(piece.mesh.counts) for piece in mesh.pieces])
+    polygons = rows_of(mesh.corners[np.repeat(is_sheet, mesh.counts)], mesh.counts[is_sheet])
+    blocks = [({3: "triangle", 4: "quad"}.get(rows.shape[1], "polygon"), rows) for rows in polygons]
+    blocks += [("line", mesh.segments), ("tetra", mesh.renumbered(tets))]
+    return [(kind, rows.astype(np.int32)) for kind, rows in blocks if len(rows)]
+
+
+def _write_index(times: np.ndarray, paths: list[Path], index: Path) -> None:
     root = ElementTree.Element("VTKFile", type="Collection", version="0.1")
     collection = ElementTree.SubElement(root, "Collection")
-    for time, path in zip(run.times.tolist(), paths, strict=True):
+    for time, path in zip(times.tolist(), paths, strict=True):
         file = path.relative_to(index.parent).as_posix()
         ElementTree.SubElement(collection, "DataSet", timestep=repr(time), part="0", file=file)
     ElementTree.indent(root)

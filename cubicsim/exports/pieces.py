@@ -1,0 +1,118 @@
+"""A body as it is exported: the user's own mesh, riding on the simulated one."""
+
+from functools import cached_property
+
+import numpy as np
+
+from cubicsim.base.errors import SceneError
+from cubicsim.base.text import listed
+from cubicsim.description.description import Body
+from cubicsim.exports.destination import Destination
+from cubicsim.exports.normals import Normals
+from cubicsim.exports.timeline import Timeline
+from cubicsim.mesh.authored import Authored
+from cubicsim.mesh.mesh import Mesh
+from cubicsim.store.run import Run
+from cubicsim.store.stress import Stress
+
+
+class Piece:
+    """Its arrays have a row for each of `mesh`'s vertices. Welded ones all show their carrier's values."""
+
+    def __init__(self, run: Run, number: int, timeline: Timeline, as_simulated: bool) -> None:
+        self.number, self.timeline = number, timeline
+        self.body: Body = run._description.bodies[number]
+        self.name = self.body.name
+        self.mesh = _bare(self.body.mesh) if as_simulated or not self.body.authored else self.body.authored
+        self.size = len(self.mesh.carriers)
+        self.is_still = self.body.kind == "collider" and self.body.script is None
+        self._frames, self._span = run._frames, run._surface.span(number)
+
+    def positions(self, frame: int) -> np.ndarray:
+        return self.mesh.follow(self._sample(self._frames.positions, frame))
+
+    def stored_positions(self, frame: int) -> np.ndarray:
+        return self.mesh.follow(self._frames.positions[frame, self._span])
+
+    def attributes(self, frame: int) -> dict[str, np.ndarray]:
+        stress = self.timeline.sample(
+            frame, lambda at: self._stress.at(self._frames.positions[at, self._span])
+        )
+        return {
+            "velocity": self.mesh.follow(self._sample(self._frames.velocities, frame)),
+            "stress": stress[self.mesh.carriers],
+            "contact_force": self._sample(self._frames.vertex_forces, frame)[self.mesh.carriers],
+        }
+
+    def of_run(self, values: np.ndarray) -> np.ndarray:
+        """Its rows of an array over all the run's vertices."""
+        return values[self._span][self.mesh.carriers]
+
+    @cached_property
+    def normals(self) -> Normals:
+        return Normals(self.mesh, self.positions(0))
+
+    @property
+    def corner_uvs(self) -> np.ndarray:
+        """(corners,), into `mesh.uvs`, and -1 where there is none."""
+        return self.mesh.corner_uvs if len(self.mesh.uvs) else np.full(len(self.mesh.corners), -1)
+
+    @property
+    def padded_uvs(self) -> np.ndarray:
+        """With a last row of zeros, for the index -1."""
+        return np.vstack([self.mesh.uvs, [0, 0]])
+
+    @cached_property
+    def segments(self) -> np.ndarray:
+        """(segments, 2), of the polylines."""
+        corners, is_last = self.mesh.line_corners, np.zeros(len(self.mesh.line_corners), bool)
+        is_last[np.cumsum(self.mesh.line_counts) - 1] = True
+        return np.column_stack([corners, np.roll(corners, -1)])[~is_last]
+
+    def labels(self, kind: str) -> np.ndarray:
+        """(faces,), into the mesh's "objects", "groups" or "materials", and -1 where there is none."""
+        labels = getattr(self.mesh, f"face_{kind}")
+        return labels if len(labels) else np.full(len(self.mesh.counts), -1)
+
+    @cached_property
+    def _stress(self) -> Stress:
+        return Stress(self.body)
+
+    def _sample(self, rows: np.ndarray, frame: int) -> np.ndarray:
+        return self.timeline.sample(frame, lambda at: rows[at, self._span])
+
+
+def chosen_pieces(
+    run: Run, destination: Destination, *, planes: bool = False, volumes: bool = False
+) -> tuple[list[Piece], Timeline]:
+    """`planes` and `volumes` say whether the format holds those. A volume's piece is its simulated mesh."""
+    timeline, chosen = Timeline(run, destination.fps), set(destination.bodies)
+    pieces = [
+        Piece(run, number, timeline, volumes and len(body.mesh.tets) > 0)
+        for number, body in enumerate(run._description.bodies)
+        if body.name in chosen
+    ]
+    if not pieces and not planes:
+        names = listed(map(repr, destination.bodies), "or")
+        raise SceneError(f"{destination.format} cannot hold {names}: a plane has no vertices")
+    return pieces, timeline
+
+
+def rows_of(values: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
+    """Polygons or polylines, as a table for each run of them with the same number of corners."""
+    firsts = np.flatnonzero(np.diff(counts, prepend=0))
+    blocks = np.split(values, (np.cumsum(counts) - counts)[firsts[1:]])
+    return [
+        block.reshape(-1, count, *values.shape[1:])
+        for block, count in zip(blocks, counts[firsts], strict=False)
+    ]
+
+
+def _bare(mesh: Mesh) -> Authored:
+    return Authored(
+        carriers=np.arange(len(mesh.points)),
+        counts=np.full(len(mesh.triangles), 3),
+        corners=mesh.triangles.ravel(),
+        line_counts=np.full(len(mesh.edges), 2),
+        line_corners=mesh.edges.ravel(),
+    )

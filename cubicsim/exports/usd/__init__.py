@@ -1,0 +1,1 @@
+"""The parts of a USD export. They need the extra `usd`."""

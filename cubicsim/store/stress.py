@@ -1,0 +1,96 @@
+"""Von Mises stress at a body's vertices, from their positions."""
+
+import numpy as np
+
+from cubicsim.description.description import Body
+from cubicsim.description.masses import cell_volumes, simplices, vertex_measures
+
+
+class Stress:
+    """The elastic Cauchy stress of stretch and shear, averaged by volume around each vertex.
+
+    Bending, damping and strain limits are not in it. Rigid bodies and colliders have none.
+    """
+
+    def __init__(self, body: Body) -> None:
+        self._body = body
+        self._is_elastic = body.kind not in ("rigid", "collider")
+        if not self._is_elastic:
+            return
+        self._simplices, self._sizes = simplices(body)
+        rest = _offsets(body.rest_points, self._simplices)
+        self._slopes = np.linalg.pinv(rest)
+        self._rest_extents = _extents(rest)
+        self._measures = vertex_measures(body)
+        self._springs = _springs(body) if body.kind in ("springs", "rod") else None
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """(vertices,), Pa."""
+        if not self._is_elastic or not np.isfinite(points).all():
+            return np.full(len(points), np.nan if self._is_elastic else 0.0)
+        offsets = _offsets(points, self._simplices)
+        if self._springs:
+            ends, rest_lengths, stiffness = self._springs
+            sides = points[ends[:, 1]] - points[ends[:, 0]]
+            pull = stiffness * (1 - _ratio(rest_lengths, np.linalg.norm(sides, axis=1)))
+            moments = _lumped(ends, np.einsum("e,ei,ej->eij", pull, sides, sides), len(points))
+        else:
+            law = _solid if self._body.kind == "solid" else _membrane
+            kirchhoff = law(offsets @ self._slopes, self._body.young, self._body.poisson)
+            moments = _lumped(self._simplices, self._sizes[:, None, None] * kirchhoff, len(points))
+        now, rest = (
+            _lumped(self._simplices, each, len(points)) for each in (_extents(offsets), self._rest_extents)
+        )
+        deviator = moments - np.trace(moments, axis1=1, axis2=2)[:, None, None] / 3 * np.eye(3)
+        return _ratio(np.sqrt(1.5 * (deviator**2).sum(axis=(1, 2))), self._measures * _ratio(now, rest))
+
+
+def _solid(gradient: np.ndarray, young: float, poisson: float) -> np.ndarray:
+    """Kirchhoff's stress of the stable Neo-Hookean solid, but for its pressure, which von Mises ignores."""
+    shrunk = np.maximum(1 - (gradient**2).sum(axis=(1, 2)) / 3, 0)
+    return young / (2 * (1 + poisson)) * (1 - shrunk**2)[:, None, None] * (gradient @ gradient.mT)
+
+
+def _membrane(gradient: np.ndarray, young: float, poisson: float) -> np.ndarray:
+    squares, axes = np.linalg.eigh(gradient @ gradient.mT)  # the least is the normal's, and 0
+    strains, axes = np.sqrt(np.maximum(squares[:, 1:], 0)) - 1, axes[:, :, 1:]
+    nominal = young / (1 - poisson**2) * (strains + poisson * strains[:, ::-1])
+    return (axes * (nominal * (1 + strains))[:, None]) @ axes.mT
+
+
+def _springs(body: Body) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their ends, their lengths at rest, and their stiffness for each unit of the body's section."""
+    from cubicsim.energies.element import Part  # these import JAX
+    from cubicsim.energies.library.springs import SPRINGS
+
+    mesh, points = body.mesh, body.rest_points
+    cells, volumes = (mesh._cells, cell_volumes(body)) if len(mesh.tets) else (mesh._cells[:0], np.zeros(0))
+    assert SPRINGS.elements is not None
+    group = SPRINGS.elements(Part(body.kind, points, *simplices(body), cells, volumes, np.zeros(0), {}, 0.0))
+    assert group is not None
+    lengths = np.linalg.norm(_offsets(points, group.corners), axis=(1, 2))
+    if body.stiffness:
+        section = body.thickness or np.pi * body.radius**2 or 1
+        return group.corners, lengths, np.full(len(lengths), body.stiffness / section)
+    return group.corners, lengths, _ratio(body.young * group.shape, lengths**2)
+
+
+def _offsets(points: np.ndarray, elements: np.ndarray) -> np.ndarray:
+    """(elements, 3, corners − 1)."""
+    return (points[elements[:, 1:]] - points[elements[:, :1]]).mT
+
+
+def _extents(offsets: np.ndarray) -> np.ndarray:
+    """Volumes, areas or lengths, but for a factor."""
+    return np.sqrt(np.abs(np.linalg.det(offsets.mT @ offsets)))
+
+
+def _lumped(elements: np.ndarray, amounts: np.ndarray, vertices: int) -> np.ndarray:
+    sums = np.zeros((vertices, *amounts.shape[1:]))
+    for corner in elements.T:
+        np.add.at(sums, corner, amounts / elements.shape[1])
+    return sums
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    return above / np.where(below > 0, below, np.inf)
