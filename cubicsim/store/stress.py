@@ -21,8 +21,10 @@ class Stress:
         rest = _offsets(body.rest_points, self._simplices)
         self._slopes = np.linalg.pinv(rest)
         self._rest_extents = _extents(rest)
-        self._measures = vertex_measures(body)
         self._springs = _springs(body) if body.kind in ("springs", "rod") else None
+        # Springs follow a box's cells, and a solid's stress its tetrahedra.
+        of_simplices = _lumped(self._simplices, self._sizes, len(body.rest_points))
+        self._measures = vertex_measures(body) if self._springs else of_simplices
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """(vertices,), Pa."""
