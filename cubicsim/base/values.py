@@ -45,6 +45,15 @@ non_negative = number.where(core.float_schema(ge=0), "zero or positive")
 positive = number.where(core.float_schema(gt=0), "positive").where(
     core.float_schema(ge=SMALLEST), f"at least {SMALLEST:g}"
 )
+
+
+def _with_size(value: float) -> float:
+    if abs(value) < SMALLEST:
+        raise Invalid(must_be(f"positive or negative, and at least {SMALLEST:g} in size")(value))
+    return value
+
+
+non_zero = number.then(_with_size)
 poisson_ratio = number.where(core.float_schema(ge=0, lt=0.5), "at least 0 and below 0.5")
 RANGES = {"positive": positive, "non-negative": non_negative, "any": number}
 

@@ -82,7 +82,10 @@ def _joint(joint: Joint, world: int, numbering: Numbering) -> Group:
             sign * placed[:, 0],
             placed[:, 1:] - placed[:, :1],
         )
-        rows[side], volumes[side] = numbering.row[name], frame.volume
+        rows[side], volumes[side] = (
+            numbering.row[name],
+            frame.volume * (numbering.bodies[name].thickness or 1),
+        )
         lever = max(lever, float(np.linalg.norm(frame.nodes - point, axis=1).mean()))
 
     by_speed = joint.motor is not None and joint.motor.speed is not None

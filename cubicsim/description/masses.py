@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cubicsim.description.description import Body, Description
+from cubicsim.mesh.closure import spanned
 from cubicsim.mesh.topology import signed_volumes
 from cubicsim.model.model import TETRAHEDRON
 
@@ -13,22 +14,30 @@ class RigidFrame(NamedTuple):
     """Four equal point masses with exactly the body's mass, centre and inertia."""
 
     nodes: np.ndarray  # (4, 3), m
-    volume: float  # m³
+    volume: float  # m³; or m², of a thin shell, whose thickness the model multiplies in
     extents: np.ndarray  # (3,), m: root mean square, along the principal axes, smallest first
 
 
 def rigid_frame(body: Body) -> RigidFrame:
-    origin = body.mesh.points[body.mesh.triangles[0, 0]]
-    corners = body.mesh.points[body.mesh.triangles] - origin
-    volumes = np.linalg.det(corners) / 6
-    volume, sums = volumes.sum(), corners.sum(axis=1)
-    centre = volumes @ sums / (4 * volume)
-    second = np.einsum("t,tki,tkj->ij", volumes, corners, corners) + np.einsum(
-        "t,ti,tj->ij", volumes, sums, sums
-    )
-    variances, axes = np.linalg.eigh(second / (20 * volume) - np.outer(centre, centre))
+    points, triangles = body.mesh.points, body.mesh.triangles
+    if not body.thickness:
+        points, triangles = spanned(points, triangles)
+    origin = points[triangles[0, 0]]
+    corners = points[triangles] - origin
+    # The moments of the triangles, or of the tetrahedra between them and the origin.
+    sizes, count = np.linalg.det(corners) / 6, 4
+    if body.thickness:
+        normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+        sizes, count = np.linalg.norm(normals, axis=1) / 2, 3
+    size, sums = sizes.sum(), corners.sum(axis=1)
+    centre = sizes @ sums / (count * size)
+    second = np.einsum("t,tki,tkj->ij", sizes, corners, corners) + np.einsum("t,ti,tj->ij", sizes, sums, sums)
+    spread = second / (count * (count + 1) * size) - np.outer(centre, centre)
+    if body.thickness:
+        spread += body.thickness**2 / (48 * size) * np.einsum("t,ti,tj->ij", 1 / sizes, normals, normals)
+    variances, axes = np.linalg.eigh(spread)
     extents = np.sqrt(variances)
-    return RigidFrame(origin + centre + (TETRAHEDRON * extents) @ axes.T, float(volume), extents)
+    return RigidFrame(origin + centre + (TETRAHEDRON * extents) @ axes.T, abs(float(size)), extents)
 
 
 def affine_weights(corners: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -77,7 +86,7 @@ def _masses(body: Body) -> np.ndarray:
     frame, used = rigid_frame(body), np.unique(body.mesh.triangles)
     weights = np.zeros(len(points))
     weights[used] = np.linalg.pinv(affine_weights(frame.nodes, points[used])) @ np.full(4, 0.25)
-    return body.density * frame.volume * weights
+    return body.density * (body.thickness or 1) * frame.volume * weights
 
 
 def starting_velocities(description: Description) -> np.ndarray:

@@ -1,89 +1,93 @@
 """Fill a closed surface with tetrahedra."""
 
-import subprocess
-import sys
-import tempfile
-from importlib.util import find_spec
-from pathlib import Path
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cubicsim.base.errors import SceneError
-from cubicsim.mesh import topology
+from cubicsim.mesh import faults, meshers, topology
+from cubicsim.mesh.box_tree import BoxTree, element_boxes
+from cubicsim.mesh.degenerate import flat_tets
 from cubicsim.mesh.enclosure import points_inside
-from cubicsim.mesh.intersections import find_close_pairs
 from cubicsim.mesh.mending import mend
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.slivers import relax_slivers
 
-_WORKER = Path(__file__).with_name("tetgen_worker.py")
-_SECONDS = 120.0  # that the mesher may take, and as much again for each 10,000 triangles
+_TRIANGLES_A_SEED = 60
+_QUICK = 3000  # triangles, up to which a surface needs no seeds
 
 
-def fill(mesh: Mesh, label: str = "mesh") -> Mesh:
+def fill(mesh: Mesh, label: str = "mesh", scale: ArrayLike = 1.0) -> Mesh:
     """The solid inside a closed surface, cavities left empty. A mesh with tetrahedra is returned as it is.
 
     The surface is kept as it is: its vertices keep their numbers, and the new interior ones follow.
+    An error gives its place as it was before `scale`.
     """
     if len(mesh.tets):
         return mesh
-    surface, _ = mend(mesh, label)
-    _check_encloses_volume(surface, label)
-    if find_spec("tetgen") is None:
-        raise SceneError(
-            f"{label}: filling a surface with tetrahedra needs the extra `mesher` "
-            '(in the clone: pip install ".[mesher]"); or give a mesh that has tetrahedra'
-        )
-    used, triangles = np.unique(surface.triangles, return_inverse=True)
-    triangles = triangles.reshape(-1, 3)
-    low, high = surface.points[used].min(axis=0), surface.points[used].max(axis=0)
-    centre, size = (low + high) / 2, (high - low).max()
-    unit = (surface.points[used] - centre) / size
-    points, tets = _run_mesher(unit, triangles, label)
+    with meshers.started("tetgen", label) as mesher:
+        surface, _ = mend(mesh, label)
+        if not len(surface.triangles):
+            raise SceneError(f"{label}: a mesh of segments alone encloses no volume to fill")
+        faults.refuse_holes(surface, label, scale)
+        used, triangles = np.unique(surface.triangles, return_inverse=True)
+        triangles = triangles.reshape(-1, 3)
+        low, high = surface.points[used].min(axis=0), surface.points[used].max(axis=0)
+        centre, size = (low + high) / 2, (high - low).max()
+        unit = (surface.points[used] - centre) / size
+        mesher.begin(np.vstack([unit, _seeds(unit, triangles)]), triangles)
+        faults.refuse_crossings(surface, label, scale)
+        if not meshers.is_installed("tetgen"):
+            raise SceneError(
+                f"{label}: filling a surface with tetrahedra needs the extra `mesher` "
+                '(in the clone: pip install ".[mesher]"); or give a mesh that has tetrahedra'
+            )
+        points, tets = mesher.result()
     if not np.array_equal(points[: len(unit)], unit):
-        raise SceneError(f"{label}: the mesher could not keep the surface's vertices; remesh the surface")
+        raise SceneError(f"{label}: the mesher could not keep the surface's vertices; try repair = true")
 
-    tets = tets[points_inside(points[tets].mean(axis=1), unit, triangles)]
-    points = relax_slivers(points, topology.positive_tets(points, tets), fixed=len(unit))
+    if not _is_one_skin(triangles):
+        tets = tets[points_inside(points[tets].mean(axis=1), unit, triangles)]
+    tets = topology.positive_tets(points, tets)
+    points = relax_slivers(points, tets, fixed=len(unit))
     added = np.unique(tets[tets >= len(unit)])
     number = np.zeros(len(points), dtype=np.int64)
     number[: len(unit)] = used
     number[added] = len(surface.points) + np.arange(len(added))
-    solid = topology.solid_mesh(np.vstack([surface.points, centre + size * points[added]]), number[tets])
-    return mend(solid, label)[0]
-
-
-def _check_encloses_volume(surface: Mesh, label: str) -> None:
-    if not len(surface.triangles):
-        raise SceneError(f"{label}: a mesh of segments alone encloses no volume to fill")
-    edges = topology.sides(surface.triangles)
-    odd = edges[topology.sharing_counts(edges) % 2 == 1]
-    if len(odd):
+    points, tets = np.vstack([surface.points, centre + size * points[added]]), number[tets]
+    solid = Mesh(points, topology.boundary_triangles(tets), tets)
+    if (flat := tets[flat_tets(points, tets)]).size:
+        place = ", ".join(f"{value:.6g}" for value in points[flat[0]].mean(axis=0) / scale)
         raise SceneError(
-            f"{label}: the surface is not closed, so it cannot be filled with tetrahedra: "
-            f"{len(odd):,} edges are open, the first between vertices {odd[0, 0]} and {odd[0, 1]}"
+            f"{label}: the surface leaves a tetrahedron no volume, near ({place}); try repair = true"
         )
-    for pairs in find_close_pairs(surface.points, surface.triangles):
-        if len(pairs):
-            near = ", ".join(f"{value:.6g}" for value in pairs.position[0])
-            raise SceneError(
-                f"{label}: the surface intersects itself, so it cannot be filled with tetrahedra: vertices "
-                f"{pairs.first_vertices[0].tolist()} meet {pairs.second_vertices[0].tolist()} at ({near})"
-            )
+    return solid
 
 
-def _run_mesher(points: np.ndarray, triangles: np.ndarray, label: str) -> tuple[np.ndarray, np.ndarray]:
-    """In a process of its own, because TetGen prints, drops files in the working folder and can crash."""
-    seconds = _SECONDS * (1 + len(triangles) / 10_000)
-    with tempfile.TemporaryDirectory(prefix="cubicsim-") as folder:
-        np.savez(Path(folder, "surface.npz"), points=points, triangles=triangles)
-        try:
-            command = [sys.executable, "-P", str(_WORKER)]
-            done = subprocess.run(command, cwd=folder, capture_output=True, timeout=seconds, check=False)
-        except subprocess.TimeoutExpired:
-            raise SceneError(f"{label}: the mesher did not fill the surface in {seconds:.0f} s") from None
-        if done.returncode:
-            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise SceneError(f"{label}: the mesher could not fill the surface ({said or 'it crashed'})")
-        with np.load(Path(folder, "solid.npz")) as solid:
-            return solid["points"], solid["tets"].astype(np.int64)
+def _is_one_skin(triangles: np.ndarray) -> bool:
+    """Then it has no cavity, which TetGen would fill too."""
+    first, second = topology.twins(topology.sides(triangles))
+    return (
+        2 * len(first) == triangles.size
+        and not topology.components(len(triangles), first // 3, second // 3).any()
+    )
+
+
+def _seeds(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """A few points well clear of the surface, on both sides.
+
+    Many points of a smooth surface lie nearly on one sphere, and alone they take TetGen three times as long.
+    """
+    random = np.random.default_rng(0)
+    count = len(triangles) // _TRIANGLES_A_SEED if len(triangles) > _QUICK else 0
+    corners = points[random.choice(triangles, count, replace=False)]
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    normals *= random.choice([-1, 1], (len(corners), 1)) / np.linalg.norm(normals, axis=1, keepdims=True)
+    sizes = np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).max(axis=1, keepdims=True)
+    seeds = corners.mean(axis=1) + normals * sizes * random.uniform(2, 3, sizes.shape)
+    boxes = np.vstack([(seeds - 0.4 * sizes).T, (seeds + 0.4 * sizes).T])
+    clear = np.ones(len(seeds), dtype=bool)
+    for seed, _ in BoxTree(element_boxes(np.ascontiguousarray(points.T), triangles)).overlapping(boxes):
+        clear[seed] = False
+    for _, second in BoxTree(boxes).overlapping_pairs():
+        clear[second] = False
+    return seeds[clear]

@@ -5,6 +5,7 @@ import numpy as np
 from cubicsim.base.errors import SceneError
 from cubicsim.mesh import degenerate, topology
 from cubicsim.mesh.mesh import Mesh
+from cubicsim.mesh.welding import weld_rims
 from cubicsim.mesh.winding import wrongly_wound
 
 _LISTED = 5  # element numbers in one message
@@ -16,19 +17,28 @@ def mend(mesh: Mesh, label: str) -> tuple[Mesh, list[str]]:
     Its tetrahedra are positive, and its triangles are their outward boundary if there are any. Otherwise
     the triangles are wound alike, and outwards where closed. Messages number elements as in `mesh`.
     """
+    return mend_and_join(mesh, label)[:2]
+
+
+def mend_and_join(mesh: Mesh, label: str, may_open: bool = False) -> tuple[Mesh, list[str], np.ndarray]:
+    """Also returns each vertex's representative: itself, or a coincident vertex with a lower number.
+
+    With `may_open`, a triangle of no area is dropped even if that leaves a slit.
+    """
     log = _Log(label)
     try:
         given = Mesh(mesh.points, mesh.triangles, mesh.tets, mesh.edges)  # Its arrays may have been edited.
     except SceneError as error:
         raise SceneError(f"{label}: {error}") from None
-    mended = _mend_solid(given, log) if len(given.tets) else _mend_surface_and_lines(given, log)
+    joined = np.arange(len(given.points)) if len(given.tets) else _join_vertices(given, log)
+    mended = _mend_solid(given, log) if len(given.tets) else _mend_surface(given, joined, may_open, log)
     used = topology.used_vertices(mended)
     if not used.any():
         raise SceneError(f"{label}: the mesh has no tetrahedron, triangle or segment of any size")
     log.note("ignored vertices that no element uses", np.flatnonzero(~used))
     if np.array_equal(np.sort(mended.tets, axis=1), np.sort(given.tets, axis=1)) and len(given.tets):
         mended._cells = mesh._cells
-    return mended, log.lines
+    return mended, log.lines, joined
 
 
 class _Log:
@@ -87,9 +97,8 @@ def _mend_solid(mesh: Mesh, log: _Log) -> Mesh:
     return Mesh(points, triangles=faces[counts[face] == 1], tets=tets)
 
 
-def _mend_surface_and_lines(mesh: Mesh, log: _Log) -> Mesh:
+def _mend_surface(mesh: Mesh, joined: np.ndarray, may_open: bool, log: _Log) -> Mesh:
     points = mesh.points
-    joined = _join_vertices(mesh, log)
     triangles, edges = joined[mesh.triangles], joined[mesh.edges]
     edges = edges[_distinct(edges, "segments", "length", log)]
     numbers = _distinct(triangles, "triangles", "area", log)
@@ -102,8 +111,10 @@ def _mend_surface_and_lines(mesh: Mesh, log: _Log) -> Mesh:
         kept = np.flatnonzero(kept)[topology.first_occurrences(triangles[kept])]
         triangles, numbers = triangles[kept], numbers[kept]
         flat = degenerate.flat_triangles(points, triangles)
-        if flat.any():
+        if flat.any() and not may_open:
             raise log.refuse("triangles have no area", numbers[flat], points[triangles[flat][0]])
+        log.note("dropped triangles of no area that no neighbour could take", numbers[flat])
+        triangles, numbers = triangles[~flat], numbers[~flat]
 
     if len(triangles):
         turn, one_sided = wrongly_wound(points, triangles)
@@ -114,20 +125,13 @@ def _mend_surface_and_lines(mesh: Mesh, log: _Log) -> Mesh:
 
 
 def _join_vertices(mesh: Mesh, log: _Log) -> np.ndarray:
-    """Each vertex's representative: itself, or a coincident vertex with a lower number."""
     count = len(mesh.points)
     links = degenerate.links_of_no_length(mesh.points, mesh.triangles, mesh.edges)
     joined = degenerate.lowest_linked(count, links)
 
     # Exporters split a closed surface at its seams and creases. A cut in an open one may be intended.
-    boundary = np.unique(topology.boundary_edges(mesh.triangles))
-    _, first, place = np.unique(mesh.points[boundary] + 0.0, axis=0, return_index=True, return_inverse=True)
-    if len(first) < len(boundary):
-        seams = np.column_stack([boundary, boundary[first[place.ravel()]]])
-        welded = degenerate.lowest_linked(count, np.concatenate([links, seams]))
-        triangles = welded[mesh.triangles]
-        triangles = triangles[~degenerate.has_repeated_corner(triangles)]
-        if topology.is_closed(triangles[topology.first_occurrences(triangles)]):
-            joined = welded
+    welded, closes = weld_rims(mesh.points, joined[mesh.triangles])
+    if closes:
+        joined = welded[joined]
     log.note("joined vertices to earlier ones in the same place", np.flatnonzero(joined != np.arange(count)))
     return joined

@@ -1,10 +1,19 @@
 """The mesh that every body is made from."""
 
+import zlib
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
+from cubicsim.mesh.authored import Authored
+
+
+class Animation(NamedTuple):
+    times: np.ndarray  # (frames,), s, from 0
+    positions: np.ndarray  # (frames, vertices, 3), m
 
 
 class Mesh:
@@ -27,6 +36,15 @@ class Mesh:
         self.edges = _indices(edges, 2, "edges", len(self.points))
         # (cells, 8): a box's hexahedra, corner 4i + 2j + k at (i, j, k). Springs on them are symmetric.
         self._cells = np.zeros((0, 8), dtype=np.int64)
+        # What else its file held, and what its reader left out or changed.
+        self._authored: Authored | None = None
+        self._animation: Animation | None = None
+        self._notes: list[str] = []
+        self._as_read = (0, 0)  # checksums, by which edits to the arrays are noticed
+
+    def _checksums(self) -> tuple[int, int]:
+        points, triangles = (np.ascontiguousarray(each) for each in (self.points, self.triangles))
+        return zlib.crc32(points.data), zlib.crc32(triangles.data, len(points))
 
     def __repr__(self) -> str:
         counts = (f"{len(getattr(self, name))} {name}" for name in ("points", "triangles", "tets", "edges"))

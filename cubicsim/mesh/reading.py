@@ -1,20 +1,21 @@
 """Read a mesh file, choosing its format by the suffix."""
 
+import logging
 import os
-import stat
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
-from cubicsim.mesh.formats import gmsh, medit, obj, off, ply, stl, tetgen, vtk, vtu
+from cubicsim.base.messages import refusal
+from cubicsim.mesh.formats import gltf, gmsh, medit, obj, off, ply, stl, tetgen, usd, vtk, vtu
+from cubicsim.mesh.formats.files import contents
+from cubicsim.mesh.formats.scenes import Choice
 from cubicsim.mesh.mesh import Mesh
 
 _READERS: dict[str, Callable[[bytes], Mesh]] = {
-    ".obj": obj.read,
-    ".ply": ply.read,
     ".stl": stl.read,
     ".off": off.read,
     ".msh": gmsh.read,
@@ -23,63 +24,89 @@ _READERS: dict[str, Callable[[bytes], Mesh]] = {
     ".mesh": medit.read,
     ".meshb": medit.read,
 }
-_TETGEN_SUFFIXES = (".node", ".ele")
+_WITH_MATERIALS = {".obj": obj.read, ".ply": ply.read}  # which lie in other files
+_TETGEN = (".node", ".ele")
+_GLTF = (".gltf", ".glb")
+_USD = (".usd", ".usda", ".usdc", ".usdz")
+# How files start, what they then are, and the suffixes that go with that.
+_SIGNATURES = (
+    (rb"\x1f\x8b", "packed with gzip; unpack it", ()),
+    (rb"PK\x03\x04", "a zip archive; unpack it", _USD),
+    (rb"(?i)\s*<(!doctype html|html)", "a web page; download the raw file", ()),
+    (rb"Kaydara FBX", "FBX, which is not read; export glTF or USD", ()),
+    (rb"ply\s", "PLY; name it .ply", (".ply",)),
+    (rb"glTF", "binary glTF; name it .glb", _GLTF),
+    (rb"\$MeshFormat", "gmsh's; name it .msh", (".msh",)),
+    (rb"OFF\s", "OFF; name it .off", (".off",)),
+    (rb"solid.*\s+facet normal", "STL; name it .stl", (".stl",)),
+)
+
+_log = logging.getLogger("cubicsim")
 
 
-def read_mesh(path: str | os.PathLike[str]) -> Mesh:
-    """The mesh in an OBJ, PLY, STL, OFF, gmsh, VTK, VTU, Medit or TetGen file, in the file's vertex order.
+def read_mesh(path: str | os.PathLike[str], part: str | None = None, animation: str | bool = True) -> Mesh:
+    """The mesh in an OBJ, PLY, STL, OFF, glTF, USD, gmsh, VTK, VTU, Medit or TetGen file.
 
     Polygons are cut into triangles and other solid cells into tetrahedra. Where there are tetrahedra,
-    `triangles` is their boundary. Any fault in the file raises `SceneError`.
+    `triangles` is their boundary. Any fault in the file raises `SceneError`, and whatever is left out or
+    welded is logged. In glTF and USD, `part` names the object to read, and `animation` what it plays.
     """
+    if not isinstance(part, str | None):
+        raise refusal("part", "a name", part)
+    if not isinstance(animation, str | bool):
+        raise refusal("animation", "a name, True or False", animation)
+    mesh = read_with_notes(path, Choice(part, animation))
+    while mesh._notes:
+        _log.warning("%s: %s", os.fspath(path), mesh._notes.pop(0))
+    return mesh
+
+
+def read_with_notes(path: str | os.PathLike[str], choice: Choice) -> Mesh:
+    """Leaves the reader's notes in the mesh."""
     if not isinstance(path, str | os.PathLike):
         raise SceneError(f"a mesh file is named by a path, not by {type(path).__name__}")
     try:
         # A damaged file may hold any bit pattern. What that leads to is refused, and needs no warning.
         with np.errstate(all="ignore"):
-            mesh = _read(Path(path))
+            mesh = _read(Path(path), choice)
     except SceneError as error:
         raise SceneError(f"{os.fspath(path)}: {error}") from None
     except MemoryError:
         raise SceneError(f"{os.fspath(path)}: there is not enough memory to read it") from None
     if not len(mesh.points):
         raise SceneError(f"{os.fspath(path)}: the file holds no vertices")
+    mesh._as_read = mesh._checksums()
     return mesh
 
 
-def _read(path: Path) -> Mesh:
+def _read(path: Path, choice: Choice) -> Mesh:
     suffix = path.suffix.lower()
-    if suffix in _TETGEN_SUFFIXES:
-        return tetgen.read(*(_partner(path, wanted) for wanted in _TETGEN_SUFFIXES))
-    if suffix not in _READERS:
-        known = ", ".join([*_READERS, *_TETGEN_SUFFIXES])
-        raise SceneError(f"the name must end in the suffix of a known mesh format: {known}")
-    return _READERS[suffix](_contents(path))
+    known = [*_WITH_MATERIALS, *_READERS, *_TETGEN, *_GLTF, *_USD]
+    if suffix not in known:
+        raise SceneError(f"the name must end in the suffix of a known mesh format: {', '.join(known)}")
+    if suffix not in (*_GLTF, *_USD) and (choice.part is not None or isinstance(choice.animation, str)):
+        raise SceneError("`part` and `animation` choose among what a glTF or USD file holds")
+    if suffix in _TETGEN:
+        return tetgen.read(*(_partner(path, wanted) for wanted in _TETGEN))
+    data = contents(path)
+    try:
+        if suffix in _USD:
+            return usd.read(path, choice)
+        if suffix in _GLTF:
+            return gltf.read(data, path, choice)
+        return _READERS[suffix](data) if suffix in _READERS else _WITH_MATERIALS[suffix](data, path)
+    except SceneError:
+        for start, what, suffixes in _SIGNATURES:
+            if suffix not in suffixes and re.match(start, data[:1024]):
+                raise SceneError(f"the file is {what}") from None
+        raise
 
 
 def _partner(path: Path, suffix: str) -> bytes:
     if path.suffix.lower() == suffix:
-        return _contents(path)
+        return contents(path)
     upper = path.with_suffix(suffix.upper())
     try:
-        return _contents(upper if os.path.exists(upper) else path.with_suffix(suffix))
+        return contents(upper if os.path.exists(upper) else path.with_suffix(suffix))
     except SceneError as error:
         raise SceneError(f"a TetGen mesh also needs {path.with_suffix(suffix).name}: {error}") from None
-
-
-def _contents(path: Path) -> bytes:
-    try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise SceneError("it is not a plain file")
-        limits.check_limit(status.st_size, limits.MAX_MESH_FILE_BYTES, "bytes", "the file's size")
-        data = path.read_bytes()
-    except FileNotFoundError:
-        raise SceneError("no such file") from None
-    except (OSError, ValueError) as error:
-        raise SceneError(f"cannot read the file: {getattr(error, 'strerror', error)}") from None
-    if not data:
-        raise SceneError("the file is empty")
-    if data.startswith(b"version https://git-lfs"):
-        raise SceneError("the file is a Git LFS pointer and not the mesh; run `git lfs pull`")
-    return data

@@ -64,6 +64,12 @@ def boundary_edges(triangles: np.ndarray) -> np.ndarray:
     return every[sharing_counts(every) == 1]
 
 
+def open_edges(triangles: np.ndarray) -> np.ndarray:
+    """The sides at which an odd number of triangles meet."""
+    every = sides(triangles)
+    return every[sharing_counts(every) % 2 == 1]
+
+
 def unique_edges(elements: np.ndarray) -> np.ndarray:
     """Each edge of some segments, triangles or tetrahedra once: lower vertex first, rows sorted."""
     every = elements[:, list(combinations(range(elements.shape[1]), 2))].reshape(-1, 2)
@@ -72,7 +78,7 @@ def unique_edges(elements: np.ndarray) -> np.ndarray:
 
 def is_closed(triangles: np.ndarray) -> bool:
     """Whether the surface encloses a volume: an even number of triangles meet at each edge."""
-    return len(triangles) > 0 and not (sharing_counts(sides(triangles)) % 2).any()
+    return len(triangles) > 0 and not len(open_edges(triangles))
 
 
 def used_vertices(mesh: Mesh) -> np.ndarray:

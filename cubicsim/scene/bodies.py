@@ -11,10 +11,13 @@ from cubicsim.base.validation import Table
 from cubicsim.base.values import LARGEST
 from cubicsim.description.description import Body, Frames, KeyedMotion, Number, Plane
 from cubicsim.energies.registry import DECLARED
-from cubicsim.mesh.mending import mend
+from cubicsim.mesh.formats.scenes import Choice
 from cubicsim.mesh.mesh import Mesh
-from cubicsim.mesh.topology import is_closed, surface_only, used_vertices
+from cubicsim.mesh.repair import shell_apart
+from cubicsim.mesh.topology import used_vertices
 from cubicsim.model.parameters import ELASTIC, MOVING
+from cubicsim.scene.assets import placed_authored, tie, with_animation
+from cubicsim.scene.elements import Elements, elements_for
 from cubicsim.scene.placement import MeshFiles, Placement, Source, with_points
 from cubicsim.scene.schema import DEFAULT_RADIUS, DEFAULT_THICKNESS, GEOMETRIES, KINDS
 from cubicsim.scene.scripts import read_frames, read_motion
@@ -31,7 +34,7 @@ _ONLY_FOR = {
     "frames": ("collider",),
 }
 # Unused material parameters give only a note, so that one body can be tried as several kinds.
-_MATTERS_TO = {"density": MOVING, "young": ELASTIC, "damping": ELASTIC}
+_MATTERS_TO = {"density": MOVING, "young": ELASTIC, "damping": ELASTIC, "repair": ("solid", "shell")}
 _COPIED = (
     "velocity",
     "density",
@@ -47,28 +50,50 @@ _COPIED = (
 )
 
 
-def read_body(entry: Table, files: MeshFiles, notes: list[str]) -> tuple[Body | Plane, Source]:
+def read_body(
+    entry: Table, files: MeshFiles, notes: list[str], earlier: Body | None = None
+) -> tuple[Body | Plane, Source]:
+    """`earlier` is this body in a stored run. Its tetrahedra serve again if they fill the same surface."""
     place, kind = f"bodies.{entry['name']}", entry["kind"]
     _check_keys_suit_kind(entry, place, notes)
     geometry = _geometry(entry, files, place)
     placement = Placement.of(entry)
     if isinstance(geometry, shapes.PlaneShape):
-        return _plane(entry, geometry, placement, place), Source(placement, np.zeros(0, bool), False)
+        return _plane(entry, geometry, placement, place), Source(
+            placement, np.zeros(0, bool), False, np.zeros(0, int)
+        )
 
-    if np.abs(geometry.points).max(initial=0) * placement.scale.max() > LARGEST:
+    notes.extend(f"{place}: {note}" for note in geometry._notes)
+    if np.abs(geometry.points).max(initial=0) * np.abs(placement.scale).max() > LARGEST:
         raise SceneError(f"{place} reaches more than {LARGEST:g} m from its origin")
     start = geometry.points * placement.scale
-    rest = _rest_points(entry, geometry, files, place) * placement.scale
     # Elements are checked in the rest shape, because the starting shape may be flat or inverted.
-    mesh = _elements_for(kind, with_points(geometry, rest), files, place, notes)
-    start = _with_interior(start, rest, mesh.points) if "rest_mesh" in entry else mesh.points
-    source = Source(placement, np.ones(len(start), dtype=bool), has_volume=len(mesh.tets) > 0)
-    if kind not in ("springs", "solid"):
-        source.kept[mesh.tets] = False
-        source.kept[mesh.triangles] = True
-        mesh = surface_only(mesh)
-    points = placement.pose(start[source.kept])
-    thickness, radius = _cross_section(entry, mesh, place)
+    rest = placement.scaled(geometry, _rest_points(entry, geometry, files, place))
+
+    def fill(surface: Mesh) -> Mesh:
+        return _filled_before(surface, earlier, placement) or files.filled(surface, place, placement.scale)
+
+    elements = elements_for(entry, rest, fill, place, notes)
+    mesh, joined, has_volume = elements.mesh, elements.joined, len(elements.mesh.tets) > 0
+    start = _with_interior(start, rest.points, mesh.points) if "rest_mesh" in entry else mesh.points
+    kept = np.ones(len(start), dtype=bool)
+    if kind not in ("springs", "solid") and has_volume:
+        kept[mesh.tets] = False
+        kept[mesh.triangles] = True
+        mesh = Mesh(mesh.points, mesh.triangles)
+    if kind == "shell" and entry.get("repair"):
+        apart, welded = shell_apart(with_points(mesh, start), "rest_mesh" not in entry, place, notes)
+        start, joined = apart.points, welded[joined]
+        mesh = with_points(apart, mesh.points) if "rest_mesh" in entry else apart
+        kept = np.append(kept, used_vertices(apart)[len(kept) :])
+    ties = tie(
+        rest, joined, with_points(mesh, start), entry.get("repair", False) and kind in ("solid", "shell")
+    )
+    kept[: len(joined)] &= ~ties.replaced
+    source = Source(placement, kept, has_volume, np.append(ties.stand_ins, np.arange(len(joined), len(kept))))
+    mesh = _only(mesh, kept)
+    points = placement.pose(start[kept])
+    thickness, radius = _cross_section(entry, elements, mesh, place)
     body = Body(
         name=entry["name"],
         kind=kind,
@@ -79,9 +104,28 @@ def read_body(entry: Table, files: MeshFiles, notes: list[str]) -> tuple[Body | 
         radius=radius,
         script=_script(entry, mesh, points, source, files, place),
         numbers=tuple(Number(key, entry[key]) for key in DECLARED if key in entry and key not in _COPIED),
+        authored=placed_authored(geometry, ties, source, place, notes),
         **{key: entry[key] for key in _COPIED if key in entry},
     )
-    return body, source
+    return with_animation(body, geometry, source, place, notes), source
+
+
+def _only(mesh: Mesh, kept: np.ndarray) -> Mesh:
+    if kept.all():
+        return mesh
+    number = np.cumsum(kept) - 1
+    return Mesh(mesh.points[kept], number[mesh.triangles], number[mesh.tets], number[mesh.edges])
+
+
+def _filled_before(surface: Mesh, earlier: Body | None, placement: Placement) -> Mesh | None:
+    """Another version of the mesher may fill a surface in another way, and its runs must still resume."""
+    if earlier is None or len(surface.tets) or not len(earlier.mesh.tets):
+        return None
+    ours, theirs = (np.unique(np.sort(mesh.triangles), axis=0) for mesh in (surface, earlier.mesh))
+    if not np.array_equal(ours, theirs):
+        return None
+    inside = (earlier.rest_points[len(surface.points) :] - earlier.rest_points[0]) @ placement.rotation
+    return with_points(earlier.mesh, np.vstack([surface.points, surface.points[0] + inside]))
 
 
 def _check_keys_suit_kind(entry: Table, place: str, notes: list[str]) -> None:
@@ -104,8 +148,14 @@ def _geometry(entry: Table, files: MeshFiles, place: str) -> Mesh | shapes.Plane
         found = f"it has {' and '.join(given)}" if given else "it has none"
         raise SceneError(f"{place} needs exactly one of {', '.join(GEOMETRIES)}; {found}")
     key = given[0]
+    if isinstance(entry[key], str):
+        choice = Choice(entry.get("part"), entry.get("animation", True))
+        return files.mesh(entry[key], f"{place}.mesh", choice)
+    for chooser in ("part", "animation"):
+        if chooser in entry:
+            raise SceneError(f"{place}.{chooser} applies only where mesh is a file's name")
     if key == "mesh":
-        return files.mesh(entry[key], f"{place}.mesh") if isinstance(entry[key], str) else entry[key]
+        return entry[key]
     try:
         return getattr(shapes, key)(**entry[key])
     except SceneError as error:
@@ -138,30 +188,6 @@ def _rest_points(entry: Table, mesh: Mesh, files: MeshFiles, place: str) -> np.n
     return rest
 
 
-def _elements_for(kind: str, mesh: Mesh, files: MeshFiles, place: str, notes: list[str]) -> Mesh:
-    """The mended mesh, with just the elements that this kind is made of."""
-    mesh, mended = mend(mesh, place)
-    notes.extend(mended)
-    if kind == "rod":
-        if not len(mesh.edges):
-            raise SceneError(f"{place}: a rod needs line elements, and its mesh has none")
-        if len(mesh.triangles):
-            notes.append(f"{place}: a rod uses only its mesh's line elements, and not the triangles")
-        return Mesh(mesh.points, edges=mesh.edges)
-
-    takes_lines = kind == "collider" or (kind == "springs" and not len(mesh.tets))
-    if not len(mesh.triangles) and not (takes_lines and len(mesh.edges)):
-        wanted = "triangles, tetrahedra or line elements" if takes_lines else "triangles or tetrahedra"
-        raise SceneError(f"{place}: kind {kind!r} needs {wanted}, and its mesh has none")
-    if len(mesh.edges) and not takes_lines:
-        notes.append(f"{place}: kind {kind!r} leaves out its mesh's {len(mesh.edges)} line elements")
-        mesh = Mesh(mesh.points, mesh.triangles)
-
-    if kind in ("solid", "rigid") and not len(mesh.tets) and not is_closed(mesh.triangles):
-        raise SceneError(f"{place}: kind {kind!r} needs a closed surface, and its mesh is open. Try a shell.")
-    return files.filled(mesh, place) if kind == "solid" and not len(mesh.tets) else mesh
-
-
 def _with_interior(start: np.ndarray, rest: np.ndarray, filled_rest: np.ndarray) -> np.ndarray:
     """Maps the points that filling added from the rest shape to the starting shape."""
     if len(filled_rest) == len(rest):
@@ -174,13 +200,22 @@ def _with_interior(start: np.ndarray, rest: np.ndarray, filled_rest: np.ndarray)
     return np.concatenate([start, interpolate(filled_rest[len(rest) :])])
 
 
-def _cross_section(entry: Table, mesh: Mesh, place: str) -> tuple[float, float]:
+def _cross_section(entry: Table, elements: Elements, mesh: Mesh, place: str) -> tuple[float, float]:
     kind = entry["kind"]
+    entry = {key: value for key, value in entry.items() if key != elements.spent}
+    if elements.thickness:
+        entry["thickness"] = elements.thickness
     is_sheet = kind in ("springs", "shell", "collider") and len(mesh.triangles) > 0 and not len(mesh.tets)
+    is_sheet |= elements.thickness > 0
     sizes = []
     for key, applies, default, what in (
-        ("thickness", is_sheet, DEFAULT_THICKNESS, "a shell, or a sheet of springs or of a collider"),
-        ("radius", len(mesh.edges) > 0, DEFAULT_RADIUS, "a rod, or a line of springs or of a collider"),
+        (
+            "thickness",
+            is_sheet,
+            DEFAULT_THICKNESS,
+            "a shell, to other kinds made of a sheet, and to a solid with repair = true",
+        ),
+        ("radius", len(mesh.edges) > 0, DEFAULT_RADIUS, "a rod, and to other kinds made of lines"),
     ):
         if entry.get(key) and not applies:
             raise SceneError(f"{place}.{key} applies only to {what}")

@@ -10,6 +10,7 @@ from cubicsim.base.messages import format_point
 from cubicsim.description.surface import Surface
 from cubicsim.mesh.enclosure import points_inside
 from cubicsim.mesh.intersections import Pairs, find_close_pairs
+from cubicsim.mesh.topology import is_closed
 from cubicsim.scene.scripts import plane_at
 
 _EXAMPLES = 5  # listed for each pair of bodies
@@ -171,7 +172,7 @@ def _enclosed(surface: Surface, points: np.ndarray, solid_colliders: frozenset[s
         own = points[surface.span(number)]
         near = ((places > own.min(axis=0)) & (places < own.max(axis=0))).all(axis=1)
         near = probes[near & (owners != number) & surface.collides[number, owners]]
-        if not len(near):
+        if not len(near) or solid.thickness or not is_closed(solid.mesh.triangles):
             continue
         inside = near[points_inside(points[near], own, solid.mesh.triangles)]
         for vertex in inside[np.unique(surface.body_of[inside], return_index=True)[1]]:

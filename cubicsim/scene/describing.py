@@ -31,12 +31,12 @@ class Draft:
     solid_colliders: frozenset[str]  # the other colliders are hollow, and may enclose a body
 
 
-def describe(tables: Table, folder: Path) -> Draft:
+def describe(tables: Table, folder: Path, earlier: Description | None = None) -> Draft:
     notes: list[str] = []
     settings = _settings(tables["simulation"] | tables["contact"], notes)
     _check_names(tables)
     files = MeshFiles(folder)
-    bodies, sources = _bodies(tables["bodies"], files, notes)
+    bodies, sources = _bodies(tables["bodies"], files, notes, earlier)
     pins = {at: links.read_pin(pin, bodies, sources, files, at) for at, pin in _entries(tables, "pins")}
     description = Description(
         settings=settings,
@@ -78,15 +78,21 @@ def _entries(tables: Table, section: str) -> Iterator[tuple[str, Table]]:
 def _settings(keys: Table, notes: list[str]) -> Settings:
     fps, dt = keys.pop("fps", None), keys.get("dt", Settings.dt)
     keys.pop("separate", None)
-    settings = Settings(steps_per_frame=max(1, round(1 / (fps * dt))) if fps else 1, **keys)
-    steps, stride = step_count(settings), settings.steps_per_frame
+    stride = max(1, math.ceil(1 / (fps * dt) - 1e-3)) if fps else 1
+    if fps and abs(fps * dt * stride - 1) > 1e-9:
+        keys["dt"] = 1 / (fps * stride)
+        notes.append(
+            f"dt = {dt:g} does not divide a frame at fps = {fps:g}, so the step is {keys['dt']:.6g} s"
+        )
+    settings = Settings(steps_per_frame=stride, **keys)
+    steps = step_count(settings)
     if steps > MAX_STEPS:
         raise SceneError(f"simulation: duration / dt is {steps:.3g} steps, and the limit is {MAX_STEPS:,}")
     limits.check_frames(steps // stride + 1, "simulation.duration at this simulation.fps")
-    if fps and abs(fps * dt * stride - 1) > 1e-6:
-        notes.append(f"frames are whole steps, so fps = {fps:g} stores {1 / (dt * stride):.4g} a second")
     if steps % stride:
-        notes.append(f"the last stored frame is at {steps // stride * stride * dt:g} s, before the run's end")
+        notes.append(
+            f"the last stored frame is at {steps // stride * stride * settings.dt:g} s, before the run's end"
+        )
     return settings
 
 
@@ -102,16 +108,16 @@ def _check_names(tables: Table) -> None:
 
 
 def _bodies(
-    entries: list[Table], files: MeshFiles, notes: list[str]
+    entries: list[Table], files: MeshFiles, notes: list[str], earlier: Description | None
 ) -> tuple[links.Bodies, dict[str, Source]]:
     for entry, total in zip(entries, accumulate(map(_least_vertices, entries)), strict=True):
         limits.check_vertices(total, f"the scene, up to bodies.{entry['name']}")
     bodies: links.Bodies = {}
-    sources = {}
+    sources, stored = {}, {body.name: body for body in earlier.bodies} if earlier else {}
     vertices = 0
     for entry in entries:
         name = entry["name"]
-        bodies[name], sources[name] = read_body(entry, files, notes)
+        bodies[name], sources[name] = read_body(entry, files, notes, stored.get(name))
         vertices += int(sources[name].kept.sum())
         limits.check_vertices(vertices, f"the scene, up to bodies.{name}")
     return bodies, sources

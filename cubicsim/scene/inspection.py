@@ -8,7 +8,8 @@ import numpy as np
 from cubicsim.base.messages import format_point
 from cubicsim.description.description import Body, Description, Settings
 from cubicsim.description.surface import Surface
-from cubicsim.mesh.topology import used_vertices
+from cubicsim.mesh.faults import shown_in_file
+from cubicsim.mesh.topology import sides, used_vertices
 from cubicsim.scene.clashes import Clash, Marks, find_clashes
 from cubicsim.scene.describing import Draft
 from cubicsim.scene.separation import TOUCHING, Separator
@@ -25,6 +26,8 @@ class Inspection:
 
     def advice(self, clash: Clash) -> str:
         bodies = [body for body in self.description.bodies if body.name in clash.bodies]
+        if clash.headline.endswith(" itself"):
+            return self._shown(bodies[0], clash.marks)
         max_distance = np.inf
         if sum(len(body.mesh.points) for body in bodies) > _QUICK_SEARCH:
             max_distance = self.description.settings.gap + sum(
@@ -35,10 +38,18 @@ class Inspection:
             return ""
         return f"Move {found[0]!r} by {format_point(found[1])} m to clear it, or set contact.separate = true."
 
+    def _shown(self, body: Body, marks: Marks) -> str:
+        surface = Surface(self.description)
+        edges = (
+            np.vstack([marks.edges, sides(marks.triangles)]) - surface.starts[surface.number_of[body.name]]
+        )
+        cure = "Mend it, or give it repair = true. " if body.kind in ("solid", "shell") else ""
+        return cure + shown_in_file(body.mesh.points, body.mesh.triangles, edges, body.name, "crossings")
+
     def refusal(self) -> str:
         first, others = self.clashes[0], len(self.clashes) - 1
         more = f"`cubicsim check` lists this and {others} more." if others else ""
-        return " ".join(filter(None, [f"at the start, {first}.", self.advice(first), more]))
+        return " ".join(filter(None, [f"at the start, {first}.", more, self.advice(first)]))
 
 
 def inspect(draft: Draft, separate: bool) -> Inspection:
@@ -96,8 +107,8 @@ def _likely_mistakes(body: Body, settings: Settings) -> Iterator[str]:
     if size >= 10 and size >= 1e4 * settings.gap and not is_floor:
         yield f"{place} is {size:.4g} m across. If its mesh is in millimetres, give it scale = 0.001."
 
-    sides = np.concatenate([mesh.edges, mesh.triangles[:, :2], mesh.triangles[:, 1:]])
-    edge = np.median(np.linalg.norm(mesh.points[sides[:, 0]] - mesh.points[sides[:, 1]], axis=1))
+    ends = np.concatenate([mesh.edges, mesh.triangles[:, :2], mesh.triangles[:, 1:]])
+    edge = np.median(np.linalg.norm(mesh.points[ends[:, 0]] - mesh.points[ends[:, 1]], axis=1))
     if settings.gap > edge:
         yield (
             f"contact.gap ({settings.gap:g} m) is longer than most edges of {place} ({edge:.3g} m), "

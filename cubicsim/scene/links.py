@@ -38,8 +38,8 @@ def _numbered(given: np.ndarray, body: Body, source: Source, place: str) -> np.n
     count = len(source.kept)
     if given.max() >= count:
         raise SceneError(f"{place}: {body.name!r} has vertices 0 to {count - 1}, and no {given.max()}")
-    vertices = (np.cumsum(source.kept) - 1)[given]
-    unused = given[~(source.kept[given] & used_vertices(body.mesh)[vertices])]
+    vertices = (np.cumsum(source.kept) - 1)[source.stand_ins[given]]
+    unused = given[~(source.kept[source.stand_ins[given]] & used_vertices(body.mesh)[vertices])]
     if len(unused):
         raise SceneError(f"{place}: no element of {body.name!r} uses vertex {unused[0]}")
     return vertices

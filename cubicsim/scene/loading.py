@@ -6,7 +6,8 @@ from typing import Any
 
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import refusal, suggestion
-from cubicsim.mesh.reading import read_mesh
+from cubicsim.mesh.formats.scenes import Choice
+from cubicsim.mesh.reading import read_with_notes
 from cubicsim.scene.python_files import PythonScene, unknown_parameter
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.toml_files import read_toml_scene
@@ -47,7 +48,7 @@ def load_scene(scene: str | os.PathLike[str], /, **parameters: Any) -> Scene:
 def mesh_as_scene(path: Path) -> Scene:
     """A scene of one mesh, named "mesh", to check that mesh alone."""
     scene = Scene(gravity=(0, 0, 0))
-    scene.add_springs("mesh", read_mesh(path))
+    scene.add_springs("mesh", read_with_notes(path, Choice(animation=False)))
     scene._name = path.stem
     return scene
 

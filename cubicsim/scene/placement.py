@@ -12,8 +12,11 @@ import numpy as np
 from cubicsim.base.errors import SceneError
 from cubicsim.base.validation import Table
 from cubicsim.mesh.filling import fill
+from cubicsim.mesh.formats.scenes import Choice
 from cubicsim.mesh.mesh import Mesh
-from cubicsim.mesh.reading import read_mesh
+from cubicsim.mesh.reading import read_with_notes
+
+_WHOLE_AND_STILL = Choice(animation=False)
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,13 @@ class Placement:
 
     def pose(self, scaled_points: np.ndarray) -> np.ndarray:
         return scaled_points @ self.rotation.T + self.position
+
+    def scaled(self, mesh: Mesh, points: np.ndarray) -> Mesh:
+        """The mesh on these points, scaled. A mirror turns its elements too, so that their fronts stay."""
+        scaled = with_points(mesh, points * self.scale)
+        if np.count_nonzero(self.scale < 0) % 2:
+            scaled.triangles, scaled.tets = scaled.triangles[:, [0, 2, 1]], scaled.tets[:, [0, 1, 3, 2]]
+        return scaled
 
 
 def _rotation(angles: np.ndarray) -> np.ndarray:
@@ -61,6 +71,9 @@ class Source:
     placement: Placement
     kept: np.ndarray  # (given vertices,), a mask: a body that is only a surface drops the interior
     has_volume: bool
+    stand_ins: (
+        np.ndarray
+    )  # (given vertices,): each one itself, or the one that welding or repair put in its place
 
 
 class MeshFiles:
@@ -68,22 +81,24 @@ class MeshFiles:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._read: dict[Path, Mesh] = {}
+        self._read: dict[tuple[Path, Choice], Mesh] = {}
         self._filled: dict[tuple[bytes, bytes], Mesh] = {}
 
-    def mesh(self, name: str, place: str) -> Mesh:
-        path = self._folder / os.path.expanduser(_portable(name))
-        if path not in self._read:
+    def mesh(self, name: str, place: str, choice: Choice = _WHOLE_AND_STILL) -> Mesh:
+        key = self._folder / os.path.expanduser(_portable(name)), choice
+        if key not in self._read:
             try:
-                self._read[path] = read_mesh(path)
+                self._read[key] = read_with_notes(*key)
             except SceneError as error:
                 raise SceneError(f"{place}: {error}") from None
-        return self._read[path]
+        return self._read[key]
 
-    def filled(self, surface: Mesh, place: str) -> Mesh:
+    def filled(self, surface: Mesh, place: str, scale: np.ndarray) -> Mesh:
+        if len(surface.tets):
+            return surface
         key = surface.points.tobytes(), surface.triangles.tobytes()
         if key not in self._filled:
-            self._filled[key] = fill(surface, place)
+            self._filled[key] = fill(surface, place, scale)
         return self._filled[key]
 
     def points(self, pose: Any, place: str) -> np.ndarray:

@@ -76,7 +76,7 @@ class Scene:
         self.add_body(name, "rod", mesh, **keys)
 
     def add_rigid(self, name: str, mesh: Geometry = None, **keys: Any) -> None:
-        """Adds a rigid body, from a closed mesh."""
+        """Adds a rigid body, from any mesh."""
         self.add_body(name, "rigid", mesh, **keys)
 
     def add_collider(self, name: str, mesh: Geometry = None, **keys: Any) -> None:
@@ -133,6 +133,11 @@ class Scene:
         if self._drafted is None:
             self._drafted = describe(self._tables, self._folder or Path())
         return self._drafted
+
+    def _described_like(self, stored: Description) -> Description:
+        """The description, with its surfaces filled as they were in a stored run."""
+        draft = describe(self._tables, self._folder or Path(), stored)
+        return inspect(draft, self._tables["contact"].get("separate", False)).description
 
     def _inspect(self) -> Inspection:
         return inspect(self._draft(), self._tables["contact"].get("separate", False))

@@ -45,6 +45,13 @@ def _as_mesh(value: Any) -> Mesh | shapes.PlaneShape | str:
     return _as_path(value, "a file's name, or in Python a cubicsim.Mesh")
 
 
+def _as_animation(value: Any) -> str | bool:
+    try:
+        return v.boolean.read(value)
+    except Invalid:
+        return v.name.read(value)
+
+
 def _path_or(other: Reader) -> Reader:
     return Reader().then(
         lambda value: _as_path(value) if isinstance(value, str | os.PathLike) else other.read(value),
@@ -140,6 +147,13 @@ BODY = {
     "name": _entry_name,
     "kind": v.choice(*KINDS).described("How the body is modelled."),
     "mesh": Reader().then(_as_mesh, _FILE_NAME).described("A mesh file, relative to the scene file."),
+    "part": v.name.described("The object to read from a glTF or USD file. By default, all of them."),
+    "animation": Reader()
+    .then(_as_animation, core.union_schema([core.bool_schema(), v.name.schema]))
+    .described("The name of a glTF file's animation, or false for none.", default=True),
+    "repair": v.boolean.described(
+        "Make a solid or a shell of a mesh with holes or crossings.", default=False
+    ),
     "box": _shape(
         shapes.box,
         "A solid box, centred on the origin.",
@@ -170,7 +184,9 @@ BODY = {
         "An infinite plane through position, for a collider.",
         normal=(v.direction, "Points to the side on which bodies stay.", ""),
     ),
-    "scale": v.one_or(v.positive, 3).described("One factor or three, applied first.", default=1),
+    "scale": v.one_or(v.non_zero, 3).described(
+        "One factor or three, applied first. A negative one mirrors.", default=1
+    ),
     "rotation": v.vector.described("About the fixed x, then y, then z axis.", "degrees", _ZERO),
     "position": v.vector.described("Where the mesh's origin is placed.", "m", _ZERO),
     "velocity": v.vector.described("The starting velocity of the centre of mass.", "m/s", Body.velocity),

@@ -1,11 +1,11 @@
 """Scene files in TOML, in the encodings and with the paths that editors give them."""
 
-import codecs
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
+from cubicsim.base.decoding import decoded
 from cubicsim.base.errors import SceneError
 from cubicsim.base.limits import MAX_NESTING, MAX_SCENE_FILE_BYTES
 from cubicsim.base.messages import suggestion
@@ -35,22 +35,7 @@ def read_text(path: Path) -> str:
         raise SceneError(f"cannot be read: {error.strerror}") from None
     if len(data) > MAX_SCENE_FILE_BYTES:
         raise SceneError(f"is larger than the limit of {MAX_SCENE_FILE_BYTES // 2**20} MiB for a scene file")
-    for encoding in _encodings(data):
-        try:
-            return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
-        except UnicodeDecodeError:
-            continue
-    raise SceneError("is not text in a known encoding. Save it as UTF-8.")
-
-
-def _encodings(data: bytes) -> tuple[str, ...]:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return ("utf-32",)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return ("utf-16",)
-    if b"\0" in data[:2]:
-        return ("utf-16-be" if data[0] == 0 else "utf-16-le",)
-    return ("utf-8-sig", "cp1252")
+    return decoded(data).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_toml(text: str) -> Table:

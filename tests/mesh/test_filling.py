@@ -11,7 +11,7 @@ from mesh_samples import (
 )
 
 from cubicsim import Mesh, SceneError, read_mesh, shapes
-from cubicsim.mesh import filling
+from cubicsim.mesh import meshers
 from cubicsim.mesh.filling import fill
 from cubicsim.mesh.topology import surface_only
 
@@ -61,7 +61,7 @@ def test_what_encloses_no_volume_is_refused(mesh, message):
 
 
 def test_a_missing_mesher_names_its_extra(monkeypatch):
-    monkeypatch.setattr(filling, "find_spec", lambda name: None)
+    monkeypatch.setattr(meshers, "find_spec", lambda name: None)
     with pytest.raises(SceneError, match="the extra `mesher`"):
         fill(BALL)
 

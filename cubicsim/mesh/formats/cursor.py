@@ -9,6 +9,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cubicsim.base.decoding import decoded
 from cubicsim.base.errors import SceneError
 
 _WINDOW = 1 << 20  # bytes of text split at a time, which bounds the Python objects alive
@@ -17,16 +18,17 @@ _NOT_SPACE = re.compile(rb"\S|\Z")
 _WHOLE_RANGE = 2**53  # whole numbers pass through float64, which is exact below this
 
 
-def plain_text(data: bytes) -> bytes:
-    """Undo what editors do to text: a byte-order mark, UTF-16, lone carriage returns, a final Ctrl-Z."""
-    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        if data.startswith("\ufeff".encode(encoding)):
-            data = data.decode(encoding, errors="replace").encode()
-            break
-    data = data.removeprefix(codecs.BOM_UTF8)
+def plain_text(data: bytes, binary: bytes | None = None) -> bytes:
+    """Text in UTF-8, without lone carriage returns or a final Ctrl-Z.
+
+    `binary` is the pattern by which this format declares binary data, which is left as it is.
+    """
+    if binary and re.search(binary, data):
+        return data.removeprefix(codecs.BOM_UTF8)
+    data = decoded(data).encode()
     if b"\n" not in data:
         data = data.replace(b"\r", b"\n")
-    return data[:-1] if data.endswith(b"\n\x1a") and b"\0" not in data else data
+    return data[:-1] if data.endswith(b"\n\x1a") else data
 
 
 def without_comments(text: bytes) -> bytes:
@@ -148,7 +150,7 @@ class Cursor:
             end = self._next(_SPACE, start + min(_WINDOW, 32 * count))
             words = self.data[start:end].split(None, count)
             self.position = end - (len(words.pop()) if len(words) > count else 0)
-            parts.append(self._floats(words, start))
+            parts.append(self.floats(words, start))
             count -= len(words)
         return np.concatenate(parts)
 
@@ -173,7 +175,7 @@ class Cursor:
             lines = self.data[start:end].split(b"\n", count)
             self.position = end - (len(lines.pop()) if len(lines) > count else 0)
             rows = list(filter(None, map(bytes.split, lines)))
-            values.append(self._floats(list(chain.from_iterable(rows)), start))
+            values.append(self.floats(list(chain.from_iterable(rows)), start))
             lengths.append(np.fromiter(map(len, rows), np.int64, len(rows)))
             count -= len(rows)
             if count:
@@ -193,7 +195,7 @@ class Cursor:
         match = pattern.search(self.data, position)
         return match.start() if match else len(self.data)
 
-    def _floats(self, words: list[bytes], start: int) -> np.ndarray:
+    def floats(self, words: list[bytes], start: int) -> np.ndarray:
         try:
             return np.fromiter(map(float, words), np.float64, len(words))
         except ValueError:

@@ -41,12 +41,14 @@ _Blocks = Iterator[tuple[Shape, np.ndarray]]
 
 
 def read(data: bytes) -> Mesh:
-    cursor = Cursor(plain_text(data))
+    cursor = Cursor(plain_text(data, binary=rb"\$MeshFormat\s+\S+[ \t]+1\s"))
     version, size_type, cells = 0, "u8", None
     while section := cursor.find(_SECTION):
         name = section[1]
         if name == b"MeshFormat":
             version, size_type = _format(cursor)
+        elif name == b"NOD":
+            raise SceneError("this is gmsh's format 1, which is not read; save as 2.2 or 4.1")
         elif name in (b"Nodes", b"ParametricNodes") and version:
             if cells is not None:
                 raise cursor.fail("there is a second $Nodes section; save one mesh to a file")

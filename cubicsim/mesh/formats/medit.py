@@ -7,45 +7,57 @@ import numpy as np
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
 from cubicsim.mesh.formats.cells import BRICK, PRISM, PYRAMID, QUAD, SEGMENT, TET, TRIANGLE, Cells, Shape
-from cubicsim.mesh.formats.cursor import Cursor, plain_text, without_comments
+from cubicsim.mesh.formats.cursor import Cursor, plain_text, quoted, without_comments
 from cubicsim.mesh.mesh import Mesh
 
-# Each section's name in text, its code in binary, its shape and its number of nodes.
-_SECTIONS = (
-    (b"edges", 5, SEGMENT, 2),
-    (b"edgesp2", 25, SEGMENT, 3),
-    (b"triangles", 6, TRIANGLE, 3),
-    (b"trianglesp2", 24, TRIANGLE, 6),
-    (b"quadrilaterals", 7, QUAD, 4),
-    (b"quadrilateralsq2", 27, QUAD, 9),
-    (b"tetrahedra", 8, TET, 4),
-    (b"tetrahedrap2", 30, TET, 10),
-    (b"pyramids", 49, PYRAMID, 5),
-    (b"prisms", 9, PRISM, 6),
-    (b"hexahedra", 10, BRICK, 8),
-    (b"hexahedraq2", 33, BRICK, 27),
+# For each shape, its name in text, and for orders 1 to 4 its codes in binary and its numbers of nodes.
+_SHAPES = (
+    (SEGMENT, "edges", "p", (5, 25, 92, 93), (2, 3, 4, 5)),
+    (TRIANGLE, "triangles", "p", (6, 24, 90, 91), (3, 6, 10, 15)),
+    (QUAD, "quadrilaterals", "q", (7, 27, 88, 89), (4, 9, 16, 25)),
+    (TET, "tetrahedra", "p", (8, 30, 96, 97), (4, 10, 20, 35)),
+    (PYRAMID, "pyramids", "p", (49, 87, 100, 101), (5, 14, 30, 55)),
+    (PRISM, "prisms", "p", (9, 86, 102, 103), (6, 18, 40, 75)),
+    (BRICK, "hexahedra", "q", (10, 33, 98, 99), (8, 27, 64, 125)),
 )
-_BY_NAME = {name: (shape, nodes) for name, _, shape, nodes in _SECTIONS}
-_BY_CODE = {code: (shape, nodes) for _, code, shape, nodes in _SECTIONS}
+_BY_NAME = {
+    (f"{name}{letter}{order}" if order > 1 else name).encode(): (shape, nodes)
+    for shape, name, letter, _, counts in _SHAPES
+    for order, nodes in enumerate(counts, 1)
+} | {b"pentahedra": (PRISM, 6)}
+_BY_CODE = {
+    code: (shape, nodes)
+    for shape, _, _, codes, counts in _SHAPES
+    for code, nodes in zip(codes, counts, strict=True)
+}
+# These only label what the other sections hold.
+_LABELS = re.compile(rb"meshversionformatted|end|corners|ridges|required\w+|normal\w+|tangent\w+")
+_LABEL_CODES = frozenset((*range(13, 23), 59, 60, 61))
 _DIMENSION, _VERTICES, _END = 3, 4, 54
-_KEYWORD = re.compile(rb"\b[A-Za-z]\w+")
+_KEYWORD = re.compile(rb"(?<![\w.])[A-Za-z]\w+")
 _Blocks = list[tuple[Shape, np.ndarray]]
 
 
 def read(data: bytes) -> Mesh:
     order = {b"\1\0\0\0": "<", b"\0\0\0\1": ">"}.get(data[:4])
+    skipped: dict[str, None] = {}
     points, blocks = (
-        _binary(Cursor(data, order)) if order else _text(Cursor(without_comments(plain_text(data))))
+        _binary(Cursor(data, order), skipped)
+        if order
+        else _text(Cursor(without_comments(plain_text(data))), skipped)
     )
     if points is None:
         raise SceneError("there is no `Vertices` section: of .mesh files, only Medit's are read")
     cells = Cells(points, first=1)
     for shape, nodes in blocks:
         cells.add(shape, nodes)
-    return cells.mesh()
+    mesh = cells.mesh()
+    if skipped:
+        mesh._notes.append(f"skipped sections that are not read: {', '.join([*skipped][:12])}")
+    return mesh
 
 
-def _text(cursor: Cursor) -> tuple[np.ndarray | None, _Blocks]:
+def _text(cursor: Cursor, skipped: dict[str, None]) -> tuple[np.ndarray | None, _Blocks]:
     points, blocks, dimension = None, [], 3
     while keyword := cursor.find(_KEYWORD):
         name = keyword[0].lower()
@@ -63,8 +75,11 @@ def _text(cursor: Cursor) -> tuple[np.ndarray | None, _Blocks]:
             cursor.position = start
             points = cursor.numbers(count * width, "f8", "vertices").reshape(-1, width)[:, :-1]
         elif name in _BY_NAME:
-            blocks.append(_block(cursor, *_BY_NAME[name], "i4"))
+            shape, nodes = _BY_NAME[name]
+            blocks.append(_block(cursor, shape, nodes, "i4"))
         else:
+            if not _LABELS.fullmatch(name):
+                skipped[quoted(keyword[0])] = None
             continue
         cursor.skip_space()
         if cursor.left and not _KEYWORD.match(cursor.data, cursor.position):
@@ -72,7 +87,7 @@ def _text(cursor: Cursor) -> tuple[np.ndarray | None, _Blocks]:
     return points, blocks
 
 
-def _binary(cursor: Cursor) -> tuple[np.ndarray | None, _Blocks]:
+def _binary(cursor: Cursor, skipped: dict[str, None]) -> tuple[np.ndarray | None, _Blocks]:
     _, version = cursor.count(), cursor.count()
     if not 1 <= version <= 4:
         raise SceneError(f"Medit's binary version {version} is not read; 1 to 4 are")
@@ -95,6 +110,8 @@ def _binary(cursor: Cursor) -> tuple[np.ndarray | None, _Blocks]:
             blocks.append(_block(cursor, *_BY_CODE[code], whole))
         elif cursor.position <= following <= len(cursor.data):
             cursor.position = following
+            if code not in _LABEL_CODES:
+                skipped[f"number {code}"] = None
         elif following == 0:
             break
         else:

@@ -1,27 +1,37 @@
 """Wavefront OBJ. Only `v`, `f` and `l` shape the mesh, so seams in textures and normals split nothing."""
 
 import io
+import os
 import re
 from array import array
+from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
-from cubicsim.mesh.formats.cells import Cells
+from cubicsim.mesh.authoring import authored_polygons, labelled
+from cubicsim.mesh.formats.cells import Cells, unit_colors
 from cubicsim.mesh.formats.cursor import not_a_number, plain_text, quoted
+from cubicsim.mesh.formats.files import named_file
+from cubicsim.mesh.formats.materials import Library
 from cubicsim.mesh.mesh import Mesh
 
 _COMMON = frozenset((b"v", b"f", b"l", b"vt", b"vn", b"vp", b"g", b"o", b"s", b"p", b"usemtl", b"mtllib"))
 # Other statements are skipped, but not what may be a damaged vertex or face: that would shift the rest.
 _OTHER_STATEMENT = re.compile(rb"[a-z][a-z_]+[0-9]?")
+_LABELS = {b"o": "objects", b"g": "groups", b"usemtl": "materials"}
+_BY_CORNER = {b"vt": ("uvs", 2), b"vn": ("normals", 3)}
 
 
-def read(data: bytes) -> Mesh:
+def read(data: bytes, path: Path) -> Mesh:
     coordinates = array("d")
     corners = {b"f": array("q"), b"l": array("q")}
     counts = {b"f": array("q"), b"l": array("q")}
+    looks = _Looks()
     highest, highest_line = 0, 0
     for number, words in _statements(plain_text(data)):
         keyword = words[0].lower()
@@ -29,6 +39,8 @@ def read(data: bytes) -> Mesh:
             if keyword == b"v":
                 if len(words) < 4:
                     raise SceneError(f"line {number}: a vertex needs 3 coordinates, not {len(words) - 1}")
+                if len(words) > 6:
+                    looks.add_color(len(coordinates) // 3, words[4:7])
                 coordinates.extend(map(float, words[1:4]))
                 if len(coordinates) > 3 * limits.MAX_VERTICES:
                     limits.check_vertices(len(coordinates) // 3, f"line {number}")
@@ -42,19 +54,104 @@ def read(data: bytes) -> Mesh:
                     highest, highest_line = max(indices), number
                 corners[keyword].extend(indices)
                 counts[keyword].append(len(indices))
+                if keyword == b"f":
+                    looks.add_face(words[1:])
             elif keyword == b"surf":
                 raise SceneError(f"line {number}: free-form surfaces are not read; export polygons")
-            elif keyword not in _COMMON and not _OTHER_STATEMENT.fullmatch(keyword):
+            elif keyword in _COMMON or _OTHER_STATEMENT.fullmatch(keyword):
+                looks.add(keyword, words[1:], len(counts[b"f"]))
+            else:
                 raise SceneError(f"line {number}: {quoted(words[0])} starts no OBJ statement")
         except (ValueError, OverflowError):
             raise SceneError(f"line {number}: {_bad_number(words)}") from None
     points = np.array(coordinates).reshape(-1, 3)
     if highest > len(points):
         raise SceneError(f"line {highest_line}: vertex {highest} is used, but the file has {len(points)}")
-    cells = Cells(points, first=1)
-    cells.add_faces(np.array(corners[b"f"]), np.array(counts[b"f"]))
-    cells.add_polylines(np.array(corners[b"l"]), np.array(counts[b"l"]))
-    return cells.mesh(keep_segments=True)
+    faces, lines = ((np.array(corners[key]) - 1, np.array(counts[key])) for key in (b"f", b"l"))
+    cells = Cells(points)
+    cells.add_faces(*faces)
+    cells.add_polylines(*lines)
+    mesh = cells.mesh(keep_segments=True)
+    fields = looks.fields(len(points), len(counts[b"f"]), mesh._notes)
+    authored = authored_polygons(len(points), *faces, line_corners=lines[0], line_counts=lines[1], **fields)
+    mesh._authored = looks.library(path.parent, mesh._notes).given_to(authored)
+    return mesh
+
+
+class _Looks:
+    """All that does not shape the mesh. A fault in it earns a note, since the mesh can still be simulated."""
+
+    def __init__(self) -> None:
+        self._values = {keyword: array("d") for keyword in _BY_CORNER}
+        self._indices = {keyword: array("d") for keyword in _BY_CORNER}  # from 1, and 0 for none
+        self._labels: dict[bytes, list[tuple[str, int]]] = {keyword: [("", 0)] for keyword in _LABELS}
+        self._colors = array("d")  # a vertex's number, and its colour
+        self._libraries: dict[str, None] = {}
+        self._skipped: Counter[bytes] = Counter()
+
+    def add(self, keyword: bytes, words: list[bytes], faces: int) -> None:
+        if keyword in _BY_CORNER:
+            self._values[keyword].extend(map(_number, [*words, b"", b"", b""][: _BY_CORNER[keyword][1]]))
+        elif keyword in _LABELS:
+            self._labels[keyword].append((b" ".join(words).decode(), faces))
+        elif keyword == b"mtllib":
+            self._libraries[b" ".join(words).decode()] = None
+        elif keyword != b"s":
+            self._skipped[keyword] += 1
+
+    def add_color(self, vertex: int, words: list[bytes]) -> None:
+        self._colors.extend((vertex, *map(_number, words)))
+
+    def add_face(self, words: list[bytes]) -> None:
+        parts = [(word + b"//").split(b"/", 3) for word in words]
+        for place, (keyword, (_, width)) in enumerate(_BY_CORNER.items(), 1):
+            indices = [_number(each[place]) for each in parts]
+            if min(indices) < 0:
+                end = len(self._values[keyword]) // width + 1
+                indices = [(index + end or -1) if index < 0 else index for index in indices]
+            self._indices[keyword].extend(indices)
+
+    def fields(self, vertices: int, faces: int, notes: list[str]) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        for keyword, (name, width) in _BY_CORNER.items():
+            values, indices = (
+                np.array(self._values[keyword]).reshape(-1, width),
+                np.array(self._indices[keyword]),
+            )
+            known = (indices >= 1) & (indices <= len(values))
+            numbers = np.where(known, indices, 0).astype(np.int64) - 1
+            numbers[~np.append(np.isfinite(values).all(axis=1), False)[numbers]] = -1
+            if lost := np.count_nonzero((numbers < 0) & (indices != 0)):
+                notes.append(f"{lost:,} corners name a `{keyword.decode()}` that is missing or not a number")
+            if (numbers >= 0).any():
+                fields[name], fields[f"corner_{name}"] = np.where(np.isfinite(values), values, 0), numbers
+        for keyword, name in _LABELS.items():
+            names, starts = zip(*self._labels[keyword], strict=True)
+            fields[name], fields[f"face_{name}"] = labelled(names, np.diff([*starts, faces]))
+        if self._colors:
+            rows = np.array(self._colors).reshape(-1, 4)
+            fields["colors"] = np.ones((vertices, 3))
+            fields["colors"][rows[:, 0].astype(np.int64)] = unit_colors(rows[:, 1:])
+        if self._skipped:
+            counted = (f"{count:,} of {quoted(word)}" for word, count in self._skipped.most_common(5))
+            notes.append(f"skipped statements that are not read: {', '.join(counted)}")
+        return fields
+
+    def library(self, folder: Path, notes: list[str]) -> Library:
+        library = Library(notes)
+        for line in self._libraries:  # One name with spaces in it, or several.
+            for name in (
+                [line] if os.path.exists(named_file(folder, line)) else re.split(r"(?i)(?<=\.mtl) ", line)
+            ):
+                library.add_file(folder, name)
+        return library
+
+
+def _number(word: bytes) -> float:
+    try:
+        return float(word) if word else 0.0
+    except ValueError:
+        return np.nan
 
 
 def _statements(text: bytes) -> Iterator[tuple[int, list[bytes]]]:
@@ -62,7 +159,7 @@ def _statements(text: bytes) -> Iterator[tuple[int, list[bytes]]]:
     begun: list[bytes] = []
     number = 0
     # Files joined end to end keep their byte-order marks and their own line ends.
-    text = text.replace(b"\xef\xbb\xbf", b"").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    text = re.sub("\ufeff|ï»¿".encode(), b"", text).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     for number, line in enumerate(io.BytesIO(text), 1):
         line = line.partition(b"#")[0].rstrip()
         continued = line.endswith(b"\\")

@@ -1,14 +1,19 @@
 """PLY, in text and in binary of either byte order, with any extra elements and properties."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from cubicsim.base import limits
+from cubicsim.base.decoding import decoded
 from cubicsim.base.errors import SceneError
-from cubicsim.mesh.formats.cells import SEGMENT, Cells
+from cubicsim.mesh.authoring import labelled
+from cubicsim.mesh.formats.cells import SEGMENT, Cells, by_vertex, unit_colors
 from cubicsim.mesh.formats.cursor import Cursor, plain_text, quoted, spans, whole_numbers
+from cubicsim.mesh.formats.materials import Library
 from cubicsim.mesh.mesh import Mesh
 
 _ORDERS = {b"ascii": None, b"binary_little_endian": "<", b"binary_big_endian": ">"}
@@ -21,6 +26,23 @@ _TYPES = {
     },
     **{b"float": "f4", b"float32": "f4", b"double": "f8", b"float64": "f8"},
 }
+_CORNERS = (b"vertex_indices", b"vertex_index")
+_GEOMETRY = {
+    b"vertex": (b"x", b"y", b"z"),
+    b"face": _CORNERS,
+    b"tristrips": _CORNERS,
+    b"edge": (b"vertex1", b"vertex2"),
+}
+_LOOKS = (
+    ("normals", (b"nx", b"ny", b"nz")),
+    ("uvs", (b"s", b"t")),
+    ("uvs", (b"u", b"v")),
+    ("uvs", (b"texture_u", b"texture_v")),
+    ("colors", (b"red", b"green", b"blue", b"alpha")),
+    ("colors", (b"red", b"green", b"blue")),
+    ("colors", (b"diffuse_red", b"diffuse_green", b"diffuse_blue")),
+)
+_TEXTURE = re.compile(rb"comment[ \t]+TextureFile[ \t]+([^\r\n]*\S)", re.I)
 # For each property, its values one record after another, and how many each record has.
 _Columns = dict[bytes, tuple[np.ndarray, np.ndarray]]
 
@@ -42,9 +64,10 @@ class _Element:
         return f"{quoted(self.name)} elements"
 
 
-def read(data: bytes) -> Mesh:
-    cursor = Cursor(plain_text(data))
+def read(data: bytes, path: Path) -> Mesh:
+    cursor = Cursor(plain_text(data, binary=rb"(?im)^[ \t]*format[ \t]+binary"))
     elements = _header(cursor)
+    texture = _TEXTURE.search(cursor.data, 0, cursor.position)
     read_element = _binary_element if cursor.order else _text_element
     found = {each.name: read_element(cursor, each) for each in elements if each.count and each.properties}
     if not cursor.order and cursor.words():
@@ -58,7 +81,50 @@ def read(data: bytes) -> Mesh:
         cells.add_strips(corners[corners != -1], np.diff(np.flatnonzero(corners == -1), prepend=-1) - 1)
     if b"edge" in found:
         cells.add(SEGMENT, whole_numbers(_scalars(found[b"edge"], "edge", b"vertex1", b"vertex2"), "edges"))
-    return cells.mesh(keep_segments=True)
+    mesh = cells.mesh(keep_segments=True)
+    _add_looks(mesh, elements, found)
+    if texture and mesh._authored:
+        library = Library(mesh._notes)
+        name = library.add(path.stem, {}, {"map_Kd": library.image_file(path.parent, decoded(texture[1]))})
+        names, numbers = labelled([name], [len(mesh._authored.counts)])
+        mesh._authored = library.given_to(replace(mesh._authored, materials=names, face_materials=numbers))
+    return mesh
+
+
+def _add_looks(mesh: Mesh, elements: list[_Element], found: dict[bytes, _Columns]) -> None:
+    vertex, face = found[b"vertex"], found.get(b"face", {})
+    tables, read = {}, {(element, name) for element, names in _GEOMETRY.items() for name in names}
+    for field_name, names in _LOOKS:
+        if field_name not in tables and all(
+            name in vertex and (vertex[name][1] == 1).all() for name in names
+        ):
+            tables[field_name] = _scalars(vertex, "vertex", *names)
+            read |= {(b"vertex", name) for name in names}
+    if "colors" in tables:
+        dtypes = [
+            p.dtype
+            for each in elements
+            if each.name == b"vertex"
+            for p in each.properties
+            if b"red" in p.name
+        ]
+        most = 1 if dtypes[0].kind == "f" else 65535 if dtypes[0].itemsize == 2 else 255
+        tables["colors"] = unit_colors(tables["colors"] / most)
+    by_vertex(mesh, **tables)
+    if (
+        b"texcoord" in face
+        and mesh._authored
+        and np.array_equal(face[b"texcoord"][1], 2 * mesh._authored.counts)
+    ):
+        uvs, numbers = np.unique(
+            np.nan_to_num(face[b"texcoord"][0]).reshape(-1, 2), axis=0, return_inverse=True
+        )
+        mesh._authored = replace(mesh._authored, uvs=uvs.astype(np.float64), corner_uvs=numbers.ravel())
+        read.add((b"face", b"texcoord"))
+    if rest := [
+        b".".join((each, name)) for each in found for name in found[each] if (each, name) not in read
+    ]:
+        mesh._notes.append(f"skipped properties that are not read: {', '.join(map(quoted, rest[:12]))}")
 
 
 def _header(cursor: Cursor) -> list[_Element]:
@@ -164,7 +230,7 @@ def _scalars(columns: _Columns, element: str, *names: bytes) -> np.ndarray:
 
 
 def _corner_lists(columns: _Columns) -> tuple[np.ndarray, np.ndarray]:
-    for name in (b"vertex_indices", b"vertex_index"):
+    for name in _CORNERS:
         if name in columns:
             return whole_numbers(columns[name][0], "corners"), columns[name][1]
     raise SceneError("the faces have no `vertex_indices`")

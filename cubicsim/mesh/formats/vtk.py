@@ -27,7 +27,7 @@ _NUMBER_NEXT = re.compile(rb"\s*+[-+.\d]")
 
 
 def read(data: bytes) -> Mesh:
-    cursor = Cursor(plain_text(data))
+    cursor = Cursor(plain_text(data, binary=rb"(?i)\A\s*[^\n]*\n[^\n]*\n\s*BINARY"))
     _header(cursor)
     cells, lists = None, None
     while (section := cursor.find(_SECTION)) and not section[1].upper().endswith(b"_DATA"):

@@ -69,7 +69,7 @@ class _ShallowTreeBuilder(ElementTree.TreeBuilder):
 
 class _Document:
     def __init__(self, data: bytes) -> None:
-        data = plain_text(data)
+        data = plain_text(data, binary=rb"<AppendedData[^<>]*raw")
         self._appended = b""
         if marker := _APPENDED.search(data):  # What follows it need not be XML.
             self._appended = data[marker.end() :].rpartition(b"</AppendedData>")[0]
