@@ -91,7 +91,7 @@ def run_scene(
             )
         resumed = store if resume and store.committed and isinstance(store, FolderStore) else None
         if resumed:
-            description, checkpoint = _stored_state(resumed, description, scene._tables["simulation"])
+            description, checkpoint = _stored_state(resumed, scene)
         elif resume:
             _log.warning("%s holds no run to resume, so one starts from the beginning", out)
         chosen = choose_device(device)
@@ -132,12 +132,15 @@ def _explaining_damage(folder: Path | None, resume: bool) -> Iterator[None]:
         ) from None
 
 
-def _stored_state(store: FolderStore, wanted: Description, keys: Table) -> tuple[Description, Arrays | None]:
+def _stored_state(store: FolderStore, scene: Scene) -> tuple[Description, Arrays | None]:
     """The stored scene with its new duration and looks, and the state to go on from, if it has stepped."""
     if isinstance(summary := store.committed.get("summary"), dict) and summary.get("frames") == 0:
-        return wanted, None
-    run = store.run(store.committed)
-    wanted = replace(wanted, settings=_with_stored_step(wanted.settings, run.settings, keys))
+        return scene._describe(), None
+    run, wanted = store.run(store.committed), scene._describe()
+    if first_difference(run._description.bodies, wanted.bodies):
+        wanted = scene._described_like(run._description)
+    settings = _with_stored_step(wanted.settings, run.settings, scene._tables["simulation"])
+    wanted = replace(wanted, settings=settings)
     stored = replace(run._description, settings=replace(run.settings, duration=wanted.settings.duration))
     if difference := first_difference(stored, wanted):
         raise SceneError(
@@ -149,6 +152,8 @@ def _stored_state(store: FolderStore, wanted: Description, keys: Table) -> tuple
             f"cannot resume {store.folder}: it has reached {run.summary['sim_time']:g} s, "
             f"which is past the duration of {wanted.settings.duration:g} s"
         )
+    if run.summary["steps"] == 0:
+        return scene._describe(), None
     looks = zip(stored.bodies, wanted.bodies, strict=True)
     stored = replace(
         stored,
@@ -157,8 +162,6 @@ def _stored_state(store: FolderStore, wanted: Description, keys: Table) -> tuple
             replace(old, color=new.color) for old, new in zip(stored.planes, wanted.planes, strict=True)
         ),
     )
-    if run.summary["steps"] == 0:
-        return stored, None
     if store.committed.get("checkpoint") is None:
         raise SceneError(f"cannot resume {store.folder}: it was stored without a checkpoint")
     path = store.folder / Path(store.committed["checkpoint"]).name

@@ -87,11 +87,8 @@ class FolderStore:
     """Holds the folder's lock from the moment that the folder exists until `close`."""
 
     def __init__(self, description: Description, folder: Path) -> None:
-        self._description = description
         self.folder = folder
-        self._fields = layout.frame_fields(description)
-        self._row_bytes = layout.row_bytes(description)
-        self._waypoint_row = layout.waypoint_row(description)
+        self._lay_out(description)
         self._files: dict[str, IO[bytes]] = {}
         self._lock: BaseFileLock | None = None
         self.committed: Record = {}  # empty where the folder holds no run yet
@@ -125,7 +122,7 @@ class FolderStore:
 
     def resume(self, description: Description) -> None:
         """Goes on with the stored run, whose duration and looks may have changed."""
-        self._description = description
+        self._lay_out(description)
         with self._refusing():
             self._save(layout.SCENE, encode(description, looks=True))
 
@@ -166,6 +163,12 @@ class FolderStore:
         self._close_files()
         if self._lock:
             self._lock.release()
+
+    def _lay_out(self, description: Description) -> None:
+        self._description = description
+        self._fields = layout.frame_fields(description)
+        self._row_bytes = layout.row_bytes(description)
+        self._waypoint_row = layout.waypoint_row(description)
 
     def _check_is_ours(self) -> None:
         if not self.folder.is_dir():

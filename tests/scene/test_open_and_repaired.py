@@ -1,7 +1,5 @@
 """Meshes with holes and crossings: as rigid bodies, refused with a place, and repaired."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -11,7 +9,6 @@ from cubicsim.mesh import meshers
 from cubicsim.mesh.topology import is_closed, surface_only
 from cubicsim.store.encoding import first_difference
 
-SHARED = Path(__file__).resolve().parents[3] / "shared" / "data" / "meshes"
 CUBE = surface_only(cs.shapes.box(cells=2))
 TOP = (CUBE.points[CUBE.triangles][:, :, 2] == 0.5).all(axis=1)
 HOLED = cs.Mesh(CUBE.points, np.delete(CUBE.triangles, TOP.argmax(), axis=0))
@@ -160,22 +157,9 @@ def test_repair_clears_a_shell_of_itself(caplog, mesh, note, lost):
     assert len(body.mesh.triangles) == len(mesh.triangles) - lost and note in caplog.text
 
 
-def test_a_stored_filling_is_used_again_only_for_the_same_surface():
-    pytest.importorskip("tetgen")
-    ball, keys = cs.shapes.sphere(1, 1), {"rotation": (10, 20, 30), "position": (1, 2, 3)}
-    stored = scene_of("solid", ball, **keys)._describe()
-    scene = scene_of("solid", surface_only(ball), **keys)
-    assert first_difference(stored, scene._describe())
-    assert first_difference(stored, scene._described_like(stored)) is None
-    assert first_difference(
-        stored, scene_of("solid", surface_only(ball), scale=2, **keys)._described_like(stored)
-    )
-
-
-@pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data/meshes is absent")
 @pytest.mark.parametrize("kind", ["rigid", pytest.param("solid", marks=pytest.mark.slow)])
-def test_every_shared_mesh_is_a_body(kind):
-    for path in SHARED.iterdir():
+def test_every_shared_mesh_is_a_body(shared_data, kind):
+    for path in (shared_data / "meshes").iterdir():
         description = scene_of(kind, path, **({"repair": True} if kind == "solid" else {}))._describe()
         assert vertex_masses(description)[0].sum() > 0
 

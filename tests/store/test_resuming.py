@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import cubicsim as cs
+from cubicsim.mesh.topology import surface_only
 from cubicsim.store.encoding import encode
 
 pytestmark = pytest.mark.usefixtures("falling")
@@ -95,3 +96,21 @@ def test_a_run_whose_fps_was_rounded_goes_on_as_it_began(tmp_path):
     cs.simulate(drop(0.08, fps=25), tmp_path)  # what fps = 24 used to store
     run = cs.simulate(drop(0.16, fps=24), tmp_path, resume=True)
     assert run.times == pytest.approx([0, 0.04, 0.08, 0.12, 0.16])
+
+
+def test_a_surface_that_was_filled_in_another_way_keeps_its_tetrahedra(tmp_path):
+    pytest.importorskip("tetgen")
+
+    def dropped(mesh, duration, **keys):
+        scene = cs.Scene(duration=duration)
+        scene.add_solid("ball", mesh, rotation=(10, 20, 30), position=(1, 2, 3), **keys)
+        return scene
+
+    ball = cs.shapes.sphere(1, 2)
+    cs.simulate(dropped(ball, 0.05), tmp_path)
+    surface = cs.Mesh(ball.points[: ball.triangles.max() + 1], surface_only(ball).triangles)
+    assert len(dropped(surface, 0.1)._describe().bodies[0].mesh.points) != len(ball.points)
+    with pytest.raises(cs.SceneError, match="has changed"):
+        cs.simulate(dropped(surface, 0.1, scale=2), tmp_path, resume=True)
+    cs.simulate(dropped(surface, 0.1), tmp_path, resume=True)
+    assert cs.open_run(tmp_path).positions == pytest.approx(cs.simulate(dropped(ball, 0.1)).positions)
