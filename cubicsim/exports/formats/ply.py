@@ -1,5 +1,6 @@
 """A PLY file for each frame. meshio would write rods as faces of two corners, which readers refuse."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,6 +15,8 @@ _TYPES = {"<f8": "double", "<f4": "float", "<i4": "int", "|u1": "uchar"}
 _DIGITS = {"<f8": "%r", "<f4": "%.9g", "<i4": "%d", "|u1": "%d"}
 _NAMES = {"normal": "nx ny nz", "velocity": "vx vy vz", "contact_force": "fx fy fz", "stress": "stress"}
 
+_log = logging.getLogger("cubicsim")
+
 
 def write(run: Run, destination: Destination) -> Path:
     pieces, timeline = chosen_pieces(run, destination)
@@ -22,9 +25,16 @@ def write(run: Run, destination: Destination) -> Path:
     fixed: dict[str, np.ndarray] = {"body": mesh.body}
     if mesh.colors is not None:
         fixed["red green blue alpha"] = np.round(255 * mesh.colors.clip(0, 1)).astype("u1")
-    if mesh.uvs is not None and (mesh.uvs[mesh.corners] == mesh.corner_uvs).all():
+    has_seams = mesh.uvs is not None and bool((mesh.uvs[mesh.corners] != mesh.corner_uvs).any())
+    by_corner = has_seams and not is_text  # trimesh cannot open such lists on faces of several sizes
+    if mesh.uvs is not None and not by_corner:
         fixed["s t"] = mesh.uvs.astype("<f4")
-    declared, elements = _faces_and_edges(mesh, mesh.uvs is not None and "s t" not in fixed, is_text)
+    if has_seams and not by_corner:
+        _log.warning(
+            "the faces differ in their number of corners, so PLY has one UV a vertex, and the seams are "
+            "lost. Export fewer bodies, or OBJ, USD or glTF."
+        )
+    declared, elements = _faces_and_edges(mesh, by_corner, is_text)
 
     def write_frame(frame: int, path: Path) -> None:
         points, values = mesh.at(frame)
@@ -50,12 +60,12 @@ def write(run: Run, destination: Destination) -> Path:
     return destination.path
 
 
-def _faces_and_edges(mesh: Joined, has_seams: bool, is_text: bool) -> tuple[list[str], bytes]:
+def _faces_and_edges(mesh: Joined, by_corner: bool, is_text: bool) -> tuple[list[str], bytes]:
     """Their lines of the header, and their data. UVs with seams go by corner, as MeshLab has them."""
     length = "|u1" if mesh.counts.max(initial=0) < 128 else "<i4"
     declared = [f"element face {len(mesh.counts)}", f"property list {_TYPES[length]} int vertex_indices"]
     lists = [rows_of(mesh.corners.astype("<i4"), mesh.counts)]
-    if has_seams and mesh.corner_uvs is not None:
+    if by_corner and mesh.corner_uvs is not None:
         declared.append(f"property list {_TYPES[length]} float texcoord")
         lists.append(rows_of(mesh.corner_uvs.astype("<f4").ravel(), 2 * mesh.counts))
     tables = [
