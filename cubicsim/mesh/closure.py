@@ -27,9 +27,7 @@ def closure(points: np.ndarray, triangles: np.ndarray) -> float:
         halves = np.arctan2(
             dot(a, cross(b, c)), la * lb * lc + la * dot(b, c) + lb * dot(c, a) + lc * dot(a, b)
         )
-        halves[np.abs(halves) > np.pi - 1e-9] = (
-            0  # Its own triangle: the mean of the values on the two sides.
-        )
+        halves[np.abs(halves) > np.pi - 1e-9] = 0  # its own triangle, whose two sides cancel
         numbers.append(halves.sum() / np.pi)
     return abs(float(np.average(np.clip(numbers, -1, 1), weights=weights)))
 

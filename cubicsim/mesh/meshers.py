@@ -14,10 +14,8 @@ import numpy as np
 from cubicsim.base.errors import SceneError
 
 _WORKER = Path(__file__).with_name("mesher_worker.py")
-_SECONDS = {
-    "tetgen": 120.0,
-    "pytetwild": 600.0,
-}  # that it may take, and as much again for each 10,000 triangles
+# How long each may take, and as much again for each 10,000 triangles.
+_SECONDS = {"tetgen": 120.0, "pytetwild": 600.0}
 
 
 def is_installed(library: str) -> bool:

@@ -174,12 +174,8 @@ def _cut(mesh: Mesh) -> Mesh:
         for pairs in filter(len, close):
             is_first = pairs.first_vertices.max(axis=1) > pairs.second_vertices.max(axis=1)
             for rows in (pairs.first_vertices[is_first], pairs.second_vertices[~is_first]):
-                parts = {1: triangles.reshape(-1, 1), 2: topology.sides(triangles), 3: triangles}[
-                    rows.shape[1]
-                ]
-                keys = topology.set_keys(np.vstack([parts, rows]))
-                gone |= (
-                    np.isin(keys[: len(parts)], keys[len(parts) :]).reshape(len(triangles), -1).any(axis=1)
-                )
+                parts = (triangles.reshape(-1, 1), topology.sides(triangles), triangles)[rows.shape[1] - 1]
+                ours, met = np.split(topology.set_keys(np.vstack([parts, rows])), [len(parts)])
+                gone |= np.isin(ours, met).reshape(len(triangles), -1).any(axis=1)
         triangles = triangles[~gone]
     return Mesh(mesh.points, triangles)

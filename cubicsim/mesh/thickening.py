@@ -74,21 +74,19 @@ def _rings(path: np.ndarray, is_loop: bool, radius: float) -> np.ndarray:
     along = _unit(np.diff(path, axis=0))
     padded = np.vstack([along[-1 if is_loop else 0], along, along[0 if is_loop else -1]])
     tangents = _unit(padded[:-1] + 1.000001 * padded[1:])  # A line may turn right back.
-    across = [_unit(np.cross(tangents[0], np.eye(3)[np.abs(tangents[0]).argmin()]))]
+    across = [_perpendicular(tangents[0])]
     for tangent in tangents[1:]:
         carried = across[-1] - (across[-1] @ tangent) * tangent
-        across.append(
-            _unit(
-                carried
-                if carried @ carried > 1e-12
-                else np.cross(tangent, np.eye(3)[np.abs(tangent).argmin()])
-            )
-        )
+        across.append(_unit(carried) if carried @ carried > 1e-12 else _perpendicular(tangent))
     first, second = np.array(across), np.cross(tangents, across)
     twist = np.arctan2(first[0] @ second[-1], first[0] @ first[-1]) * is_loop
     angles = (np.linspace(0, twist, len(path))[:, None] + 2 * np.pi * np.arange(_SIDES) / _SIDES)[..., None]
     rings = path[:, None] + radius * (np.cos(angles) * first[:, None] + np.sin(angles) * second[:, None])
     return rings[:-1] if is_loop else rings
+
+
+def _perpendicular(vector: np.ndarray) -> np.ndarray:
+    return _unit(np.cross(vector, np.eye(3)[np.abs(vector).argmin()]))
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

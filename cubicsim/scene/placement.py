@@ -71,9 +71,7 @@ class Source:
     placement: Placement
     kept: np.ndarray  # (given vertices,), a mask: a body that is only a surface drops the interior
     has_volume: bool
-    stand_ins: (
-        np.ndarray
-    )  # (given vertices,): each one itself, or the one that welding or repair put in its place
+    stand_ins: np.ndarray  # (given vertices,): each itself, or what welding or repair put in its place
 
 
 class MeshFiles:
