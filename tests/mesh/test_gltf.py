@@ -120,6 +120,13 @@ def test_strips_and_fans_of_interleaved_quantised_points(tmp_path, mode, order):
     assert area_vectors(mesh.points, mesh.triangles).tolist() == [[0, -2, 0]] * 2
 
 
+def test_whole_numbers_may_have_a_point(tmp_path):
+    path = write_character(tmp_path / "a.gltf")
+    wanted = collider(path)[0].script.positions
+    path.write_text(json.dumps(json.loads(path.read_text(), parse_int=float)))
+    assert collider(path)[0].script.positions.tolist() == wanted.tolist()
+
+
 def test_looks_are_kept(tmp_path):
     file, primitive = triangle(name="sail", scale=[-1, 1, 1])
     primitive["material"] = 0
@@ -153,6 +160,7 @@ def test_looks_are_kept(tmp_path):
         ({"buffers": [{"uri": "lost%20data.bin"}]}, "needs 'lost%20data.bin': no such file"),
         ({"nodes": [{"mesh": 0, "children": [0]}]}, "its own ancestor"),
         ({"nodes": [{"mesh": 4}]}, r"meshes\[4\] is used, but the file has 1"),
+        ({"nodes": [{"mesh": "0"}]}, "named by '0', and not by a whole number"),
         ({"nodes": [{}]}, "holds no mesh"),
     ],
 )

@@ -43,7 +43,9 @@ class Document:
         self.folder = folder
         text, self._packed = _chunks(data) if data.startswith(b"glTF") else (data, None)
         try:
-            self.root: Entry = json.loads(decoded(text.rstrip(b"\0") if self._packed else text))
+            self.root: Entry = json.loads(
+                decoded(text.rstrip(b"\0") if self._packed else text), parse_float=_number
+            )
         except (ValueError, RecursionError) as error:
             raise SceneError(f"its JSON is damaged: {error}") from None
         self._buffers: dict[int, bytes] = {}
@@ -57,7 +59,9 @@ class Document:
 
     def entry(self, kind: str, index: Any) -> Entry:
         entries = self.root.get(kind, ())
-        if type(index) is not int or not 0 <= index < len(entries):
+        if type(index) is not int:
+            raise SceneError(f"one of the {kind} is named by {shown(index)}, and not by a whole number")
+        if not 0 <= index < len(entries):
             raise SceneError(f"{kind}[{shown(index)}] is used, but the file has {len(entries)} {kind}")
         return entries[index]
 
@@ -119,6 +123,12 @@ class Document:
         if start < 0 or stride < size or count < 0 or start + (count - 1) * stride + size > len(data):
             raise ValueError(f"{count} values do not fit in bufferViews[{place['bufferView']}]")
         return np.ndarray((count, width), dtype, data, start, (stride, dtype.itemsize))
+
+
+def _number(text: str) -> float:
+    """glTF lets an index or a count be written as 2.0."""
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def _chunks(data: bytes) -> tuple[bytes, bytes | None]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.base.messages import suggestion
+from cubicsim.base.messages import shown, suggestion
 from cubicsim.mesh.formats.gltf_data import Document, reading
 from cubicsim.mesh.formats.scenes import Y_UP, listing
 
@@ -133,7 +133,9 @@ class Nodes:
             if not (len(times) and np.isfinite(times).all() and (np.diff(times) >= 0).all()):
                 raise ValueError("its times must rise")
             interpolation = sampler.get("interpolation", "LINEAR")
-            each = {"LINEAR": 1, "STEP": 1, "CUBICSPLINE": 3}[interpolation]
+            if interpolation not in ("LINEAR", "STEP", "CUBICSPLINE"):
+                raise ValueError(f"the interpolation {shown(interpolation)} is not known")
+            each = 3 if interpolation == "CUBICSPLINE" else 1
             width = len(_AT_REST.get(target["path"], (0,)))
             values = self._document.array(sampler["output"], width).astype(np.float64)
             shape = len(times), each, -1 if width == 1 else width
