@@ -19,6 +19,7 @@ from cubicsim.mesh.welding import weld_rims
 from cubicsim.xla import cache_folder
 
 _THICKNESSES = (1e-2, 3e-3, 1e-3)  # to try where none is given, as fractions of the mesh's size
+_SLIT = 2e-5  # of the mesh's size: parts of a solid that are this near meet, but for rounding
 _RETREATS = 10
 _RETREAT = 0.05  # of the way from a vertex to the middle of its neighbours, each time
 
@@ -41,7 +42,8 @@ def solid_inside(mesh: Mesh, fill: Callable[[Mesh], Mesh], label: str, notes: li
         notes.append(f"{label}: repair spanned {holes:,} hole{'s' * (holes > 1)}")
     with suppress(SceneError):
         surface = mend(Mesh(points, triangles), label)[0]
-        if topology.is_closed(surface.triangles) and not _touching(surface).size:
+        slit = _SLIT * np.ptp(points[triangles], axis=(0, 1)).max()
+        if topology.is_closed(surface.triangles) and not _touching(surface, slit).size:
             return fill(surface)
     return remeshed(mesh.points, Mesh(points, triangles), label, notes)
 
@@ -143,9 +145,9 @@ def shell_apart(mesh: Mesh, may_remesh: bool, label: str, notes: list[str]) -> t
     return cut, joined
 
 
-def _touching(mesh: Mesh) -> np.ndarray:
+def _touching(mesh: Mesh, within: float = 0.0) -> np.ndarray:
     """The vertices of the elements that touch or cross."""
-    close = find_close_pairs(mesh.points, mesh.triangles)
+    close = find_close_pairs(mesh.points, mesh.triangles, offset=within / 2)
     return np.unique(
         np.concatenate([np.hstack([p.first_vertices, p.second_vertices]).ravel() for p in close])
     )

@@ -135,6 +135,14 @@ def test_repair_unites_parts_that_cross_and_the_file_s_mesh_rides_on_the_result(
     assert is_closed(shell.triangles) and not len(shell.tets)
 
 
+@pytest.mark.skipif(not meshers.is_installed("pytetwild"), reason="the extra `repair` is absent")
+def test_repair_unites_parts_that_only_rounding_keeps_apart(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUBICSIM_CACHE", str(tmp_path))
+    mesh = scene_of("solid", pair(CUBE, CUBE, (1 + 1e-7, 0, 0)), repair=True)._describe().bodies[0].mesh
+    sides = np.diff(mesh.points[mesh.triangles], axis=1)
+    assert np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1).sum() / 2 == pytest.approx(10, rel=0.02)
+
+
 def test_a_missing_library_names_its_extra(tmp_path, monkeypatch):
     monkeypatch.setenv("CUBICSIM_CACHE", str(tmp_path))
     monkeypatch.setattr(meshers, "find_spec", lambda name: None)
