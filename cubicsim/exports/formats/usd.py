@@ -16,7 +16,7 @@ def write(run: Run, destination: Destination) -> Path:
     try:
         from pxr import Tf
     except ImportError:
-        raise SceneError("writing USD needs another package: pip install usd-core") from None
+        raise SceneError('writing USD needs the extra `usd` (in the clone: pip install ".[usd]")') from None
     from cubicsim.exports.usd.stage import stage_of
 
     pieces, timeline = chosen_pieces(run, destination, planes=True)
