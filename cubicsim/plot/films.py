@@ -16,7 +16,7 @@ _ENCODINGS = {
     # ffmpeg would convert by BT.601 and say nothing, and players would then guess by the picture's size.
     ".mp4": [
         "-vf",
-        "pad=ceil(iw/2)*2:ceil(ih/2)*2:color=white,scale=out_color_matrix=bt709:out_range=tv,format=yuv420p,"
+        "scale=out_color_matrix=bt709:out_range=tv,format=yuv420p,"
         "setparams=colorspace=bt709:color_primaries=bt709:color_trc=bt709:range=tv",
         *("-colorspace", "bt709", "-color_primaries", "bt709", "-color_trc", "bt709", "-color_range", "tv"),
         *("-crf", "18"),
@@ -32,6 +32,8 @@ def write_film(pictures: Iterator[np.ndarray], path: Path, fps: float) -> None:
         program = imageio_ffmpeg.get_ffmpeg_exe()
     except RuntimeError:
         raise OSError("ffmpeg is missing: install it, or set IMAGEIO_FFMPEG_EXE") from None
+    if path.suffix.lower() == ".mp4":  # its sides must be even
+        pictures = (np.pad(p, ((0, len(p) % 2), (0, p.shape[1] % 2), (0, 0)), "edge") for p in pictures)
     first = next(pictures)
     size = f"{first.shape[1]}x{first.shape[0]}"
     source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", size, "-r", str(fps), "-i", "-"]
