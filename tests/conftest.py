@@ -70,7 +70,7 @@ def opengl() -> None:
     from cubicsim.viewer.graphics import NoGraphics, graphics
 
     try:
-        with graphics((64, 64), window=False):
+        with graphics():
             pass
     except NoGraphics as error:
         lacking(error)

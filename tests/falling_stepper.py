@@ -64,12 +64,19 @@ class Stepper:
         return {"x": self.x, "v": self.v, "steps": np.array(self.steps_done)}
 
 
-if __name__ == "__main__":
-    from cubicsim.cli.main import main
-    from cubicsim.run import driver, simulation
+def install():
+    """For the rest of this process."""
+    from cubicsim.run import simulation
 
     sys.modules["cubicsim.run.stepper"] = sys.modules[__name__]
     simulation.choose_device = lambda wanted: SimpleNamespace(platform="cpu", device_kind="cpu")
+
+
+if __name__ == "__main__":
+    from cubicsim.cli.main import main
+    from cubicsim.run import driver
+
+    install()
     Stepper.seconds_a_step = 1e-3
     driver._CHUNK_STEPS, driver.COMMIT_SECONDS, driver._COMMIT_PAUSE = 3, 0.0, 0.0
     sys.exit(main())

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import cubicsim as cs
+
 
 def lacking(what):
     """Under CI everything is installed, so a skip would hide a fault."""
@@ -27,3 +29,9 @@ def centre_x(picture):
     columns = np.nonzero(colored(picture))[1]
     assert len(columns) > 50, "no body is in the picture"
     return columns.mean() / picture.shape[1]
+
+
+def drawn(runs, folder, **options):
+    """A small picture with few samples, with alpha if it has any."""
+    path = cs.render(runs, folder / "new" / "a.png", **{"size": (400, 240), "samples": 1} | options)
+    return np.asarray(Image.open(path)).astype(int)

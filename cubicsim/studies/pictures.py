@@ -31,7 +31,11 @@ def frames_figure(runs: Runs, times: list[float], look: Look, close_up: CloseUp 
     """A column for each run and a row for each time, or for a close-up the other way."""
     box, only = close_up or (None, ())
     across = close_up is not None
-    tracks = [replace(Track.of(run, barrier), only=only) for barrier, run in runs.items()]
+    tracks = [Track.of(run, barrier) for barrier, run in runs.items()]
+    if only:
+        look = replace(
+            look, hide=tuple(body.name for body in tracks[0].surface.bodies if body.name not in only)
+        )
     shape = (len(runs), len(times)) if across else (len(times), len(runs))
     width = _WIDTH / max(shape[1], 2)
     pictures = stills(tracks, times, round(110 * width), look, box)

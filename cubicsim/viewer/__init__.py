@@ -1,1 +1,1 @@
-"""Showing runs with polyscope: in a window, or as pictures and films."""
+"""Showing runs with OpenGL: in a window, or as pictures and films."""

@@ -1,190 +1,188 @@
-"""One run's bodies, planes, contacts and marks, as polyscope structures."""
+"""One run's bodies, planes, contacts and marks, as scenery."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cubicsim.description.description import Plane
-from cubicsim.mesh.topology import sides
-from cubicsim.scene.clashes import Marks
+from cubicsim.description.description import Body
+from cubicsim.mesh.topology import is_closed, set_keys, sides
 from cubicsim.scene.scripts import plane_at
+from cubicsim.viewer import tubes
 from cubicsim.viewer.framing import Place
-from cubicsim.viewer.looks import FAULT, Look, body_colors, scale_colors
+from cubicsim.viewer.looks import FAULT, Look, body_colors, reverse_tint, scale_colors
+from cubicsim.viewer.scenery import UNCUT, Batch, Patch, Scenery
+from cubicsim.viewer.slicing import section
+from cubicsim.viewer.smoothing import Smoothed
 from cubicsim.viewer.tracks import Track
 
 # Lengths on the stage.
-_THINNEST = 0.002
+_THINNEST = 0.0012
 _DOT = 0.008
+_ARROW = 0.005
 _LONGEST_ARROW = 0.2
-_TILE = 0.1
-_SINK = 6e-4  # a shadow lies this far under its plane and the tiles twice as far, so that none flickers
+_SINK = 2e-4  # of a plane, so that what lies on it does not flicker
 
-_TILE_COLORS = np.array([(0.9, 0.9, 0.91), (0.84, 0.84, 0.86)])
-_SHADOW = (0.62, 0.62, 0.66)
-_FAINT = 0.35
+_FAINT = 0.3
 _GLASSY = 0.5
 
 
 class Actor:
-    def __init__(self, number: int, track: Track, place: Place) -> None:
-        import polyscope
+    def __init__(self, track: Track, place: Place) -> None:
+        self.track, self.place = track, place
+        surface = self._surface = track.surface
+        self._colors = body_colors(surface)[surface.body_of]
+        self._is_collider = np.array([body.kind == "collider" for body in surface.bodies])[surface.body_of]
+        radii = np.array([body.radius for body in surface.bodies])[surface.body_of]
+        self._radii = np.maximum(radii / place.size, _THINNEST)
+        # Bodies that are drawn alike share a batch, so a thousand of them cost no more than one.
+        styles = [(body.kind == "collider", _build(body)) for body in surface.bodies]
+        rest = np.concatenate([body.rest_points for body in surface.bodies])
+        self._skins = {}
+        for style in dict.fromkeys(styles):
+            is_member = np.array([each == style for each in styles])[surface.body_of]
+            if len(triangles := surface.triangles[is_member[surface.triangles[:, 0]]]):
+                self._skins[style] = Smoothed(triangles, rest)
 
-        self._ps, self._prefix, self._track, self._place = polyscope, f"run {number} ", track, place
-        self._body_colors = body_colors(track.surface)
-        surface = track.surface
-        self._drawn = np.isin(surface.names, track.only or surface.names)[surface.body_of]
-        self._parts: list[tuple[Any, np.ndarray]] = []  # a structure, and the vertices that it shows
-        self._colliders: list[Any] = []
-        self._shadows: list[tuple[Any, np.ndarray]] = []
-        self._colored_by: str | None = None
-        planes = surface.description.planes
-        self._planes = [(plane, *self._add_plane(number, plane)) for number, plane in enumerate(planes)]
-        grounds = [plane for plane in planes if place.rotation[2] @ plane.normal > 0.5]
-        self._ground = max(grounds, key=lambda plane: place.rotation[2] @ plane.normal, default=None)
-        self._add_bodies()
-        # Faults mostly lie inside bodies or under planes. Polyscope remembers opacities: always set them.
-        for structure in (*(part for part, _ in self._parts + self._shadows), *(p[1] for p in self._planes)):
-            structure.set_transparency(1.0 if track.marks is None else _FAINT)
-        if track.marks is not None:
-            self._add_marks(track.marks)
+    def scenery(
+        self, frame: int, look: Look, tops: tuple[float, float], cut: np.ndarray, picked: str | None
+    ) -> Scenery:
+        """`tops` are those of the scales of the colouring and of the forces."""
+        surface, frames = self._surface, self.track.frames
+        points = self.place(frames.positions[frame])
+        drawn = ~np.isin(surface.names, look.hide)[surface.body_of]
+        colors = self._colors
+        if look.color != "body":
+            field = scale_colors(look.color, self.track.fields.values(look.color, frames, frame) / tops[0])
+            colors = np.where(self._is_collider[:, None], colors, field)
+        inner = reverse_tint(colors) if look.color == "body" else colors  # a scale's colours stay true
+        batches = [
+            *self._surfaces(points, colors, inner, drawn, look),
+            *self._lines(points, colors, inner, drawn, look),
+            *(self._cut_faces(points, inner, drawn, cut, look) if cut is not UNCUT else ()),
+            *self._contacts(frame, drawn, look, tops[1]),
+            *self._marks(points),
+        ]
+        patches = list(self._patches(frames.times[frame], look))
+        number = surface.number_of.get(picked or "")
+        return Scenery(
+            [each for each in batches if len(each.triangles)],
+            patches,
+            self.place(self.place.box),
+            cut,
+            number,
+        )
 
-    def show(self, frame: int, look: Look, color_range: float, force_range: float) -> None:
-        frames, place = self._track.frames, self._place
-        points, time = place(frames.positions[frame]), frames.times[frame]
-        for structure, vertices in self._parts:
-            _move(structure, points[vertices])
-        self._color(frame, look.color, color_range)
-        for structure, _ in self._parts if self._track.marks is None else ():
-            is_faint = look.see_through and structure in self._colliders
-            # Forces point into the bodies that they act on.
-            structure.set_transparency(_FAINT if is_faint else _GLASSY if look.forces else 1.0)
-        for plane, structure, grid in self._planes:
-            if plane.script is not None:
-                _move(structure, self._on_plane(plane, grid, time))
-        if self._ground is not None:
-            point, normal = plane_at(self._ground, time)
-            point, normal = place(point), place.rotation @ normal
-            flat = points - np.outer((points - point) @ normal + _SINK, normal)
-            for structure, vertices in self._shadows:
-                _move(structure, flat[vertices])
-        self._show_contacts(frame, look, force_range)
+    def _style(self, is_collider: bool, look: Look) -> dict[str, Any]:
+        """Faults mostly lie inside bodies, and forces point into them."""
+        is_faint = self.track.marks is not None or (look.see_through and is_collider)
+        return {"opacity": _FAINT if is_faint else _GLASSY if look.forces else 1.0, "shadowed": not is_faint}
 
-    def _add_bodies(self) -> None:
-        """Bodies that are drawn alike share a structure, so a thousand of them cost no more than one."""
-        surface = self._track.surface
-        kinds = np.array(
-            [
-                "colliders" if b.kind == "collider" else "sheets" if b.thickness else "solids"
-                for b in surface.bodies
-            ]
-        )[surface.body_of]
-        for kind in ("solids", "sheets", "colliders"):
-            if len(triangles := surface.triangles[(self._drawn & (kinds == kind))[surface.triangles[:, 0]]]):
-                self._parts.append(self._surface(kind, triangles, smooth_shade=kind == "sheets"))
-                if kind == "colliders":
-                    self._colliders.append(self._parts[-1][0])
-                elif self._ground is not None:
-                    self._shadows.append(
-                        self._surface(f"{kind}' shadow", triangles, color=_SHADOW, material="flat")
-                    )
-        lines = surface.lines[self._drawn[surface.lines[:, 0]]]
-        radii = np.array([body.radius for body in surface.bodies])[surface.body_of[lines[:, 0]]]
-        radii = np.maximum(radii / self._place.size, _THINNEST)
-        for number, radius in enumerate(np.unique(radii)):
-            self._parts.append(self._lines(f"lines {number}", lines[radii == radius], radius))
-        if len(lines) and self._ground is not None:
-            self._shadows.append(
-                self._lines("lines' shadow", lines, 2 * _SINK, color=_SHADOW, material="flat")
+    def _surfaces(
+        self, points: np.ndarray, colors: np.ndarray, inner: np.ndarray, drawn: np.ndarray, look: Look
+    ) -> Iterator[Batch]:
+        for (is_collider, build), skin in self._skins.items():
+            own, wires = skin.vertices, self._wires[is_collider, build] if look.wireframe else None
+            is_capped = build == "closed" and look.slice is not None
+            yield Batch(
+                points[own],
+                skin.normals(points),
+                skin.triangles[drawn[own[skin.triangles[:, 0]]]],
+                colors[own],
+                inner[own] if build == "sheet" or is_capped else None,
+                self._surface.body_of[own],
+                None if wires is None else wires[drawn[own[wires[:, 0]]]],
+                gloss=0.05 if build == "sheet" else 0.2,
+                capped=is_capped,
+                **self._style(is_collider, look),
             )
 
-    def _surface(self, name: str, triangles: np.ndarray, **options: Any) -> tuple[Any, np.ndarray]:
-        vertices, points, faces = self._renumbered(triangles)
-        options["back_face_policy"] = "identical"
-        return self._ps.register_surface_mesh(self._prefix + name, points, faces, **options), vertices
+    @cached_property
+    def _wires(self) -> dict[tuple[bool, str], np.ndarray]:
+        """Each of the simulated mesh's edges once."""
+        every = {style: sides(skin.triangles) for style, skin in self._skins.items()}
+        return {
+            style: edges[np.unique(set_keys(self._skins[style].vertices[edges]), return_index=True)[1]]
+            for style, edges in every.items()
+        }
 
-    def _lines(self, name: str, lines: np.ndarray, radius: float, **options: Any) -> tuple[Any, np.ndarray]:
-        vertices, points, edges = self._renumbered(lines)
-        network = self._ps.register_curve_network(self._prefix + name, points, edges, **options)
-        network.set_radius(radius, relative=False)
-        return network, vertices
+    def _lines(
+        self, points: np.ndarray, colors: np.ndarray, inner: np.ndarray, drawn: np.ndarray, look: Look
+    ) -> Iterator[Batch]:
+        lines, body_of = self._surface.lines, self._surface.body_of
+        for is_collider in (False, True):
+            if len(own := lines[(drawn & (self._is_collider == is_collider))[lines[:, 0]]]):
+                style = self._style(is_collider, look) | {"capped": look.slice is not None}
+                for *shape, sources in tubes.tubes(points, own, self._radii):
+                    back = inner[sources] if look.slice else None
+                    yield _batch(shape, colors[sources], back=back, bodies=body_of[sources], **style)
 
-    def _dots(self, name: str, points: np.ndarray, radius: float, color: tuple) -> Any:
-        cloud = self._ps.register_point_cloud(self._prefix + name, points, color=color)
-        cloud.set_radius(radius, relative=False)
-        return cloud
-
-    def _renumbered(self, elements: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        vertices, inverse = np.unique(elements, return_inverse=True)
-        return (
-            vertices,
-            self._place(self._track.frames.positions[0, vertices]),
-            inverse.reshape(elements.shape),
+    def _cut_faces(
+        self, points: np.ndarray, colors: np.ndarray, drawn: np.ndarray, cut: np.ndarray, look: Look
+    ) -> Iterator[Batch]:
+        faces = section(points, self._tets[drawn[self._tets[:, 0]]], cut)
+        yield Batch(
+            faces.of(points),
+            -cut[:3],
+            faces.each([(0, 1, 2), (0, 2, 3)]),
+            faces.of(colors),
+            bodies=self._surface.body_of[faces.ends[:, 0]],
+            wires=faces.each([(0, 1), (1, 2), (2, 3), (3, 0)]) if look.wireframe else None,
+            gloss=0.0,
+            sliced=False,
+            **self._style(False, look),
         )
 
-    def _add_plane(self, number: int, plane: Plane) -> tuple[Any, np.ndarray]:
-        """Tiles that are seen from the front only, so that no wall hides the action."""
-        _, spans = self._place.patch(np.array(plane.point), np.array(plane.normal))
-        nx, ny = np.ceil(np.linalg.norm(spans, axis=1) / (_TILE * self._place.size)).astype(int)
-        grid = np.indices((nx + 1, ny + 1)).reshape(2, -1).T / (nx, ny)
-        i, j = np.indices((nx, ny)).reshape(2, -1)
-        tiles = (i * (ny + 1) + j)[:, None] + [0, ny + 1, ny + 2, 1]
-        mesh = self._ps.register_surface_mesh(
-            f"{self._prefix}plane {number}",
-            self._on_plane(plane, grid, 0.0),
-            tiles,
-            material="flat",
-            back_face_policy="cull",
-        )
-        shade = 0.92 + 0.08 * (self._place.rotation[2] @ plane.normal)
-        mesh.add_color_quantity("tiles", shade * _TILE_COLORS[(i + j) % 2], defined_on="faces", enabled=True)
-        return mesh, grid
+    @cached_property
+    def _tets(self) -> np.ndarray:
+        return self._surface.joined("tets")
 
-    def _on_plane(self, plane: Plane, grid: np.ndarray, time: float) -> np.ndarray:
-        point, normal = plane_at(plane, time)
-        corner, spans = self._place.patch(point, normal)
-        return self._place(corner + grid @ spans - 2 * _SINK * self._place.size * normal)
-
-    def _add_marks(self, marks: Marks) -> None:
-        if len(lines := np.concatenate([marks.edges, sides(marks.triangles)])):
-            self._lines("marked edges", lines, 1.5 * _THINNEST, color=FAULT)
-        spots = np.concatenate([self._track.frames.positions[0, marks.vertices], marks.places])
-        if len(spots):
-            self._dots("marked places", self._place(spots), 1.3 * _DOT, FAULT)
-
-    def _color(self, frame: int, name: str, top: float) -> None:
-        if name == self._colored_by == "body":
-            return
-        colors = self._body_colors
-        if name != "body":
-            colors = scale_colors(name, self._track.fields.values(name, self._track.frames, frame) / top)
-        for structure, vertices in self._parts:
-            if self._colored_by is None or structure not in self._colliders:
-                own = self._body_colors if structure in self._colliders else colors
-                structure.add_color_quantity("color", own[vertices], enabled=True)
-        self._colored_by = name
-
-    def _show_contacts(self, frame: int, look: Look, force_range: float) -> None:
-        self._ps.remove_point_cloud(f"{self._prefix}contacts", error_if_absent=False)
+    def _contacts(self, frame: int, drawn: np.ndarray, look: Look, top: float) -> Iterator[Batch]:
         if not (look.contacts or look.forces):
             return
-        frames = self._track.frames
-        forces = np.nan_to_num(frames.vertex_forces[frame])
-        if not len(pressed := np.flatnonzero(forces.any(axis=1) & self._drawn)):
-            return
-        places = self._place(frames.positions[frame, pressed] + frames.contact_offsets[frame, pressed])
-        cloud = self._dots("contacts", places, _DOT if look.contacts else _SINK, (0.1, 0.1, 0.1))
+        frames = self.track.frames
+        forces = np.nan_to_num(frames.vertex_forces[frame]).astype(float)
+        pressed = np.flatnonzero(forces.any(axis=1) & drawn)
+        places = self.place(frames.positions[frame, pressed] + frames.contact_offsets[frame, pressed])
+        if look.contacts:
+            yield _batch(tubes.balls(places, _DOT)[:3], np.full(3, 0.1), shadowed=False)
         if look.forces:
             # Impacts are hundreds of times a resting weight: the square root keeps both visible.
-            sizes = np.linalg.norm(forces[pressed].astype(float), axis=1, keepdims=True)
-            lengths = _LONGEST_ARROW * np.sqrt(np.minimum(sizes / force_range, 1))
-            arrows = (forces[pressed] / sizes * lengths) @ self._place.rotation.T
-            pixel = 1 / self._ps.get_window_size()[0]
-            radius = max(2 * _THINNEST, 3 * pixel) / self._ps.get_length_scale()
-            cloud.add_vector_quantity(
-                "force", arrows, vectortype="ambient", radius=radius, color=FAULT, enabled=True
-            )
+            sizes = np.linalg.norm(forces[pressed], axis=1, keepdims=True)
+            lengths = _LONGEST_ARROW * np.sqrt(np.minimum(sizes / top, 1))
+            vectors = (forces[pressed] / sizes * lengths) @ self.place.rotation.T
+            yield _batch(tubes.arrows(places, vectors, _ARROW)[:3], np.array(FAULT), shadowed=False)
+
+    def _marks(self, points: np.ndarray) -> Iterator[Batch]:
+        if (marks := self.track.marks) is None:
+            return
+        shapes = [tubes.balls(np.concatenate([points[marks.vertices], self.place(marks.places)]), 1.3 * _DOT)]
+        if len(lines := np.concatenate([marks.edges, sides(marks.triangles)])):
+            shapes += tubes.tubes(points, lines, np.full(len(points), 0.4 * _DOT))
+        for shape in shapes:
+            yield _batch(shape[:3], np.array(FAULT), shadowed=False)
+
+    def _patches(self, time: float, look: Look) -> Iterator[Patch]:
+        for plane in self._surface.description.planes:
+            if plane.name in look.hide:
+                continue
+            middle, axes, half_size = self.place.patch(*plane_at(plane, time))
+            normal, color = np.cross(*axes), plane.color
+            if color is None and look.is_dark:  # a shadow needs something to darken
+                color = tuple(0.82 * np.array(look.background) + 0.18)
+            is_bare = look.background is None and color is None and normal[2] > 1 - 1e-9 and not plane.script
+            yield Patch(middle - _SINK * normal, axes, half_size, color, tiled=not is_bare)
 
 
-def _move(structure: Any, points: np.ndarray) -> None:
-    is_mesh = hasattr(structure, "update_vertex_positions")
-    (structure.update_vertex_positions if is_mesh else structure.update_node_positions)(points)
+def _build(body: Body) -> str:
+    if len(body.mesh.tets):
+        return "filled"
+    if body.kind in ("rigid", "collider") and is_closed(body.mesh.triangles):
+        return "closed"
+    return "sheet" if body.thickness and body.kind != "collider" else "hollow"
+
+
+def _batch(shape: Any, color: np.ndarray, **style: Any) -> Batch:
+    points, normals, triangles = shape
+    return Batch(points, normals, triangles, color, **style)

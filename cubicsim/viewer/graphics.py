@@ -1,12 +1,13 @@
-"""Starting polyscope, with a window or without, and saying what is missing where it cannot start."""
+"""Starting OpenGL through polyscope, with a window or without, and saying what is missing for it."""
 
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from cubicsim.base.errors import SceneError
+from cubicsim.viewer.renderer import Renderer
 
 _PACKAGES = "libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libx11-6"
 _USE_RENDER = "`cubicsim render RUN --out FILE` makes the same picture as a .png, .gif or .mp4 without one."
@@ -24,30 +25,25 @@ def require_display() -> None:
 
 
 @contextmanager
-def graphics(size: tuple[int, int], window: bool) -> Iterator[None]:
-    """Polyscope with an empty scene of `size` pixels, for the length of the block."""
+def graphics(window: tuple[int, int] | None = None) -> Iterator[Renderer]:
+    """A renderer for the length of the block, in the context of polyscope's window if it is given a size."""
     if window:
         require_display()
     try:
+        import moderngl
         import polyscope as ps
     except ImportError as error:
         raise _missing(error) from None
     if ps.is_initialized():
         ps.shutdown()
-    _start(ps, size, window)
+    _start(ps, window or (64, 64), window is not None)
     try:
-        ps.set_window_size(*size)
-        ps.set_ground_plane_mode("none")  # a scene's own planes are drawn, which may tilt and move
-        ps.set_background_color((1.0, 1.0, 1.0))
-        ps.set_up_dir("z_up")
-        ps.set_front_dir("neg_y_front")
-        ps.set_automatically_compute_scene_extents(False)
-        ps.set_transparency_mode("none")
-        # Polyscope applies an option only when a draw finds it changed, even from an earlier start.
-        ps.set_SSAA_factor(1)
-        ps.screenshot_to_buffer()
-        ps.set_SSAA_factor(1 if window else 2)
-        yield
+        try:
+            moderngl.init_context()
+        except (RuntimeError, OSError) as error:
+            raise _missing(error) from None
+        with closing(Renderer(moderngl.get_context())) as renderer:
+            yield renderer
     finally:
         ps.clear_user_callback()
         ps.shutdown(allow_mid_frame_shutdown=True)

@@ -18,6 +18,7 @@ from cubicsim.run.endings import INTERRUPTED
 from cubicsim.store.run import Run, open_run
 from cubicsim.viewer.graphics import graphics, require_display
 from cubicsim.viewer.looks import Look
+from cubicsim.viewer.processes import start_process
 from cubicsim.viewer.tracks import Track
 from cubicsim.viewer.window import SIZE, Window
 
@@ -29,17 +30,7 @@ _log = logging.getLogger("cubicsim")
 def watch(simulate: Callable[..., Run], watcher: Watcher, folder: Path) -> Run:
     """Returns once the run has ended and the window is closed, in either order."""
     require_display()
-    home = str(Path(__file__).parents[2])  # the window must import this very package
-    program = (
-        "import sys; sys.path.append(sys.argv[1]); from cubicsim.viewer import live; live.show(sys.argv[2])"
-    )
-    with subprocess.Popen(
-        [sys.executable, "-P", "-c", program, home, os.fspath(folder)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        bufsize=0,
-        start_new_session=True,  # Ctrl-C is for the simulation
-    ) as window:
+    with start_process(show, os.fspath(folder), stdout=subprocess.PIPE) as window:
         try:
             _await_ready(window)
             run = simulate(watcher=_telling(window, watcher))
@@ -81,12 +72,12 @@ def _telling(window: subprocess.Popen, watcher: Watcher) -> Watcher:
 def show(folder: str) -> None:
     """The window's process."""
     try:
-        with graphics(SIZE, window=True):
+        with graphics(SIZE) as renderer:
             os.write(1, _READY)
             os.dup2(2, 1)  # nobody reads the pipe from here on
             sys.stdin.buffer.read()
             run = open_run(folder)
-            window = Window([Track.of(run, run.name)], Look())
+            window = Window(renderer, [Track.of(run, run.name)], Look())
             window.clock.time, window.clock.looping = window.clock.end, False
             window.play()
     except SceneError as error:

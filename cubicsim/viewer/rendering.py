@@ -3,10 +3,11 @@
 import logging
 import math
 import os
-from collections.abc import Sequence
-from functools import cache
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from time import monotonic
 
 import numpy as np
 
@@ -14,18 +15,20 @@ from cubicsim.base import values
 from cubicsim.base.errors import SceneError
 from cubicsim.base.files import output_path, replacing
 from cubicsim.base.messages import refusal
+from cubicsim.description.description import Vector
 from cubicsim.plot.films import MOST_GIF_FRAMES, write_film
-from cubicsim.store.fields import CAPTIONS
 from cubicsim.store.salvage import RunSource
-from cubicsim.viewer import framing
+from cubicsim.viewer import captions, framing
 from cubicsim.viewer.graphics import graphics
-from cubicsim.viewer.looks import Look, scale_colors
+from cubicsim.viewer.looks import Look
 from cubicsim.viewer.stage import Stage
-from cubicsim.viewer.tracks import Track, open_tracks
+from cubicsim.viewer.tracks import Track, open_tracks, with_names_checked
 
 _MOST_FRAMES = 1_000_000
 _MOST_GIF_FPS = 50  # browsers slow a faster GIF down
-_INK = (40, 40, 40)
+_STILL_SAMPLES, _FILM_SAMPLES = 32, 8
+_LONG_WAIT = 60.0  # s
+_NUMBER = re.compile(r"%0?(\d?)d")
 
 _log = logging.getLogger("cubicsim")
 
@@ -43,35 +46,65 @@ def render(
     contacts: bool = False,
     forces: bool = False,
     see_through: bool = False,
-    camera: tuple[float, float] | None = None,
+    camera: tuple[float, float] | Vector | None = None,
     zoom: float = 1.0,
+    look_at: Vector | str | None = None,
+    background: Vector | str | None = "white",
+    wireframe: bool = False,
+    slice: str | None = None,
+    hide: Sequence[str] = (),
+    time_stamp: bool = False,
+    samples: int | None = None,
 ) -> Path:
     """Draws one run, or a list of them side by side, into a .png, .gif or .mp4. It needs no display.
 
-    A .png shows the stored frame nearest to `time`, by default the last. The other options are `view`'s.
+    A .png shows the stored frame nearest to `time`, by default the last, and a name like `frame_%04d.png`
+    writes a sequence. A `background` of None is transparent. More `samples` give smoother shadows and
+    edges, and 0 a quick draft. The other options are `view`'s.
     """
-    path, look = output_path(out), Look(color, contacts, forces, see_through, camera, zoom)
+    path = output_path(out)
+    look = Look(
+        color, contacts, forces, see_through, camera, zoom, look_at, background, wireframe, slice, hide
+    )
     suffix = path.suffix.lower()
+    is_still = suffix == ".png" and not _NUMBER.search(path.name)
     if suffix not in (".png", ".gif", ".mp4"):
         raise SceneError(f"cannot write {path}: the name must end in .png, .gif or .mp4")
-    if time is not None and suffix != ".png":
-        raise SceneError(f"cannot write {path}: a single time makes a .png")
+    if time is not None and not is_still:
+        raise SceneError(f"cannot write {path}: a single time makes a .png, with no %d in its name")
+    if look.background is None and suffix != ".png":
+        raise SceneError(
+            f"cannot write {path}: only a .png, or a sequence like f_%04d.png, can be transparent"
+        )
     size = values.list_of(values.integer_in(64, 4096), 2, "a width and a height")(size, "size")
     fps, speed = values.positive(fps, "fps"), values.positive(speed, "speed")
     if not 1 <= fps <= (most := _MOST_GIF_FPS if suffix == ".gif" else 240):
         raise refusal("fps", f"from 1 to {most} for a {suffix}", fps)
+    usual = _STILL_SAMPLES if is_still else _FILM_SAMPLES
+    samples = values.integer_in(0, 1024)(usual if samples is None else samples, "samples")
+    time_stamp = values.boolean(time_stamp, "time_stamp")
     tracks = open_tracks(runs, labels)
     end = max(float(track.frames.times[-1]) for track in tracks)
-    times = [_checked_time(time, end)] if suffix == ".png" else _film_times(end, speed / fps, suffix)
+    times = [_checked_time(time, end)] if is_still else _film_times(end, speed / fps, suffix)
+    stage = Stage(tracks, with_names_checked(look, tracks))
+    is_labelled = labels is not None or len(tracks) > 1
+    view = stage.camera(size, *captions.margins(stage, size, is_labelled, time_stamp))
 
-    with graphics(size, window=False), replacing(path) as draft:
-        stage = Stage(tracks, look)
-        margin = min(0.25, 2 * _text_height(size) / size[1])
-        stage.aim(top=margin, bottom=margin * (1.6 if look.color in CAPTIONS else 0.6))
-        if suffix == ".png":
-            _captioned(stage, times[0]).save(draft, "PNG")
+    with graphics() as renderer:
+
+        def draw(time: float) -> np.ndarray:
+            renderer.load(stage.shots(time, view, size), size)
+            renderer.draw(samples, look.background)
+            return captions.captioned(renderer.pixels(), stage, is_labelled, time if time_stamp else None)
+
+        pictures = _each_once(draw, tracks, times)
+        if is_still:
+            save_png(next(pictures), path)
+        elif suffix == ".png":
+            _write_sequence(pictures, path)
         else:
-            write_film((np.asarray(_captioned(stage, each)) for each in times), draft, fps)
+            with replacing(path) as draft:
+                write_film(pictures, draft, fps)
     return path
 
 
@@ -79,18 +112,57 @@ def stills(
     tracks: list[Track], times: list[float], width: int, look: Look, box: np.ndarray | None = None
 ) -> list[list[np.ndarray]]:
     """Bare pictures of each track at each time, all through one camera, on the action or on `box`."""
-    boxes = framing.shared_actions(tracks) if box is None else [box] * len(tracks)
-    layout = framing.frame(tracks[:1], boxes[:1], look.camera)
-    across, high, _ = np.ptp(layout.outline @ layout.axes.T, axis=0)
-    pictures = []
-    with graphics(
-        (width, round(width * np.clip(high / across, 0.2, 0.8 if box is not None else 0.5))), window=False
-    ):
-        for track, own_box in zip(tracks, boxes, strict=True):
-            stage = Stage([track], look, [own_box])
-            stage.aim()
-            pictures.append([_bare(stage, time) for time in times])
-    return pictures
+    actions = framing.shared_actions(tracks, look) if box is None else [framing.corners_of(box)] * len(tracks)
+    stages = [Stage([track], look, [action]) for track, action in zip(tracks, actions, strict=True)]
+    across, high, _ = np.ptp(stages[0].framing.outline @ stages[0].framing.axes.T, axis=0)
+    size = (width, round(width * np.clip(high / across, 0.2, 0.8 if box is not None else 0.5)))
+    with graphics() as renderer:
+
+        def draw(stage: Stage, time: float) -> np.ndarray:
+            renderer.load(stage.shots(time, stage.camera(size), size), size)
+            renderer.draw(_FILM_SAMPLES, look.background)
+            return renderer.pixels()[..., :3]
+
+        return [[draw(stage, time) for time in times] for stage in stages]
+
+
+def save_png(picture: np.ndarray, path: Path) -> None:
+    from PIL import Image
+
+    with replacing(path) as draft:
+        Image.fromarray(picture).save(draft, "PNG")
+
+
+def _each_once(
+    draw: Callable[[float], np.ndarray], tracks: list[Track], times: list[float]
+) -> Iterator[np.ndarray]:
+    """Slow motion repeats stored frames, and they are not drawn again."""
+    frames = [[track.frame_at(time) for track in tracks] for time in times]
+    is_new = [True, *(after != before for before, after in pairwise(frames))]
+    count, done = sum(is_new), 0
+    for time, is_drawn in zip(times, is_new, strict=True):
+        if is_drawn:
+            began, picture, done = monotonic(), draw(time), done + 1
+            # The first picture also compiles the shaders.
+            if done == 2 and (left := (monotonic() - began) * (count - done)) > _LONG_WAIT:
+                _log.warning(
+                    "drawing %d frames takes about %.0f min. Fewer pixels or samples are quicker, "
+                    "and 0 samples make a draft",
+                    count,
+                    left / 60,
+                )
+        yield picture
+
+
+def _write_sequence(pictures: Iterator[np.ndarray], pattern: Path) -> None:
+    def numbered(number: int) -> Path:
+        name = _NUMBER.sub(lambda found: str(number).zfill(int(found[1] or 0)), pattern.name)
+        return pattern.with_name(name)
+
+    for number, picture in enumerate(pictures):
+        save_png(picture, numbered(number))
+    if numbered(number + 1).exists():
+        _log.warning("this sequence ends with %s: the files after it are an earlier one's", numbered(number))
 
 
 def _checked_time(time: float | None, end: float) -> float:
@@ -111,52 +183,3 @@ def _film_times(end: float, interval: float, suffix: str) -> list[float]:
         )
         interval *= faster
     return [min(number * interval, end) for number in range(math.ceil(end / interval - 1e-9) + 1)]
-
-
-def _bare(stage: Stage, time: float) -> np.ndarray:
-    stage.show(time)
-    return stage.snapshot()
-
-
-def _captioned(stage: Stage, time: float) -> Any:
-    from PIL import Image, ImageDraw
-
-    picture = Image.fromarray(_bare(stage, time))
-    width, height = picture.size
-    unit, pen = _text_height(picture.size), ImageDraw.Draw(picture)
-
-    def write(text: str, x: float, y: float, anchor: str) -> None:
-        pen.text((x, y), text, _INK, _font(unit), anchor, stroke_width=1, stroke_fill="white")
-
-    for label, x, y in stage.label_places():
-        while len(label) > 2 and _font(unit).getlength(label) > 0.9 * width / min(len(stage.tracks), 4):
-            label = "…" + label[2:]
-        write(label, x, max(y - 0.4 * unit, 1.3 * unit), "ms")
-    shown = max(track.frames.times[track.frame_at(time)] for track in stage.tracks)
-    digits = max(2, math.ceil(-math.log10(stage.tracks[0].surface.description.settings.dt)))
-    foot = height - 0.6 * unit
-    write(f"t = {shown:.{digits}f} s", 0.6 * unit, foot, "ls")
-    if (name := stage.look.color) in CAPTIONS:
-        length = min(12 * unit, width // 3)
-        left = width - length - 5 * unit
-        bar = (255 * scale_colors(name, np.linspace(0, 1, length))).astype(np.uint8)
-        picture.paste(
-            Image.fromarray(np.tile(bar, (round(0.8 * unit), 1, 1))), (left, round(foot - 0.8 * unit))
-        )
-        write(CAPTIONS[name], left + length / 2, foot - 1.2 * unit, "ms")
-        write("0", left - 0.4 * unit, foot, "rs")
-        write(f"{stage.range_of(name):g}", left + length + 0.4 * unit, foot, "ls")
-    return picture
-
-
-def _text_height(size: tuple[int, int]) -> int:
-    return max(11, round(math.sqrt(size[0] * size[1]) / 46))
-
-
-@cache
-def _font(height: int) -> Any:
-    """Matplotlib's, which is always there and knows most alphabets."""
-    import matplotlib
-    from PIL import ImageFont
-
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), height)

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.base.messages import refusal
+from cubicsim.base.messages import refusal, suggestion
 from cubicsim.description.surface import Surface
 from cubicsim.scene.clashes import Marks
 from cubicsim.store import layout
@@ -17,6 +18,7 @@ from cubicsim.store.chunk import FrameData
 from cubicsim.store.fields import Fields
 from cubicsim.store.run import Run, read_run
 from cubicsim.store.salvage import RunSource, open_whole
+from cubicsim.viewer.looks import Look
 
 _SAMPLES = 24  # frames that are read to set the camera and the scales
 
@@ -30,7 +32,6 @@ class Track:
     marks: Marks | None
     folder: Path | None
     version: tuple  # changes whenever the folder gains frames or is replaced
-    only: tuple[str, ...] = ()  # the bodies to draw, if not all
 
     @classmethod
     def of(cls, run: Run, label: str) -> "Track":
@@ -59,8 +60,20 @@ class Track:
         after = min(int(np.searchsorted(times, time)), len(times) - 1)
         return after - 1 if after and time - times[after - 1] < times[after] - time else after
 
-    def samples(self) -> np.ndarray:
-        return np.unique(np.linspace(0, len(self.frames.times) - 1, _SAMPLES).round().astype(int))
+    def samples(self, most: int = _SAMPLES) -> np.ndarray:
+        return np.unique(np.linspace(0, len(self.frames.times) - 1, most).round().astype(int))
+
+    def vertices_of(self, name: str) -> np.ndarray:
+        """Those that its elements use. A plane has none, nor has a body of another run."""
+        surface = self.surface
+        if (number := surface.number_of.get(name, len(surface.bodies))) >= len(surface.bodies):
+            return np.zeros(0, dtype=int)
+        return surface.starts[number] + np.flatnonzero(surface.used[surface.span(number)])
+
+    def middle_of(self, name: str, frame: int) -> np.ndarray | None:
+        """The mean of a body's vertices."""
+        vertices = self.vertices_of(name)
+        return self.frames.positions[frame, vertices].mean(axis=0) if len(vertices) else None
 
 
 def _version(summary: dict) -> tuple:
@@ -76,6 +89,23 @@ def open_tracks(sources: RunSource | Sequence[RunSource], labels: Sequence[str] 
     elif not isinstance(labels, list | tuple) or len(labels) != len(runs):
         raise refusal("labels", f"a list of {len(runs)}, one for each run", labels)
     return [Track.of(run, " ".join(str(label).split())) for run, label in zip(runs, labels, strict=True)]
+
+
+def with_names_checked(look: Look, tracks: list[Track]) -> Look:
+    """The look, with each pattern in `hide` replaced by the names that it matches."""
+    names = list(dict.fromkeys(name for track in tracks for name in track.surface.names))
+    hidden: list[str] = []
+    for pattern in look.hide:
+        if not (
+            found := [pattern] if pattern in names else [name for name in names if fnmatchcase(name, pattern)]
+        ):
+            raise SceneError(f"there is no body {pattern!r} to hide. {suggestion(pattern, names)}")
+        hidden += found
+    bodies = [body.name for track in tracks for body in track.surface.bodies]
+    if isinstance(aim := look.look_at, str) and aim not in bodies:
+        hint = "It is a plane, which has no middle." if aim in names else suggestion(aim, bodies)
+        raise SceneError(f"cannot look at {aim!r}: give a body's name, or a point X,Y,Z. {hint}")
+    return replace(look, hide=tuple(hidden))
 
 
 def _labels(runs: list[Run]) -> list[str]:

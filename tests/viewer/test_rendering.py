@@ -3,19 +3,18 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import imageio_ffmpeg
 import numpy as np
 import pytest
-from pictures_seen import centre_x, colored, pixels
+from pictures_seen import centre_x, colored, drawn, pixels
 from PIL import Image, ImageSequence
 from scipy import ndimage
 from synthetic_runs import every_kind, sliding_block, write_run
 
 import cubicsim as cs
 from cubicsim.store.fields import Fields
-
-SIZE = (400, 240)
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +29,7 @@ def kinds(tmp_path_factory):
 
 @pytest.fixture
 def draw(opengl, tmp_path):
-    return lambda runs, **options: pixels(cs.render(runs, tmp_path / "new" / "a.png", size=SIZE, **options))
+    return partial(drawn, folder=tmp_path)
 
 
 def test_the_body_is_in_the_picture_and_moves(draw, block):
@@ -115,7 +114,7 @@ def test_the_faults_that_check_marks_are_red(opengl, cli, tmp_path):
         body.format("a", x=0) + body.format("b", x=0.6).replace("collider", "springs")
     )
     assert cli("check", "s.toml", "--out", "marked").status == 2
-    assert cli("render", "marked", "--out", "m.png", "--size", "400x240").status == 0
+    assert cli("render", "marked", "--out", "m.png", "--size", "400x240", "--samples", 0).status == 0
     red, green, _ = pixels("m.png").transpose(2, 0, 1)
     assert np.sum(red > green + 60) > 100
 
@@ -149,6 +148,15 @@ def test_films(opengl, cli, block):
     assert found == pytest.approx(places[::2], abs=0.02)
 
 
+def test_a_sequence_has_a_picture_for_each_frame_of_the_film(opengl, cli, block):
+    words = ("render", block, "--size", "200x120", "--samples", 0, "--background", "none")
+    assert cli(*words, "--out", "100% new/f_%04d.png", "--fps", 2).status == 0
+    assert sorted(os.listdir("100% new")) == [f"f_000{number}.png" for number in range(5)]
+    assert cli(*words, "--out", "still.png", "--time", 1.5).status == 0
+    assert np.array_equal(Image.open("100% new/f_0003.png"), Image.open("still.png"))
+    assert "ends with 100% new/f_0002.png" in cli(*words, "--out", "100% new/f_%04d.png", "--fps", 1).err
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -163,6 +171,19 @@ def test_films(opengl, cli, block):
         ("--out a.png --label a --label b", "one for each run"),
         ("--out a.mp4 --speed 1e-9", "raise the speed"),
         ("--out a.gif --fps 0", "fps"),
+        ("--out a_%03d.png --time 1", "no %d in its name"),
+        ("--out a.mp4 --background none", "can be transparent"),
+        ("--out a.png --background blu", "'blue'"),
+        ("--out a.png --background 255,0,0", "background"),
+        ("--out a.png --camera 1,2,3,4", "a point of 3 numbers"),
+        ("--out a.png --camera 1,2,3 --look-at 1,2,3", "the very point"),
+        ("--out a.png --look-at 1,2", "a point of 3 numbers"),
+        ("--out a.png --look-at blok", "Did you mean 'block'"),
+        ("--out a.png --look-at floor", "a plane"),
+        ("--out a.png --hide flor", "Did you mean 'floor'"),
+        ("--out a.png --slice w", "an axis"),
+        ("--out a.png --slice x=a", "the slice's place"),
+        ("--out a.png --samples -1", "samples"),
     ],
 )
 def test_bad_requests_are_refused(cli, block, words, message):
@@ -174,7 +195,7 @@ def test_bad_requests_are_refused(cli, block, words, message):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
 def test_without_a_display_view_points_to_render(cli, block, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
-    for words in (("view", block), ("run", "slope", "--view")):
+    for words in (("view", block), ("view", "slope"), ("run", "slope", "--view")):
         outcome = cli(*words)
         assert outcome.status == 2 and "cubicsim render" in outcome.err
     assert not os.listdir()
@@ -204,3 +225,14 @@ def test_a_long_run_is_not_read_whole(draw, tmp_path):
     )
     draw(run, color="speed", time=5)
     assert 500 in read and len(read) < 30
+
+
+def test_points_are_read_as_people_type_them(opengl, cli, tmp_path):
+    scene = cs.Scene()
+    scene.add_springs("2x4", cs.shapes.box(), position=(-1, 0, 0))
+    run = write_run(tmp_path / "run", scene, lambda time, points: points, count=2)
+    wanted = drawn(run, tmp_path, camera=(-3, -4, 2), look_at=(-1, 0, 0), samples=0)
+    for camera, aim in (("-3,-4,2", "-1,0,0"), ("(-3, -4, 2)", "2x4")):
+        options = ("--camera", camera, "--look-at", aim, "--size", "400x240", "--samples", 0)
+        assert cli("render", run, "--out", "a.png", *options).status == 0
+        assert np.mean(pixels("a.png") != wanted) < 1e-3

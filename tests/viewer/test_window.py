@@ -13,13 +13,15 @@ import numpy as np
 import pytest
 from pictures_seen import centre_x, colored, lacking, pixels
 from PIL import ImageGrab
-from synthetic_runs import sliding_block
+from synthetic_runs import sliding_block, write_run
 
 import cubicsim as cs
 from cubicsim.viewer.clock import Clock
 
-PATIENCE = 90  # seconds; never reached unless something is wrong
-SLIDER_Y, BUTTONS_Y = 648, 676
+PATIENCE = 25  # seconds; never reached unless something is wrong
+SLIDER_Y, BUTTONS_Y, SLICE_Y, REQUESTS_Y = 621, 651, 711, 741
+PICTURE, PLOT = (0, 0, 1040, 600), (600, 650, 1080, 758)
+RED, GREEN, BLUE = range(3)
 
 
 def until(condition):
@@ -45,8 +47,12 @@ class Screen:
                 process.kill()
         until(lambda: not colored(self.scene()).any())
 
-    def scene(self):
-        return pixels(ImageGrab.grab((0, 0, 1280, 600), xdisplay=self.env["DISPLAY"]))
+    def scene(self, box=PICTURE):
+        return pixels(ImageGrab.grab(box, xdisplay=self.env["DISPLAY"]))
+
+    def hued(self, channel, box=PICTURE):
+        picture = self.scene(box)
+        return colored(picture) & (picture.argmax(axis=2) == channel)
 
     def body(self):
         return centre_x(self.scene())
@@ -64,7 +70,25 @@ class Screen:
         self._xdotool("search", "--name", "cubicsim", "windowclose")
 
     def click(self, x, y):
-        self._xdotool("mousemove", x, y, "sleep", 0.4, "mousedown", 1, "sleep", 0.4, "mouseup", 1)
+        self._xdotool("mousemove", x, y, "sleep", 0.2, "mousedown", 1, "sleep", 0.2, "mouseup", 1)
+
+    def choose(self, box, item):
+        """From a list that drops down. The item is clicked once it shows."""
+        around = (item[0] - 20, item[1] - 8, item[0] + 20, item[1] + 8)
+        before = self.scene(around)
+        self.click(*box)
+        until(lambda: np.mean(self.scene(around) != before) > 0.5)
+        self.click(*item)
+
+    def drag(self, start, end):
+        self._xdotool("mousemove", *start, "mousedown", 1, "sleep", 0.2, "mousemove", *end)
+        self._xdotool("sleep", 0.2, "mouseup", 1)
+
+    def scroll(self, notches):
+        self._xdotool("click", "--repeat", notches, 4)
+
+    def type(self, text):
+        self._xdotool("type", text)
 
     def _xdotool(self, *words):
         subprocess.run(["xdotool", *map(str, words)], env=self.env, check=True, timeout=PATIENCE)
@@ -105,6 +129,123 @@ def test_play_pause_step_and_seek(screen, tmp_path):
         until(lambda: screen.body() == start)
         screen.press("q")
         assert process.wait(PATIENCE) == 0
+
+
+def two_bodies(folder):
+    """A red solid ball at rest, and a blue block that slides."""
+    scene = cs.Scene(dt=0.1)
+    scene.add_solid("ball", cs.shapes.sphere(0.4, subdivisions=2), position=(-1, 0, 0), color="red")
+    scene.add_rigid("square", cs.shapes.box(0.5), position=(0.5, 0, 0), color="blue")
+    return write_run(folder, scene, lambda time, points: points + (points[:, :1] > 0) * (time / 4, 0, 0))
+
+
+def hiding(screen, red, blue):
+    screen.click(1060, 51)
+    until(lambda: not screen.hued(RED).any())
+    screen.click(1060, 51)
+    until(lambda: screen.hued(RED).sum() > 0.95 * red)
+    screen.click(1170, 21)
+    screen.type("sq\n")  # a letter of the filter is no key: this q must not close the window
+    until(lambda: screen.scene((1050, 70, 1070, 90)).max() == 0)
+    screen.click(1060, 21)
+    until(lambda: not screen.hued(BLUE).any())
+    assert screen.hued(RED).sum() > 0.95 * red
+    screen.click(1060, 21)
+    until(lambda: screen.hued(BLUE).sum() > 0.95 * blue)
+
+
+def plotting(screen):
+    def rows():
+        return screen.hued(BLUE, PLOT).any(axis=1).sum()
+
+    assert rows() > 80  # Newton's iterations go up and down
+    screen.choose((640, SLIDER_Y), (640, 350))
+    until(lambda: 0 < rows() < 5)  # and CG's are constant
+
+
+def slicing(screen, red):
+    def face():
+        picture = screen.scene()
+        return np.sum(screen.hued(RED) & (picture[..., GREEN] > 0.45 * picture[..., RED]))
+
+    assert face() < 0.05 * red
+    screen.choose((50, SLICE_Y), (50, 660))
+    until(lambda: face() > 0.85 * red)
+    screen.click(190, SLICE_Y)  # 0.6 of the radius from the middle, which leaves 0.64 of the area
+    until(lambda: 0.5 * red < face() < 0.75 * red)
+    screen.choose((50, SLICE_Y), (50, 616))
+    until(lambda: face() < 0.05 * red)
+
+
+def moving_the_camera(screen, red):
+    screen.drag((500, 550), (970, 550))  # half a turn
+    until(lambda: np.nonzero(screen.hued(RED))[1].mean() > 600)
+    screen.press("f")
+    until(lambda: np.nonzero(screen.hued(RED))[1].mean() < 400)
+    screen.scroll(1)
+    until(lambda: screen.hued(RED).sum() > 1.1 * red)
+    screen.press("f")
+    until(lambda: screen.hued(RED).sum() < 1.05 * red)
+
+
+def picking(screen):
+    rows, columns = np.nonzero(screen.hued(BLUE))
+    assert not screen.hued(GREEN, (1080, 40, 1270, 62)).any()
+    screen.click(round(columns.mean()), round(rows.mean()))
+    until(lambda: screen.hued(GREEN, (1080, 40, 1270, 62)).any())  # the filter has left it the first row
+    screen.click(1060, 555)  # follow it
+    until(lambda: abs(np.nonzero(screen.hued(BLUE))[1].mean() - 520) < 5)
+
+
+def test_hide_plot_slice_turn_pick_and_take_a_screenshot(screen, tmp_path, monkeypatch):
+    """In one window, since opening it takes the longest."""
+    monkeypatch.chdir(tmp_path)
+    run = two_bodies(tmp_path / "two")
+    with screen.showing("-m", "cubicsim", "view", run, "--paused", "--camera", "0,0") as process:
+        red, blue = screen.hued(RED).sum(), screen.hued(BLUE).sum()
+        assert min(red, blue) > 10_000
+        hiding(screen, red, blue)
+        plotting(screen)
+        slicing(screen, red)
+        moving_the_camera(screen, red)
+        picking(screen)
+
+        Path("two-001.png").write_text("an earlier one")
+        screen.click(155, REQUESTS_Y)
+        until(Path("two-002.png").exists)
+        until(lambda: np.array_equal(pixels("two-002.png")[40:560, 2:-2], screen.scene()[40:560, 2:-2]))
+        assert Path("two-001.png").read_text() == "an earlier one"
+        screen.press("q")
+        assert process.wait(PATIENCE) == 0
+
+
+def test_a_scene_runs_again_when_it_is_saved_and_a_slip_does_not_close_it(screen, tmp_path, monkeypatch):
+    def save(color):
+        body = f'[[bodies]]\nname = "a"\nkind = "springs"\nbox = {{size = 1}}\ncolor = "{color}"\n'
+        (tmp_path / "draft").write_text(f"[simulation]\nduration = 0.1\n{body}")
+        (tmp_path / "draft").replace(tmp_path / "s.toml")  # as editors do
+
+    # The simulation's process is the window's child, so this is the way to give it free fall.
+    (tmp_path / "sitecustomize.py").write_text("import falling_stepper\nfalling_stepper.install()")
+    (scratch := tmp_path / "scratch").mkdir()
+    tests = Path(__file__).parents[1]
+    monkeypatch.setitem(screen.env, "PYTHONPATH", os.pathsep.join(map(str, (tmp_path, tests, tests.parent))))
+    monkeypatch.setitem(screen.env, "TMPDIR", str(scratch))
+    save("blue")
+    with screen.showing(
+        "-m", "cubicsim", "view", tmp_path / "s.toml", "--set", "simulation.dt=0.02"
+    ) as process:
+        assert screen.hued(BLUE).any() and not screen.hued(RED).any()
+        save("gren")
+        until(lambda: screen.hued(RED, (0, 540, 1040, 600)).any())  # the message
+        assert screen.hued(BLUE).any()
+        save("green")
+        until(lambda: screen.hued(GREEN).any() and not screen.hued(RED).any())
+        (folder,) = scratch.glob("*/*/run")
+        until(lambda: len(cs.open_run(folder).times) == 6)
+        screen.press("q")
+        assert process.wait(PATIENCE) == 0
+    assert not list(scratch.glob("cubicsim-*"))
 
 
 def live(screen, tmp_path, duration):

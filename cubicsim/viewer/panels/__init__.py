@@ -1,0 +1,1 @@
+"""The window's widgets, in Dear ImGui. Importing one imports polyscope."""
