@@ -1,5 +1,7 @@
 """What the two domino scenes share: the pieces, the push and the metrics."""
 
+import colorsys
+
 import numpy as np
 
 import cubicsim as cs
@@ -23,6 +25,7 @@ def add_piece(scene: cs.Scene, index: int, x: float, y: float, heading: float, c
         velocity=np.cross(spin, TALL / 2 * UP - THICK / 2 * forward),
         spin=np.degrees(spin),
         young=None if kind == "rigid" else 1e7,
+        color=colorsys.hsv_to_rgb((0.62 + index / 80) % 1, 0.7, 0.93),
     )
 
 

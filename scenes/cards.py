@@ -15,7 +15,7 @@ def build(levels: int = 3, mu: float = 0.6) -> cs.Scene:
     scene = cs.Scene(duration=2.0, friction=mu)
     scene.add_collider("table", cs.shapes.plane())
     card = cs.shapes.sheet((LONG, WIDE), (3, 2))
-    paper = {"thickness": THICK, "density": 800, "young": 3e9}
+    paper = {"thickness": THICK, "density": 800, "young": 3e9, "color": "#d6403f"}
     for level in range(levels):
         pairs, base = levels - level, CLEAR - THICK / 2 + level * (RISE + 2 * CLEAR)
         for pair in range(pairs):

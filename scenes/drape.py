@@ -20,6 +20,7 @@ def build(cells: int = 32, copies: int = 1) -> cs.Scene:
             thickness=5e-4,
             density=400,
             young=1e5,
+            color="#e2583e",
         )
     return scene
 

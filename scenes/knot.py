@@ -23,7 +23,7 @@ def build(mu: float = 0.1, cells: int = 100) -> cs.Scene:
     arc = np.append(0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1)))
     cord = cs.Mesh(points, edges=cs.shapes.line(cells=cells).edges)
     scene = cs.Scene(duration=2.0, friction=mu)
-    scene.add_rod("cord", cord, rest_mesh=np.outer(arc, (1, 0, 0)), radius=RADIUS, young=1e6)
+    scene.add_rod("cord", cord, rest_mesh=np.outer(arc, (1, 0, 0)), radius=RADIUS, young=1e6, color="#f08a2c")
     pull = (arc[-1] - TIGHT) / 2 - points[0, 0]
     for vertex, side in ((0, 1), (cells, -1)):
         scene.add_pin("cord", vertices=[vertex], motion=[{"time": 1.8, "translate": (side * pull, 0, 0)}])

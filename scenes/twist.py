@@ -11,7 +11,7 @@ def build(turns: float = 3.0, cells: int = 8) -> cs.Scene:
     """`cells` counts across the strip."""
     scene = cs.Scene(duration=3.0)
     strip = cs.shapes.sheet((LENGTH, WIDTH), (5 * cells, cells))
-    scene.add_shell("cloth", strip, thickness=5e-4, density=400, young=1e5)
+    scene.add_shell("cloth", strip, thickness=5e-4, density=400, young=1e5, color="#1f8f9c")
     for name, side in (("left", -1), ("right", 1)):
         end = np.flatnonzero(np.isclose(strip.points[:, 0], side * LENGTH / 2))
         wring = {"time": 3.0, "rotate": (side * turns * 180, 0, 0), "translate": (-side * 0.03, 0, 0)}

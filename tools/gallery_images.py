@@ -1,9 +1,10 @@
-"""Makes the gallery's pictures, one for each scene.
+"""Makes the gallery's pictures, one for each scene, and those of docs/viewing.md.
 
-python tools/gallery_images.py [SCENE ...] [--out docs/images] [--runs runs]
+python tools/gallery_images.py [PICTURE ...] [--out docs/images] [--runs runs]
 """
 
 import argparse
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +12,43 @@ from PIL import Image
 
 import cubicsim as cs
 
-SIZE = (400, 300)
+STYLE: dict[str, Any] = {"size": (560, 420), "background": "#f3f4f7", "samples": 128}
+# Keywords of `render`, of which none is needed. A picture shows the scene of its name, or else its "scene".
 VIEWS: dict[str, dict[str, Any]] = {
-    "pile": {"time": 0.4},
-    "drape": {},
-    "twist": {},
-    "knot": {"time": 1.0},
-    "cards": {},
-    "funnel": {"time": 1.5, "see_through": True, "camera": (0, 10)},
-    "gripper": {},
+    "pile": {"time": 0.36, "camera": (0.45, -1.0, 0.5), "look_at": (0.02, 0, 0.15), "zoom": 1.25},
+    "drape": {"camera": (0.7, -1.3, 0.8), "look_at": (0.04, 0, 0.2), "zoom": 1.3},
+    "twist": {"time": 1.9, "camera": (0.42, -0.55, 0.3), "look_at": (0.05, 0, -0.03), "zoom": 1.1},
+    "knot": {"time": 1.3, "camera": (25, 30), "look_at": "cord", "zoom": 4},
+    "cards": {"camera": (-0.25, -0.5, 0.28), "look_at": (0.012, 0, 0.118), "zoom": 1.2},
+    "funnel": {
+        "time": 1.4,
+        "see_through": True,
+        "camera": (0.15, -0.7, 0.7),
+        "look_at": (0, 0, 0.44),
+        "zoom": 1.6,
+    },
+    "gripper": {"time": 0.35, "camera": (-0.11, -0.3, 0.18), "look_at": (0.01, 0, 0.065), "zoom": 1.15},
+    "sliced": {"scene": "funnel", "time": 1.5, "slice": "y=0", "color": "strain", "wireframe": True}
+    | {"camera": (0.15, -0.6, 0.5), "look_at": (0, 0, 0.41), "zoom": 1.6},
+    "wireframe": {"scene": "drape", "time": 0.3, "wireframe": True, "background": "#1c1f26"}
+    | {"camera": (0.7, -1.3, 0.9), "look_at": (0.02, 0, 0.25), "zoom": 1.0},
 }
 
 
+def stored_run(scene: str, runs: Path) -> cs.Run:
+    """One that is already in `runs` is used as it is."""
+    folder = runs / scene
+    return cs.open_run(folder) if folder.exists() else cs.simulate(cs.load_scene(scene), out=folder)
+
+
 def draw(name: str, runs: Path, out: Path) -> Path:
-    """A run that is already in `runs` is used as it is."""
-    folder = runs / name
-    run = cs.open_run(folder) if folder.exists() else cs.simulate(cs.load_scene(name), out=folder)
-    path = cs.render(run, out / f"{name}.png", size=SIZE, labels=[""], **VIEWS[name])
-    Image.open(path).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+    options, path = STYLE | VIEWS[name], out / f"{name}.jpg"
+    run = stored_run(options.pop("scene", name), runs)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Image.open(cs.render(run, Path(folder, "a.png"), **options)) as picture,
+    ):
+        picture.save(path, quality=90, subsampling=0, optimize=True)
     return path
 
 
@@ -36,12 +56,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("scenes", nargs="*", metavar="SCENE", help=", ".join(VIEWS))
+    parser.add_argument("pictures", nargs="*", metavar="PICTURE", help=", ".join(VIEWS))
     parser.add_argument("--out", type=Path, default=Path("docs/images"))
     parser.add_argument("--runs", type=Path, default=Path("runs"))
     arguments = parser.parse_args()
-    if unknown := set(arguments.scenes) - VIEWS.keys():
+    if unknown := set(arguments.pictures) - VIEWS.keys():
         parser.error(f"the gallery has no {', '.join(sorted(unknown))}")
-    for name in arguments.scenes or VIEWS:
+    for name in arguments.pictures or VIEWS:
         path = draw(name, arguments.runs, arguments.out)
         print(f"wrote {path} ({path.stat().st_size // 1024} kB)")
