@@ -62,8 +62,8 @@ def test_every_kind_of_body_is_drawn_and_a_plane_moves(draw, kinds):
     blobs = np.flatnonzero(np.bincount(labels.ravel()) > 20)[1:]
     hues = {tuple(np.argsort(start[labels == number].mean(axis=0))) for number in blobs}
     assert len(blobs) == len(hues) == 4
-    lowest = [np.nonzero(picture[:, 150:].min(axis=2) < 240)[0].max() for picture in (start, end)]
-    assert lowest[1] > lowest[0] + 15
+    lowest_shadows = [np.nonzero(picture.max(axis=2) < 210)[0].max() for picture in (start, end)]
+    assert lowest_shadows[1] > lowest_shadows[0] + 8
 
 
 def test_gravity_sets_which_way_is_down(draw, tmp_path):

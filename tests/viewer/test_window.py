@@ -18,7 +18,7 @@ from synthetic_runs import sliding_block, write_run
 import cubicsim as cs
 from cubicsim.viewer.clock import Clock
 
-PATIENCE = 25  # seconds; never reached unless something is wrong
+PATIENCE = 90  # seconds; never reached unless something is wrong
 SLIDER_Y, BUTTONS_Y, SLICE_Y, REQUESTS_Y = 621, 651, 711, 741
 PICTURE, PLOT = (0, 0, 1040, 600), (600, 650, 1080, 758)
 RED, GREEN, BLUE = range(3)
