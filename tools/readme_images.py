@@ -1,6 +1,6 @@
 """Makes the README's pictures: the spiral of dominoes falling, and the row under two barriers.
 
-python tools/readme_images.py [--out docs/images]
+python tools/readme_images.py [--out docs/images] [--runs runs]
 """
 
 import argparse
@@ -26,7 +26,7 @@ def row_under(barrier: str) -> cs.Run:
 
 
 def falling_spiral(run: cs.Run, path: Path) -> Path:
-    return cs.render(run, path, size=(560, 340), fps=12.5, labels=[""], zoom=1.3)
+    return cs.render(run, path, size=(640, 360), fps=12.5, samples=16, zoom=1.12)
 
 
 def comparison(runs: dict[str, cs.Run], path: Path) -> Path:
@@ -50,6 +50,9 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--out", type=Path, default=Path("docs/images"))
-    folder = parser.parse_args().out
+    parser.add_argument("--runs", type=Path, default=Path("runs"), help="a domino run there is used as it is")
+    arguments = parser.parse_args()
+    folder, spiral = arguments.out, arguments.runs / "domino"
     print("wrote", comparison({name: row_under(name) for name in BARRIERS}, folder / "comparison.png"))
-    print("wrote", falling_spiral(cs.simulate(cs.load_scene("domino")), folder / "dominoes.gif"))
+    run = cs.open_run(spiral) if spiral.exists() else cs.simulate(cs.load_scene("domino"), out=spiral)
+    print("wrote", falling_spiral(run, folder / "dominoes.gif"))
