@@ -11,6 +11,7 @@ from cubicsim.building.memory import blank_state, rounded_capacity
 from cubicsim.description.description import Description
 from cubicsim.description.masses import starting_velocities
 from cubicsim.linalg.double_float import split
+from cubicsim.mesh.topology import components
 from cubicsim.model.model import Capacity, Layout, Lengths, Model, Names, Planes
 from cubicsim.model.state import State
 
@@ -59,6 +60,7 @@ def build_on_host(
         "nodes": node_arrays._replace(fixed=double_floats(node_arrays.fixed)),
         "rigid": mechanisms.rigid_bodies(numbering),
         "assemblies": mechanisms.assemblies(description, numbering),
+        "ties": _ties(description, numbering),
         "pattern": pattern,
         "elements": element_arrays,
         "element_size": float(max([element_size, *extents])),
@@ -92,6 +94,17 @@ def _capacity(moving: int, vertices: int, reserved: int) -> Capacity:
     plenty = np.clip(vertices, 256, 4096) if vertices > 8 else 0
     contacts = max(2 * moving + 3 * plenty, reserved)
     return rounded_capacity(16 * contacts, 4 * contacts, contacts)
+
+
+def _ties(description: Description, numbering: nodes.Numbering) -> np.ndarray:
+    """As `Model.ties`."""
+    links = [link.bodies for link in description.joints] + [link.bodies for link in description.stitches]
+    ends = [
+        [numbering.row[name] for name in names] for names in links if set(names) <= numbering.nodes.keys()
+    ]
+    labels = components(len(description.order), *np.array(ends, np.int64).reshape(-1, 2).T)
+    _, first, which = np.unique(labels, return_index=True, return_inverse=True)
+    return first[which]
 
 
 def _names(description: Description, numbering: nodes.Numbering) -> Names:

@@ -52,9 +52,10 @@ def blank_state(model: Model) -> State:
         return Pairs(whole(4, count), edges, numbers(count, fill=1))
 
     link = whole(plane_slots(model) + capacity.candidates, fill=-1)
+    islands = whole(model.ties.shape[-1])
     points, one, three = numbers(3, vertices), numbers(capacity.contacts), numbers(3, capacity.contacts)
     memory = Memory(
-        Candidates(pairs(capacity.candidates), whole(), points, points, points[0], points[0], link),
+        Candidates(pairs(capacity.candidates), whole(), points, points, points[0], points[0], link, islands),
         Contacts(
             pairs(len(one)),
             whole(len(one)),

@@ -68,6 +68,7 @@ def padded(model: Model) -> Model:
     if family == Family.MECHANISMS:
         own = model.rigid or narrowed(RigidBodies(np.zeros((3, 0)), 0), dtype)  # type: ignore[arg-type]
         rigid, terms = own._replace(extents=_longer(own.extents, bucket(int(own.length), size // 8), 1)), 4
+    ties: Any = np.append(model.ties, np.arange(len(model.ties), bodies, dtype=np.int32))
     nodes = model.nodes
     padded_nodes = nodes._make(
         _blend(each, terms, size) if isinstance(each, Blend) else _longer(each, size) for each in nodes
@@ -83,6 +84,7 @@ def padded(model: Model) -> Model:
         nodes=padded_nodes,
         rigid=rigid,
         assemblies=_longer(model.assemblies, bodies),
+        ties=ties,
         pattern=pattern._replace(
             links=_longer(pattern.links, bucket(pattern.links.shape[1], 16 * usual)),
             columns=_longer(pattern.columns, segments),

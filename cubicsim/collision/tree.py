@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cubicsim.linalg.indexing import pick, rows_at, take, take_rows
+from cubicsim.linalg.indexing import pick, rows_at, take, take_rows, zero_rows
 from cubicsim.linalg.ragged import WORD, Ragged, Span, pack_bits, set_bits, write_at
 from cubicsim.xla.fusion import stored
 
@@ -63,7 +63,7 @@ def overlapping(
         return pairs, children, found, needed
 
     roots = jnp.pad(tree.roots, ((0, 0), (0, parents.capacity - 2)))
-    start = roots, jnp.zeros((2, overlaps.capacity), jnp.int32), jnp.int32(2), jnp.int32(0)
+    start = roots, zero_rows(2, overlaps.capacity, jnp.int32), jnp.int32(2), jnp.int32(0)
     return lax.fori_loop(jnp.int32(0), tree.depth, descend, start)[1:]
 
 
@@ -112,5 +112,6 @@ def _fit(tree: Tree, groups: Ragged, low: Array, high: Array) -> Array:
         return upper._replace(first=first, length=end).fold(of_groups, tables)
 
     count = upper.capacity + upper.chunk + 1  # the last union stays empty
-    tables = jnp.zeros((count, 12, FAN), low.dtype), jnp.full(count * 12, jnp.inf, low.dtype).reshape(-1, 12)
+    boxes = zero_rows(count * 12, FAN, low.dtype).reshape(count, 12, FAN)
+    tables = boxes, stored(jnp.full(count * 12, jnp.inf, low.dtype)).reshape(-1, 12)
     return lax.fori_loop(jnp.int32(1), tree.depth, fit_level, groups.fold(of_leaves, tables))[0]

@@ -6,6 +6,7 @@ from jax import Array, lax
 from cubicsim.collision.distance import Polygon, closest, closest_and_separating, polygon_of
 from cubicsim.collision.lookup import Lookup
 from cubicsim.collision.tree import overlapping
+from cubicsim.contact.islands import labelled
 from cubicsim.contact.setting import Setting, exception
 from cubicsim.linalg.double_float import DoubleFloat
 from cubicsim.linalg.indexing import take, take_rows, vector_rows, vectors_in
@@ -96,7 +97,9 @@ def search(setting: Setting, memory: Memory, start: Array, end: Array) -> tuple[
     pairs, link = candidate_list(model, length).fold(
         record, (memory.candidates.pairs, memory.candidates.link)
     )
-    return Candidates(pairs, length, origin, path, margin, setting.radius, link), jnp.stack([needed, length])
+    islands = labelled(model, pairs, length)
+    found = Candidates(pairs, length, origin, path, margin, setting.radius, link, islands)
+    return found, jnp.stack([needed, length])
 
 
 def _keys(pairs: Pairs) -> Array:

@@ -11,7 +11,7 @@ from cubicsim.contact import friction
 from cubicsim.contact.narrow_phase import Touch
 from cubicsim.contact.setting import Setting
 from cubicsim.energies.barrier import Barrier
-from cubicsim.linalg.indexing import take, weighted_sum
+from cubicsim.linalg.indexing import BLOCK, take, weighted_sum
 from cubicsim.linalg.vectors import ratio, tangential, total
 from cubicsim.linalg.worlds import only_if
 from cubicsim.model.model import Model
@@ -97,9 +97,9 @@ def _carried(setting: Setting, pairs: Pairs, plane: Array) -> Array:
 
 
 def vertex_stiffness(model: Model, diagonal: Array) -> Array:
-    """What `law_of` takes as `elastic`, from the (nodes, 9) diagonal. Only deformable bodies have any."""
+    """What `law_of` takes as `elastic`, from the (nodes, BLOCK) diagonal. Only deformable bodies have any."""
     index, weight = model.nodes.to_vertices
     own_node = (weight[0] == 1) & (index[0] == index[-1])
     return jnp.where(
-        own_node, take(diagonal.ravel(), 9 * index[0] + jnp.int32([0, 4, 8, 1, 5, 6])[:, None]), 0
+        own_node, take(diagonal.ravel(), BLOCK * index[0] + jnp.int32([0, 4, 8, 1, 5, 6])[:, None]), 0
     )

@@ -13,12 +13,15 @@ from jax import Array
 
 from cubicsim.collision import accd
 from cubicsim.collision.distance import Closest, Polygon
+from cubicsim.contact.islands import Islands
 from cubicsim.contact.setting import PlaneStep, Pose, Setting
 from cubicsim.linalg.double_float import DoubleFloat
+from cubicsim.linalg.indexing import NOWHERE, raised
 from cubicsim.linalg.ragged import WORD, Ragged, Span, count_true
 from cubicsim.linalg.vectors import cross, dot, epsilon, largest, least_with_label, ratio, unit
+from cubicsim.linalg.worlds import at_most_once
 from cubicsim.model.model import Model, candidate_list, plane_slots, plane_stride, vertex_list
-from cubicsim.model.state import Candidates
+from cubicsim.model.state import Candidates, Pairs
 from cubicsim.xla.fusion import stored
 
 _ACCD_LIMIT = 64
@@ -51,10 +54,12 @@ class Impact(NamedTuple):
     blocker: Array  # the slot that sets it
     min_gap: Array  # m, with each pair as far along as is safe for it
     stuck: Array  # pairs that stopped where they began, at a gap that is mostly rounding
+    blocked: Array  # (islands,): 1 for each whose own move is not safe
 
     @staticmethod
     def none(model: Model) -> "Impact":
-        return Impact(jnp.ones_like(model.values.gap), jnp.int32(0), model.values.gap, jnp.int32(0))
+        gap, zero = model.values.gap, jnp.int32(0)
+        return Impact(jnp.ones_like(gap), zero, gap, zero, jnp.zeros_like(model.ties))
 
 
 Found = tuple[Impact, Touches]
@@ -87,21 +92,33 @@ def plane_touch(planes: PlaneStep, end_gap: Array, displacement: Array) -> Touch
 
 
 def detect(
-    setting: Setting, candidates: Candidates, safe: Pose, trial: Pose, slack: Array, buffers: Touches
+    setting: Setting,
+    candidates: Candidates,
+    islands: Islands,
+    safe: Pose,
+    trial: Pose,
+    slack: Array,
+    buffers: Touches,
 ) -> Found:
-    """Tests the straight move from `safe` to `trial`, in which a gap may shrink to `slack` of what it was."""
+    """Tests the active islands' straight move from `safe` to `trial`.
+
+    In it a gap may shrink to `slack` of what it was.
+    """
     model = setting.model
     d_hat, stride = model.values.gap, plane_stride(model)
 
-    def note(found: Found, slots: Span, touch: Touch, toi: Array, nearest: Array, in_range: Array) -> Found:
-        impact, touches = found
-        least, blocker = least_with_label(jnp.where(slots.used, toi, 1), slots.index)
+    def note(
+        found: Found, slots: Span, island: Array, touch: Touch, toi: Array, nearest: Array, in_range: Array
+    ) -> Found:
+        (impact, touches), used = found, slots.used & (island < NOWHERE)
+        least, blocker = least_with_label(jnp.where(used, toi, 1), slots.index)
         impact = impact._replace(
             toi=jnp.minimum(impact.toi, least),
             blocker=jnp.where(least < impact.toi, blocker, impact.blocker),
-            min_gap=jnp.minimum(impact.min_gap, jnp.min(jnp.where(slots.used & in_range, nearest, d_hat))),
+            min_gap=jnp.minimum(impact.min_gap, jnp.min(jnp.where(used & in_range, nearest, d_hat))),
+            blocked=raised(impact.blocked, jnp.where(slots.used & (toi != 1), island, NOWHERE), 1),
         )
-        pressed = slots.write_bits(touches.pressed, in_range | (slots.view(candidates.link) >= 0))
+        pressed = slots.write_bits(touches.pressed, used & (in_range | (slots.view(candidates.link) >= 0)))
         return impact, Touches(slots.write(touches.rows, stored(_pack(touch))), pressed)
 
     def against_plane(which: Span, span: Span, found: Found) -> Found:
@@ -117,20 +134,26 @@ def detect(
         nearest = jnp.where(clear, touch.gap, jnp.minimum(floor, before))
         slots = Span(which.start * stride + span.start, span.size, which.start * stride + span.length)
         touches = slots.view(touched)
-        return note(found, slots, touch, jnp.where(touches, toi, 1), nearest, touches & (touch.gap < d_hat))
+        toi, in_range = jnp.where(touches, toi, 1), touches & (touch.gap < d_hat)
+        return note(found, slots, span.read(of_vertex), touch, toi, nearest, in_range)
 
-    def between_pairs(span: Span, found: Found) -> Found:
+    def where_active(span: Span, found: Found) -> Found:
         pairs = span.read(candidates.pairs)
+        island = stored(jnp.where(span.used, islands.of_pairs(pairs), NOWHERE))
+        test = partial(between_pairs, span, pairs, island)
+        return test(found) if listed.whole else at_most_once(jnp.min(island) < NOWHERE, test, found)
+
+    def between_pairs(span: Span, pairs: Pairs, island: Array, found: Found) -> Found:
         move = paths.move(pairs, d_hat)
         with jax.named_scope("accd"):
-            advance = accd.advance(move, span.used, accd.Rule(slack, _ACCD_LIMIT))
+            advance = accd.advance(move, island < NOWHERE, accd.Rule(slack, _ACCD_LIMIT))
         touch = touch_at(advance.points, move.end, pairs.edges, move.offset)
         slots = Span(span.start + plane_slots(model), span.size, span.length + plane_slots(model))
         nearest = advance.points.distance - move.offset
-        impact, touches = note(found, slots, touch, advance.toi, nearest, touch.gap < move.d_hat)
+        impact, touches = note(found, slots, island, touch, advance.toi, nearest, touch.gap < move.d_hat)
         return impact._replace(stuck=impact.stuck + count_true(advance.stuck)), touches
 
-    found = Impact.none(model), buffers
+    found = Impact.none(model), buffers._replace(pressed=jnp.zeros_like(buffers.pressed))
     if plane_slots(model):
         spare = ((0, 0), (0, stride - len(setting.offset)))
         parts = [*setting.positions, safe.vertices, trial.vertices, setting.offset[None]]
@@ -138,9 +161,10 @@ def detect(
             jnp.pad(jnp.concatenate(parts), spare),
             jnp.pad(model.planes.touches, spare).ravel(),
         )
-        count = len(model.planes.body)
+        of_vertex = jnp.pad(islands.of_vertex, spare[1], constant_values=NOWHERE)
+        count, vertices = len(model.planes.body), vertex_list(model).where(of_vertex < NOWHERE)
         found = Ragged(model.lengths.planes, count, 1, whole=count == 1).fold(
-            lambda which, found: vertex_list(model).fold(partial(against_plane, which), found), found
+            lambda which, found: vertices.fold(partial(against_plane, which), found), found
         )
-    paths = setting.paths(safe.vertices, trial.vertices)
-    return candidate_list(model, candidates.length).fold(between_pairs, found)
+    paths, listed = setting.paths(safe.vertices, trial.vertices), candidate_list(model, candidates.length)
+    return listed.fold(where_active, found)

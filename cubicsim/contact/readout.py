@@ -7,7 +7,7 @@ from jax import Array
 
 from cubicsim.contact.law import bodies_of
 from cubicsim.linalg.double_float import DoubleFloat
-from cubicsim.linalg.indexing import add_rows
+from cubicsim.linalg.indexing import NOWHERE, add_rows, zero_rows
 from cubicsim.linalg.ragged import Span, count_true
 from cubicsim.linalg.vectors import norm, ratio, total
 from cubicsim.model.model import Model, contact_list
@@ -27,9 +27,8 @@ def body_forces(model: Model, memory: Memory) -> tuple[Array, Array]:
         contacts = span.read(memory.contacts)
         bodies = bodies_of(model, contacts.pairs, contacts.plane)
         force = jnp.where(span.used & (bodies[0] != bodies[1]), contacts.force, 0)
-        return add_rows(carry[0], bodies, jnp.stack([force, -force], 1)), carry[1] + count_true(
-            span.used & (contacts.multiplier > 0)
-        )
+        sums = add_rows(carry[0], jnp.where(span.used, bodies, NOWHERE), jnp.stack([force, -force], 1))
+        return sums, carry[1] + count_true(span.used & (contacts.multiplier > 0))
 
     start = jnp.zeros((len(model.assemblies), 3), model.values.gap.dtype), jnp.int32(0)
     return contact_list(model, memory.length).fold(add, start)
@@ -46,9 +45,10 @@ def vertex_contacts(model: Model, memory: Memory, positions: DoubleFloat) -> Ver
             [weights * contacts.force[:, None], size * (middle[:, None] - corners), size[None]]
         )
         gaps = jnp.where((weights != 0) & (contacts.multiplier > 0), contacts.gap, jnp.inf)
-        return add_rows(carry[0], vertices, sums), carry[1].at[vertices].min(gaps)
+        vertices = jnp.where(weights != 0, vertices, NOWHERE)
+        return add_rows(carry[0], vertices, sums), carry[1].at[vertices].min(gaps, mode="drop")
 
     count, d_hat = len(model.surface.body), model.values.gap
-    start = jnp.zeros((count, 7), d_hat.dtype), jnp.full(count, d_hat)
+    start = zero_rows(count, 8, d_hat.dtype), jnp.full(count, d_hat)
     sums, gaps = contact_list(model, memory.length).fold(add, start)
-    return VertexContacts(sums[:, :3], ratio(sums[:, 3:6], sums[:, 6:]), gaps)
+    return VertexContacts(sums[:, :3], ratio(sums[:, 3:6], sums[:, 6:7]), gaps)

@@ -1,7 +1,7 @@
 """The contacts' part of Newton's linear system, and the forces that its solution gives them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +9,12 @@ import numpy as np
 from jax import Array
 
 from cubicsim.contact import friction
+from cubicsim.contact.islands import Islands
 from cubicsim.contact.law import law_of
 from cubicsim.contact.narrow_phase import Touch, Touches, unpack
 from cubicsim.contact.setting import Setting
-from cubicsim.linalg.indexing import add_vectors, add_whole_rows, take, take_rows
-from cubicsim.linalg.ragged import WORD, Span, blank, set_bits
+from cubicsim.linalg.indexing import NOWHERE, add_rows, add_vectors, put, raised, take, take_columns
+from cubicsim.linalg.ragged import WORD, Span, blank, count_true, running_sum, set_bits
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.vectors import apply, dot, outer, ratio, total
 from cubicsim.model.model import Model, contact_list, plane_slots, plane_stride
@@ -26,14 +27,14 @@ _SETTLED = 0.02  # the fraction of a contact's multiplier by which its predicted
 class Springs(NamedTuple):
     """Each contact as a spring on a weighted sum of nodes: all that conjugate gradients reads."""
 
-    nodes: Array  # (4 or 8, contacts)
+    nodes: Array  # (4 or 8, contacts): NOWHERE where the weight is zero
     weights: Array  # (4 or 8, contacts)
     stiffness: Array  # (3, 3, contacts), N/m
 
     def stretch(self, x: Array) -> Array:
         """`x` is `vector_rows`."""
-        corners = take_rows(x, self.nodes)
-        return stored(total(weight * corners[k].T[:3] for k, weight in enumerate(self.weights)))
+        corners = take_columns(x, self.nodes, 3)
+        return stored(total(weight * corners[:, k] for k, weight in enumerate(self.weights)))
 
     def spread(self, sums: Array, force: Array) -> Array:
         return add_vectors(sums, self.nodes, self.weights * once(force)[:, None])
@@ -132,9 +133,9 @@ def linearise(
         stiffness = outer(firmness * touch.normal, touch.normal)
         stiffness += friction.stiffness(law.slip, law.mu * multiplier, law.give, traction, touch.normal)
         nodes, weights = on_nodes(model, pairs, law.weights)
-        springs = Springs(
-            nodes, *once((jnp.where(acts, weights * take(free, nodes), 0), jnp.where(acts, stiffness, 0)))
-        )
+        weights = once(jnp.where(acts, weights * take(free, nodes), 0))
+        nodes = stored(jnp.where(weights != 0, nodes, NOWHERE))
+        springs = Springs(nodes, weights, once(jnp.where(acts, stiffness, 0)))
         contacts = before._replace(weights=law.weights, force=force, gap=touch.gap, multiplier=multiplier)
         rows = Rows(springs, contacts, slot, touch.normal, law.slip, law.mu, law.inertia)
         return System(
@@ -156,17 +157,17 @@ def add_product(model: Model, system: System, x: Array, sums: Array) -> Array:
 
 
 def revise(
-    model: Model, system: System, memory: Memory, step: Array, lengths: Array, negligible: Array
-) -> tuple[Memory, Array]:
+    model: Model, system: System, islands: Islands, step: Array, lengths: Array, negligible: Array
+) -> tuple[Rows, Array]:
     """Moves the duals by their nodes' step `lengths` towards the predicted forces, made admissible.
 
-    `step` is `vector_rows`. Also returns how far they were from that, in metres: a small step alone
-    proves nothing while a contact pulls, or holds more than Coulomb allows.
+    `step` is `vector_rows`. Also returns how far each island's were from that, in metres: a small step
+    alone proves nothing while a contact pulls, or holds more than Coulomb allows.
     """
     stuck = jnp.maximum(negligible, friction.GIVE * model.values.gap)  # a slip that is no slide
 
-    def update(span: Span, carry: tuple[Contacts, Array, Array]) -> tuple[Contacts, Array, Array]:
-        rows = span.read(system.rows)
+    def update(span: Span, carry: tuple[dict[str, Array], Array]) -> tuple[dict[str, Array], Array]:
+        rows = span.read(with_duals(carry[0]))
         moved = rows.springs.stretch(step)
         predicted = once(rows.contacts.force - apply(rows.springs.stiffness, moved))
         pushing, opened = dot(predicted, rows.normal), dot(moved, rows.normal)
@@ -180,25 +181,49 @@ def revise(
         fraction = 1 - once(ratio(total(weights * (1 - take(lengths, rows.springs.nodes))), total(weights)))
         multiplier = jnp.maximum(before.multiplier + fraction * (pushing - before.multiplier), 0)
         traction = before.traction + fraction * (traction - before.traction)
-        contacts = before._replace(
+        duals = dict(
             force=predicted, gap=before.gap + fraction * opened, multiplier=multiplier, traction=traction
         )
-        link = (
-            carry[1]
-            .at[jnp.where(span.used, rows.slot, len(carry[1]))]
-            .set(jnp.where(multiplier > 0, span.index, -1), mode="drop", wrap_negative_indices=False)
-        )
+        island = jnp.where(span.used & ~(error <= 0), islands.of_pairs(before.pairs), NOWHERE)
+        return span.write(carry[0], once(duals)), raised(carry[1], island, error)
+
+    def with_duals(duals: dict[str, Any]) -> Rows:
+        return system.rows._replace(contacts=system.rows.contacts._replace(**duals))
+
+    start = {name: getattr(system.rows.contacts, name) for name in ("force", "gap", "multiplier", "traction")}
+    errors = jnp.zeros(len(islands.of_body), negligible.dtype)
+    duals, errors = contact_list(model, system.length).fold(update, (start, errors))
+    return with_duals(duals), errors
+
+
+def remember(
+    model: Model, rows: Rows, length: Array, going: Islands, memory: Memory, retired: Array
+) -> tuple[Memory, Array]:
+    """Writes the rows' contacts after the `retired` ones, which are those of islands that are solved.
+
+    Those of islands that are no longer `going` come first, and are counted among the retired.
+    """
+
+    def write(span: Span, carry: tuple[Contacts, Array, Array]) -> tuple[Contacts, Array, Array]:
+        (contacts, slot), seen = span.read((rows.contacts, rows.slot)), carry[2]
+        solved = span.used & (going.of_pairs(contacts.pairs) == NOWHERE)
+        rank = seen + running_sum(solved.astype(jnp.int32))
+        places = retired - 1 + jnp.where(solved, rank, length - (span.index - rank))
+        places = stored(jnp.where(span.used, places, NOWHERE))
         return (
-            span.write(carry[0], contacts),
-            link,
-            jnp.maximum(carry[2], jnp.max(jnp.where(span.used, error, 0))),
+            jax.tree.map(lambda old, new: put(old, places, new), carry[0], contacts),
+            put(
+                carry[1], jnp.where(span.used, slot, NOWHERE), jnp.where(contacts.multiplier > 0, places, -1)
+            ),
+            seen + count_true(solved),
         )
 
-    start = memory.contacts, memory.candidates.link, jnp.zeros_like(negligible)
-    contacts, link, error = contact_list(model, system.length).fold(update, start)
+    start = memory.contacts, memory.candidates.link, jnp.int32(0)
+    contacts, link, solved = contact_list(model, length).fold(write, start)
+    candidates = memory.candidates._replace(link=link)
     return memory._replace(
-        candidates=memory.candidates._replace(link=link), contacts=contacts, length=system.length
-    ), error
+        candidates=candidates, contacts=contacts, length=retired + length
+    ), retired + solved
 
 
 def on_nodes(model: Model, pairs: Pairs, weights: Array) -> tuple[Array, Array]:
@@ -221,5 +246,5 @@ def _add_entries(levels: Levels, entries: Array, springs: Springs) -> Array:
     a, b = np.triu_indices(len(springs.nodes))
     halves = np.where(a == b, 0.5, 1).astype(entries.dtype)[:, None]
     weights = stored(springs.weights[a] * springs.weights[b] * halves)
-    blocks = stored(weights[..., None] * stored(springs.stiffness.reshape(9, -1).T))
-    return add_whole_rows(entries, stored(levels.places(springs.nodes[a], springs.nodes[b])), blocks)
+    places = jnp.where(weights != 0, levels.places(springs.nodes[a], springs.nodes[b]), NOWHERE)
+    return add_rows(entries, stored(places), weights * springs.stiffness.reshape(9, 1, -1))

@@ -12,7 +12,17 @@ from jax import Array, lax
 from cubicsim.energies.element import Given, Response, corner_pairs, with_first
 from cubicsim.energies.registry import ENERGIES
 from cubicsim.linalg.double_float import DoubleFloat
-from cubicsim.linalg.indexing import NOWHERE, add_rows, add_vectors, add_whole_rows, pick, take, vector_sums
+from cubicsim.linalg.indexing import (
+    BLOCK,
+    NOWHERE,
+    add_rows,
+    add_vectors,
+    add_whole_rows,
+    pick,
+    raised,
+    take,
+    vector_sums,
+)
 from cubicsim.linalg.ragged import Ragged, Span, blank
 from cubicsim.linalg.vectors import least_with_label
 from cubicsim.linalg.worlds import most, only_if
@@ -32,8 +42,14 @@ class Sums(NamedTuple):
 
 
 class Buffers(NamedTuple):
-    blocks: Array  # (links + 1, 9), N/m: from each link's lower node to its higher, then zeros
+    blocks: Array  # (links + 1, BLOCK), N/m: from each link's lower node to its higher, then zeros
     revisers: dict[str, Any]  # each constraint's `Response.revise`
+
+
+class Limit(NamedTuple):
+    fraction: Array  # (): of a move, that passes no strain limit
+    node: Array  # (): of the element that stops it
+    blocked: Array  # (bodies,): 1 for each that has such an element
 
 
 class Elasticity(NamedTuple):
@@ -44,6 +60,7 @@ class Elasticity(NamedTuple):
     dt: Array  # (), s: of the substep
     drives: dict[str, Any]
     carried: Duals
+    active: Array | None = None  # (bodies,), bool: the others' elements may be skipped
 
     def placed(self, displacement: Array) -> Array:
         """(6, nodes): the displaced nodes as double-floats, which is how they will be stored."""
@@ -54,11 +71,15 @@ class Elasticity(NamedTuple):
         names = [parameter.name for parameter in (*COMMON, *ENERGIES[name].parameters)]
         table = stored(jnp.stack([getattr(values.bodies, each) for each in names]))
         material = Material(dict(zip(names, take(table, span.view(elements.body)), strict=True)))
-        start = offsets_in(jnp.concatenate(self.nodes), span.view(elements.nodes), ENERGIES[name].bases)
+        start = self._start(name, span)
         rest, shape, dual, carried, drive = span.read(
             (elements.rest, elements.shape, duals.get(name), self.carried.get(name), self.drives.get(name))
         )
         return Given(rest, start, shape, material, self.dt, values.dt, values.gap, dual, carried, drive)
+
+    def _start(self, name: str, span: Span) -> Array:
+        corners = span.view(self.model.elements[name].nodes)
+        return offsets_in(jnp.concatenate(self.nodes), corners, ENERGIES[name].bases)
 
     def respond(
         self,
@@ -80,7 +101,8 @@ class Elasticity(NamedTuple):
 
         def about_start(rest: Array) -> Array:
             damped = given.material.damping > 0  # the others may well start flat
-            start = jnp.where(damped, given.start, lax.stop_gradient(given.start))
+            start = self._start(name, span)  # afresh, so that no undamped scene gathers it
+            start = jnp.where(damped, start, lax.stop_gradient(start))
             return jnp.where(damped, energy.rest(start), rest)
 
         response = energy.evaluate(given._replace(rest=only_if(damping, about_start, given.rest)), offsets)
@@ -88,7 +110,10 @@ class Elasticity(NamedTuple):
 
     def elements(self, name: str) -> Ragged:
         elements = self.model.elements[name]
-        return self.model.layout.elements(elements.length, len(elements.body))
+        listed = self.model.layout.elements(elements.length, len(elements.body))
+        # Only the elements of single bodies are in the bodies' order.
+        active = self.active if ENERGIES[name].elements else None
+        return listed.reaching(active, lambda index: take(elements.body, index))
 
     def fold(
         self, add: Callable[[str, Array | None, Span, T], T], carry: T, damped: Array | bool = True
@@ -114,7 +139,7 @@ class Elasticity(NamedTuple):
 
         links = self.model.pattern.links.shape[1]
         return Buffers(
-            jnp.zeros(9 * (links + 1), self.dt.dtype).reshape(-1, 9),
+            jnp.zeros(BLOCK * (links + 1), self.dt.dtype).reshape(-1, BLOCK),
             {
                 name: blank(jax.eval_shape(partial(reviser, name)), self.elements(name).capacity)
                 for name in self._constraints()
@@ -150,36 +175,48 @@ class Elasticity(NamedTuple):
         return self.fold(add, start, wanted)
 
     def revise(self, duals: Duals, buffers: Buffers, step: Array) -> tuple[Duals, Array]:
-        """The multipliers after a Newton step, and by how many metres their model was wrong."""
+        """The multipliers after a Newton step, and by how many metres each body's model was wrong."""
 
         def update(name: str, span: Span, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             corners = take(step, span.view(self.model.elements[name].nodes)).swapaxes(0, 1)
             dual, error = span.read(buffers.revisers[name])(corners[1:] - corners[0])
-            worst = jnp.maximum(carry[1], jnp.max(jnp.where(span.used, error, 0)))
-            return span.write(carry[0], jnp.where(span.used, dual, 0)), worst
+            body = self._active_body(name, span)
+            dual = jnp.where(body < NOWHERE, dual, span.view(carry[0]))
+            return span.write(carry[0], dual), raised(carry[1], body, error)
 
-        revised, worst = {}, jnp.zeros_like(self.dt)
+        revised, worst = {}, jnp.zeros(len(self.model.ties), self.dt.dtype)
         for name in self._constraints():
             revised[name], worst = self.elements(name).fold(partial(update, name), (duals[name], worst))
         return revised, worst
 
-    def within_limits(self, start: Array, end: Array, slack: Array) -> tuple[Array, Array]:
-        """The fraction of a move that passes no strain limit, and a node of the element that stops it."""
+    def within_limits(self, start: Array, end: Array, slack: Array) -> Limit:
         ends = self.placed(start), self.placed(end)
 
-        def limit(name: str, span: Span, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        def limit(name: str, span: Span, found: Limit) -> Limit:
             nodes, safe_fraction = span.view(self.model.elements[name].nodes), ENERGIES[name].safe_fraction
             assert safe_fraction is not None
             before, after = (offsets_in(placed, nodes) for placed in ends)
             fractions = safe_fraction(self.given(name, span, {}), before, after, slack)
-            least, stopped = least_with_label(jnp.where(span.used, fractions, 1), nodes[0])
-            return jnp.minimum(carry[0], least), jnp.where(least < carry[0], stopped, carry[1])
+            body = self._active_body(name, span)
+            least, stopped = least_with_label(jnp.where(body < NOWHERE, fractions, 1), nodes[0])
+            return Limit(
+                jnp.minimum(found.fraction, least),
+                jnp.where(least < found.fraction, stopped, found.node),
+                raised(found.blocked, jnp.where(fractions == 1, NOWHERE, body), 1),
+            )
 
-        found = jnp.ones_like(self.dt), jnp.int32(0)
+        found = Limit(jnp.ones_like(self.dt), jnp.int32(0), jnp.zeros_like(self.model.ties))
         for name in sorted(self.model.elements):
             if ENERGIES[name].safe_fraction:
                 found = self.elements(name).fold(partial(limit, name), found)
         return found
+
+    def _active_body(self, name: str, span: Span) -> Array:
+        """Of each element, or NOWHERE."""
+        body = span.view(self.model.elements[name].body)
+        return jnp.where(
+            span.used if self.active is None else span.used & take(self.active, body), body, NOWHERE
+        )
 
     def _constraints(self) -> list[str]:
         return [name for name in sorted(self.model.elements) if ENERGIES[name].duals]
@@ -200,7 +237,9 @@ class Elasticity(NamedTuple):
             return add(blocks, block, links)
         if response.stand_in is not None:
             stand_in = span.view(elements.stand_in)
-            rows = stored(stored(scale * response.stand_in).reshape(9, -1).T)
+            rows = stored(
+                stored(jnp.pad((scale * response.stand_in).reshape(9, -1), ((0, BLOCK - 9), (0, 0)))).T
+            )
             places = jnp.where(stand_in, links[:3] >> 1, NOWHERE)
             blocks = add_whole_rows(blocks, places, jnp.broadcast_to(rows, (3, *rows.shape)))
             links, wanted = jnp.where(stand_in, NOWHERE, links), wanted & most(jnp.any(span.used & ~stand_in))

@@ -1,36 +1,38 @@
-"""Preconditioned conjugate gradients."""
+"""Preconditioned conjugate gradients. Each island has its own scalars, and stops on its own."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.linalg.ragged import write_at
-from cubicsim.linalg.vectors import ratio
-from cubicsim.xla.fusion import once
+from cubicsim.linalg.indexing import add_whole_rows, pick, vector_rows, zero_rows
+from cubicsim.linalg.partition import QUAD, QUAD_ROW, Partition
+from cubicsim.linalg.ragged import Ragged, Span, write_at
+from cubicsim.linalg.vectors import least_with_label, ratio
+from cubicsim.xla.fusion import once, stored
 
-Operator = Callable[[Array], Array]
 RECORDED = 48
+
+
+class Equations(NamedTuple):
+    """Vectors are `vector_rows`, flattened. Both functions may leave out the chunks that `nodes` skips."""
+
+    partition: Partition
+    free: Array  # 1 for each unknown, and 0 for the other numbers
+    diagonal: Array  # a part of the matrix
+    add_product: Callable[[Ragged, Array, Array], Array]  # (nodes, x, sums): the rest of it
+    precondition: Callable[[Ragged, Array, Array], Array]  # (nodes, residual, a vector to write over)
 
 
 class Solution(NamedTuple):
     x: Array  # shaped as the right-hand side
-    iterations: Array  # ()
-    converged: Array  # (), bool
-    broke_down: Array  # rounding made the matrix or the preconditioner indefinite
-    coefficients: Array  # (2, RECORDED): the first α and β, from which the condition number follows
-
-
-class _Loop(NamedTuple):
-    x: Array
-    residual: Array
-    direction: Array
-    product: Array
-    enough: Array
-    close: Array
-    iterations: Array
+    iterations: Array  # (): of the slowest island
+    converged: Array  # (islands,), bool
+    broke_down: Array  # (): rounding made the matrix or the preconditioner indefinite
+    # (2, RECORDED): the first α and β of the island that starts furthest off, for its condition number
     coefficients: Array
 
 
@@ -45,50 +47,115 @@ class Goal(NamedTuple):
     compliance: Array | float = 0.0
 
 
-def solve(matrix: Operator, precondition: Operator, rhs: Array, goal: Goal, limit: Array | int) -> Solution:
-    """The vectors may have any shape. A flat one gives the fastest kernels.
+class _Loop(NamedTuple):
+    x: Array
+    residual: Array
+    preconditioned: Array
+    direction: Array
+    image: Array  # of the direction
+    # (islands,): residual · preconditioned. It is 0 once an island is solved, and negative if it broke down.
+    product: Array
+    beta: Array  # (islands,)
+    iterations: Array
+    coefficients: Array
 
-    It starts from zero, since Newton's last direction is no better a guess.
-    """
 
-    def close(x: Array, residual: Array, error: Array, enough: Array) -> Array:
-        moved, bound = jnp.max(abs(x)), jnp.max(abs(residual) * goal.compliance)
-        return (error <= enough) & ((moved > goal.decisive) | (bound <= 1))
-
-    def unfinished(loop: _Loop) -> Array:
-        return ~loop.close & (loop.product > 0) & (loop.iterations < limit)
+def solve(equations: Equations, rhs: Array, goal: Goal, limit: Array | int) -> Solution:
+    """It starts from zero, since Newton's last direction is no better a guess."""
+    partition, zeros = equations.partition, jnp.zeros_like(rhs)
+    preconditioned, product, error = _begin(equations, rhs)
+    wanted = jnp.maximum(goal.relative * error, jnp.minimum(goal.negligible, 0.1 * error))
+    enough = stored(jnp.repeat(partition.of_quads(wanted), QUAD_ROW))
+    compliance = jnp.broadcast_to(goal.compliance, rhs.shape)
+    shown = least_with_label(-error, jnp.arange(partition.islands, dtype=jnp.int32))[1]
 
     def iterate(loop: _Loop) -> _Loop:
-        """Turn −1 only preconditions, so that the preconditioner is compiled once."""
-        begun = loop.iterations >= 0
-        image = once(matrix(loop.direction))
-        curvature = jnp.sum(loop.direction * image)
-        alpha = once(ratio(loop.product, curvature))
-        x, residual = once((loop.x + alpha * loop.direction, loop.residual - alpha * image))
-        preconditioned = once(precondition(residual))
-        product, error = jnp.sum(residual * preconditioned), jnp.max(abs(preconditioned))
-        beta = product / loop.product
-        wanted = jnp.maximum(goal.relative * error, jnp.minimum(goal.negligible, 0.1 * error))
-        enough = jnp.where(begun, loop.enough, wanted)
+        nodes = partition.having(loop.product > 0)
+
+        def turn(span: Span, old: tuple[Array, Array]) -> tuple[Array, Array]:
+            rows = span.scaled(4)
+            direction = once(
+                rows.view(loop.preconditioned) + partition.of_rows(loop.beta, span) * rows.view(old[0])
+            )
+            return rows.write(old, (direction, rows.view(equations.diagonal) * direction))
+
+        def bend(span: Span, sums: Array) -> Array:
+            return _add(partition, span, sums, _dots(span, direction, image)[:, None])
+
+        def advance(span: Span, old: tuple[Array, Array]) -> tuple[Array, Array]:
+            rows, length = span.scaled(4), partition.of_rows(alpha, span)
+            x = rows.view(old[0]) + length * rows.view(direction)
+            change = length * rows.view(equations.free) * rows.view(image)
+            return rows.write(old, (x, rows.view(old[1]) - change))
+
+        def measure(span: Span, sums: Array) -> Array:
+            """Counting the quads that fail each test takes one sum, where maxima would take three."""
+            rows = span.scaled(4)
+            tests = (
+                abs(rows.view(preconditioned)) > rows.view(enough),
+                abs(rows.view(x)) > goal.decisive,
+                abs(rows.view(residual)) * rows.view(compliance) > 1,
+            )
+            bits: Any = sum(jnp.where(test, np.int32(1 << k), 0) for k, test in enumerate(tests))
+            bits = _over_quads(jnp.bitwise_or, bits)
+            counts = (bits >> jnp.arange(3, dtype=jnp.int32)[:, None] & 1).astype(x.dtype)
+            return _add(partition, span, sums, vector_rows(counts, _dots(span, residual, preconditioned)))
+
+        direction, image = nodes.fold(turn, (loop.direction, loop.image))
+        image = equations.add_product(nodes, direction, image)
+        curvature = nodes.fold(bend, zero_rows(partition.islands, 1, rhs.dtype))[:, 0]
+        alpha = stored(ratio(jnp.maximum(loop.product, 0), curvature))
+        x, residual = nodes.fold(advance, (loop.x, loop.residual))
+        preconditioned = equations.precondition(nodes, residual, loop.preconditioned)
+        sums = nodes.fold(measure, zero_rows(partition.islands, 4, rhs.dtype))
+        far, moved, unbounded, product = stored(sums.T)
+        close = (far == 0) & ((moved > 0) | (unbounded == 0))
+        ended = jnp.where(loop.product > 0, jnp.where(curvature < 0, -1, 0), loop.product)
+        beta = stored(jnp.where(alpha > 0, ratio(product, loop.product), 0))
+        scalars = jnp.stack([pick(alpha, shown), pick(beta, shown)])[:, None]
         return _Loop(
-            x=x,
-            residual=residual,
-            direction=preconditioned + beta * loop.direction,
-            product=jnp.where(curvature < 0, -1, jnp.where((alpha > 0) | ~begun, product, 0)),
-            enough=enough,
-            close=begun & close(x, residual, error, enough),
-            iterations=loop.iterations + 1,
-            coefficients=write_at(loop.coefficients, jnp.stack([alpha, beta])[:, None], loop.iterations + 1),
+            x,
+            residual,
+            preconditioned,
+            direction,
+            image,
+            jnp.where((alpha > 0) & ~close, product, ended),
+            beta,
+            loop.iterations + 1,
+            write_at(loop.coefficients, scalars, loop.iterations),
         )
 
-    record = jnp.zeros((2, RECORDED + 2), rhs.dtype)  # the last column takes what comes later
-    zeros, one = jnp.zeros_like(rhs), jnp.ones((), rhs.dtype)
-    start = _Loop(zeros, rhs, zeros, one, one, jnp.bool_(False), jnp.int32(-1), record)
-    end = lax.while_loop(unfinished, iterate, start)
-    converged = end.close | (end.product == 0)
-    return Solution(
-        end.x, end.iterations, converged, ~converged & ~(end.product > 0), end.coefficients[:, 1:-1]
-    )
+    record = jnp.zeros((2, RECORDED + 1), rhs.dtype)  # the last column takes what comes later
+    start = _Loop(zeros, rhs, preconditioned, zeros, zeros, product, 0 * product, jnp.int32(0), record)
+    end = lax.while_loop(lambda loop: jnp.any(loop.product > 0) & (loop.iterations < limit), iterate, start)
+    broke_down = ~jnp.all(end.product >= 0)
+    return Solution(end.x, end.iterations, end.product == 0, broke_down, end.coefficients[:, :-1])
+
+
+def _begin(equations: Equations, rhs: Array) -> tuple[Array, Array, Array]:
+    """The preconditioned residual; and by island, its product with the residual and its largest number."""
+    partition = equations.partition
+    preconditioned = equations.precondition(partition.nodes, rhs, jnp.zeros_like(rhs))
+    products = _over_quads(jnp.add, rhs * preconditioned)[:, None]
+    product = add_whole_rows(zero_rows(partition.islands, 1, rhs.dtype), partition.labels, products)
+    return preconditioned, product[:, 0], partition.largest(abs(preconditioned))
+
+
+def _dots(span: Span, a: Array, b: Array) -> Array:
+    rows = span.scaled(4)
+    return _over_quads(jnp.add, rows.view(a) * rows.view(b))
+
+
+def _over_quads(join: Callable[[Array, Array], Array], values: Array) -> Array:
+    """Four at a time, which unlike a reduction over short rows is vectorised."""
+    for _ in range(2):
+        fours = stored(values).reshape(-1, 4)
+        values = reduce(join, (fours[:, k] for k in range(4)))
+    return stored(values)
+
+
+def _add(partition: Partition, span: Span, sums: Array, by_quad: Array) -> Array:
+    return add_whole_rows(sums, span.divided(QUAD).view(partition.labels), by_quad)
 
 
 def condition_number(coefficients: np.ndarray) -> float:

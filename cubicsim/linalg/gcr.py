@@ -1,11 +1,13 @@
 """Generalised conjugate residuals: for an unsymmetric matrix, and a preconditioner that is a solve."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cubicsim.linalg.cg import Operator
 from cubicsim.linalg.vectors import ratio, root
 
+Operator = Callable[[Array], Array]
 _KEPT = 24  # directions; the oldest makes way
 
 

@@ -17,16 +17,42 @@ _ELEMENTS = lax.GatherDimensionNumbers((), (0,), (0,))
 _ROWS = lax.ScatterDimensionNumbers((1, 2), (), (0,))
 NOWHERE = 1 << 30  # an index that a scatter drops
 _WIDTH = 4  # with a spare column, a 3-vector is one vector instruction
+BLOCK = 12  # numbers in the row of a 3×3 block: a scatter of 9 takes five times as long
 
 
 def take(values: Array, index: Any) -> Array:
     """values[..., index], for indices known to be in range."""
     if not np.ndim(index) or not index.size:
         return values[..., index]
-    # Unsigned indices are clamped at one end only, and a flat gather leaves no transpose behind.
+    return stored(_elements(values.ravel(), _flat_index(values, index)))
+
+
+def take_columns(rows: Array, index: Array, columns: int) -> Array:
+    """rows[index, :columns], with that axis first."""
+    offsets = jnp.arange(columns, dtype=jnp.uint32).reshape(-1, *[1] * index.ndim)
+    return stored(_elements(rows.ravel(), rows.shape[1] * index.astype(jnp.uint32) + offsets))
+
+
+def put(values: Array, index: Array, new: Array) -> Array:
+    """Sets values[..., index]. Indices out of range are dropped."""
+    flat = jnp.where(index < values.shape[-1], _flat_index(values, index), values.size)
+    at = values.ravel().at[flat.ravel()]
+    return at.set(new.ravel(), mode="drop", wrap_negative_indices=False).reshape(values.shape)
+
+
+def raised(maxima: Array, index: Array, values: Array | int) -> Array:
+    """Each at least as large as the values that are meant for it. Indices out of range are dropped."""
+    return maxima.at[index].max(values, mode="drop", wrap_negative_indices=False)
+
+
+def _flat_index(values: Array, index: Array) -> Array:
+    """Unsigned indices are clamped at one end only, and a flat gather leaves no transpose behind."""
     starts = jnp.arange(values.size // values.shape[-1], dtype=jnp.uint32) * values.shape[-1]
-    flat = starts.reshape(values.shape[:-1] + (1,) * index.ndim) + index.astype(jnp.uint32)
-    return stored(lax.gather(values.ravel(), flat[..., None], _ELEMENTS, (1,), mode="promise_in_bounds"))
+    return starts.reshape(values.shape[:-1] + (1,) * index.ndim) + index.astype(jnp.uint32)
+
+
+def _elements(flat: Array, index: Array) -> Array:
+    return lax.gather(flat, index[..., None], _ELEMENTS, (1,), mode="promise_in_bounds")
 
 
 def weighted_sum(values: Array, index: Array, weights: Array) -> Array:
@@ -60,8 +86,9 @@ def zero_rows(count: int, width: int, dtype: Any) -> Array:
 
 
 def add_rows(rows: Array, index: Array, values: Array) -> Array:
-    """Adds values (c, ...) to rows (n, c). Those whose index is out of range are dropped."""
-    return add_whole_rows(rows, index, jnp.moveaxis(stored(values), 0, -1))
+    """Adds values (c, ...) to rows (n, c or more). Those whose index is out of range are dropped."""
+    spare = [(0, rows.shape[1] - len(values))] + [(0, 0)] * (values.ndim - 1)
+    return add_whole_rows(rows, index, jnp.moveaxis(stored(jnp.pad(values, spare)), 0, -1))
 
 
 def add_whole_rows(rows: Array, index: Any, values: Array) -> Array:

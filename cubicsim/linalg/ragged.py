@@ -58,6 +58,11 @@ class Span(NamedTuple):
         """The same chunk of a list that has `factor` items for each of this one's."""
         return Span(self.start * factor, self.size * factor, self.length * factor)
 
+    def divided(self, factor: int) -> "Span":
+        """The reverse of `scaled`."""
+        start, length = (lax.div(each, jnp.int32(factor)) for each in (self.start, self.length))
+        return Span(start, self.size // factor, length)
+
 
 class Ragged(NamedTuple):
     """The items from `first` up to `length`, in buffers that a whole number of chunks fits."""
@@ -67,20 +72,52 @@ class Ragged(NamedTuple):
     chunk: int
     whole: bool = False  # one chunk, which is worked on however short the list is, and needs no loop
     first: Array | int = 0
+    wanted: Array | None = None  # (chunks,), bool: the others are skipped
 
     def fold(self, body: Callable[[Span, T], T], carry: T) -> T:
         length = jnp.minimum(self.length, self.capacity)
         if self.whole:
             return body(Span(jnp.int32(0), self.capacity, length), carry)
         longest = most(length - self.first)
+        wanted = None if self.wanted is None else most(self.wanted)
+
+        def skipping(start: Array) -> Array:
+            if wanted is None:
+                return start
+            starts = self.chunk * jnp.arange(len(wanted), dtype=jnp.int32)
+            return jnp.min(jnp.where(wanted & (starts >= start), starts, self.capacity))
+
         return lax.while_loop(
             lambda loop: loop[0] < longest,
             lambda loop: (
-                loop[0] + self.chunk,
+                skipping(loop[0] + self.chunk),
                 body(Span(self.first + loop[0], self.chunk, length), loop[1]),
             ),
-            (jnp.int32(0), carry),
+            (skipping(jnp.int32(0)), carry),
         )[1]
+
+    def where(self, wanted: Array) -> "Ragged":
+        """Skips the chunks that have no flag set. The flags are spread evenly over the capacity."""
+        if self.whole:
+            return self
+        return self._replace(wanted=stored(jnp.any(wanted.reshape(self.capacity // self.chunk, -1), axis=1)))
+
+    def reaching(self, wanted: Array | None, key: Callable[[Array], Array]) -> "Ragged":
+        """Skips the chunks in which no item's key can be a `wanted` one. Keys must rise within a chunk.
+
+        `key` is given the (2, chunks) places of each one's first item and its last.
+        """
+        if self.whole or wanted is None:
+            return self
+        starts = self.first + jnp.arange(0, self.capacity, self.chunk, dtype=jnp.int32)
+        low, high = key(jnp.stack([starts, jnp.minimum(starts + self.chunk, self.length) - 1]))[..., None]
+        keys = jnp.arange(len(wanted), dtype=jnp.int32)
+        reached = wanted & (low <= keys) & (keys <= high)
+        return self._replace(wanted=stored(jnp.any(reached, axis=1)))
+
+    def within(self, other: "Ragged", item: Callable[[Array], Array]) -> "Ragged":
+        """Skips what `other` skips, given the `item` of that list that each of this one's belongs to."""
+        return self.reaching(other.wanted, lambda index: lax.div(item(index), jnp.int32(other.chunk)))
 
     def cleared(self, rows: Array, per_item: int = 1) -> Array:
         """Zeros in the list's chunks, written flat because a loop over short rows is not vectorised."""
@@ -130,7 +167,7 @@ def set_bits(words: Array, length: Array, into: Ragged) -> tuple[Array, Array]:
     def mark_heads(span: Span, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         heads, starts, seen = carry
         counts = jnp.where(span.used, lax.population_count(span.read(words)).astype(jnp.int32), 0)
-        ends = seen + _running_sum(counts)
+        ends = seen + running_sum(counts)
         # Counting the words that end at or before a place gives the word that it is in.
         heads = heads.at[jnp.where(span.used, ends, capacity)].add(
             1, mode="drop", wrap_negative_indices=False
@@ -142,14 +179,14 @@ def set_bits(words: Array, length: Array, into: Ragged) -> tuple[Array, Array]:
 
     def spell_out(span: Span, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         positions, last_word = carry
-        word = jnp.minimum(last_word + _running_sum(span.read(positions)), len(words) - 1)
+        word = jnp.minimum(last_word + running_sum(span.read(positions)), len(words) - 1)
         bit = _nth_set_bit(take(words, word), span.index - take(starts, word))
         return span.write(positions, jnp.where(span.used, word * WORD + bit, 0)), word[-1]
 
     return into.up_to(count).fold(spell_out, (heads, jnp.int32(0)))[0], count
 
 
-def _running_sum(counts: Array) -> Array:
+def running_sum(counts: Array) -> Array:
     """As a product with a triangle of ones, which is ten times as fast as `cumsum` and exact below 2²⁴."""
     if len(counts) % WORD or len(counts) > WORD**3:
         return lax.cumsum(counts)

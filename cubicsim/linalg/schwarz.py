@@ -5,17 +5,18 @@ node of the next level, until one patch holds the largest body.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.linalg.indexing import NOWHERE, add_whole_rows, pick, rows_at
+from cubicsim.linalg.indexing import BLOCK, NOWHERE, add_whole_rows, pick
+from cubicsim.linalg.partition import QUAD
 from cubicsim.linalg.ragged import Ragged, Span
 from cubicsim.linalg.vectors import epsilon, total
-from cubicsim.linalg.worlds import only_if
+from cubicsim.linalg.worlds import at_most_once, only_if
 from cubicsim.xla.fusion import once, stored
 
 PATCH = 8
@@ -59,17 +60,23 @@ class Levels(NamedTuple):
         if self.nodes.whole:
             return Ragged(end, sum(self.sizes), sum(self.sizes), whole=True)
         chunk = self.nodes.chunk // PATCH
-        return Ragged(
+        patches = Ragged(
             end, sum(self.sizes) + chunk, chunk, first=jnp.where(self.depth > 1, jnp.int32(0), coarse)
         )
+        if self.nodes.wanted is None:
+            return patches
+        # The coarse levels, which are never skipped, count as one more chunk of nodes.
+        wanted = jnp.pad(self.nodes.wanted, (1, 0), constant_values=True)
+        return patches.reaching(wanted, lambda patch: jnp.maximum((patch - coarse) // chunk + 1, 0))
 
     def buffers(self, dtype: jnp.dtype) -> tuple[Array, Array]:
-        """For the entries, which are nine numbers for each pair of nodes in a patch, and the inverses."""
+        """For the entries, which are a block for each pair of nodes in a patch, and the inverses."""
         count = self.patches.capacity
-        return jnp.zeros(count * PATCH**2 * 9, dtype).reshape(-1, 9), jnp.zeros((count, _SIDE, _ROW), dtype)
+        entries = jnp.zeros(count * PATCH**2 * BLOCK, dtype).reshape(-1, BLOCK)
+        return entries, jnp.zeros((count, _SIDE, _ROW), dtype)
 
     def on_diagonal(self, entries: Array, blocks: Callable[[Span], Array]) -> Array:
-        """Starts the entries afresh, from each chunk of nodes' (nodes, 9) blocks."""
+        """Starts the entries afresh, from each chunk of nodes' (nodes, BLOCK) blocks."""
 
         def add(span: Span, entries: Array) -> Array:
             return add_whole_rows(entries, self.places(span.index, span.index), 0.5 * blocks(span))
@@ -94,14 +101,17 @@ class Levels(NamedTuple):
         if self.most == 1:
             return entries
         starts, weights = jnp.array(self.starts, jnp.int32), _nudge(entries).transpose(0, 2, 1, 3)
+        weights = np.pad(weights.reshape(PATCH, PATCH, 9), ((0, 0), (0, 0), (0, BLOCK - 9))).reshape(
+            PATCH, -1
+        )
 
         def add_level(level: Array, entries: Array) -> Array:
             first, above = pick(starts, level), pick(starts, level + 1)
 
             def add(span: Span, entries: Array) -> Array:
-                own = span.scaled(PATCH**2).view(entries, 0).reshape(span.size, PATCH, 9 * PATCH)
-                summed = stored(total(own[:, i] * weights[i].ravel() for i in range(PATCH)))
-                summed = stored(total(summed[:, 9 * j : 9 * j + 9] for j in range(PATCH)))
+                rows = entries.reshape(-1, *weights.shape)
+                summed = stored(total(span.view(rows[:, i], 0) * weights[i] for i in range(PATCH)))
+                summed = stored(total(summed[:, BLOCK * j : BLOCK * (j + 1)] for j in range(PATCH)))
                 node = span.index - first
                 places = (above * PATCH + node) * PATCH + (node & (PATCH - 1))
                 return add_whole_rows(entries, jnp.where(span.used, places, NOWHERE), summed)
@@ -114,13 +124,23 @@ class Levels(NamedTuple):
 
         return lax.fori_loop(jnp.int32(0), self.depth - 1, add_level, entries)
 
-    def invert(self, entries: Array, inverses: Array, subspace: Subspace | None = None) -> Array:
-        """Writes the inverse of each patch's matrix, with its rows laid out as `vector_rows`."""
+    def invert(
+        self, entries: Array, inverses: Array, labels: Array, subspace: Subspace | None = None
+    ) -> Array:
+        """Writes the inverse of each patch's matrix, with its rows laid out as `vector_rows`.
+
+        `labels` are a `Partition`'s. A coarse node that would couple two islands is left out.
+        """
+        unmixed = self._unmixed(labels).astype(entries.dtype)
 
         def invert(span: Span, inverses: Array) -> Array:
-            halves = span.scaled(PATCH**2).view(entries, 0).reshape(-1, PATCH, PATCH, 3, 3)
+            halves = span.scaled(PATCH**2).view(entries, 0)[:, :9].reshape(-1, PATCH, PATCH, 3, 3)
             halves = stored(halves.transpose(0, 1, 3, 2, 4)).reshape(-1, _SIDE, _SIDE)
-            matrices = stored((halves + halves.swapaxes(1, 2)) * _nudge(entries).reshape(_SIDE, _SIDE))
+            matrices = (halves + halves.swapaxes(1, 2)) * _nudge(entries).reshape(_SIDE, _SIDE)
+            if self.most > 1:
+                kept = stored(jnp.repeat(span.scaled(PATCH).view(unmixed), 3)).reshape(-1, _SIDE)
+                matrices *= kept[:, None] * kept[:, :, None]
+            matrices = stored(matrices)
             if subspace is None:
                 negated = _negated_inverse(matrices)
             else:
@@ -130,32 +150,54 @@ class Levels(NamedTuple):
 
         return self.patches.fold(invert, inverses)
 
-    def apply(self, inverses: Array, residual: Array) -> Array:
-        """`residual` and the result are `vector_rows`."""
-        restricted = [residual.reshape(-1, _ROW)]
+    def _unmixed(self, labels: Array) -> Array:
+        """For each node of each patch, whether all that it stands for is in one island."""
+        bounds, fan = jnp.stack([labels, jnp.where(labels < NOWHERE, -labels, NOWHERE)]), PATCH // QUAD
+        levels = []
+        for count in self.sizes[1:]:
+            spare = ((0, 0), (0, count * PATCH * fan - bounds.shape[1]))
+            bounds = jnp.pad(bounds, spare, constant_values=NOWHERE).reshape(2, -1, fan)
+            bounds, fan = stored(reduce(jnp.minimum, (bounds[..., k] for k in range(fan)))), PATCH
+            levels.append(bounds[0] >= -bounds[1])
+        fine = jnp.ones(PATCH * (self.patches.capacity - self.starts[0]), bool)
+        return jnp.concatenate([*reversed(levels), fine])
+
+    def apply(self, inverses: Array, free: Array, residual: Array, result: Array) -> Array:
+        """Writes over `result`, with zero where `free` has. All three are flat `vector_rows`."""
+        rows, coarse = residual.reshape(-1, _ROW), None
+        if self.most > 1:
+            from_coarse = partial(self._from_coarse, inverses, free, rows)
+            coarse = at_most_once(self.depth > 1, from_coarse, jnp.zeros_like(residual))
+
+        def solve(span: Span, result: Array) -> Array:
+            patches, numbers = span.divided(PATCH), span.scaled(4)
+            own = patches._replace(start=stored(patches.start + self.starts[0]))
+            fine = _product(
+                lambda k: own.view(inverses[:, k], 0), stored(numbers.view(residual)).reshape(-1, _ROW)
+            ).ravel()
+            return numbers.write(result, fine if coarse is None else fine + numbers.view(coarse))
+
+        return self.nodes.fold(solve, result)
+
+    def _from_coarse(self, inverses: Array, free: Array, rows: Array, _: Array) -> Array:
+        restricted = [rows]
         for count in self.sizes[1:]:
             summed = total(restricted[-1][:, 4 * i : 4 * i + 4] for i in range(PATCH))
             summed = jnp.pad(summed, ((0, count * PATCH - len(summed)), (0, 0)))
             restricted.append(stored(summed).reshape(-1, _ROW))
-        spare = jnp.zeros((self.patches.capacity - sum(self.sizes), _ROW), residual.dtype)
-        stacked = stored(jnp.concatenate([*reversed(restricted), spare]))
+        stacked = stored(jnp.concatenate(restricted[:0:-1]))
+        solved = _product(lambda k: inverses[: len(stacked), k], stacked)
+        result = jnp.zeros((self.sizes[-1], PATCH, 4), rows.dtype)
+        for level in reversed(range(1, self.most)):
+            own = result + solved[self.starts[level] :][: self.sizes[level]].reshape(-1, PATCH, 4)
+            own = jnp.where(level < self.depth, COARSE_WEIGHT * own, 0).reshape(-1, 4)
+            result = stored(own)[: self.sizes[level - 1], None]
+        return free * stored(jnp.broadcast_to(result, (len(rows), PATCH, 4))).ravel()
 
-        def solve(span: Span, solved: Array) -> Array:
-            own = span.view(stacked, 0)
-            # Each row is read where it lies: a slice of them all would be copied first.
-            rows = (rows_at(inverses.reshape(-1, _ROW), _SIDE * span.index + k) for k in range(_SIDE))
-            terms = (row * own[:, k + k // 3, None] for k, row in enumerate(rows))
-            return span.write(solved, stored(total(terms)), axis=0)
 
-        solved = stored(self.patches.fold(solve, jnp.zeros_like(stacked)))
-        result = None
-        for level in reversed(range(self.most)):
-            own = solved[self.starts[level] :][: self.sizes[level]].reshape(-1, PATCH, 4)
-            if result is not None:
-                own += jnp.where(level + 1 < self.depth, COARSE_WEIGHT * result[: len(own), None], 0)
-            result = stored(own).reshape(-1, 4)
-        assert result is not None
-        return result
+def _product(row: Callable[[int], Array], vectors: Array) -> Array:
+    """Of each patch's inverse. Each `row` is read where it lies: a slice of all would be copied first."""
+    return stored(total(row(k) * vectors[:, k + k // 3, None] for k in range(_SIDE)))
 
 
 def _nudge(like: Array) -> np.ndarray:

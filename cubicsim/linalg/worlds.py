@@ -23,7 +23,7 @@ def most(value: Array) -> Array:
 
 @most.def_vmap
 def _most_of_batch(size: int, batched: Any, value: Array) -> tuple[Array, bool]:
-    return most(jnp.max(value)), False
+    return most(jnp.max(value, axis=0)), False
 
 
 @custom_vmap

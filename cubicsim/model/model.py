@@ -165,6 +165,7 @@ class Model:
     nodes: Nodes
     rigid: RigidBodies | None
     assemblies: Array  # (bodies,): one label for what joints and seams tie together; 0 if it is fixed
+    ties: Array  # (bodies,): the first body that joints and seams tie each to, not by way of a fixed one
     pattern: Pattern
     elements: dict[str, Elements]
     element_size: Array  # (), m: of the largest element or rigid body

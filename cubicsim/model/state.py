@@ -26,6 +26,7 @@ class Candidates(NamedTuple):
     margin: Array  # (vertices,), m
     radius: Array  # (vertices,), m: `Setting.radius` when the list was made
     link: Array  # (slots,): for each plane's vertices and then each pair, its place among the contacts, or -1
+    islands: Array  # (bodies,): the first body that these pairs, joints and seams tie each to
 
 
 class Contacts(NamedTuple):

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from cubicsim.contact import residual
+from cubicsim.contact.islands import Islands
 from cubicsim.contact.setting import Pose, Setting
 from cubicsim.contact.system import Pressed
 from cubicsim.energies.elasticity import Duals, Elasticity, by_corner
@@ -169,9 +170,7 @@ def pull_back(
     def precondition(rhs: Array) -> Array:
         # Cotangents come in any size, and products of them must stay within float32.
         size = jnp.max(abs(rhs))
-        unit = cg.solve(
-            system.matrix, system.precondition, flat(ratio(rhs, size)), _INNER_GOAL, _INNER_LIMIT
-        ).x
+        unit = cg.solve(system.equations, flat(ratio(rhs, size)), _INNER_GOAL, _INNER_LIMIT).x
         return size * by_node(unit)
 
     def movable(vectors: Array) -> Array:
@@ -269,4 +268,5 @@ def _newton_system(saved: Saved, problem: Problem, pose: Pose) -> LinearSystem:
 
     workspace = Workspace.of(problem, saved.contacts)
     sums, buffers = problem.elasticity.evaluate(pose.nodes, saved.duals, workspace.elastic)
-    return assemble(problem, pose, sums.gradient, saved.length, pressed, workspace._replace(elastic=buffers))
+    workspace, islands = workspace._replace(elastic=buffers), Islands.one(problem.setting.model)
+    return assemble(problem, pose, sums.gradient, saved.length, pressed, workspace, islands)

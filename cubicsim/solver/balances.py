@@ -2,12 +2,13 @@
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from cubicsim.collision.islands import connected
 from cubicsim.contact.law import bodies_of
 from cubicsim.contact.setting import PlaneStep, Pose
 from cubicsim.energies.elasticity import Sums
-from cubicsim.linalg.indexing import add_rows, take
+from cubicsim.linalg.indexing import NOWHERE, add_rows, take
 from cubicsim.linalg.ragged import Span
 from cubicsim.linalg.vectors import dot, epsilon, largest, ratio
 from cubicsim.model.model import Model, contact_list
@@ -38,21 +39,13 @@ def momentum_error(problem: Problem, pose: Pose, memory: Memory) -> Array:
 def _islands(model: Model, memory: Memory, assembly: Array, pinned: Array) -> Array:
     """For each assembly, the lowest that a chain of contacts ties it to. The fixed world is 0."""
 
-    def lower(span: Span, labels: Array) -> Array:
+    def ends(span: Span) -> Array:
         contacts = span.read(memory.contacts)
-        ends = take(model.assemblies, bodies_of(model, contacts.pairs, contacts.plane))
-        least = jnp.where(
-            span.used & (contacts.multiplier > 0), jnp.minimum(*take(labels, ends)), len(labels)
-        )
-        return labels.at[ends].min(jnp.broadcast_to(least, ends.shape))
-
-    def spread(loop: tuple[Array, Array]) -> tuple[Array, Array]:
-        labels = contact_list(model, memory.length).fold(lower, loop[0])
-        labels = take(labels, labels)
-        return labels, jnp.any(labels != loop[0])
+        touching = take(model.assemblies, bodies_of(model, contacts.pairs, contacts.plane))
+        return jnp.where(contacts.multiplier > 0, touching, NOWHERE)
 
     start = jnp.arange(len(model.assemblies) + 1, dtype=jnp.int32).at[jnp.where(pinned, assembly, 0)].set(0)
-    return lax.while_loop(lambda loop: loop[1], spread, (start, jnp.bool_(True)))[0]
+    return connected(start, contact_list(model, memory.length), ends)
 
 
 def gained_energy(

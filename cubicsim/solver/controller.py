@@ -236,7 +236,7 @@ def _stalled(problem: Problem, solved: newton.Solved, status: Array) -> Array:
     if problem.h.dtype == jnp.float64:
         return jnp.bool_(False)
     size = jnp.maximum(jnp.max(largest(solved.trial.vertices)), problem.setting.model.element_size)
-    in_the_noise = solved.watchdog.stuck & (solved.watchdog.best < 1e2 * epsilon(size) * size)
+    in_the_noise = jnp.any(solved.watchdog.stuck & (solved.watchdog.best < 1e2 * epsilon(size) * size))
     hopeless = (status == Status.PAIRS_FULL) | (status == Status.NOT_FINITE)
     unresolved = ~solved.converged & (solved.broke_down | in_the_noise)
     return ~hopeless & ((status != Status.OK) | unresolved | (solved.impact.stuck > 0))

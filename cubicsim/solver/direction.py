@@ -9,13 +9,14 @@ import numpy as np
 from jax import Array
 
 from cubicsim.contact import system as contact
+from cubicsim.contact.islands import Islands
 from cubicsim.contact.law import vertex_stiffness
 from cubicsim.contact.narrow_phase import Touches
 from cubicsim.contact.setting import Pose
 from cubicsim.energies.elasticity import Buffers
-from cubicsim.linalg.cg import Operator
-from cubicsim.linalg.indexing import NOWHERE, add_whole_rows, take, vector_rows, vectors_in
-from cubicsim.linalg.ragged import Span
+from cubicsim.linalg.cg import Equations
+from cubicsim.linalg.indexing import BLOCK, NOWHERE, add_whole_rows, take, vector_rows, vectors_in
+from cubicsim.linalg.ragged import Ragged, Span
 from cubicsim.linalg.sparse import WIDTH, BlockMatrix
 from cubicsim.model.model import levels_of, link_list, segment_list
 from cubicsim.model.state import Contacts
@@ -47,8 +48,7 @@ class Workspace(NamedTuple):
 
 
 class LinearSystem(NamedTuple):
-    matrix: Operator
-    precondition: Operator
+    equations: Equations
     forces: Array  # minus the gradient, in the directions that the nodes can move
     all_forces: Array  # (3, nodes): the same, with what rigid bodies bear too
     contacts: contact.System
@@ -74,14 +74,19 @@ def assemble(
     length: Array,
     pressed: Callable[[Span], contact.Pressed],
     workspace: Workspace,
+    islands: Islands,
 ) -> LinearSystem:
-    """`gradient` and the workspace's elastic blocks are what `Elasticity.evaluate` gave at this pose."""
-    model, free, by_link = problem.setting.model, problem.free, workspace.elastic.blocks
-    levels, inertia = levels_of(model), problem.mass / problem.h**2
-    free_rows, inertia_rows = problem.free_rows, problem.inertia_rows
+    """`gradient` and the workspace's elastic blocks are what `Elasticity.evaluate` gave at this pose.
+
+    The islands that are not active get no forces, and so no step.
+    """
+    model, by_link = problem.setting.model, workspace.elastic.blocks
+    partition, inertia = islands.partition(model, problem.free), problem.mass / problem.h**2
+    nodes, free = partition.having(islands.active), stored(problem.free * partition.of_nodes(islands.active))
+    levels = levels_of(model)._replace(nodes=nodes)
 
     def on_diagonal(span: Span) -> Array:
-        eye = np.eye(3, dtype=free.dtype).ravel()
+        eye = np.pad(np.eye(3, dtype=free.dtype).ravel(), (0, BLOCK - 9))
         return span.view(free)[:, None] * (span.view(diagonal, 0) + span.view(inertia)[:, None] * eye)
 
     def add_links(span: Span, entries: Array) -> Array:
@@ -91,11 +96,12 @@ def assemble(
         return add_whole_rows(entries, stored(places), span.view(by_link, 0))
 
     with jax.named_scope("assembly"):
-        stiffness, diagonal = BlockMatrix(model.pattern, segment_list(model), workspace.blocks).filled(
-            by_link, len(free)
-        )
+        stiffness = BlockMatrix(model.pattern, segment_list(model), workspace.blocks)
+        filled, diagonal = stiffness.within(nodes).filled(by_link, len(free))
+        stiffness = stiffness._replace(blocks=filled.blocks)
     with jax.named_scope("preconditioner"):
-        entries = link_list(model).fold(add_links, levels.on_diagonal(workspace.entries, on_diagonal))
+        links = link_list(model).within(nodes, lambda index: take(model.pattern.links[0], index))
+        entries = links.fold(add_links, levels.on_diagonal(workspace.entries, on_diagonal))
     with jax.named_scope("assembly"):
         elastic = vertex_stiffness(model, diagonal)
         start = contact.System(workspace.rows, length, -gradient, entries)
@@ -108,19 +114,25 @@ def assemble(
     with jax.named_scope("preconditioner"):
         # Afresh each time: with the last iteration's inverses, CG loses what is saved.
         entries = levels.coarsened(contacts.entries)
-        inverses = levels.invert(entries, workspace.inverses, rigid.subspace() if rigid else None)
+        inverses = levels.invert(entries, workspace.inverses, partition.labels, rigid and rigid.subspace())
 
-    def matrix(x: Array) -> Array:
-        rows, sums = x.reshape(-1, 4), stored(inertia_rows * x).reshape(-1, 4)
-        image = (
-            free_rows * contact.add_product(model, contacts, rows, stiffness.add_product(rows, sums)).ravel()
-        )
-        return rigid.product(image, x) if rigid else image
+    def add_product(nodes: Ragged, x: Array, sums: Array) -> Array:
+        rows = x.reshape(-1, 4)
+        sums = stiffness.within(nodes).add_product(rows, sums.reshape(-1, 4))
+        image = contact.add_product(model, contacts, rows, sums).ravel()
+        return rigid.product(nodes, image, x) if rigid else image
 
-    def precondition(residual: Array) -> Array:
-        return free_rows * levels.apply(inverses, residual.reshape(-1, 4)).ravel()
+    def precondition(nodes: Ragged, residual: Array, result: Array) -> Array:
+        return levels._replace(nodes=nodes).apply(inverses, problem.free_rows, residual, result)
 
+    equations = Equations(
+        partition._replace(nodes=nodes),
+        problem.free_rows,
+        problem.inertia_rows,
+        add_product,
+        precondition,
+    )
     written = workspace._replace(
         rows=contacts.rows, blocks=stiffness.blocks, entries=entries, inverses=inverses
     )
-    return LinearSystem(matrix, precondition, forces, all_forces, contacts, elastic, written)
+    return LinearSystem(equations, forces, all_forces, contacts, elastic, written)

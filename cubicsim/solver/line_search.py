@@ -12,9 +12,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cubicsim.linalg.indexing import take_rows, vector_rows, vectors_in
+from cubicsim.linalg.indexing import take
 from cubicsim.linalg.schwarz import PATCH
-from cubicsim.linalg.vectors import dot, largest, ratio, total
+from cubicsim.linalg.vectors import dot, ratio, total
 from cubicsim.linalg.worlds import most
 from cubicsim.xla.fusion import once, stored
 
@@ -31,6 +31,9 @@ class Move(NamedTuple):
     length: Array  # (nodes,): the step length, as a fraction of the direction
     move: Array  # (3, nodes), m
 
+    def scaled(self, fraction: Array) -> "Move":
+        return Move(self.direction, fraction * self.length, fraction * self.move)
+
 
 def no_move(like: Array) -> Move:
     return Move(jnp.zeros_like(like), jnp.ones_like(like[0]), jnp.zeros_like(like))
@@ -42,21 +45,17 @@ def search(
     iteration: Array,
     damped: Array,
     may_extend: Array,
-    trusted: Array,
     neighbours: Array,
     linked: Array,
 ) -> Move:
-    """Only a `damped` move is short of the direction. No node moves further than `trusted`.
+    """Only a `damped` move is short of the direction.
 
     `neighbours` is (any, nodes), each node first. `linked` tells whether any lie in other patches.
     """
     change = direction - last.direction
     products = [dot(last.direction, last.direction), dot(last.direction, change), dot(change, change)]
-    before, mixed, changed = _blurred(
-        stored(jnp.stack(products)),
-        neighbours,
-        most(jnp.where(iteration >= _WHOLE, jnp.where(linked, jnp.int32(_SPREAD), 1), 0)),
-    )
+    turns = most(jnp.where((iteration >= _WHOLE) & linked, jnp.int32(_SPREAD), 0))
+    before, mixed, changed = _blurred(stored(jnp.stack(products)), neighbours, turns)
     to_zero = once(ratio(-mixed, changed))  # in last moves, where the slope vanishes
     after = jnp.maximum(before + 2 * mixed + changed, 0)
     onward = before + mixed > _ONWARD * jnp.sqrt(before) * jnp.sqrt(after)
@@ -69,19 +68,18 @@ def search(
     # The secant is timid among many slow modes, so Fletcher and Reeves's momentum is the least.
     further = jnp.clip(to_zero - 1, jnp.minimum(ratio(after, before), 1), _FURTHEST)
     further = once(jnp.where(may_extend & (iteration >= _WHOLE) & onward & (length == 1), further, 0))
-    move = length * direction + further * (last.move + change)
-    cut = jnp.minimum(ratio(trusted, jnp.max(largest(move))), 1)
-    cut = jnp.where(cut > 0, cut, 1)
-    return Move(direction, cut * length, cut * move)
+    return Move(direction, length, once(length * direction + further * (last.move + change)))
 
 
 def _blurred(values: Array, neighbours: Array, turns: Array) -> Array:
-    """Each turn averages three numbers over every patch, and then over every node's neighbours."""
+    """Averages three numbers over every patch. Each turn then does so over every node's neighbours."""
 
-    def blur(_: Array, rows: Array) -> Array:
-        patches = rows.reshape(-1, PATCH, rows.shape[1])
-        means = stored(total(patches[:, k] for k in range(PATCH)) / PATCH)
-        return total(take_rows(means, places)) / len(places)
+    def over_patches(values: Array) -> Array:
+        return stored(total(values[:, k::PATCH] for k in range(PATCH)) / PATCH)
+
+    def blur(_: Array, values: Array) -> Array:
+        around = take(over_patches(values), places)
+        return total(around[:, k] for k in range(len(places))) / len(places)
 
     places = neighbours.astype(jnp.uint32) // PATCH
-    return vectors_in(lax.fori_loop(jnp.int32(0), turns, blur, vector_rows(values)))
+    return lax.fori_loop(jnp.int32(0), turns, blur, jnp.repeat(over_patches(values), PATCH, axis=1))

@@ -6,6 +6,8 @@ so all the contacts of an impact are found together and not one an iteration.
 
 The safe pose can walk round an obstacle, one free leg at a time. So it proves nothing: the solve ends
 by testing the one straight move from the start to the trial, and only that move is ever kept.
+
+Each island converges on its own, and is then left out until that last test.
 """
 
 from typing import Any, NamedTuple
@@ -16,11 +18,12 @@ from jax import Array, lax
 
 from cubicsim.contact import candidates
 from cubicsim.contact import system as contact
+from cubicsim.contact.islands import Islands
 from cubicsim.contact.narrow_phase import Impact, detect
 from cubicsim.contact.setting import Pose
 from cubicsim.energies.elasticity import Sums
 from cubicsim.linalg import cg
-from cubicsim.linalg.indexing import vector_sums
+from cubicsim.linalg.indexing import raised, take, vector_sums
 from cubicsim.linalg.vectors import largest, ratio
 from cubicsim.linalg.worlds import at_most_once, choose, most
 from cubicsim.model.state import Memory
@@ -53,12 +56,14 @@ class Solved(NamedTuple):
     impact: Impact  # of the last move tested: in the end, the one from the start to the trial
     strained: Array  # the node at which a strain limit stopped that move, or -1
     free: Array  # whether nothing stopped it
+    unblocked: Array  # (bodies,), bool: the same of each one's island
+    solved: Array  # (bodies,), bool: whether its island has converged
+    retired: Array  # (): the contacts of those islands, which come first in the memory
     elastic: Sums  # at the trial
     held_energy: Array  # J: if only the pinned nodes had moved. Known where an unconverged solve may be kept.
     last_move: line_search.Move
     watchdog: Watchdog
     tally: Tally
-    error: Array  # m: the last Newton step, or the multipliers' error if that is larger
     broke_down: Array  # a linear solve did, which rounding can cause
     finite: Array  # whether the inputs and the first forces were
     converged: Array  # (), bool
@@ -79,17 +84,19 @@ def solve(
 
     def iterate(now: Solved) -> Solved:
         now = now._replace(workspace=now.workspace or Workspace.of(problem, memory.contacts))
-        converged = now.free & (now.error <= tolerance) & ~now.broke_down
-        abandoned = (now.watchdog.stuck | now.watchdog.ran_away) & (may_abandon | ~now.free)
-        last = converged | abandoned | now.broke_down | (now.tally.iterations >= max_iterations)
+        converged = jnp.all(now.solved) & ~now.broke_down
+        hopeless = (now.watchdog.stuck | now.watchdog.ran_away) & (may_abandon | ~now.unblocked)
+        last = converged | jnp.any(hopeless) | now.broke_down | (now.tally.iterations >= max_iterations)
         now = now._replace(safe=choose(last, jax.tree.map(jnp.zeros_like, now.safe), now.safe))
-        slack = jnp.where(converged, _SOLVED_SLACK, _SLACK).astype(tolerance.dtype)
-        now = _follow(problem, _refresh_candidates(problem, now), slack)
+        now = _refresh_candidates(problem, now)
+        islands = Islands.of(model, now.memory.candidates.islands, last | ~now.solved)
+        own = problem._replace(elasticity=problem.elasticity._replace(active=islands.active))
+        now = _follow(own, now, islands, jnp.where(converged, _SOLVED_SLACK, _SLACK).astype(tolerance.dtype))
         now = now._replace(
             converged=converged, finished=last | jnp.any(now.tally.needed > model.lengths.capacity)
         )
-        now = _evaluate(problem, now, now.finished & ~converged & ~may_abandon)
-        now = at_most_once(~now.finished, lambda now: _newton_step(problem, now, goal, tolerance), now)
+        now = _evaluate(own, now, now.finished & ~converged & ~may_abandon)
+        now = at_most_once(~now.finished, lambda now: _newton_step(own, now, islands, goal, tolerance), now)
         return now._replace(workspace=workspace and now.workspace)  # type: ignore[arg-type]
 
     return lax.while_loop(lambda now: ~now.finished, iterate, _start(problem, memory, workspace))
@@ -112,35 +119,43 @@ def _evaluate(problem: Problem, now: Solved, with_held: Array) -> Solved:
     return now._replace(held_energy=held, elastic=sums, workspace=now.workspace._replace(elastic=buffers))
 
 
-def _newton_step(problem: Problem, now: Solved, goal: cg.Goal, tolerance: Array) -> Solved:
+def _newton_step(problem: Problem, now: Solved, islands: Islands, goal: cg.Goal, tolerance: Array) -> Solved:
     model = problem.setting.model
     with jax.named_scope("narrow_phase"):
         length, pressed = contact.pressed_in(model, now.memory, now.workspace.touches)
-    system = assemble(problem, now.trial, now.elastic.gradient, length, pressed, now.workspace)
+    system = assemble(problem, now.trial, now.elastic.gradient, length, pressed, now.workspace, islands)
     with jax.named_scope("cg"):
         # Without rounding, one iteration for each unknown would do.
         limit = jnp.minimum(_CG_LIMIT, 100 + 6 * model.lengths.nodes)
-        step = cg.solve(system.matrix, system.precondition, system.forces, goal, limit)
-    sound = jnp.isfinite(jnp.sum(step.x + system.forces))
+        step = cg.solve(system.equations, system.forces, goal, limit)
+    partition, sound = system.equations.partition, jnp.isfinite(jnp.sum(step.x + system.forces))
     solution = jnp.where(sound, step.x, 0)
-    direction, size = by_node(solution), jnp.max(abs(solution))
+    direction = by_node(solution)
+    size, active = partition.largest(largest(direction)), partition.of_nodes(islands.active)
     move = line_search.search(
         direction,
         now.last_move,
         now.tally.iterations,
-        now.watchdog.damped,
-        now.free & (size > tolerance),
-        _trusted(problem, now.trial),
+        partition.of_nodes(now.watchdog.damped),
+        partition.of_nodes(now.unblocked & (size > tolerance)),
         model.pattern.columns[:, : len(problem.free)],
         model.lengths.levels > 1,
     )
+    longest_move = partition.of_nodes(partition.largest(largest(move.move)))
+    trusted = _trusted(problem, now.trial)
+    move = move.scaled(jnp.where(longest_move > trusted, ratio(trusted, longest_move), 1))
     with jax.named_scope("assembly"):
-        memory, contact_error = contact.revise(
-            model, system.contacts, now.memory, solution.reshape(-1, 4), move.length, tolerance
+        rows, contact_error = contact.revise(
+            model, system.contacts, islands, solution.reshape(-1, 4), move.length, tolerance
         )
-        duals, dual_error = problem.elasticity.revise(memory.duals, now.workspace.elastic, direction)
-    size = jnp.maximum(size, jnp.maximum(contact_error, dual_error))
-    behind = jnp.max(largest(now.trial.vertices - now.safe.vertices))
+        duals, dual_error = problem.elasticity.revise(now.memory.duals, now.workspace.elastic, direction)
+    # An island's error is its last Newton step, or that of its multipliers if it is larger.
+    error = take(raised(jnp.maximum(size, contact_error), islands.of_body, dual_error), islands.of_body)
+    solved = now.solved | (now.unblocked & (error <= tolerance) & take(step.converged, islands.of_body))
+    with jax.named_scope("assembly"):
+        going = Islands.of(model, islands.of_body, ~solved)
+        memory, retired = contact.remember(model, rows, length, going, now.memory, now.retired)
+    behind = jnp.where(now.unblocked, 0, jnp.max(largest(now.trial.vertices - now.safe.vertices)))
     longest = step.iterations >= jnp.sum(now.tally.coefficients[0] > 0, dtype=jnp.int32)
     tally = Tally(
         iterations=now.tally.iterations + 1,
@@ -149,13 +164,14 @@ def _newton_step(problem: Problem, now: Solved, goal: cg.Goal, tolerance: Array)
         coefficients=jnp.where(longest, step.coefficients, now.tally.coefficients),
     )
     return now._replace(
-        trial=problem.pose(problem.moved(now.trial.nodes, move.move)),
+        trial=problem.pose(jnp.where(active, problem.moved(now.trial.nodes, move.move), now.trial.nodes)),
         last_move=move,
-        watchdog=now.watchdog.after(jnp.maximum(size, behind)),
+        watchdog=choose(solved, now.watchdog, now.watchdog.after(jnp.maximum(error, behind))),
         memory=memory._replace(duals=duals),
-        workspace=system.workspace,
+        workspace=system.workspace._replace(rows=rows),
         tally=tally,
-        error=jnp.where(step.converged, size, jnp.inf),
+        solved=solved,
+        retired=retired,
         broke_down=step.broke_down | ~sound,
         finite=(now.tally.iterations > 0) | jnp.isfinite(jnp.sum(system.forces)),
     )
@@ -168,20 +184,24 @@ def _trusted(problem: Problem, trial: Pose) -> Array:
     return 2 * so_far + 5 * jnp.max(model.surface.margin) * (problem.setting.dt / model.values.dt)
 
 
-def _follow(problem: Problem, now: Solved, slack: Array) -> Solved:
-    """Moves the safe pose towards the trial."""
+def _follow(problem: Problem, now: Solved, islands: Islands, slack: Array) -> Solved:
+    """Moves the safe pose towards the trial.
+
+    All go the same part of the way: islands are known to stay apart only while they keep time.
+    """
     with jax.named_scope("narrow_phase"):
         impact, touches = detect(
-            problem.setting, now.memory.candidates, now.safe, now.trial, slack, now.workspace.touches
+            problem.setting, now.memory.candidates, islands, now.safe, now.trial, slack, now.workspace.touches
         )
-    within, node = problem.elasticity.within_limits(now.safe.nodes, now.trial.nodes, slack)
-    toi = jnp.minimum(impact.toi, within)
+    limit = problem.elasticity.within_limits(now.safe.nodes, now.trial.nodes, slack)
+    toi = jnp.minimum(impact.toi, limit.fraction)
     return now._replace(
         safe=now.safe.towards(now.trial, jnp.where(toi < 1, _FOLLOW * toi, 1)),
         workspace=now.workspace._replace(touches=touches),
         impact=impact,
         free=toi == 1,
-        strained=jnp.where(within < impact.toi, node, -1),
+        unblocked=take(raised(impact.blocked, islands.of_body, limit.blocked), islands.of_body) == 0,
+        strained=jnp.where(limit.fraction < impact.toi, limit.node, -1),
     )
 
 
@@ -190,14 +210,21 @@ def _refresh_candidates(problem: Problem, now: Solved) -> Solved:
 
     def search(carry: tuple) -> tuple:
         with jax.named_scope("broad_phase"):
-            return candidates.search(
+            found, needed = candidates.search(
                 setting, memory._replace(candidates=carry[0]), now.safe.vertices, now.trial.vertices
             )
+            return found, needed, jnp.any(now.solved != take(now.solved, found.islands))
 
     holds = [candidates.covers(memory.candidates, setting, pose.vertices) for pose in (now.safe, now.trial)]
-    found, needed = at_most_once(~(holds[0] & holds[1]), search, (memory.candidates, jnp.zeros(2, jnp.int32)))
-    tally = now.tally._replace(needed=jnp.maximum(now.tally.needed, jnp.pad(needed, (0, 1))))
-    return now._replace(memory=memory._replace(candidates=found), tally=tally)
+    start = memory.candidates, jnp.zeros(2, jnp.int32), jnp.bool_(False)
+    found, needed, reached = at_most_once(~(holds[0] & holds[1]), search, start)
+    return now._replace(
+        memory=memory._replace(candidates=found),
+        tally=now.tally._replace(needed=jnp.maximum(now.tally.needed, jnp.pad(needed, (0, 1)))),
+        # Where a solved island has come within reach of another, the retired contacts are taken up again.
+        solved=now.solved & ~reached,
+        retired=jnp.where(reached, 0, now.retired),
+    )
 
 
 def _start(problem: Problem, memory: Memory, workspace: Any) -> Solved:
@@ -215,10 +242,12 @@ def _start(problem: Problem, memory: Memory, workspace: Any) -> Solved:
         elastic=Sums(nought, nought, vector_sums(len(problem.free), nought.dtype)),
         held_energy=nought,
         last_move=line_search.no_move(trial.nodes),
-        watchdog=Watchdog.start(jnp.max(largest(trial.vertices))),
+        watchdog=Watchdog.start(jnp.full(len(model.ties), jnp.max(largest(trial.vertices)))),
         tally=Tally(zero, zero, jnp.zeros(3, jnp.int32), jnp.zeros((2, cg.RECORDED), problem.h.dtype)),
-        error=jnp.full_like(problem.h, jnp.inf),
         free=no,
+        unblocked=jnp.zeros(len(model.ties), bool),
+        solved=jnp.zeros(len(model.ties), bool),
+        retired=zero,
         strained=jnp.int32(-1),
         broke_down=~finite,
         finite=finite,

@@ -17,19 +17,18 @@ _RUNAWAY = 30
 
 
 class Watchdog(NamedTuple):
-    """All errors are lengths."""
+    """All errors are lengths. Each field has one number for each body, which is that of its island."""
 
     best: Array  # the error when it last halved
     first: Array  # or the size of the first guess, if that is larger
     since: Array  # iterations since it last halved
-    damped: Array  # (), bool
-    ran_away: Array  # (), bool
+    damped: Array
+    ran_away: Array
 
     @staticmethod
     def start(guess: Array) -> "Watchdog":
-        return Watchdog(
-            jnp.full_like(guess, jnp.inf), guess, jnp.int32(0), jnp.bool_(False), jnp.bool_(False)
-        )
+        no = jnp.zeros(guess.shape, bool)
+        return Watchdog(jnp.full_like(guess, jnp.inf), guess, no.astype(jnp.int32), no, no)
 
     def after(self, error: Array) -> "Watchdog":
         halved = error < 0.5 * self.best

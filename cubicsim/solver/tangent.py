@@ -44,7 +44,7 @@ class Tangent(NamedTuple):
             stored(jnp.pad(stiffness, ((0, 0), (3, 0), (3, 0)))),
         )
 
-    def product(self, image: Array, x: Array) -> Array:
+    def product(self, nodes: Ragged, image: Array, x: Array) -> Array:
         """Completes the matrix's product with `x`, given the `image` that the other energies make of it."""
 
         def confine(span: Span, image: Array) -> Array:
@@ -58,7 +58,7 @@ class Tangent(NamedTuple):
             confined = total(along[:, k, None] * modes[:, k] for k in range(6))
             return rows.write(image, stored(jnp.where(span.used[:, None], confined, pulled[:, 0])).ravel())
 
-        return self.bodies.fold(confine, image)
+        return self.bodies.within(nodes, lambda body: 4 * body).fold(confine, image)
 
     def subspace(self) -> Subspace:
         """For the preconditioner: a body's first node stands for its shift, and its second for its turn."""

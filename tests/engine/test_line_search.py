@@ -15,7 +15,7 @@ def settle(stiffness, iterations, may_extend=True):
     x = jnp.full((3, len(nodes)), 1e-3)
     last, search = line_search.no_move(x)._replace(move=x), jax.jit(line_search.search)
     for iteration in range(2, 2 + iterations):
-        last = search(-stiffness * x, last, iteration, True, may_extend, 1e-2, neighbours, True)
+        last = search(-stiffness * x, last, iteration, True, may_extend, neighbours, True)
         x += last.move
     return np.abs(x[0]) / 1e-3
 

@@ -2,12 +2,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
+from cubicsim.collision.islands import connected
 from cubicsim.collision.lookup import Lookup
 from cubicsim.linalg import cg, gcr
 from cubicsim.linalg.angles import arctan2
 from cubicsim.linalg.double_float import DoubleFloat, split
 from cubicsim.linalg.indexing import (
+    BLOCK,
+    NOWHERE,
     add_rows,
     add_vectors,
     take,
@@ -16,6 +21,7 @@ from cubicsim.linalg.indexing import (
     vector_sums,
     vectors_in,
 )
+from cubicsim.linalg.partition import Partition
 from cubicsim.linalg.ragged import Ragged, pack_bits, set_bits
 from cubicsim.linalg.schwarz import COARSE_WEIGHT, Levels
 
@@ -93,12 +99,16 @@ def test_schwarz_sums_exact_solves_of_each_level(capacity):
         rows = Ragged(jnp.int32(nodes), capacity, 24 if capacity == nodes else 16, whole=capacity == nodes)
         levels, spare = Levels(rows, 2, jnp.int32(2)), ((0, 0), (0, capacity - nodes))
         entries, inverses = levels.buffers(np.float32)
-        diagonal = jnp.pad(blocks[:, :, range(nodes), range(nodes)].reshape(9, -1), spare).T
+        diagonal = jnp.pad(blocks[:, :, range(nodes), range(nodes)].reshape(9, -1), spare)
+        diagonal = jnp.pad(diagonal.T, ((0, 0), (0, BLOCK - 9)))
         entries = levels.on_diagonal(entries, lambda span: span.view(diagonal, 0))
         places = levels.places(jnp.asarray(row), jnp.asarray(column))
         entries = add_rows(entries, places, jnp.asarray(blocks[:, :, row, column]).reshape(9, -1))
-        inverses = levels.invert(levels.coarsened(entries), inverses)
-        return vectors_in(levels.apply(inverses, vector_rows(jnp.pad(residual, spare))))[:, :nodes]
+        labels = jnp.where(jnp.arange(capacity // 4) < nodes // 4, 0, NOWHERE)
+        inverses = levels.invert(levels.coarsened(entries), inverses, labels)
+        rows = vector_rows(jnp.pad(residual, spare), jnp.float32(0)).ravel()
+        result = levels.apply(inverses, jnp.ones_like(rows), rows, jnp.zeros_like(rows))
+        return vectors_in(result.reshape(-1, 4))[:, :nodes]
 
     spaces = [np.kron(np.eye(3), np.eye(nodes)[:, first : first + 8]) for first in (0, 8, 16)]
     spaces.append(np.kron(np.eye(3), np.repeat(np.eye(3), 8, axis=0)))
@@ -109,13 +119,62 @@ def test_schwarz_sums_exact_solves_of_each_level(capacity):
     np.testing.assert_allclose(np.ravel(precondition(residual)), expected, atol=1e-5)
 
 
+@jax.jit
+def solved(values, labels):
+    """Of a diagonal matrix on 32 nodes, in chunks of 8, with ones on the right."""
+    partition = Partition(Ragged(jnp.int32(32), 32, 8), labels, 2)
+    equations = cg.Equations(
+        partition, jnp.ones(128), values, lambda nodes, x, sums: sums, lambda nodes, residual, _: residual
+    )
+    return cg.solve(equations, jnp.ones(128), cg.Goal(1e-6), 100)
+
+
 def test_cg_solves_and_its_coefficients_give_the_condition_number():
-    values = np.linspace(1, 20, 30, dtype=np.float32).reshape(3, 10)
-    solution = cg.solve(lambda x: values * x, lambda r: r, jnp.ones((3, 10)), cg.Goal(1e-6), 100)
-    assert solution.converged
+    values, labels = np.linspace(1, 20, 128, dtype=np.float32), np.zeros(8, np.int32)
+    solution = solved(values, labels)
+    assert solution.converged[0]
     np.testing.assert_allclose(solution.x, 1 / values, atol=1e-5)
-    assert cg.condition_number(np.asarray(solution.coefficients)) == pytest.approx(20, rel=0.01)
-    assert cg.solve(lambda x: -values * x, lambda r: r, jnp.ones((3, 10)), cg.Goal(1e-6), 100).broke_down
+    assert cg.condition_number(np.asarray(solution.coefficients)) == pytest.approx(20, rel=0.02)
+    assert solved(-values, labels).broke_down
+
+
+@pytest.mark.parametrize("quads", [2, 3], ids=["in a chunk of its own", "in a shared chunk"])
+def test_an_islands_solution_does_not_depend_on_another_island(quads):
+    labels, own = np.int32(np.arange(8) >= quads), np.linspace(1, 5, 16 * quads)
+    beside_easy, beside_hard = (
+        solved(np.float32([*own, *np.geomspace(1, spread, 128 - len(own))]), labels) for spread in (1, 1e6)
+    )
+    assert beside_easy.converged.all() and list(beside_hard.converged) == [True, False]
+    np.testing.assert_array_equal(beside_easy.x[: len(own)], beside_hard.x[: len(own)])
+    np.testing.assert_allclose(beside_hard.x[: len(own)], 1 / own, atol=1e-5)
+
+
+def test_a_list_skips_only_chunks_that_nothing_wanted_reaches():
+    @jax.jit
+    def visited(keys, wanted):
+        listed = Ragged(jnp.int32(90), 128, 8).reaching(wanted, lambda index: take(keys, index))
+        return listed.fold(lambda span, seen: span.write(seen, span.used), jnp.zeros(128, bool))
+
+    rng = np.random.default_rng(0)
+    for share in (0, 0.05, 0.3, 1):
+        keys, wanted = np.sort(rng.integers(0, 40, 128, np.int32)), rng.random(40) < share
+        chunks = [keys[first : min(first + 8, 90)] for first in range(0, 90, 8)]
+        expected = np.repeat([wanted[chunk[0] : chunk[-1] + 1].any() for chunk in chunks], 8)[:90]
+        np.testing.assert_array_equal(np.flatnonzero(visited(keys, wanted)), np.flatnonzero(expected))
+
+
+def test_connected_components_agree_with_scipy():
+    @jax.jit
+    def labelled(ends, length):
+        return connected(jnp.arange(200, dtype=jnp.int32), Ragged(length, 256, 32), lambda s: s.view(ends))
+
+    rng = np.random.default_rng(0)
+    chain = np.resize(rng.permutation(200), 257)
+    for ends, length in [(rng.integers(0, 200, (2, 256)), 110), (np.stack([chain[:-1], chain[1:]]), 199)]:
+        graph = coo_array((np.ones(length), tuple(ends[:, :length])), (200, 200))
+        parts = connected_components(graph, directed=False)[1]
+        first = np.unique(parts, return_index=True)[1]
+        np.testing.assert_array_equal(labelled(np.int32(ends), length), first[parts])
 
 
 def test_gcr_solves_what_is_not_symmetric_and_says_when_it_has_not():
