@@ -15,15 +15,16 @@ from cubicsim.scene.scene import Scene
 
 def run(scene: Scene, device: str = "auto", window: tuple[int, int] | None = None) -> Result:
     """The whole run, or only the steps in `window`, after those before it have been taken untimed."""
+    chosen = choose_device(device, scene._describe().moving_vertices)
     if window:
-        return _run_window(scene._describe(), choose_device(device), *window)
+        return _run_window(scene._describe(), chosen, *window)
     try:
         done = cs.simulate(scene, device=device)
     except RunStopped as error:
         if error.run is None:
             raise
         done = error.run
-    result = _result(done._description, choose_device(device), done.stats)
+    result = _result(done._description, chosen, done.stats)
     result.seconds, result.compile_seconds = done.summary["run_seconds"], done.summary["compile_seconds"]
     result.metrics, result.failure = done.metrics, "" if done.status == "ok" else done.status
     return result
@@ -60,7 +61,7 @@ def _result(description: Description, device: Any, stats: dict[str, np.ndarray])
         steps=steps,
         iterations={"Newton": int(stats["newton_iterations"].sum()), "CG": int(stats["cg_iterations"].sum())},
         warnings=[f"{count} {what}" for what, count in troubles.items() if count],
-        vertices=sum(len(body.mesh.points) for body in description.bodies if body.kind != "collider"),
+        vertices=description.moving_vertices,
         contacts=float(stats["contacts"].sum() / max(steps, 1)),
         device_peak_bytes=(device.memory_stats() or {}).get("peak_bytes_in_use", 0),
     )

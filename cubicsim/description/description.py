@@ -150,6 +150,10 @@ class Description:
     written_order: tuple[str, ...] = ()
 
     @property
+    def moving_vertices(self) -> int:
+        return sum(len(body.mesh.points) for body in self.bodies if body.kind != "collider")
+
+    @property
     def order(self) -> tuple[str, ...]:
         """The names of the bodies and planes together, as the scene lists them."""
         return self.written_order or (*(b.name for b in self.bodies), *(p.name for p in self.planes))

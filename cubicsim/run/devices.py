@@ -17,18 +17,30 @@ DEVICES = ("auto", "cpu", "gpu")
 _GPU_PLATFORMS = ("cuda", "rocm", "gpu")
 _DRIVER_FILES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")  # without one, JAX does not try CUDA
 
+# Vertices that move. On fewer, a GPU's time is that of launching its kernels, and a CPU is the quicker.
+_FILLS_A_GPU = 2304
+
 _log = logging.getLogger("cubicsim")
 
 
-def choose_device(wanted: str) -> "jax.Device":
-    """`auto` takes a GPU where JAX finds one, and says why not where a GPU was to be expected."""
+def choose_device(wanted: str, vertices: int | None = None) -> "jax.Device":
+    """`auto` takes a GPU where JAX finds one, unless too few `vertices` move. It says why where not."""
     wanted = choice(*DEVICES)(wanted, "device")
     import jax
 
     _start_backends()
-    if wanted != "cpu" and (gpu := _first_device("gpu")):
-        return gpu
     cpu, platforms = _first_device("cpu"), jax.config.values["jax_platforms"]
+    if wanted != "cpu" and (gpu := _first_device("gpu")):
+        if wanted == "gpu" or not cpu or vertices is None:
+            return gpu
+        if vertices > _FILLS_A_GPU:
+            _note_once(f"running on the GPU, {gpu.device_kind}. Or use --device cpu.")
+            return gpu
+        _note_once(
+            f"running on the CPU, which is the quicker up to about {_FILLS_A_GPU:,} moving vertices. "
+            "Or use --device gpu."
+        )
+        return cpu
     allows_gpu = not platforms or any(name in platforms for name in _GPU_PLATFORMS)
     if cpu and wanted != "gpu":
         if wanted == "auto" and allows_gpu and (_gpu_plugins() or _has_card()):

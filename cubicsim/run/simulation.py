@@ -94,7 +94,7 @@ def run_scene(
             description, checkpoint = _stored_state(resumed, scene)
         elif resume:
             _log.warning("%s holds no run to resume, so one starts from the beginning", out)
-        chosen = choose_device(device)
+        chosen = choose_device(device, description.moving_vertices)
 
         from cubicsim.run.stepper import Stepper
 

@@ -118,7 +118,7 @@ class _SweepRunner:
         from cubicsim.sweeps.worker import Worker, local_devices
 
         request, cluster = self._request, self._cluster
-        devices = local_devices(request.device, cluster.gpus)
+        devices = local_devices(request.device, cluster.gpus, sum(world.vertices for world in self._worlds))
         runs = request.folder if request.keep_runs else None
         worker = Worker(devices, self._chunk, runs, lambda own: cluster.inbox.put((cluster.process, own)))
         with ExitStack() as stack:

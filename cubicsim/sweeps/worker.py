@@ -20,11 +20,11 @@ from cubicsim.sweeps.worlds import spelled
 from cubicsim.xla.activity import compile_count
 
 
-def local_devices(wanted: str, gpus: str | None) -> list[Any]:
+def local_devices(wanted: str, gpus: str | None, vertices: int) -> list[Any]:
     """All of this process's devices of the wanted kind. `gpus` are those that a cluster has given it."""
     if gpus not in (None, "all"):
         jax.config.update("jax_cuda_visible_devices", gpus)
-    return jax.local_devices(backend=choose_device(wanted).platform)
+    return jax.local_devices(backend=choose_device(wanted, vertices).platform)
 
 
 class Worker:

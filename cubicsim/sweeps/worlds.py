@@ -26,6 +26,7 @@ class World:
     scene: Callable[[], Scene]
     fingerprint: str  # changes with anything that is simulated
     run_bytes: int
+    vertices: int  # that move
 
 
 def load_worlds(source: Any, parameters: dict[str, Any], axes: Axes) -> list[World]:
@@ -45,7 +46,8 @@ def load_worlds(source: Any, parameters: dict[str, Any], axes: Axes) -> list[Wor
             digest.update(array.tobytes())
             kept += array.nbytes
         again = partial(_same, scene) if kept <= KEPT_BYTES else partial(load, values)
-        worlds.append(World(number, values, again, digest.hexdigest()[:32], run_bytes(description)))
+        sizes = run_bytes(description), description.moving_vertices
+        worlds.append(World(number, values, again, digest.hexdigest()[:32], *sizes))
     return worlds
 
 

@@ -3,9 +3,12 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+import cubicsim as cs
+from cubicsim.run import devices
 from cubicsim.sweeps.cluster import cluster_options
 
 FAILS_TO_LOAD = "def initialize():\n    raise RuntimeError('cuDNN 8 is too old')"
@@ -79,3 +82,16 @@ def test_a_slurm_task_takes_a_card_that_it_can_see(monkeypatch, visible, per_tas
         monkeypatch.setenv(f"SLURM_{name}", value)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     assert cluster_options(None, None, None).get("local_device_ids") == cards
+
+
+def test_auto_takes_the_gpu_only_for_a_scene_that_fills_it_and_says_which(monkeypatch, caplog):
+    found = {name: SimpleNamespace(platform=name, device_kind=f"a {name}") for name in ("cpu", "gpu")}
+    monkeypatch.setattr(devices, "_first_device", found.get)
+    devices._note_once.cache_clear()
+    for scene, platform in [(cs.load_scene("domino"), "cpu"), (cs.load_scene("drape", cells=64), "gpu")]:
+        assert devices.choose_device("auto", scene._draft().description.moving_vertices) is found[platform]
+        assert f"running on the {platform.upper()}" in caplog.messages[-1]
+    assert devices.choose_device("gpu", 8) is found["gpu"]
+    assert devices.choose_device("cpu", 10**6) is found["cpu"]
+    del found["cpu"]
+    assert devices.choose_device("auto", 8) is found["gpu"]
