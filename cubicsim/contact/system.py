@@ -1,6 +1,7 @@
 """The contacts' part of Newton's linear system, and the forces that its solution gives them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -19,7 +20,7 @@ from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.vectors import apply, dot, outer, ratio, total
 from cubicsim.model.model import Model, contact_list, plane_slots, plane_stride
 from cubicsim.model.state import Candidates, Contacts, Memory, Pairs
-from cubicsim.xla.fusion import once, stored
+from cubicsim.xla.fusion import by_platform, once, stored
 
 _SETTLED = 0.02  # the fraction of a contact's multiplier by which its predicted force may miss the law
 
@@ -153,7 +154,11 @@ def add_product(model: Model, system: System, x: Array, sums: Array) -> Array:
         springs = span.read(system.rows.springs)
         return springs.spread(sums, apply(springs.stiffness, springs.stretch(x)))
 
-    return contact_list(model, system.length).fold(add, sums)
+    listed = contact_list(model, system.length)
+    if model.layout.padded or listed.whole:
+        return listed.fold(add, sums)
+    # A model that was built for a CPU may be compiled for a GPU by the user's own `jit`.
+    return by_platform(partial(listed.fold, add), partial(listed._replace(whole=True).fold, add), sums)
 
 
 def revise(

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from cubicsim import barriers
 from cubicsim.linalg.vectors import ratio
-from cubicsim.xla.fusion import once
+from cubicsim.xla.fusion import once, repeated
 
 ENERGIES = {
     "cubic": barriers.cubic,
@@ -56,7 +56,7 @@ class Barrier(NamedTuple):
     def gap_carrying(self, multiplier: Array) -> Array:
         """The gap at which the force is `multiplier`: bisection on log(depth/gap), then a Newton step."""
 
-        def halve(_: Array, loop: tuple[Array, Array]) -> tuple[Array, Array]:
+        def halve(loop: tuple[Array, Array]) -> tuple[Array, Array]:
             odds, factor = loop
             odds = jnp.where(self.force(self.d_hat / (1 + odds)) < multiplier, odds * factor, odds / factor)
             return odds, jnp.sqrt(factor)
@@ -65,9 +65,7 @@ class Barrier(NamedTuple):
             (_ODDS[0] * _ODDS[1]) ** 0.5,
             jnp.asarray((_ODDS[1] / _ODDS[0]) ** 0.25, multiplier.dtype),
         )
-        odds = lax.stop_gradient(
-            lax.fori_loop(0, _HALVINGS, halve, (jnp.full_like(multiplier, middle), span))[0]
-        )
+        odds = lax.stop_gradient(repeated(_HALVINGS, halve, (jnp.full_like(multiplier, middle), span))[0])
         gap = self.d_hat / (1 + odds)
         force, stiffness = self.tangent(gap)
         limit = 0.1 * jnp.minimum(gap, self.d_hat - gap)

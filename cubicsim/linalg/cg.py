@@ -25,6 +25,7 @@ class Equations(NamedTuple):
     diagonal: Array  # a part of the matrix
     add_product: Callable[[Ragged, Array, Array], Array]  # (nodes, x, sums): the rest of it
     precondition: Callable[[Ragged, Array, Array], Array]  # (nodes, residual, a vector to write over)
+    a_turn: int = 1  # iterations between tests for the end, after which one changes nothing
 
 
 class Solution(NamedTuple):
@@ -121,13 +122,17 @@ def solve(equations: Equations, rhs: Array, goal: Goal, limit: Array | int) -> S
             image,
             jnp.where((alpha > 0) & ~close, product, ended),
             beta,
-            loop.iterations + 1,
+            loop.iterations + (jnp.any(loop.product > 0) if equations.a_turn > 1 else 1),
             write_at(loop.coefficients, scalars, loop.iterations),
         )
 
     record = jnp.zeros((2, RECORDED + 1), rhs.dtype)  # the last column takes what comes later
     start = _Loop(zeros, rhs, preconditioned, zeros, zeros, product, 0 * product, jnp.int32(0), record)
-    end = lax.while_loop(lambda loop: jnp.any(loop.product > 0) & (loop.iterations < limit), iterate, start)
+    end = lax.while_loop(
+        lambda loop: jnp.any(loop.product > 0) & (loop.iterations < limit),
+        lambda loop: reduce(lambda loop, _: iterate(loop), range(equations.a_turn), loop),
+        start,
+    )
     broke_down = ~jnp.all(end.product >= 0)
     return Solution(end.x, end.iterations, end.product == 0, broke_down, end.coefficients[:, :-1])
 

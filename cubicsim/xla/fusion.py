@@ -8,9 +8,10 @@ XLA removes an `optimization_barrier` before it fuses, unless an option tells it
 outermost `jit` takes options, so inside a user's program a division and a scatter stand in for it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -40,6 +41,20 @@ def stored(x: Array) -> Array:
 def only_after(values: T, earlier: U) -> tuple[T, U]:
     """Both as they are. XLA writes over a buffer only where it can tell that its readers have finished."""
     return lax.optimization_barrier((values, earlier))
+
+
+def by_platform(cpu: Callable[[T], T], gpu: Callable[[T], T], carry: T) -> T:
+    """Two forms of one function, of which only one is compiled."""
+    return lax.platform_dependent(carry, cpu=cpu, default=gpu)
+
+
+def repeated(turns: int, body: Callable[[T], T], carry: T) -> T:
+    """A loop on a CPU, where code is slow to compile. On a GPU its turns are written out, and fuse."""
+
+    def loop(carry: T, unroll: bool) -> T:
+        return lax.fori_loop(0, turns, lambda _, carry: body(carry), carry, unroll=unroll)
+
+    return by_platform(partial(loop, unroll=False), partial(loop, unroll=True), carry)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
-"""What XLA is told when it compiles for a CPU. Only an outermost `jit` takes options."""
+"""What XLA is told when it compiles. Only an outermost `jit` takes options."""
 
+import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -25,15 +26,18 @@ _BARRIER_REMOVER = "cse_barrier_expander"
 _LOOP_KERNELS = "small-while-loop-hoisting"  # a loop that is made one kernel can hold no barrier
 _THREADS = "cpu-parallel-task-assigner"
 _SMALL = 8_000_000  # numbers in all the arguments, below which threads don't pay for their hand-overs
+_GRAPHS = "xla_gpu_enable_command_buffer"
+# With loops in a CUDA graph, Newton and CG stay on the card. XLA leaves them out if the driver is too old.
+_IN_GRAPHS = "FUSION,CUBLAS,CUBLASLT,CONDITIONAL,WHILE"
 
 
 def options_for(arguments: Any, barriers: bool = True) -> dict[str, Any]:
     leaves = jax.tree.leaves(arguments)
-    platforms = {
-        device.platform for leaf in leaves if isinstance(leaf, jax.Array) for device in leaf.devices()
-    }
-    if (platforms or {jax.default_backend()}) != {"cpu"}:
-        return {}
+    devices = {device for leaf in leaves if isinstance(leaf, jax.Array) for device in leaf.devices()}
+    device = next(iter(devices or jax.devices()))
+    if device.platform != "cpu":
+        on_cuda = device.platform == "gpu" and "rocm" not in device.client.platform_version
+        return {_GRAPHS: _IN_GRAPHS} if on_cuda and _GRAPHS not in os.environ.get("XLA_FLAGS", "") else {}
     large = sum(map(np.size, leaves)) > _SMALL
     skipped = [*_SKIPPED] if large else [*_SKIPPED, _THREADS]
     if barriers and _can_keep_barriers():
