@@ -91,10 +91,14 @@ def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
         node_points[node] = fixed[:, node] = joint.point
 
     # Bodies that are joined are one body to the preconditioner.
-    largest = int(np.sum(sizes) if description.joints or description.stitches else max(sizes, default=1))
-    depth = max(-(-(largest - 1).bit_length() // 3), 1)
+    joined = {name for link in (*description.joints, *description.stitches) for name in link.bodies}
+    depths = np.zeros(count, np.int32)
+    for (name, size), first in zip(zip(parts, sizes, strict=True), np.cumsum([0, *sizes]), strict=False):
+        span = sum(sizes) if name in joined else size
+        depths[places[first : first + size]] = max(-(-(span - 1).bit_length() // 3), 1)
+    depth = int(depths.max(initial=1))
     numbering = Numbering(bodies, row, first_vertex, nodes, frames, world, node_points, depth)
-    fields: list[Any] = [from_vertices, to_vertices, fixed, node_body, node_measure, pinned_until]
+    fields: list[Any] = [from_vertices, to_vertices, fixed, node_body, node_measure, pinned_until, depths]
     return numbering, Nodes(*fields), vertex_measure
 
 

@@ -124,21 +124,17 @@ class Levels(NamedTuple):
 
         return lax.fori_loop(jnp.int32(0), self.depth - 1, add_level, entries)
 
-    def invert(
-        self, entries: Array, inverses: Array, labels: Array, subspace: Subspace | None = None
-    ) -> Array:
-        """Writes the inverse of each patch's matrix, with its rows laid out as `vector_rows`.
-
-        `labels` are a `Partition`'s. A coarse node that would couple two islands is left out.
-        """
-        unmixed = self._unmixed(labels).astype(entries.dtype)
+    def invert(self, entries: Array, inverses: Array, used: Array, subspace: Subspace | None = None) -> Array:
+        """Writes the inverse of each patch's matrix on its `used` nodes, with its rows as `vector_rows`."""
 
         def invert(span: Span, inverses: Array) -> Array:
             halves = span.scaled(PATCH**2).view(entries, 0)[:, :9].reshape(-1, PATCH, PATCH, 3, 3)
             halves = stored(halves.transpose(0, 1, 3, 2, 4)).reshape(-1, _SIDE, _SIDE)
             matrices = (halves + halves.swapaxes(1, 2)) * _nudge(entries).reshape(_SIDE, _SIDE)
             if self.most > 1:
-                kept = stored(jnp.repeat(span.scaled(PATCH).view(unmixed), 3)).reshape(-1, _SIDE)
+                kept = stored(jnp.repeat(span.scaled(PATCH).view(used).astype(entries.dtype), 3)).reshape(
+                    -1, _SIDE
+                )
                 matrices *= kept[:, None] * kept[:, :, None]
             matrices = stored(matrices)
             if subspace is None:
@@ -150,15 +146,22 @@ class Levels(NamedTuple):
 
         return self.patches.fold(invert, inverses)
 
-    def _unmixed(self, labels: Array) -> Array:
-        """For each node of each patch, whether all that it stands for is in one island."""
-        bounds, fan = jnp.stack([labels, jnp.where(labels < NOWHERE, -labels, NOWHERE)]), PATCH // QUAD
+    def used(self, labels: Array, depths: Array) -> Array:
+        """Whether each node of each patch is. `labels` are a `Partition`'s, and `depths` each quad's levels.
+
+        A coarse node is left out where it would couple two islands, or its bodies fit the level below.
+        So no island's preconditioner depends on what else there is.
+        """
+        bounds, fan = (
+            jnp.where(labels < NOWHERE, jnp.stack([labels, -labels, -depths]), NOWHERE),
+            PATCH // QUAD,
+        )
         levels = []
-        for count in self.sizes[1:]:
+        for level, count in enumerate(self.sizes[1:], 1):
             spare = ((0, 0), (0, count * PATCH * fan - bounds.shape[1]))
-            bounds = jnp.pad(bounds, spare, constant_values=NOWHERE).reshape(2, -1, fan)
+            bounds = jnp.pad(bounds, spare, constant_values=NOWHERE).reshape(3, -1, fan)
             bounds, fan = stored(reduce(jnp.minimum, (bounds[..., k] for k in range(fan)))), PATCH
-            levels.append(bounds[0] >= -bounds[1])
+            levels.append((bounds[0] == -bounds[1]) & (level < -bounds[2]))
         fine = jnp.ones(PATCH * (self.patches.capacity - self.starts[0]), bool)
         return jnp.concatenate([*reversed(levels), fine])
 

@@ -39,6 +39,7 @@ class Nodes(NamedTuple):
     body: Array  # (nodes,)
     measure: Array  # (nodes,): volume, area or length; 0 for padding
     pinned_until: Array  # (nodes,), s
+    depth: Array  # (nodes,): the levels of the preconditioner that its body needs
 
 
 class RigidBodies(NamedTuple):

@@ -168,12 +168,7 @@ def _try_substep(
         turn = jnp.maximum(turn, jnp.max(problem.frames.turn(pose.nodes)))
     possible = solved.free & (turn <= _TURN) & ~solved.broke_down
     makeshift = possible & ~solved.converged & ~retry
-    jointed = model.elements["joints"].length > 0 if "joints" in model.elements else False
-    error = only_if(
-        makeshift | (solved.memory.candidates.length > 0) | jointed,
-        lambda _: balances.momentum_error(problem, pose, solved.memory),
-        jnp.zeros_like(pose.nodes),
-    )
+    error = balances.momentum_error(problem, pose, solved.memory)
     state = advance(problem, state, pose, solved.memory, substep, error)
     kinetic, gravity = energies(problem, state)
     gained = only_if(

@@ -16,6 +16,7 @@ from cubicsim.contact.setting import Pose
 from cubicsim.energies.elasticity import Buffers
 from cubicsim.linalg.cg import Equations
 from cubicsim.linalg.indexing import BLOCK, NOWHERE, add_whole_rows, take, vector_rows, vectors_in
+from cubicsim.linalg.partition import QUAD
 from cubicsim.linalg.ragged import Ragged, Span
 from cubicsim.linalg.sparse import WIDTH, BlockMatrix
 from cubicsim.model.model import levels_of, link_list, segment_list
@@ -23,6 +24,8 @@ from cubicsim.model.state import Contacts
 from cubicsim.solver.problem import Problem
 from cubicsim.solver.tangent import Tangent
 from cubicsim.xla.fusion import stored
+
+_CG_A_TURN = 3  # on a GPU, where each turn of a loop may wait for the host
 
 
 class Workspace(NamedTuple):
@@ -114,7 +117,8 @@ def assemble(
     with jax.named_scope("preconditioner"):
         # Afresh each time: with the last iteration's inverses, CG loses what is saved.
         entries = levels.coarsened(contacts.entries)
-        inverses = levels.invert(entries, workspace.inverses, partition.labels, rigid and rigid.subspace())
+        used = levels.used(partition.labels, model.nodes.depth[::QUAD])
+        inverses = levels.invert(entries, workspace.inverses, used, rigid and rigid.subspace())
 
     def add_product(nodes: Ragged, x: Array, sums: Array) -> Array:
         rows = x.reshape(-1, 4)
@@ -131,6 +135,7 @@ def assemble(
         problem.inertia_rows,
         add_product,
         precondition,
+        1 if model.layout.on_cpu else _CG_A_TURN,
     )
     written = workspace._replace(
         rows=contacts.rows, blocks=stiffness.blocks, entries=entries, inverses=inverses

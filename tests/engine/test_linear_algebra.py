@@ -105,7 +105,9 @@ def test_schwarz_sums_exact_solves_of_each_level(capacity):
         places = levels.places(jnp.asarray(row), jnp.asarray(column))
         entries = add_rows(entries, places, jnp.asarray(blocks[:, :, row, column]).reshape(9, -1))
         labels = jnp.where(jnp.arange(capacity // 4) < nodes // 4, 0, NOWHERE)
-        inverses = levels.invert(levels.coarsened(entries), inverses, labels)
+        inverses = levels.invert(
+            levels.coarsened(entries), inverses, levels.used(labels, jnp.full_like(labels, 2))
+        )
         rows = vector_rows(jnp.pad(residual, spare), jnp.float32(0)).ravel()
         result = levels.apply(inverses, jnp.ones_like(rows), rows, jnp.zeros_like(rows))
         return vectors_in(result.reshape(-1, 4))[:, :nodes]

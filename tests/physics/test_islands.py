@@ -23,7 +23,7 @@ def on_a_floor(**keys) -> cs.Scene:
 
 
 def test_a_hard_spot_far_away_leaves_a_bodys_path_alone():
-    """At a tolerance at which one more iteration would show."""
+    """At a tolerance at which one more iteration would move it by 0.1 mm."""
     alone, crowded = (
         judged(company(on_a_floor(velocity=(1, 0.3, 0), young=1e5)._with({"simulation.tolerance": 0.02})))
         for company in (lambda scene: scene, with_company)
@@ -51,3 +51,14 @@ def test_a_body_at_rest_is_moved_in_the_step_in_which_another_reaches_it():
     speeds = [np.diff(run.body(name).center_of_mass[:, 0]) / 0.01 for name in ("block", "thrown")]
     assert speeds[0][-1] > 3.9
     np.testing.assert_allclose(sum(speeds), 8, atol=0.01)
+
+
+@pytest.mark.parametrize("damping", [0, 0.2])
+def test_a_lone_bodys_spin_does_not_drift_with_the_solves_error(damping):
+    """Backward Euler takes ω³·dt² from a slow spin at each step. The error of each solve is far more."""
+    scene = cs.Scene(duration=5.0, gravity=(0, 0, 0))
+    scene.add_solid("cube", cs.shapes.box(0.1, 2), position=(300, 0, 0), spin=(0, 0, 90), damping=damping)
+    body = cs.simulate(scene).body("cube")
+    arms = (body.positions[-1] - body.center_of_mass[-1]) @ [1, 1j, 0]
+    spin = np.vdot(arms, body.velocities[-1] @ [1, 1j, 0]).imag / np.vdot(arms, arms).real
+    assert_near("spin", spin, ((np.pi / 2) ** -2 + 2 * 500 * 0.01**2) ** -0.5, rel=0.005)
