@@ -13,6 +13,7 @@ __version__ = _version.VERSION
 # Names load on first use, so that `cubicsim --help` never waits for JAX.
 _HOMES = {
     "Mesh": "mesh.mesh",
+    "Recorder": "run.recorder",
     "Run": "store.run",
     "Scene": "scene.scene",
     "SceneError": "base.errors",

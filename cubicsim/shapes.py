@@ -1,4 +1,4 @@
-"""Ready-made geometry. Boxes, spheres and sheets are centred on the origin."""
+"""Ready-made geometry. All but lines are centred on the origin."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from cubicsim.mesh.icosphere import unit_ball
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.topology import solid_mesh
 
-__all__ = ["PlaneShape", "box", "line", "plane", "sheet", "sphere"]
+__all__ = ["PlaneShape", "box", "capsule", "cylinder", "line", "plane", "sheet", "sphere"]
 
 # Four corners cut off a cell, and the tetrahedron that remains. `^ 1` gives the mirror image.
 _CELL_TETS = np.array([[1, 0, 3, 5], [2, 0, 3, 6], [4, 0, 5, 6], [7, 3, 5, 6], [0, 3, 5, 6]])
@@ -54,6 +54,40 @@ def sphere(radius: float = 0.5, subdivisions: int = 2) -> Mesh:
     limits.check_vertices(vertices, "sphere.subdivisions")
     points, tets = unit_ball(levels)
     return solid_mesh(scale * points, tets)
+
+
+def cylinder(radius: float = 0.5, height: float = 1.0, segments: int = 32, cells: int = 1) -> Mesh:
+    """A solid cylinder along z, with `segments` sides, and `cells` layers along its height."""
+    return _round("cylinder", radius, height, segments, cells)
+
+
+def capsule(radius: float = 0.5, height: float = 1.0, segments: int = 32, cells: int = 1) -> Mesh:
+    """A solid cylinder along z with a hemisphere on each end. `height` is between their centres."""
+    return _round("capsule", radius, height, segments, cells)
+
+
+def _round(shape: str, radius: Any, height: Any, segments: Any, cells: Any) -> Mesh:
+    (wide,), (tall,) = _lengths(1)(radius, f"{shape}.radius"), _lengths(1)(height, f"{shape}.height")
+    (sides,), (layers,) = _counts(1, 3)(segments, f"{shape}.segments"), _counts(1)(cells, f"{shape}.cells")
+    rings = max(sides // 4, 1) if shape == "capsule" else 1  # from the equator towards each pole
+    limits.check_vertices((sides + 1) * (layers + 2 * rings), f"{shape}.segments")
+    latitudes = np.pi / 2 * np.arange(1, rings) / rings
+    cap_heights, cap_radii = tall / 2 + wide * np.sin(latitudes), wide * np.cos(latitudes)
+    heights = np.concatenate([-cap_heights[::-1], np.linspace(-tall / 2, tall / 2, layers + 1), cap_heights])
+    radii = np.concatenate([cap_radii[::-1], np.full(layers + 1, wide), cap_radii])
+
+    turn = np.arange(sides)
+    disc = np.append(0, np.exp(2j * np.pi * turn / sides)) * radii[:, None]
+    points = np.column_stack([disc.real.ravel(), disc.imag.ravel(), heights.repeat(sides + 1)])
+    # With its corners in rising order, each wedge is cut as its neighbours are.
+    fan = np.sort(np.column_stack([0 * turn, 1 + turn, 1 + (turn + 1) % sides]))
+    fans = fan + (sides + 1) * np.arange(len(heights))[:, None, None]
+    wedges = np.concatenate([fans[:-1], fans[1:]], axis=2).reshape(-1, 6)
+    tets = [wedges[:, first : first + 4] for first in range(3)]
+    if shape == "capsule":
+        tets += [np.insert(fans[end], 3, len(points) - end, axis=1) for end in (0, -1)]
+        points = np.vstack([points, np.outer([-1, 1], [0, 0, tall / 2 + wide])])
+    return solid_mesh(points, np.concatenate(tets))
 
 
 def sheet(size: ArrayLike = (1, 1), cells: int | Sequence[int] = 1) -> Mesh:

@@ -58,6 +58,8 @@ def _exemptions(run: Run) -> dict[str, np.ndarray]:
     )
     return {
         "a motor can do work": everywhere & any(joint.motor for joint in description.joints),
+        "a joint's spring can do work": everywhere & any(joint.stiffness for joint in description.joints),
+        "controls can do work": everywhere & bool(run.summary.get("controlled")),
         "a seam can do work": everywhere & bool(description.stitches),
         "a script can do work": began < scripted_until,
         "a body starts strained, and that energy is not stored": (began == 0) & strained,

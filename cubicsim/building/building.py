@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from cubicsim.building import elements, mechanisms, nodes, scripts, surface, values
+from cubicsim.building import elements, mechanisms, nodes, scripts, skeleton, surface, values
 from cubicsim.building.memory import blank_state, rounded_capacity
 from cubicsim.description.description import Description
 from cubicsim.description.masses import starting_velocities
@@ -58,7 +58,7 @@ def build_on_host(
         "values": values.assemble(description),
         "lengths": Lengths(**lengths),
         "nodes": node_arrays._replace(fixed=double_floats(node_arrays.fixed)),
-        "rigid": mechanisms.rigid_bodies(numbering),
+        "rigid": mechanisms.rigid_bodies(description, numbering),
         "assemblies": mechanisms.assemblies(description, numbering),
         "ties": _ties(description, numbering),
         "pattern": pattern,
@@ -73,6 +73,7 @@ def build_on_host(
         ),
         "scripts": tables if tables.bounds.shape[1] > 1 else None,
         "handles": {name: vertices for name, (vertices, _) in handles.items()},
+        "skeleton": skeleton.assemble(description, numbering, double_floats),
         "names": _names(description, numbering),
         "layout": Layout(held, numbering.depth, padded=False, on_cpu=platform == "cpu"),
     }
@@ -99,6 +100,7 @@ def _capacity(moving: int, vertices: int, reserved: int) -> Capacity:
 def _ties(description: Description, numbering: nodes.Numbering) -> np.ndarray:
     """As `Model.ties`."""
     links = [link.bodies for link in description.joints] + [link.bodies for link in description.stitches]
+    links += description.geared
     ends = [
         [numbering.row[name] for name in names] for names in links if set(names) <= numbering.nodes.keys()
     ]
@@ -116,5 +118,6 @@ def _names(description: Description, numbering: nodes.Numbering) -> Names:
             for name in description.order
         ),
         body_keys=tuple((name, values.body_keys(numbering.bodies.get(name))) for name in description.order),
-        joints=tuple((joint.name, values.motor_keys(joint.motor)) for joint in description.joints),
+        joints=tuple((joint.name, values.joint_keys(joint)) for joint in description.joints),
+        rig=skeleton.rig(description),
     )

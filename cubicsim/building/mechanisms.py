@@ -3,23 +3,28 @@
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import numpy as np
 
 from cubicsim.building.nodes import Numbering
 from cubicsim.description.description import Description, Joint
+from cubicsim.description.forest import Forest, forest_of
 from cubicsim.description.masses import affine_weights, simplices, vertex_measures
 from cubicsim.energies.element import Group
 from cubicsim.energies.library.joints import HELD, JointShape
+from cubicsim.energies.library.mimics import MimicShape
 from cubicsim.mesh.topology import components
 from cubicsim.model.model import RigidBodies
 
 
-def rigid_bodies(numbering: Numbering) -> RigidBodies | None:
+def rigid_bodies(description: Description, numbering: Numbering) -> RigidBodies | None:
     if not numbering.frames:
         return None
+    rank = forest_of(description).rank
     fields: list[Any] = [
         np.stack([frame.extents for frame in numbering.frames.values()], axis=1),
         len(numbering.frames),
+        np.array([rank[name] for name in numbering.frames]),
     ]
     return RigidBodies(*fields)
 
@@ -30,6 +35,7 @@ def assemblies(description: Description, numbering: Numbering) -> np.ndarray:
         name: 1 + numbering.row[name] for name, body in numbering.bodies.items() if body.kind != "collider"
     }
     ties = [link.bodies for link in description.joints] + [link.bodies for link in description.stitches]
+    ties += description.geared
     ties += [(name, "world") for name in description.order if name not in moving]
     ends = np.array([[moving.get(name, 0) for name in names] for names in ties], np.int64).reshape(-1, 2)
     labels = components(1 + len(description.order), *ends.T)
@@ -54,19 +60,29 @@ def groups(description: Description, numbering: Numbering) -> Iterator[tuple[str
             body.name,
             Group(ends, np.stack([measure, measure ** (1 / (simplices(body)[0].shape[1] - 1))])),
         )
-    for joint, world in zip(description.joints, numbering.world, strict=True):
-        yield (
-            "joints",
-            next(name for name in joint.bodies if name in numbering.frames),
-            _joint(joint, int(world), numbering),
-        )
+    forest, joints = forest_of(description), description.joints
+    made = [_joint(joint, row, forest, numbering) for row, joint in enumerate(joints)]
+    row_of = {joint.name: row for row, joint in enumerate(joints)}
+    for row, joint in enumerate(joints):
+        yield "joints", joint.moving_body, made[row]
+        if joint.mimic:
+            rows = [row, row_of[joint.mimic.joint]]
+            both = jax.tree.map(lambda *each: np.stack(each), *(made[each].shape for each in rows))
+            fields: list[Any] = [both, np.array(rows)[:, None], np.array([joint.mimic.multiplier])]
+            corners = np.hstack([made[each].corners for each in rows])
+            yield "mimics", joint.moving_body, Group(corners, MimicShape(*fields))
 
 
-def _joint(joint: Joint, world: int, numbering: Numbering) -> Group:
-    point, z = np.array(joint.point), np.array(joint.axis)
+def joint_axes(joint: Joint) -> np.ndarray:
+    """x, y and z as rows, of which z is the joint's own."""
+    z = np.array(joint.axis)
     x = np.cross(z, np.eye(3)[np.abs(z).argmin()])
     x /= np.linalg.norm(x)
-    axes = np.stack([x, np.cross(z, x), z])
+    return np.stack([x, np.cross(z, x), z])
+
+
+def _joint(joint: Joint, row: int, forest: Forest, numbering: Numbering) -> Group:
+    point, axes, world = np.array(joint.point), joint_axes(joint), int(numbering.world[row])
 
     nodes, weights, constants = np.full(8, world), np.zeros((8, 7)), np.zeros((3, 7))
     rows, volumes, lever = np.zeros(2, np.int32), np.zeros(2), 0.0
@@ -88,7 +104,7 @@ def _joint(joint: Joint, world: int, numbering: Numbering) -> Group:
         )
         lever = max(lever, float(np.linalg.norm(frame.nodes - point, axis=1).mean()))
 
-    by_speed = joint.motor is not None and joint.motor.speed is not None
+    goal = joint.motor and joint.motor.goal
     limits = joint.limits or (-np.inf, np.inf)
     fields: list[Any] = [
         weights,
@@ -98,8 +114,12 @@ def _joint(joint: Joint, world: int, numbering: Numbering) -> Group:
         lever,
         rows,
         volumes,
-        np.array(limits, float),
-        by_speed,
+        np.array(limits, float) - joint.start,
+        float(joint.start),
+        goal == "speed",
+        goal == "force",
+        np.array(forest.moved[row]),
+        float(forest.lifts[row]),
     ]
     shape: list[Any] = [np.asarray(field)[..., None] for field in fields]
     return Group(nodes[None], JointShape(*shape))

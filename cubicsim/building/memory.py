@@ -9,7 +9,7 @@ import numpy as np
 from cubicsim.base.errors import SimulationError
 from cubicsim.energies.registry import ENERGIES
 from cubicsim.model.model import Capacity, Model, plane_slots, plane_stride
-from cubicsim.model.state import Candidates, Contacts, History, Memory, Pairs, State
+from cubicsim.model.state import Candidates, Contacts, History, JointMotion, Memory, Pairs, State
 
 T = TypeVar("T")
 _SMALL, _LARGE = 4096, 32768  # contacts
@@ -77,7 +77,8 @@ def blank_state(model: Model) -> State:
         numbers(),
     )
     joints, history = numbers(model.values.motor_goal.shape[-1]), History(points, points, numbers())
-    return State(points.T, points.T, numbers(), points.T, numbers(), joints, history, memory)
+    motion = numbers(len(JointMotion._fields), len(joints))
+    return State(points.T, points.T, numbers(), points.T, numbers(), joints, motion, history, memory)
 
 
 def fitted(array: Any, blank: Any) -> Any:

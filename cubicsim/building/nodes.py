@@ -64,7 +64,7 @@ def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
         if name in frames:
             nodes[name], node_measure[own] = own, frames[name].volume / 4
             whole = slice(first, first + len(mesh.points))
-            spread = _spread_four(mesh.points, np.unique(mesh.triangles))
+            spread = spread_four(mesh.points, np.unique(mesh.triangles))
             from_vertices.index[:, own], from_vertices.weight[:, own] = (
                 first + spread[:, None],
                 affine_weights(mesh.points[spread], points),
@@ -102,7 +102,7 @@ def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
     return numbering, Nodes(*fields), vertex_measure
 
 
-def _spread_four(points: np.ndarray, used: np.ndarray) -> np.ndarray:
+def spread_four(points: np.ndarray, used: np.ndarray) -> np.ndarray:
     """Four vertices that span a large tetrahedron, from which a rigid body's pose is read."""
     chosen = [int(np.linalg.norm(points[used] - points[used].mean(axis=0), axis=1).argmax())]
     rest = points[used] - points[used[chosen[0]]]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.description.description import Body, Description, Joint, Motor, Number, Settings, Stitch
+from cubicsim.description.description import Body, Description, Joint, Mimic, Motor, Number, Settings, Stitch
 from cubicsim.energies.registry import DECLARED
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.topology import solid_mesh
@@ -53,6 +53,9 @@ def sample() -> Description:
                 (0.0, 0.0, 1.0),
                 (-1.0, 1.0),
                 Motor(speed=1.0),
+            ),
+            Joint(
+                "twin", "hinge", ("rigid", "world"), (0.0, 0.0, 8.0), (0.0, 0.0, 1.0), mimic=Mimic("hinge")
             ),
         ),
     )

@@ -42,7 +42,7 @@ def class_capacity(model: Model) -> Capacity:
 def family_of(model: Model) -> Family:
     return max(
         [
-            Family.MECHANISMS if model.rigid else Family.VOLUMES,
+            Family.RIGID if model.rigid else Family.VOLUMES,
             *(ENERGIES[name].family for name in model.elements),
         ]
     )
@@ -65,9 +65,10 @@ def padded(model: Model) -> Model:
         if energy.family <= family
     }
     rigid, terms = None, 1
-    if family == Family.MECHANISMS:
-        own = model.rigid or narrowed(RigidBodies(np.zeros((3, 0)), 0), dtype)  # type: ignore[arg-type]
-        rigid, terms = own._replace(extents=_longer(own.extents, bucket(int(own.length), size // 8), 1)), 4
+    if family >= Family.RIGID:
+        own = model.rigid or narrowed(RigidBodies(np.zeros((3, 0)), 0, np.zeros(0, int)), dtype)  # type: ignore[arg-type]
+        count, terms = bucket(int(own.length), size // 8), 4
+        rigid = own._replace(extents=_longer(own.extents, count, 1), rank=_longer(own.rank, count, -1))
     ties: Any = np.append(model.ties, np.arange(len(model.ties), bodies, dtype=np.int32))
     nodes = model.nodes
     padded_nodes = nodes._make(
@@ -79,7 +80,7 @@ def padded(model: Model) -> Model:
         first_child=_longer(tree.first_child, 5 * groups // 4),
     )
     return Model(
-        values=_values(model.values, bodies, len(elements["joints"].body) if rigid else 0),
+        values=_values(model.values, bodies, len(elements["joints"].body) if "joints" in elements else 0),
         lengths=model.lengths,
         nodes=padded_nodes,
         rigid=rigid,
@@ -114,6 +115,7 @@ def padded(model: Model) -> Model:
             planes,
         ),
         handles={},
+        skeleton=None,
         names=Names(),
         layout=Layout(
             Capacity(*map(max, class_capacity(model), model.layout.capacity)),
@@ -144,6 +146,7 @@ def _values(values: Values, bodies: int, joints: int) -> Values:
         pair_friction=_longer(values.pair_friction, bucket(len(values.pair_friction), _FEW)),
         motor_goal=_longer(values.motor_goal, joints),
         motor_force=_longer(values.motor_force, joints),
+        joints=_longer(values.joints, joints),
     )
 
 

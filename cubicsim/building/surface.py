@@ -123,13 +123,16 @@ def _exceptions(description: Description, numbering: Numbering) -> tuple[np.ndar
     entries += [
         (pair.bodies, index + 1 if pair.collide else -1) for index, pair in enumerate(description.pairs)
     ]
-    named = sorted({numbering.row[name] for names, _ in entries for name in names})
+    entries += [((body.name, other), -1) for body in description.bodies for other in body.passes_through]
+    ghosts = [numbering.row[body.name] for body in description.bodies if body.ghost]
+    named = sorted({numbering.row[name] for names, _ in entries for name in names} | {*ghosts})
     group = np.zeros(len(numbering.row), np.int64)
     group[named] = 1 + np.arange(len(named))
     table = np.zeros((len(named) + 1, len(named) + 1), np.int64)
     for names, entry in entries:
         a, b = (group[numbering.row[name]] for name in names)
         table[a, b] = table[b, a] = -1 if table[a, b] < 0 else entry
+    table[group[ghosts]] = table[:, group[ghosts]] = -1
     return group, table
 
 

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.description.description import Body, Description, Motor, Plane
+from cubicsim.description.description import Body, Description, Joint, Motor, Plane
 from cubicsim.energies import barrier
 from cubicsim.energies.registry import PARAMETERS
 from cubicsim.model.parameters import FRICTION, MOVING, UNSET
-from cubicsim.model.values import Keys, Material, Values
+from cubicsim.model.values import JointValues, Keys, Material, Values
 
-_NO_LIMIT = 1e30  # a motor's force, where none is given
+_NO_LIMIT = 1e30  # a motor's force or speed, where none is given
+_PASSIVE = ("damping", "friction", "armature", "stiffness")
 
 
 def numbers_of(body: Body | Plane) -> dict[str, float]:
@@ -33,10 +34,32 @@ def body_keys(body: Body | None) -> Keys:
     return (*keys, ("force", "any")) if body.kind in MOVING else keys
 
 
-def motor_keys(motor: Motor | None) -> Keys:
-    if motor is None:
+def joint_keys(joint: Joint) -> Keys:
+    if joint.kind not in ("hinge", "slider"):
         return ()
-    return ("target" if motor.speed is None else "speed", "any"), ("max_force", "non-negative")
+    keys: Keys = (*((key, "non-negative") for key in _PASSIVE), ("rest", "any"))
+    if not (motor := joint.motor):
+        return keys
+    keys += (f"motor.{motor.goal}", "any"), ("motor.max_force", "non-negative")
+    if motor.stiffness:
+        return *keys, ("motor.stiffness", "positive"), ("motor.damping", "non-negative")
+    if motor.damping:
+        return *keys, ("motor.damping", "positive")
+    return (*keys, ("motor.max_speed", "positive")) if motor.goal == "target" else keys
+
+
+def _joint_values(joint: Joint) -> list[float]:
+    """A motor's goal and its largest force, and then as `JointValues`."""
+    motor = joint.motor or Motor(force=0, max_force=0)
+    return [
+        getattr(motor, motor.goal) / (1 if motor.goal == "force" else joint.unit),
+        min(motor.max_force, _NO_LIMIT),
+        motor.stiffness,
+        motor.damping,
+        min(motor.max_speed / joint.unit, _NO_LIMIT),
+        *(getattr(joint, key) for key in _PASSIVE),
+        joint.rest / joint.unit,
+    ]
 
 
 def assemble(description: Description) -> Values:
@@ -46,9 +69,9 @@ def assemble(description: Description) -> Values:
     numbers = [numbers_of(named[name]) for name in description.order]
     material = {name: np.array([own.get(name, UNSET) for own in numbers], float) for name in PARAMETERS}
     forces = [getattr(named[name], "force", (0, 0, 0)) for name in description.order]
-    motors = [joint.motor for joint in description.joints]
-    goals = [(motor.speed or motor.target or 0) if motor else 0 for motor in motors]
-    units = [180 / np.pi if joint.kind == "hinge" else 1 for joint in description.joints]
+    joints = np.reshape(
+        [_joint_values(joint) for joint in description.joints], (-1, 2 + len(JointValues._fields))
+    ).T
     fields: dict[str, Any] = {
         "dt": float(settings.dt),
         "gravity": np.array(settings.gravity, float),
@@ -64,7 +87,8 @@ def assemble(description: Description) -> Values:
         "pair_friction": np.array(
             [UNSET, *(UNSET if pair.friction is None else pair.friction for pair in description.pairs)], float
         ),
-        "motor_goal": np.array(goals, float) * units,
-        "motor_force": np.array([min(motor.max_force, _NO_LIMIT) if motor else 0 for motor in motors], float),
+        "motor_goal": joints[0],
+        "motor_force": joints[1],
+        "joints": joints[2:],
     }
     return Values(**fields)

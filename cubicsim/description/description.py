@@ -53,6 +53,24 @@ class Number:
 
 
 @dataclass(frozen=True)
+class Inertia:
+    """How a rigid body's mass lies, where that is not as its mesh has it."""
+
+    volume: float  # m³, or m² of a thin shell: what the body's density is multiplied by
+    centre: np.ndarray  # (3,), m
+    spread: np.ndarray  # (3, 3), m²: the covariance of the mass about its centre
+
+
+@dataclass(frozen=True)
+class Landmark:
+    """A named frame that is fixed in a body, as it starts."""
+
+    name: str
+    origin: np.ndarray  # (3,), m
+    rotation: np.ndarray  # (3, 3): its axes, as columns
+
+
+@dataclass(frozen=True)
 class Body:
     """A body with a mesh.
 
@@ -82,6 +100,10 @@ class Body:
     numbers: tuple[Number, ...] = ()
     color: Vector | None = None  # sRGB, 0 to 1
     authored: Authored | None = None  # of a mesh from a file of polygons
+    inertia: Inertia | None = None
+    passes_through: tuple[str, ...] = ()  # the names of other bodies
+    ghost: bool = False  # it touches nothing
+    landmarks: tuple[Landmark, ...] = ()  # a rigid body's own frame, and those of the links that it carries
 
 
 @dataclass(frozen=True)
@@ -118,11 +140,28 @@ class Stitch:
 
 @dataclass(frozen=True)
 class Motor:
-    """Exactly one of `speed` and `target` is given: in radians for a hinge, metres for a slider."""
+    """Exactly one of `speed`, `target` and `force` is given. Without gains, a motor is rigid."""
 
     speed: float | None = None
     target: float | None = None
     max_force: float = float("inf")
+    force: float | None = None
+    stiffness: float = 0.0
+    damping: float = 0.0
+    max_speed: float = float("inf")
+
+    @property
+    def goal(self) -> str:
+        """The key that controls set."""
+        return next(key for key in ("speed", "target", "force") if getattr(self, key) is not None)
+
+
+@dataclass(frozen=True)
+class Mimic:
+    """A joint moves `multiplier` times as far from its start as the one that it follows."""
+
+    joint: str
+    multiplier: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -134,6 +173,22 @@ class Joint:
     axis: Vector  # of unit length
     limits: tuple[float, float] | None = None
     motor: Motor | None = None
+    start: float = 0.0  # its position as the bodies are placed
+    damping: float = 0.0
+    friction: float = 0.0
+    armature: float = 0.0
+    stiffness: float = 0.0
+    rest: float = 0.0  # the position at which that spring is slack
+    mimic: Mimic | None = None
+
+    @property
+    def unit(self) -> float:
+        """Radians or metres for each of the degrees or metres that users give."""
+        return np.pi / 180 if self.kind == "hinge" else 1.0
+
+    @property
+    def moving_body(self) -> str:
+        return next(name for name in self.bodies if name != "world")
 
 
 @dataclass(frozen=True)
@@ -157,3 +212,9 @@ class Description:
     def order(self) -> tuple[str, ...]:
         """The names of the bodies and planes together, as the scene lists them."""
         return self.written_order or (*(b.name for b in self.bodies), *(p.name for p in self.planes))
+
+    @property
+    def geared(self) -> list[tuple[str, str]]:
+        """A body of each mimic joint, and one of the joint that it follows."""
+        named = {joint.name: joint for joint in self.joints}
+        return [(each.moving_body, named[each.mimic.joint].moving_body) for each in self.joints if each.mimic]

@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cubicsim.description.description import Body, Description
+from cubicsim.description.description import Body, Description, Inertia
 from cubicsim.mesh.closure import spanned
+from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.topology import signed_volumes
 from cubicsim.model.model import TETRAHEDRON
+
+# The least extent of a stated mass, over its shape's width; and the least variance, over the other two.
+_OF_WIDTH, _OF_MIDDLE, _OF_LARGEST = 0.05, 1e-3, 1e-6
 
 
 class RigidFrame(NamedTuple):
@@ -19,25 +23,44 @@ class RigidFrame(NamedTuple):
 
 
 def rigid_frame(body: Body) -> RigidFrame:
-    points, triangles = body.mesh.points, body.mesh.triangles
-    if not body.thickness:
+    inertia = body.inertia or uniform_inertia(body.mesh, body.thickness)
+    variances, axes = np.linalg.eigh(inertia.spread)
+    extents = np.sqrt(variances)
+    return RigidFrame(inertia.centre + (TETRAHEDRON * extents) @ axes.T, inertia.volume, extents)
+
+
+def uniform_inertia(mesh: Mesh, thickness: float = 0.0) -> Inertia:
+    """Of the solid that the surface encloses, or with a thickness, of a thin shell."""
+    points, triangles = mesh.points, mesh.triangles
+    if not thickness:
         points, triangles = spanned(points, triangles)
     origin = points[triangles[0, 0]]
     corners = points[triangles] - origin
     # The moments of the triangles, or of the tetrahedra between them and the origin.
     sizes, count = np.linalg.det(corners) / 6, 4
-    if body.thickness:
+    if thickness:
         normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         sizes, count = np.linalg.norm(normals, axis=1) / 2, 3
     size, sums = sizes.sum(), corners.sum(axis=1)
     centre = sizes @ sums / (count * size)
     second = np.einsum("t,tki,tkj->ij", sizes, corners, corners) + np.einsum("t,ti,tj->ij", sizes, sums, sums)
     spread = second / (count * (count + 1) * size) - np.outer(centre, centre)
-    if body.thickness:
-        spread += body.thickness**2 / (48 * size) * np.einsum("t,ti,tj->ij", 1 / sizes, normals, normals)
+    if thickness:
+        spread += thickness**2 / (48 * size) * np.einsum("t,ti,tj->ij", 1 / sizes, normals, normals)
+    return Inertia(abs(float(size)), origin + centre, spread)
+
+
+def spread_of(moments: np.ndarray, mass: float) -> np.ndarray:
+    """The covariance of a mass with this inertia tensor. It is positive only if some body can have that."""
+    return (np.trace(moments) / 2 * np.eye(3) - moments) / mass
+
+
+def with_depth(spread: np.ndarray, mesh: Mesh) -> np.ndarray:
+    """The vertices follow four nodes, which must not lie in one plane, as a disc's or a point's would."""
     variances, axes = np.linalg.eigh(spread)
-    extents = np.sqrt(variances)
-    return RigidFrame(origin + centre + (TETRAHEDRON * extents) @ axes.T, abs(float(size)), extents)
+    widths = np.ptp(mesh.points[np.unique(mesh.triangles)] @ axes, axis=0)
+    least = np.maximum((_OF_WIDTH * widths) ** 2, max(_OF_MIDDLE * variances[1], _OF_LARGEST * variances[2]))
+    return (axes * np.maximum(variances, least)) @ axes.T
 
 
 def affine_weights(corners: np.ndarray, points: np.ndarray) -> np.ndarray:

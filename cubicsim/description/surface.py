@@ -59,6 +59,14 @@ class Surface:
             collides[number, number] &= body.self_contact and body.kind != "rigid"
         exempt = [pair.bodies for pair in description.pairs if not pair.collide]
         exempt += [joint.bodies for joint in description.joints if "world" not in joint.bodies]
+        exempt += [
+            (body.name, other)
+            for body in self.bodies
+            for other in body.passes_through
+            if other in self.number_of
+        ]
+        ghosts = [number for number, body in enumerate(self.bodies) if body.ghost]
+        collides[ghosts] = collides[:, ghosts] = False
         for names in exempt:
             first, second = (self.number_of[name] for name in names)
             collides[first, second] = collides[second, first] = False

@@ -95,7 +95,7 @@ class Elasticity(NamedTuple):
         No rigid motion feels that.
         """
         energy, given = ENERGIES[name], self.given(name, span, duals)._replace(converged=converged)
-        offsets = offsets_in(placed, span.view(self.model.elements[name].nodes), energy.bases)
+        offsets = offsets_in(placed, span.view(self.model.elements[name].nodes), energy.bases, energy.exact)
         if damping is None:
             return energy.evaluate(given, offsets), 1.0
 
@@ -250,9 +250,9 @@ class Elasticity(NamedTuple):
         return lax.fori_loop(jnp.int32(0), jnp.where(wanted, jnp.int32(len(pairs)), 0), add_pair, blocks)
 
 
-def offsets_in(placed: Array, nodes: Array, bases: tuple[int, ...] = (0,)) -> Array:
+def offsets_in(placed: Array, nodes: Array, bases: tuple[int, ...] = (0,), exact: bool = False) -> Array:
     """(corners - 1, 3, n), from double-floats (6, nodes)."""
-    corners = take(placed, nodes).swapaxes(0, 1)
+    corners = take(placed, nodes).swapaxes(0, 1).astype(jnp.float64 if exact else placed.dtype)
     apart = corners[1:] - (jnp.stack([corners[base] for base in bases]) if any(bases) else corners[0])
     return once(apart[:, :3] + apart[:, 3:])
 

@@ -24,7 +24,8 @@ class Family(IntEnum):
 
     VOLUMES = 0
     SHEETS = 1  # and lines
-    MECHANISMS = 2  # rigid bodies and joints
+    RIGID = 2
+    MECHANISMS = 3  # joints
 
 
 class Part(NamedTuple):
@@ -89,6 +90,7 @@ class Energy:
     parameters: tuple[Parameter, ...] = ()  # that it reads, beside the common ones
     duals: int = 0  # rows of multipliers. An energy that has any is a constraint, and is never damped.
     bases: tuple[int, ...] = (0,)  # the corner that each offset is taken from, if not all from the first
+    exact: bool = False  # whether `evaluate` is given its offsets in float64
     # How much of a straight move between two offsets is allowed, if a gap may shrink to the given fraction.
     safe_fraction: Callable[[Given, Array, Array, Array], Array] | None = None
 

@@ -18,7 +18,12 @@ from cubicsim.collision.tree import FAN, Tree
 from cubicsim.linalg.ragged import WORD, Ragged
 from cubicsim.linalg.schwarz import Levels
 from cubicsim.linalg.sparse import Pattern
-from cubicsim.model.values import Keys, Values, changed, nearest
+from cubicsim.model.contact_points import ContactPoints, contact_points
+from cubicsim.model.placing import Wanted, placed
+from cubicsim.model.skeleton import Rig, Skeleton
+from cubicsim.model.state import State
+from cubicsim.model.values import Keys, Values, changed, nearest, with_mass
+from cubicsim.model.views import BodyView, JointView
 
 # A rigid body's nodes, in its principal axes. Four equal masses here have the identity as their covariance.
 TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, -1, 1], [-1, 1, -1]], float)
@@ -47,6 +52,7 @@ class RigidBodies(NamedTuple):
 
     extents: Array  # (3, rigid bodies), m: the mass's root mean square along each principal axis, least first
     length: Array  # ()
+    rank: Array  # (rigid bodies,): an order in which all that hangs from a joint is one run
 
 
 class Elements(NamedTuple):
@@ -149,17 +155,13 @@ class Names:
     bodies: tuple[tuple[str, int, int], ...] = ()  # name, first vertex and vertex count
     body_keys: tuple[tuple[str, Keys], ...] = ()
     joints: tuple[tuple[str | None, Keys], ...] = ()
-
-
-class BodyView(NamedTuple):
-    vertices: np.ndarray  # its rows in `state.positions`
-    row: int  # its row in `report.contact_forces`
+    rig: Rig = field(default_factory=Rig)
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Model:
-    """All that stays the same through a run. Only `body` and `with_values` are public."""
+    """All that stays the same through a run. Only its methods are public."""
 
     values: Values
     lengths: Lengths
@@ -174,19 +176,65 @@ class Model:
     planes: Planes
     scripts: Scripts | None
     handles: dict[str, Array]  # the vertices of each pin and mesh collider
+    skeleton: Skeleton | None
     names: Names = field(metadata={"static": True})
     layout: Layout = field(metadata={"static": True})
 
     def body(self, name: str) -> BodyView:
-        """Where a body is in the state's and the report's arrays."""
-        for row, (known, first, count) in enumerate(self.names.bodies):
-            if known == name:
-                return BodyView(np.arange(first, first + count), row)
-        raise SceneError(f"there is no body {name!r}{nearest(name, [body[0] for body in self.names.bodies])}")
+        """Where a body is in the state's and the report's arrays. A rigid one has a pose and a twist too."""
+        marks = dict(self.names.rig.landmarks)
+        rows = marks | {body[0]: row for row, body in enumerate(self.names.bodies)}
+        if name not in rows:
+            raise SceneError(f"there is no body {name!r}{nearest(name, [*rows])}")
+        _, first, count = self.names.bodies[rows[name]]
+        view = BodyView(np.arange(first, first + count), rows[name])
+        view._name, view._skeleton, view._rig = name, self.skeleton, self.names.rig
+        return view
+
+    def joint(self, name: str | int) -> JointView:
+        """A joint's position, speed and forces. One without a name goes by its number."""
+        column = self.names.rig.column(name)
+        assert self.skeleton is not None
+        return JointView(self.skeleton, self.names.rig, column)
+
+    def place(
+        self,
+        state: State,
+        *,
+        joints: Mapping[str, Any] | None = None,
+        speeds: Mapping[str, Any] | None = None,
+        poses: Mapping[str, Any] | None = None,
+        twists: Mapping[str, Any] | None = None,
+    ) -> State:
+        """A state with other joint positions and speeds, and rigid bodies' poses and twists, by name.
+
+        What is jointed moves along. The numbers may be traced, and nothing is checked for intersections.
+        """
+        spans = [body[1:] for body in self.names.bodies]
+        wanted = Wanted(joints or {}, speeds or {}, poses or {}, twists or {})
+        return placed(self.skeleton, self.names.rig, spans, state, wanted)
+
+    def contacts(self, state: State, body: str | None = None, other: str | None = None) -> ContactPoints:
+        """The contacts that the last step ended with: all, or those on `body`, or only those with `other`."""
+        rows = [None if name is None else self.body(name).row for name in (body, other)]
+        return contact_points(state, self.surface.body, self.planes.body, *rows)
+
+    def force_between(self, state: State, body: str, other: str) -> Array:
+        """The contact force on `body` from `other` as the last step ended, normal and friction, in N."""
+        return self.contacts(state, body, other).forces.sum(axis=-2)
 
     def with_values(self, values: Mapping[str, Any]) -> "Model":
         """A copy with other numbers, which may be traced, under dotted keys such as "contact.friction"."""
-        return replace(self, values=changed(self.values, values, self.names.body_keys, self.names.joints))
+        masses = {
+            f"bodies.{name}.mass": row
+            for row, (name, keys) in enumerate(self.names.body_keys)
+            if "density" in dict(keys)
+        }
+        others = {key: value for key, value in values.items() if key not in masses}
+        new = changed(self.values, others, self.names.body_keys, self.names.joints)
+        for key in masses.keys() & values.keys():
+            new = with_mass(new, key, values[key], masses[key], self.nodes.body, self.nodes.measure)
+        return replace(self, values=new)
 
 
 def contact_list(model: Model, length: Array) -> Ragged:

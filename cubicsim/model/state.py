@@ -74,6 +74,16 @@ class History(NamedTuple):
     weight: Array  # (): its length in steps; 0 where there was none, and under backward Euler
 
 
+class JointMotion(NamedTuple):
+    """Of each joint's last substep, in radians or metres. An armature needs the integrator's own speed."""
+
+    known: Array  # 0 at the start and after a reset, when the speed is read from the bodies' velocities
+    speed: Array
+    travel: Array
+    speed_before: Array
+    target: Array  # where its motor was to be by now
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class State:
@@ -84,7 +94,8 @@ class State:
     time: Array  # (), s
     _remainder: Array  # (vertices, 3), m: what rounding took from the positions
     _time_remainder: Array  # (), s
-    _joints: Array  # (joints,), radians or m
+    _joints: Array  # (joints,), radians or m from the starting pose
+    _joint_motion: Array  # (5, joints): the rows of a `JointMotion`
     _history: History
     _memory: Memory
 
@@ -104,6 +115,8 @@ class State:
             changes["velocities"] = _like(self.velocities, velocities, "velocities")[0]
         if changes:
             changes["_history"] = self._history._replace(weight=jnp.zeros_like(self._history.weight))
+            with jax.enable_x64(True):
+                changes["_joint_motion"] = jnp.zeros_like(self._joint_motion)
         if time is not None:
             changes["time"], changes["_time_remainder"] = _like(self.time, time, "time")
         return replace(self, **changes)
@@ -155,6 +168,8 @@ class Report(NamedTuple):
     contact_forces: Array  # (bodies, 3), N, in the scene's order
     joint_positions: Array  # (joints,), degrees or m
     capacity_needed: Array  # (3,), private: what `grow` reads
+    joint_forces: Array  # (joints, 6), N and N·m: on each joint's first body, about the joint's point
+    motor_forces: Array  # (joints,), N or N·m
 
 
 class Trajectory(NamedTuple):

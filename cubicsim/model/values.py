@@ -47,6 +47,19 @@ class Material:
         return cls(dict(zip(names, arrays, strict=True)))
 
 
+class JointValues(NamedTuple):
+    """Each is (joints,). Gains are for each radian or metre, and the rest in degrees or metres."""
+
+    motor_stiffness: Array
+    motor_damping: Array
+    motor_max_speed: Array
+    damping: Array
+    friction: Array
+    armature: Array
+    stiffness: Array
+    rest: Array
+
+
 class Values(NamedTuple):
     dt: Array  # (), s
     gravity: Array  # (3,), m/s²
@@ -60,8 +73,9 @@ class Values(NamedTuple):
     friction: Array  # ()
     bodies: Material  # each (bodies,), and `force` (3, bodies) in N
     pair_friction: Array  # (exceptions + 1,): the first is UNSET, for bodies that make no exception
-    motor_goal: Array  # (joints,): a speed or a target, in degrees or metres
+    motor_goal: Array  # (joints,): a speed or a target, in degrees or metres; or a force
     motor_force: Array  # (joints,), N or N·m
+    joints: Array  # (8, joints): the rows of a `JointValues`
 
 
 _SCENE_KEYS: dict[str, Range] = {
@@ -72,7 +86,12 @@ _SCENE_KEYS: dict[str, Range] = {
     "contact.gap": "positive",
     "contact.friction": "non-negative",
 }
-_MOTOR_FIELDS = {"speed": "motor_goal", "target": "motor_goal", "max_force": "motor_force"}
+_MOTOR_FIELDS = {
+    "motor.speed": "motor_goal",
+    "motor.target": "motor_goal",
+    "motor.force": "motor_goal",
+    "motor.max_force": "motor_force",
+}
 
 
 def nearest(name: str, known: Sequence[str]) -> str:
@@ -86,15 +105,17 @@ def changed(
     bodies: Sequence[tuple[str, Keys]],
     motors: Sequence[tuple[str | None, Keys]],
 ) -> Values:
-    places: dict[str, tuple[str, int | None, Range]] = {
-        key: (key.partition(".")[2], None, allowed) for key, allowed in _SCENE_KEYS.items()
+    places: dict[str, tuple[str, tuple[int, ...], Range]] = {
+        key: (key.partition(".")[2], (), allowed) for key, allowed in _SCENE_KEYS.items()
     }
     for row, (body, keys) in enumerate(bodies):
-        places |= {f"bodies.{body}.{key}": (key, row, allowed) for key, allowed in keys}
+        places |= {f"bodies.{body}.{key}": (key, (row,), allowed) for key, allowed in keys}
     for row, (joint, keys) in enumerate(motors):
-        places |= {f"joints.{joint or row}.motor.{key}": (_MOTOR_FIELDS[key], row, ok) for key, ok in keys}
+        for key, allowed in keys:
+            at = () if key in _MOTOR_FIELDS else (JointValues._fields.index(key.replace(".", "_")),)
+            places[f"joints.{joint or row}.{key}"] = _MOTOR_FIELDS.get(key, "joints"), (*at, row), allowed
     for row in range(1, values.pair_friction.shape[-1]):
-        places[f"pairs.{row - 1}.friction"] = "pair_friction", row, "non-negative"
+        places[f"pairs.{row - 1}.friction"] = "pair_friction", (row,), "non-negative"
 
     with jax.enable_x64(values.dt.dtype == jnp.float64 or jax.config.values["jax_enable_x64"]):
         for key, value in changes.items():
@@ -105,12 +126,22 @@ def changed(
                 )
             (name, place, allowed), of_body = places[key], key.startswith("bodies.")
             old = getattr(values.bodies if of_body else values, name)
-            new = _checked(key, value, allowed, old.shape if place is None else old.shape[:-1], old.dtype)
-            change = {name: new if place is None else jnp.asarray(old).at[..., place].set(new)}
+            new = _checked(key, value, allowed, old.shape[: old.ndim - len(place)], old.dtype)
+            change = {name: jnp.asarray(old).at[..., *place].set(new) if place else new}
             values = values._replace(
                 **{"bodies": Material(vars(values.bodies) | change)} if of_body else change
             )  # type: ignore[arg-type]
     return values
+
+
+def with_mass(values: Values, key: str, mass: Any, row: int, owners: Array, measures: Array) -> Values:
+    """With the density that gives a body this mass."""
+    bodies = values.bodies
+    with jax.enable_x64(True):
+        volume = jnp.sum(jnp.where(owners == row, measures, 0)) * bodies.section[row]
+        density = _checked(key, mass, "positive", (), values.dt.dtype) / volume
+        density = jnp.asarray(bodies.density).at[row].set(density)
+    return values._replace(bodies=Material(vars(bodies) | {"density": density}))
 
 
 def _is_known(value: Any) -> bool:

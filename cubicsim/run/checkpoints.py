@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from cubicsim.building.memory import blank_state, refitted, with_capacity
+from cubicsim.energies.library.joints import MOTOR
 from cubicsim.model.model import Capacity, Model, plane_stride
 from cubicsim.model.state import State
 from cubicsim.store.layout import Damaged
@@ -30,6 +31,8 @@ def restored(model: Model, checkpoint: Arrays) -> tuple[Model, State]:
         if "memory.contacts.load" in checkpoint
         else checkpoint
     )
+    if "joint_motion" not in stored:
+        stored = _before_joint_friction(stored, fresh)
     for name, leaf in fresh.items():
         if name not in stored or stored[name].shape != leaf.shape:
             raise Damaged(f"the checkpoint's {name!r} is missing or does not fit the scene")
@@ -40,6 +43,14 @@ def restored(model: Model, checkpoint: Arrays) -> tuple[Model, State]:
 
 def named_leaves(state: State) -> dict[str, Any]:
     return {jax.tree_util.keystr(path).lstrip("._"): leaf for path, leaf in jax.tree.leaves_with_path(state)}
+
+
+def _before_joint_friction(checkpoint: Arrays, fresh: Arrays) -> Arrays:
+    """Its joints have no speeds, which are read from the bodies again, and no row for a brake."""
+    stored = checkpoint | {"joint_motion": fresh["joint_motion"]}
+    if (duals := stored.get(name := "memory.duals['joints']")) is not None:
+        stored[name] = np.pad(duals, ((0, 1), (0, 0)))
+    return stored
 
 
 def _from_first_release(checkpoint: Arrays, fresh: Arrays, model: Model) -> Arrays:
@@ -58,7 +69,7 @@ def _from_first_release(checkpoint: Arrays, fresh: Arrays, model: Model) -> Arra
     stored |= {renamed.get(name, name): leaf for name, leaf in checkpoint.items()}
     stored |= {name: leaf for name, leaf in fresh.items() if name.startswith("memory.candidates.")}
     if (duals := stored.get(name := "memory.duals['joints']")) is not None:  # it kept only the motor's force
-        stored[name] = np.pad(duals, ((len(fresh[name]) - len(duals), 0), (0, 0)))
+        stored[name] = np.pad(duals, ((MOTOR + 1 - len(duals), 0), (0, 0)))
     needed = [
         f"memory.{name}"
         for name in ("length", "contacts.plane", "contacts.multiplier", "contacts.pairs.vertices")

@@ -175,7 +175,12 @@ def _pull_back(
         blank._memory.duals,
         saved.trusted,
     )
-    zeros = report_bar._replace(contact_forces=model.values.bodies.force.T, joint_positions=blank._joints)
+    zeros = report_bar._replace(
+        contact_forces=model.values.bodies.force.T,
+        joint_positions=blank._joints,
+        joint_forces=blank._joints[:, None].repeat(6, axis=1),
+        motor_forces=blank._joints,
+    )
     arguments = all_fitted(
         (saved._replace(inputs=engine.dense(saved.inputs)), after_bar, report_bar),
         (like, Cotangent.of(blank), zeros),

@@ -130,9 +130,12 @@ class Engine:
         return Record(report, records.coefficients[:done].copy(), *by_vertex)
 
     def _own_report(self, report: Report) -> Report:
+        joints = len(self.own_blank._joints)
         return report._replace(
             contact_forces=report.contact_forces[..., : len(self.model.assemblies), :],
-            joint_positions=report.joint_positions[..., : len(self.own_blank._joints)],
+            joint_positions=report.joint_positions[..., :joints],
+            joint_forces=report.joint_forces[..., :joints, :],
+            motor_forces=report.motor_forces[..., :joints],
         )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from cubicsim.run.devices import choose_device
 from cubicsim.run.driver import Driver, Watcher
 from cubicsim.run.endings import INTERRUPTED
 from cubicsim.run.space import check_space
+from cubicsim.run.steering import Controller, steering_of
 from cubicsim.scene.describing import step_count
 from cubicsim.scene.scene import Scene
 from cubicsim.store import layout
@@ -45,13 +47,25 @@ def simulate(
     resume: bool = False,
     overwrite: bool = False,
     device: str = "auto",
+    controller: Controller | None = None,
+    controls: Mapping[str, Any] | None = None,
 ) -> Run:
     """Simulates a scene into the folder `out`, or in memory.
 
+    `controller(state)` is called before each step, and returns that step's controls, as `step` takes them.
+    `controls` is a table of them: each is the same at every step, or has a row for each.
     `resume` goes on with the run in that folder, and `overwrite` replaces it. Bad input raises SceneError.
     A run that cannot go on raises SimulationError, whose `run` holds the frames so far.
     """
-    run = run_scene(scene, out, resume=resume, overwrite=overwrite, device=device)
+    run = run_scene(
+        scene,
+        out,
+        resume=resume,
+        overwrite=overwrite,
+        device=device,
+        controller=controller,
+        controls=controls,
+    )
     if run.status == INTERRUPTED:
         raise KeyboardInterrupt
     if run.status != "ok":
@@ -72,6 +86,8 @@ def run_scene(
     overwrite: bool = False,
     device: str = "auto",
     watcher: Watcher | None = None,
+    controller: Controller | None = None,
+    controls: Mapping[str, Any] | None = None,
 ) -> Run:
     """As `simulate`, but a run that stops early is returned too, with the cause in its status."""
     if not isinstance(scene, Scene):
@@ -83,6 +99,7 @@ def run_scene(
     folder = None if out is None else Path(out)
     check_space(scene._draft().description, folder)
     description = scene._describe()
+    steering = steering_of(description, controller, controls)
     with _explaining_damage(folder, resume), closing(_store(description, folder)) as store:
         record, checkpoint = new_record(description, scene._name, scene._parameters), None
         if store.committed and not (resume or overwrite):
@@ -99,10 +116,18 @@ def run_scene(
         from cubicsim.run.stepper import Stepper
 
         stepper = Stepper(description, chosen, checkpoint)
+        stepper.controls = steering
         if resumed and checkpoint is not None:
             record = resumed.committed | {"parameters": record["parameters"]}
+            if record["summary"].get("controlled") and not steering:
+                raise SceneError(
+                    f"cannot resume {out} without its controls: give them to cubicsim.simulate again, "
+                    "or controls={} to go on with none"
+                )
             resumed.resume(description)
         record = amended(record, device=chosen.platform, device_name=chosen.device_kind, metrics={})
+        if steering:
+            record = amended(record, controlled=True)
         if checkpoint is None:
             store.begin(record, starting_frame(description))
         record = Driver(description, stepper, store, record, watcher).drive()
@@ -157,7 +182,10 @@ def _stored_state(store: FolderStore, scene: Scene) -> tuple[Description, Arrays
     looks = zip(stored.bodies, wanted.bodies, strict=True)
     stored = replace(
         stored,
-        bodies=tuple(replace(old, color=new.color, authored=new.authored) for old, new in looks),
+        bodies=tuple(
+            replace(old, color=new.color, authored=new.authored, landmarks=new.landmarks)
+            for old, new in looks
+        ),
         planes=tuple(
             replace(old, color=new.color) for old, new in zip(stored.planes, wanted.planes, strict=True)
         ),

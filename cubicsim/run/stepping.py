@@ -33,10 +33,10 @@ def step(
     """Advances by one time step. It is pure, and works under `jit`, `vmap`, `scan` and `grad`.
 
     `forces` is (vertices, 3), in N. `controls` maps the name of a pin or a collider to its vertices'
-    next positions, and a joint's to its motor's speed or target. A step that fails returns `state`.
+    next positions, and a joint's to its motor's speed, target or force. A step that fails returns `state`.
     """
     with jax.enable_x64(True):
-        inputs, rows = _checked_inputs(model, state, forces, controls, None)
+        inputs, rows = checked_inputs(model, state, forces, controls, None)
         if runs_on_host((model, state, inputs)):
             end, trajectory = eager.rollout(None, model, state, inputs, rows)
             return end, _with_constant_flags(trajectory.reports)
@@ -54,7 +54,7 @@ def rollout(
     if not isinstance(steps, Integral) or steps < 0:
         raise SceneError(f"steps must be a whole number that is known when compiling, not {steps!r}")
     with jax.enable_x64(True):
-        arguments = model, state, *_checked_inputs(model, state, forces, controls, steps)
+        arguments = model, state, *checked_inputs(model, state, forces, controls, steps)
         end, trajectory = (eager.rollout if runs_on_host(arguments) else _rollout)(int(steps), *arguments)
         return end, trajectory._replace(reports=_with_constant_flags(trajectory.reports))
 
@@ -92,7 +92,7 @@ def _rollout(
     return end, trajectory
 
 
-def _checked_inputs(
+def checked_inputs(
     model: Model, state: State, forces: Any, controls: Mapping[str, Any] | None, steps: int | None
 ) -> tuple[Inputs, Inputs]:
     """The inputs that are the same at every step, and those that have a row for each."""
@@ -100,7 +100,11 @@ def _checked_inputs(
         raise SceneError(
             "this state is not this model's: use both the model and the state that `grow` returns"
         )
-    motors = {name: row for row, (name, keys) in enumerate(model.names.joints) if name and keys}
+    motors = {
+        name: row
+        for row, (name, keys) in enumerate(model.names.joints)
+        if name and "motor.max_force" in dict(keys)
+    }
     dtype, vertices, joints = state.positions.dtype, len(state.positions), len(model.names.joints)
     moved, steered = [], []
     for name, value in (controls or {}).items():
@@ -112,6 +116,8 @@ def _checked_inputs(
             moved.append((places, _array(label, value, (*places.shape, 3), steps, np.float64)))
         else:
             known = [*model.handles, *motors]
+            if name in dict(model.names.joints):
+                raise SceneError(f"controls: the joint {name!r} has no motor{model.names.rig.hint(name)}")
             raise SceneError(
                 f"controls: there is no pin, mesh collider or motor {name!r}{nearest(name, known)}"
             )

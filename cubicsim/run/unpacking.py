@@ -17,10 +17,8 @@ def first_frame(description: Description, state: State) -> FrameData:
     velocities = np.asarray(state.velocities)[None]
     none = np.zeros_like(velocities)
     gaps = np.full_like(none[..., 0], description.settings.gap)
-    forces, joints = (
-        np.zeros(shape, none.dtype)
-        for shape in ((1, len(description.order), 3), (1, len(description.joints)))
-    )
+    forces = np.zeros((1, len(description.order), 3), none.dtype)
+    joints = np.array([[joint.start / joint.unit for joint in description.joints]])
     return FrameData(np.zeros(1), positions, velocities, forces, none, none, gaps, joints)
 
 

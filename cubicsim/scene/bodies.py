@@ -12,14 +12,17 @@ from cubicsim.base.values import LARGEST
 from cubicsim.description.description import Body, Frames, KeyedMotion, Number, Plane
 from cubicsim.energies.registry import DECLARED
 from cubicsim.mesh.formats.scenes import Choice
+from cubicsim.mesh.joining import joined_solids
+from cubicsim.mesh.mending import mend_and_join
 from cubicsim.mesh.mesh import Mesh
-from cubicsim.mesh.repair import shell_apart
+from cubicsim.mesh.repair import is_thin, shell_apart
 from cubicsim.mesh.topology import used_vertices
 from cubicsim.model.parameters import ELASTIC, MOVING
 from cubicsim.scene.assets import placed_authored, tie, with_animation
 from cubicsim.scene.elements import Elements, elements_for
 from cubicsim.scene.placement import MeshFiles, Placement, Source, with_points
-from cubicsim.scene.schema import DEFAULT_RADIUS, DEFAULT_THICKNESS, GEOMETRIES, KINDS
+from cubicsim.scene.rigid_bodies import with_stated_mass
+from cubicsim.scene.schema import DEFAULT_RADIUS, DEFAULT_THICKNESS, GEOMETRIES, KINDS, SHAPES
 from cubicsim.scene.scripts import read_frames, read_motion
 
 # These keys are errors on other kinds, which would silently ignore the behaviour asked for.
@@ -28,6 +31,8 @@ _ONLY_FOR = {
     "spin": MOVING,
     "force": MOVING,
     "rest_mesh": ELASTIC,
+    **dict.fromkeys(("mass", "center_of_mass", "inertia"), ("rigid",)),
+    "shapes": ("rigid", "collider"),
     **{name: parameter.kinds for name, parameter in DECLARED.items()},
     "motion": ("collider",),
     "pivot": ("collider",),
@@ -56,7 +61,7 @@ def read_body(
     """`earlier` is this body in a stored run. Its tetrahedra serve again if they fill the same surface."""
     place, kind = f"bodies.{entry['name']}", entry["kind"]
     _check_keys_suit_kind(entry, place, notes)
-    geometry = _geometry(entry, files, place)
+    geometry = _geometry(entry, files, place, notes)
     placement = Placement.of(entry)
     if isinstance(geometry, shapes.PlaneShape):
         return _plane(entry, geometry, placement, place), Source(
@@ -73,7 +78,10 @@ def read_body(
     def fill(surface: Mesh) -> Mesh:
         return _filled_before(surface, earlier, placement) or files.filled(surface, place, placement.scale)
 
-    elements = elements_for(entry, rest, fill, place, notes)
+    if "shapes" in entry:  # each is mended already, and mending them together would hollow those that nest
+        elements = Elements(rest, np.arange(len(rest.points)))
+    else:
+        elements = elements_for(entry, rest, fill, place, notes)
     mesh, joined, has_volume = elements.mesh, elements.joined, len(elements.mesh.tets) > 0
     start = _with_interior(start, rest.points, mesh.points) if "rest_mesh" in entry else mesh.points
     kept = np.ones(len(start), dtype=bool)
@@ -90,6 +98,7 @@ def read_body(
         rest, joined, with_points(mesh, start), entry.get("repair", False) and kind in ("solid", "shell")
     )
     kept[: len(joined)] &= ~ties.replaced
+    has_volume |= "shapes" in entry
     source = Source(placement, kept, has_volume, np.append(ties.stand_ins, np.arange(len(joined), len(kept))))
     mesh = _only(mesh, kept)
     points = placement.pose(start[kept])
@@ -107,6 +116,8 @@ def read_body(
         authored=placed_authored(geometry, ties, source, place, notes),
         **{key: entry[key] for key in _COPIED if key in entry},
     )
+    if kind == "rigid":
+        body = with_stated_mass(body, entry, placement, place)
     return with_animation(body, geometry, source, place, notes), source
 
 
@@ -142,11 +153,13 @@ def _check_keys_suit_kind(entry: Table, place: str, notes: list[str]) -> None:
         notes.append(f"{place}.young has no effect, because stiffness is given")
 
 
-def _geometry(entry: Table, files: MeshFiles, place: str) -> Mesh | shapes.PlaneShape:
+def _geometry(
+    entry: Table, files: MeshFiles, place: str, notes: list[str], known: tuple[str, ...] = GEOMETRIES
+) -> Mesh | shapes.PlaneShape:
     given = [key for key in GEOMETRIES if key in entry]
     if len(given) != 1:
         found = f"it has {' and '.join(given)}" if given else "it has none"
-        raise SceneError(f"{place} needs exactly one of {', '.join(GEOMETRIES)}; {found}")
+        raise SceneError(f"{place} needs exactly one of {', '.join(known)}; {found}")
     key = given[0]
     if isinstance(entry[key], str):
         choice = Choice(entry.get("part"), entry.get("animation", True))
@@ -156,10 +169,29 @@ def _geometry(entry: Table, files: MeshFiles, place: str) -> Mesh | shapes.Plane
             raise SceneError(f"{place}.{chooser} applies only where mesh is a file's name")
     if key == "mesh":
         return entry[key]
+    if key == "shapes":
+        if not entry[key]:
+            raise SceneError(f"{place}.shapes is empty")
+        return joined_solids(
+            [_solid(each, files, f"{place}.shapes[{at}]", notes) for at, each in enumerate(entry[key])]
+        )
     try:
         return getattr(shapes, key)(**entry[key])
     except SceneError as error:
         raise SceneError(f"{place}.{error}") from None
+
+
+def _solid(shape: Table, files: MeshFiles, place: str, notes: list[str]) -> Mesh:
+    """One of a body's `shapes`, in the body's frame."""
+    given, placement = _geometry(shape, files, place, notes, SHAPES), Placement.of(shape)
+    if isinstance(given, shapes.PlaneShape):
+        raise SceneError(f"{place}: a plane is endless, so it must be a collider of its own")
+    notes.extend(f"{place}: {note}" for note in given._notes)
+    mesh, mended, _ = mend_and_join(placement.scaled(given, given.points * placement.scale), place, True)
+    notes.extend(mended)
+    if is_thin(mesh):
+        raise SceneError(f"{place} must be a solid, and not a sheet or a line")
+    return Mesh(placement.pose(mesh.points), mesh.triangles)
 
 
 def _plane(entry: Table, shape: shapes.PlaneShape, placement: Placement, place: str) -> Plane:

@@ -10,11 +10,12 @@ from pathlib import Path
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
 from cubicsim.base.validation import Table
-from cubicsim.description.description import Body, Description, Plane, Settings
+from cubicsim.description.description import Body, Description, Joint, Plane, Settings
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.scene import links
 from cubicsim.scene.bodies import read_body
 from cubicsim.scene.placement import MeshFiles, Source
+from cubicsim.scene.robots import read_robot
 from cubicsim.scene.schema import place_of
 
 MAX_STEPS = 1_000_000_000
@@ -34,9 +35,14 @@ class Draft:
 def describe(tables: Table, folder: Path, earlier: Description | None = None) -> Draft:
     notes: list[str] = []
     settings = _settings(tables["simulation"] | tables["contact"], notes)
-    _check_names(tables)
+    _check_names(tables, [])
     files = MeshFiles(folder)
     bodies, sources = _bodies(tables["bodies"], files, notes, earlier)
+    robots = [read_robot(entry, files, settings, notes) for entry in tables["robots"]]
+    _check_names(
+        tables, [part.name for robot in robots for part in (*robot.bodies, *robot.joints) if part.name]
+    )
+    bodies |= {body.name: body for robot in robots for body in robot.bodies}
     pins = {at: links.read_pin(pin, bodies, sources, files, at) for at, pin in _entries(tables, "pins")}
     description = Description(
         settings=settings,
@@ -47,7 +53,7 @@ def describe(tables: Table, folder: Path, earlier: Description | None = None) ->
         stitches=tuple(
             links.read_stitch(entry, bodies, sources, at) for at, entry in _entries(tables, "stitches")
         ),
-        joints=tuple(links.read_joint(entry, bodies, at) for at, entry in _entries(tables, "joints")),
+        joints=_joints(tables, bodies, [joint for robot in robots for joint in robot.joints]),
         written_order=tuple(bodies),
     )
     if not description.bodies:
@@ -61,7 +67,8 @@ def describe(tables: Table, folder: Path, earlier: Description | None = None) ->
     for names, count in Counter(tuple(sorted(pair.bodies)) for pair in description.pairs).items():
         if count > 1:
             raise SceneError(f"pairs: {names[0]!r} and {names[1]!r} are given {count} times")
-    walls = {body.name for body in description.bodies if body.thickness or not sources[body.name].has_volume}
+    walls = {body.name for body in description.bodies if body.thickness}
+    walls |= {name for name, source in sources.items() if not source.has_volume}
     colliders = frozenset(body.name for body in description.bodies if body.kind == "collider")
     return Draft(description, notes, colliders - walls)
 
@@ -96,8 +103,17 @@ def _settings(keys: Table, notes: list[str]) -> Settings:
     return settings
 
 
-def _check_names(tables: Table) -> None:
-    seen = set()
+def _joints(tables: Table, bodies: links.Bodies, of_robots: list[Joint]) -> tuple[Joint, ...]:
+    own = [(links.read_joint(entry, bodies, at), entry, at) for at, entry in _entries(tables, "joints")]
+    named = {joint.name: joint for joint in [*(each[0] for each in own), *of_robots] if joint.name}
+    return *(links.with_mimic(joint, entry, named, at) for joint, entry, at in own), *of_robots
+
+
+def _check_names(tables: Table, of_robots: list[str]) -> None:
+    for name, count in Counter(entry["name"] for entry in tables["robots"]).items():
+        if count > 1:
+            raise SceneError(f"robots: the name {name!r} is used twice")
+    seen = set(of_robots)
     for section in ("bodies", "pins", "joints"):
         for name in (entry["name"] for entry in tables[section] if "name" in entry):
             if name == links.WORLD:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import format_point
 from cubicsim.description.description import Body, Description, Settings
 from cubicsim.description.surface import Surface
@@ -65,6 +67,21 @@ def inspect(draft: Draft, separate: bool) -> Inspection:
     return Inspection(description, notes, clashes, draft.solid_colliders)
 
 
+def clashes_in(state: Any, description: Description, solid_colliders: frozenset[str]) -> list[Clash]:
+    surface = Surface(description)
+    if (shape := np.shape(getattr(state, "_remainder", 0))) != surface.points.shape:
+        raise SceneError(
+            f"the state must be of one world of this scene, with positions of shape {surface.points.shape}"
+            + (f", not {shape}" if shape else "")
+        )
+    points = np.asarray(state.positions, float) + np.asarray(state._remainder)
+    if not np.isfinite(points).all():
+        raise SceneError("the state has positions that are not finite")
+    return find_clashes(
+        surface, points, float(state.time), TOUCHING * description.settings.gap, solid_colliders
+    )
+
+
 def _starting_clashes(description: Description, solid_colliders: frozenset[str]) -> list[Clash]:
     surface = Surface(description)
     clashes = find_clashes(surface, surface.points, 0.0, TOUCHING * description.settings.gap, solid_colliders)
@@ -100,6 +117,8 @@ def _past_strain_limit(body: Body, start: int) -> Iterator[Clash]:
 
 
 def _likely_mistakes(body: Body, settings: Settings) -> Iterator[str]:
+    if body.ghost:
+        return
     mesh, place = body.mesh, f"bodies.{body.name}"
     size = np.ptp(mesh.points[used_vertices(mesh)], axis=0).max()
     # A large collider of a few triangles is a floor, and a large gap shows that the scale is intended.

@@ -8,12 +8,14 @@ import numpy as np
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import format_point, suggestion
 from cubicsim.base.validation import Table
-from cubicsim.description.description import Body, Joint, Motor, Pair, Pin, Plane, Stitch
+from cubicsim.description.description import Body, Joint, Mimic, Motor, Pair, Pin, Plane, Stitch
 from cubicsim.mesh.topology import used_vertices
 from cubicsim.scene.placement import MeshFiles, Source
 from cubicsim.scene.scripts import read_frames, read_motion
 
 WORLD = "world"
+
+_ALONG_AN_AXIS = ("limits", "motor", "damping", "friction", "armature", "stiffness", "rest", "mimic")
 
 Bodies = dict[str, Body | Plane]
 
@@ -122,13 +124,16 @@ def read_joint(entry: Table, bodies: Bodies, place: str) -> Joint:
         raise SceneError(f"{place}.bodies: a joint needs two different bodies, not {names[0]!r} twice")
     joined = [_rigid(name, bodies, f"{place}.bodies") for name in names if name != WORLD]
     has_axis = kind in ("hinge", "slider")
-    for key in ("limits", "motor"):
+    for key in _ALONG_AN_AXIS:
         if key in entry and not has_axis:
             raise SceneError(f"{place}.{key} applies only to a hinge or a slider")
     if has_axis and "axis" not in entry:
         raise SceneError(f"{place}: a {kind} needs an axis")
     if kind in ("hinge", "ball") and "point" not in entry:
         raise SceneError(f"{place}: a {kind} needs a point")
+
+    if "rest" in entry and "stiffness" not in entry:
+        raise SceneError(f"{place}.rest is where a spring is slack, so it needs a stiffness")
 
     unit = math.radians(1) if kind == "hinge" else 1.0
     limits = None
@@ -148,7 +153,23 @@ def read_joint(entry: Table, bodies: Bodies, place: str) -> Joint:
         point=entry.get("point", tuple(mesh.points[used_vertices(mesh)].mean(axis=0).tolist())),
         axis=entry.get("axis", (0.0, 0.0, 1.0)),
         limits=limits,
-        motor=_motor(entry["motor"], unit, f"{place}.motor") if "motor" in entry else None,
+        motor=read_motor(entry["motor"], unit, f"{place}.motor") if "motor" in entry else None,
+        rest=entry.get("rest", 0.0) * unit,
+        **{key: entry[key] for key in ("damping", "friction", "armature", "stiffness") if key in entry},
+    )
+
+
+def with_mimic(joint: Joint, entry: Table, joints: dict[str, Joint], place: str) -> Joint:
+    """`joints` are all that have a name."""
+    if "mimic" not in entry:
+        return joint
+    name = entry["mimic"]["joint"]
+    if name not in joints:
+        raise SceneError(f"{place}.mimic.joint: there is no joint {name!r}. {suggestion(name, joints)}")
+    if name == joint.name or joints[name].kind not in ("hinge", "slider"):
+        raise SceneError(f"{place}.mimic.joint must be another hinge or slider, which {name!r} is not")
+    return replace(
+        joint, mimic=Mimic(name, entry["mimic"].get("multiplier", 1.0) * joint.unit / joints[name].unit)
     )
 
 
@@ -161,7 +182,19 @@ def _rigid(name: str, bodies: Bodies, place: str) -> Body:
     return body
 
 
-def _motor(entry: Table, unit: float, place: str) -> Motor:
-    if ("speed" in entry) == ("target" in entry):
-        raise SceneError(f"{place}: give either a speed or a target")
-    return Motor(**{key: value if key == "max_force" else value * unit for key, value in entry.items()})
+def read_motor(entry: Table, unit: float, place: str) -> Motor:
+    if sum(key in entry for key in ("speed", "target", "force")) != 1:
+        raise SceneError(f"{place}: give either a speed or a target or a force")
+    gains = [key for key in ("stiffness", "damping") if key in entry]
+    if "stiffness" in entry and "target" not in entry:
+        raise SceneError(f"{place}.stiffness pulls towards a target, and there is none")
+    if "damping" in entry and not ("speed" in entry or "stiffness" in entry):
+        raise SceneError(
+            f"{place}.damping needs a speed, or a target and a stiffness. A joint has its own too."
+        )
+    if gains and not any(entry[key] for key in gains):
+        raise SceneError(f"{place}: its gains are zero. Leave them out for a rigid motor, or give force = 0.")
+    if "max_speed" in entry and (gains or "target" not in entry):
+        raise SceneError(f"{place}.max_speed applies only to a motor with a target and no gains")
+    travels = ("speed", "target", "max_speed")
+    return Motor(**{key: value * unit if key in travels else value for key, value in entry.items()})

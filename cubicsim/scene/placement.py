@@ -82,8 +82,11 @@ class MeshFiles:
         self._read: dict[tuple[Path, Choice], Mesh] = {}
         self._filled: dict[tuple[bytes, bytes], Mesh] = {}
 
+    def path(self, name: str) -> Path:
+        return self._folder / os.path.expanduser(_portable(name))
+
     def mesh(self, name: str, place: str, choice: Choice = _WHOLE_AND_STILL) -> Mesh:
-        key = self._folder / os.path.expanduser(_portable(name)), choice
+        key = self.path(name), choice
         if key not in self._read:
             try:
                 self._read[key] = read_with_notes(*key)

@@ -15,7 +15,7 @@ from cubicsim.description.description import Description
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.scene import schema
 from cubicsim.scene.describing import Draft, describe
-from cubicsim.scene.inspection import Inspection, inspect
+from cubicsim.scene.inspection import Inspection, clashes_in, inspect
 from cubicsim.scene.overrides import override
 from cubicsim.shapes import PlaneShape
 
@@ -99,6 +99,10 @@ class Scene:
         """Joins two rigid bodies, or one and "world", by a hinge, ball, slider or weld."""
         self._add("joints", {"kind": kind, "bodies": bodies, **keys})
 
+    def add_robot(self, name: str, file: str | os.PathLike[str], **keys: Any) -> None:
+        """Adds the links, joints and motors of a URDF or MJCF file, as `name/LINK` and `name/JOINT`."""
+        self._add("robots", {"name": name, "file": file, **keys})
+
     def build(self, capacity: int | None = None) -> "tuple[Model, State]":
         """Checks the scene and returns what `step` and `rollout` take. `capacity` sizes the pair lists."""
         if capacity is not None:
@@ -107,6 +111,10 @@ class Scene:
         from cubicsim.building.building import build
 
         return build(description, capacity)
+
+    def intersections(self, state: "State") -> list[str]:
+        """A sentence for each two bodies that touch or cross in a state of this scene. None must, to step."""
+        return [str(clash) for clash in clashes_in(state, self._describe(), self._draft().solid_colliders)]
 
     def __repr__(self) -> str:
         return f"<Scene {self._name!r} with {len(self._tables['bodies'])} bodies>"

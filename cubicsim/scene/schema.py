@@ -19,7 +19,8 @@ from cubicsim.mesh.mesh import Mesh
 FORMAT = 1
 KINDS = ("springs", "solid", "shell", "rod", "rigid", "collider")
 BARRIERS = ("cubic", "quadratic", "quadratic-paper", "log")
-GEOMETRIES = ("mesh", "box", "sphere", "sheet", "line", "plane")
+SHAPES = ("mesh", "box", "sphere", "cylinder", "capsule")
+GEOMETRIES = (*SHAPES, "sheet", "line", "plane", "shapes")
 DEFAULT_THICKNESS = 1e-3  # m
 DEFAULT_RADIUS = 1e-3  # m
 
@@ -87,6 +88,32 @@ def _shape(function: Callable[..., Any], text: str, **keys: tuple[Reader, str, s
     return table(readers).described(text)
 
 
+def _by_name(item: Reader, wanted: str) -> Reader:
+    """A table whose keys are names of the user's."""
+
+    def convert(value: Any) -> dict[str, Any]:
+        if not isinstance(value, Mapping):
+            raise Invalid(must_be(wanted)(value))
+        read = {}
+        for key, each in value.items():
+            try:
+                read[v.name.read(key)] = item.read(each)
+            except Invalid as error:
+                raise Invalid(f".{key}{error}") from None
+        return read
+
+    return Reader().then(convert, core.dict_schema(core.str_schema(), item.schema))
+
+
+def _as_moments(value: Any) -> tuple[Any, ...]:
+    rows = value.tolist() if hasattr(value, "tolist") else value
+    nested = v.is_sequence(rows) and any(v.is_sequence(row) or np.ndim(row) for row in rows)
+    return (_tensor if nested else _moments).read(rows)
+
+
+_INERTIA = "3 moments, or 3 rows of 3 numbers"
+_moments, _tensor = v.list_of(v.non_negative, 3, _INERTIA), v.list_of(v.vector, 3, _INERTIA)
+
 SIMULATION = {
     "dt": v.positive.described("The time step.", "s", Settings.dt),
     "duration": v.positive.described("Simulated time, rounded up to whole steps.", "s", Settings.duration),
@@ -143,6 +170,11 @@ _SCRIPT = {
     "frames": table(_FRAMES, ("times",)).described("Vertex positions over time, interpolated linearly."),
 }
 
+_ROUND = {
+    "segments": (v.integer_in(3, 10**6), "The number of sides.", ""),
+    "cells": (_count, "Layers along the height.", ""),
+}
+
 BODY = {
     "name": _entry_name,
     "kind": v.choice(*KINDS).described("How the body is modelled."),
@@ -165,6 +197,20 @@ BODY = {
         "A solid icosphere, centred on the origin.",
         radius=(v.positive, "The sphere's radius.", "m"),
         subdivisions=(v.integer_in(0, 100), "The surface has 20·4^subdivisions triangles.", ""),
+    ),
+    "cylinder": _shape(
+        shapes.cylinder,
+        "A solid cylinder along z, centred on the origin.",
+        radius=(v.positive, "The cylinder's radius.", "m"),
+        height=(v.positive, "From end to end.", "m"),
+        **_ROUND,
+    ),
+    "capsule": _shape(
+        shapes.capsule,
+        "A solid cylinder along z with round ends, centred on the origin.",
+        radius=(v.positive, "The capsule's radius.", "m"),
+        height=(v.positive, "Between the centres of its ends.", "m"),
+        **_ROUND,
     ),
     "sheet": _shape(
         shapes.sheet,
@@ -192,6 +238,11 @@ BODY = {
     "velocity": v.vector.described("The starting velocity of the centre of mass.", "m/s", Body.velocity),
     "spin": v.vector.described("The starting angular velocity.", "degrees/s", Body.spin),
     "density": v.positive.described("Mass per volume.", "kg/m³", Body.density),
+    "mass": v.positive.described("Of a rigid body, in place of density.", "kg"),
+    "center_of_mass": v.vector.described("Of a rigid body, from its position and in its own axes.", "m"),
+    "inertia": Reader()
+    .then(_as_moments, core.union_schema([_moments.schema, _tensor.schema]))
+    .described("Of a rigid body, about its centre of mass and in its own axes: 3 moments, or 3×3.", "kg·m²"),
     "young": v.positive.described("Young's modulus.", "Pa", Body.young),
     "poisson": v.poisson_ratio.described("Poisson's ratio of a solid or a shell.", default=Body.poisson),
     "damping": v.non_negative.described("Stiffness-proportional damping.", "s", Body.damping),
@@ -208,6 +259,11 @@ BODY = {
     "color": v.color.described('In pictures and exports: a CSS name, "#rrggbb", or 3 numbers from 0 to 1.'),
     **_SCRIPT,
 }
+
+BODY["shapes"] = v.list_of(
+    table({key: BODY[key] for key in (*SHAPES, "part", "scale", "rotation", "position")}),
+    wanted="a list of shapes, such as [{ box = { size = 0.1 }, position = [0, 0, 1] }]",
+).described("Several solids as one rigid body or collider, each placed in the body's own frame.")
 
 PIN = {
     "name": _entry_name,
@@ -238,7 +294,13 @@ STITCH = {
 _MOTOR = {
     "speed": v.number.described("The speed to hold.", "degrees/s or m/s"),
     "target": v.number.described("In place of speed: the position to hold.", "degrees or m"),
+    "force": v.number.described("In place of speed or target: the torque or force to apply.", "N·m or N"),
+    "stiffness": v.non_negative.described("The gain on the way to a target.", "N·m/rad or N/m"),
+    "damping": v.non_negative.described("The gain on the error in speed.", "N·m·s/rad or N·s/m"),
     "max_force": _or_infinite(v.non_negative, 0).described("The limit. By default, none.", "N·m or N"),
+    "max_speed": _or_infinite(v.positive, 0).described(
+        "Of a motor with a target and no gains. By default, none.", "degrees/s or m/s"
+    ),
 }
 
 JOINT = {
@@ -251,6 +313,44 @@ JOINT = {
         "The lowest and highest position, measured from the start. By default, none.", "degrees or m"
     ),
     "motor": table(_MOTOR).described("Drives a hinge or a slider."),
+    "damping": v.non_negative.described("Viscous resistance.", "N·m·s/rad or N·s/m", 0),
+    "friction": v.non_negative.described("Dry resistance, whatever the load.", "N·m or N", 0),
+    "armature": v.non_negative.described("The inertia of a geared rotor.", "kg·m² or kg", 0),
+    "stiffness": v.non_negative.described("Of a spring.", "N·m/rad or N/m", 0),
+    "rest": v.number.described("The position at which that spring is slack.", "degrees or m", 0),
+    "mimic": table(
+        {
+            "joint": v.name.described("The hinge or slider to follow."),
+            "multiplier": v.number.described("This joint's travel for a unit of that one's.", default=1),
+        },
+        ("joint",),
+    ).described("Gears this joint to another."),
+}
+
+_path = Reader().then(_as_path, _FILE_NAME)
+
+ROBOT = {
+    "name": v.name.described("Its links are the bodies NAME/LINK, and its joints NAME/JOINT."),
+    "file": _path.described("A URDF or MJCF file, relative to the scene file."),
+    "packages": _by_name(_path, "a table of packages' folders").described(
+        "The folder of each package://NAME. By default, it is looked for."
+    ),
+    "scale": v.positive.described("Of all lengths. Masses go by its cube.", default=1),
+    "rotation": BODY["rotation"],
+    "position": v.vector.described("Where the file's origin is placed.", "m", _ZERO),
+    "fixed": v.boolean.described("false lets the base float. By default, it does only if the file says so."),
+    "keyframe": v.name.described("The MJCF keyframe to start from."),
+    "joints": _by_name(v.number, "a table of joints' positions").described(
+        "The starting pose.", "degrees or m"
+    ),
+    "hold": v.boolean.described("Position motors on every joint, set to that pose.", default=False),
+    "motors": _by_name(table(_MOTOR), "a table of motors").described(
+        "In place of the file's, by joint. A name may have * and ?."
+    ),
+    "convex": v.boolean.described("Collide by each mesh's convex hull. By default, true for MJCF only."),
+    "self_contact": v.boolean.described("Whether its links collide with each other.", default=True),
+    "friction": v.non_negative.described("Coulomb's μ of every link. By default, the file's or the scene's."),
+    "color": BODY["color"],
 }
 
 SETTINGS = {
@@ -263,6 +363,7 @@ LISTS = {
     "pairs": table(PAIR, ("bodies",)).described("Overrides the contact between two bodies."),
     "stitches": table(STITCH, ("bodies", "vertices")).described("Pulls pairs of vertices together."),
     "joints": table(JOINT, ("kind", "bodies")).described("Joins two rigid bodies, or one and the world."),
+    "robots": table(ROBOT, ("name", "file")).described("Links, joints and motors from a URDF or MJCF file."),
 }
 
 

@@ -156,7 +156,11 @@ def _only(description: Description, names: set[str] | frozenset[str]) -> Descrip
 def _moved(description: Description, names: frozenset[str], move: np.ndarray) -> Description:
     def body(old: Body) -> Body:
         return replace(
-            old, mesh=with_points(old.mesh, old.mesh.points + move), rest_points=old.rest_points + move
+            old,
+            mesh=with_points(old.mesh, old.mesh.points + move),
+            rest_points=old.rest_points + move,
+            inertia=old.inertia and replace(old.inertia, centre=old.inertia.centre + move),
+            landmarks=tuple(replace(each, origin=each.origin + move) for each in old.landmarks),
         )
 
     def pin(old: Pin) -> Pin:

@@ -24,7 +24,7 @@ _STRINGS_AND_COMMENTS = re.compile(
     r"|#[^\n]*+",
     re.DOTALL,
 )
-_QUOTED_PATH = re.compile(r'\b((?:mesh|rest_mesh|meshes)[ \t]*+=[ \t]*+)("[^"\n]*+"|\[[^\[\]]*+\])')
+_QUOTED_PATH = re.compile(r'\b((?:mesh|rest_mesh|meshes|file)[ \t]*+=[ \t]*+)("[^"\n]*+"|\[[^\[\]]*+\])')
 
 
 def read_text(path: Path) -> str:

@@ -28,7 +28,8 @@ from cubicsim.model.state import Contacts, Inputs, Memory, Report, State
 from cubicsim.model.values import Values
 from cubicsim.solver.controller import Outcome, complete_step
 from cubicsim.solver.direction import LinearSystem, Workspace, assemble, by_node, flat
-from cubicsim.solver.problem import Masses, Problem, Substep, advance, energies, joint_units, pose_problem
+from cubicsim.solver.joints import reported_positions
+from cubicsim.solver.problem import Masses, Problem, Substep, advance, energies, pose_problem
 
 T = TypeVar("T")
 _RELATIVE = 1e-5  # errors add up over the steps of a rollout
@@ -132,7 +133,7 @@ def pull_back(
             displacement = lax.stop_gradient(displacement) + (rigid - lax.stop_gradient(rigid))
         pose = problem.pose(displacement)
         after = advance(problem, state, pose, _NOTHING, whole)
-        results = after, energies(problem, after), after._joints / joint_units(varied)
+        results = after, energies(problem, after), reported_positions(varied, after)
         elastic = system.elastic * take(ratio(_modulus(varied), _modulus(model)), model.surface.body)
         gradient = problem.inertial_gradient(displacement)
         if problem.frames:  # a load that the body bears gets a moment as the body turns

@@ -22,7 +22,7 @@ from cubicsim.linalg.vectors import epsilon, largest, least_with_label
 from cubicsim.linalg.worlds import at_most_once, choose, only_if
 from cubicsim.model.model import Model
 from cubicsim.model.state import Contacts, Inputs, Report, State
-from cubicsim.solver import balances, newton, rollback
+from cubicsim.solver import balances, joints, newton, rollback
 from cubicsim.solver.direction import Workspace
 from cubicsim.solver.precision import cast, cast_state, with_fallback
 from cubicsim.solver.problem import (
@@ -31,7 +31,6 @@ from cubicsim.solver.problem import (
     Substep,
     advance,
     energies,
-    joint_units,
     node_positions,
     pose_problem,
 )
@@ -125,6 +124,8 @@ def blank_outcome(model: Model, state: State) -> Outcome:
         contact_forces=jnp.zeros((len(model.assemblies), 3), nought.dtype),
         joint_positions=jnp.zeros_like(state._joints),
         capacity_needed=jnp.zeros(3, jnp.int32),
+        joint_forces=jnp.zeros((len(state._joints), 6), nought.dtype),
+        motor_forces=jnp.zeros_like(state._joints),
     )
     return Outcome(
         state,
@@ -185,6 +186,7 @@ def _try_substep(
 
     forces, contacts = body_forces(model, solved.memory)
     spent = before.report
+    borne, driven = joints.forces(problem.elasticity, problem.servo, pose.nodes, solved.memory.duals)
     report = Report(
         status=status,
         converged=spent.converged & (solved.converged | ~kept) & (status == Status.OK),
@@ -199,8 +201,10 @@ def _try_substep(
         elastic_energy=solved.elastic.energy,
         gravity_energy=gravity,
         contact_forces=spent.contact_forces + jnp.where(kept, substep.size * forces, 0),
-        joint_positions=state._joints / joint_units(model),
+        joint_positions=joints.reported_positions(model, state),
         capacity_needed=tally.needed,
+        joint_forces=spent.joint_forces + jnp.where(kept, substep.size * borne, 0),
+        motor_forces=spent.motor_forces + jnp.where(kept, substep.size * driven, 0),
     )
     left = control.left - jnp.where(kept, size, 0)
     trail = before.trail and before.trail.with_pose(state, 1 - left, kept & (left > 0))

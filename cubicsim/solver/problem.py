@@ -6,7 +6,8 @@ Backward Euler and BDF2 differ only in h and y.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +15,13 @@ import numpy as np
 from jax import Array
 
 from cubicsim.contact.setting import Pose, Setting
-from cubicsim.energies.elasticity import Elasticity, offsets_in
-from cubicsim.energies.library import joints
+from cubicsim.energies.elasticity import Elasticity
 from cubicsim.linalg.double_float import DoubleFloat
 from cubicsim.linalg.indexing import add_rows, take
 from cubicsim.linalg.vectors import dot, ratio, total
 from cubicsim.model.model import Blend, Model
 from cubicsim.model.state import History, Inputs, Memory, State
-from cubicsim.solver import scripts
+from cubicsim.solver import joints, scripts
 from cubicsim.solver.rigid import Frames
 from cubicsim.xla.fusion import once, stored
 
@@ -87,6 +87,7 @@ class Problem(NamedTuple):
     guess: Array  # (3, nodes), m: has the pinned nodes where they must end
     carried: Array  # (3, vertices), m: the displacement of those that have no node
     scripted: Array  # whether anything has a place to be
+    servo: joints.Servo | None
 
     def pose(self, displacement: Array) -> Pose:
         return Pose(displacement, self._at_vertices(displacement).astype(self.h.dtype), jnp.ones_like(self.h))
@@ -143,7 +144,8 @@ def pose_problem(model: Model, state: State, inputs: Inputs, masses: Masses, sub
     frames, momentum, turn, ahead = None, None, jnp.zeros_like(dt), flight + gain
     if model.rigid:
         frames = Frames.of(model.rigid, at_nodes)
-        momentum = frames.momentum(blend(nodes.from_vertices, state.velocities.T))
+        velocities = blend(nodes.from_vertices, state.velocities.T)
+        momentum = frames.momentum(velocities)
         turning, angles = frames.flight(flight, dt * momentum)
         # BDF2 extrapolates the nodes of a rigid body as it does any others, which keeps its second order.
         flight = jnp.where(past > 0, flight, turning)
@@ -161,9 +163,12 @@ def pose_problem(model: Model, state: State, inputs: Inputs, masses: Masses, sub
     planes_move = jnp.bool_(False) if planes.carry is None else jnp.any(planes.carry[:4] != 0)
     opened = model.surface.start_gap + _OPENING * values.gap * jnp.maximum(end, 0).astype(dt.dtype)
     vertex_mass, xyz = jnp.where(moves, masses.of_vertices, 0), np.arange(4) < 3
-    drives = (
-        {"joints": _drive(model, state, inputs, at_nodes, fraction)} if "joints" in model.elements else {}
-    )
+    drives: dict[str, Any] = {}
+    servo = None
+    if frames and "joints" in model.elements:
+        clock = joints.Clock(dt, h, past, fraction)
+        loads = partial(joints.loads_of, model, frames, at_nodes, masses.of_nodes, masses.acceleration)
+        drives, servo = joints.drives(model, state, inputs, at_nodes, velocities, clock, loads)
     return Problem(
         setting=Setting(model, positions, masses.offset, vertex_mass, planes, planes_move, dt, opened),
         elasticity=Elasticity(model, at_nodes, dt, drives, jax.lax.stop_gradient(state._memory.duals)),
@@ -180,6 +185,7 @@ def pose_problem(model: Model, state: State, inputs: Inputs, masses: Masses, sub
         guess=jnp.where(free, ahead, blend(nodes.from_vertices, shifts)),
         carried=jnp.where(has_node, 0, shifts),
         scripted=jnp.any(jnp.where(moves, 0, shifts) != 0) | planes_move,
+        servo=servo,
     )
 
 
@@ -206,14 +212,12 @@ def advance(
         velocities += blend(model.nodes.to_vertices, total(amends))
     positions = problem.positions_after(pose.nodes)
     time = DoubleFloat(state.time, state._time_remainder + dt).normalised()
-    turned = state._joints
+    turned, motion = state._joints, state._joint_motion
     if memory is not None:
         latest = (pose.nodes - problem.flight) / h**2
         memory = memory._replace(accelerations=jnp.stack([latest, memory.accelerations[0]]))
-    if "joints" in model.elements:
-        elements, before = model.elements["joints"], problem.elasticity.drives["joints"].position
-        offsets = offsets_in(problem.elasticity.placed(pose.nodes), elements.nodes, joints.BASES)
-        turned = joints.position(elements.shape, offsets, before)
+    if problem.servo:
+        turned, motion = joints.advanced(problem.elasticity, problem.servo, pose.nodes, h)
     history = History(displacement, state.velocities.T, jnp.where(model.values.bdf2, substep.size, 0))
     return replace(
         state,
@@ -223,6 +227,7 @@ def advance(
         _remainder=positions.remainder.T,
         _time_remainder=time.remainder,
         _joints=turned,
+        _joint_motion=motion,
         _history=history,
         _memory=memory,
     )
@@ -236,15 +241,6 @@ def energies(problem: Problem, state: State) -> tuple[Array, Array]:
     return jnp.sum(0.5 * problem.mass * dot(velocity, velocity)), jnp.sum(problem.mass * height)
 
 
-def joint_units(model: Model) -> Array:
-    """Radians or metres for each of the degrees or metres that users give."""
-    if "joints" not in model.elements:
-        return jnp.ones_like(model.values.motor_goal)
-    return jnp.where(
-        model.elements["joints"].shape.turns, np.pi / 180, jnp.ones_like(model.values.motor_goal)
-    )
-
-
 def _integrator(state: State, dt: Array, substep: Substep) -> tuple[Array, Array, Array, Array]:
     """h, the weight of the substep before, and the displacement and velocity that the past gives this one."""
     velocity, history = state.velocities.T, state._history
@@ -253,17 +249,3 @@ def _integrator(state: State, dt: Array, substep: Substep) -> tuple[Array, Array
     past = growth**2 / (1 + 2 * growth)
     h = dt * (1 + growth) / (1 + 2 * growth)
     return h, past, past * history.displacement, velocity + past * (velocity - history.velocities)
-
-
-def _drive(model: Model, state: State, inputs: Inputs, nodes: DoubleFloat, fraction: Array) -> joints.Drive:
-    elements, values = model.elements["joints"], model.values
-    shape, goal = elements.shape, values.motor_goal
-    if inputs.goals is not None:
-        goal = jnp.where(inputs.steered, inputs.goals, goal)
-    mass = jnp.max(take(values.bodies.density, shape.bodies) * shape.volumes, axis=0)
-    position = joints.starting_position(
-        shape, offsets_in(jnp.concatenate(nodes), elements.nodes, joints.BASES), state._joints
-    )
-    return joints.Drive(
-        mass, position, goal * joint_units(model), jnp.full_like(goal, fraction), values.motor_force
-    )

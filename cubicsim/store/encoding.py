@@ -14,9 +14,14 @@ from cubicsim.mesh.mesh import Mesh
 
 _TYPES = {name: each for name, each in vars(parts).items() if isinstance(each, type) and is_dataclass(each)}
 
-_LOOKS = ("color", "authored")  # they change nothing that is simulated
+_LOOKS = ("color", "authored", "landmarks")  # they change nothing that is simulated
 # Left out where unused: a sweep knows its worlds by the text, so older scenes must give the same as ever.
-_OPTIONAL = ("numbers", "shell_mass", *_LOOKS)
+_OPTIONAL = {
+    parts.Body: ("numbers", "inertia", "passes_through", "ghost", *_LOOKS),
+    parts.Plane: _LOOKS,
+    parts.Joint: ("start", "damping", "friction", "armature", "stiffness", "rest", "mimic"),
+    parts.Motor: ("force", "stiffness", "damping", "max_speed"),
+}
 _LONG_TEXT = 1000
 
 
@@ -36,7 +41,12 @@ def encode(description: Description, *, looks: bool = False) -> dict[str, np.nda
             content = {} if value in texts else {"text": value}
             return {"type": "text", "number": texts.setdefault(value, len(texts))} | content
         if members := _members(value, looks):
-            members = {name: each for name, each in members.items() if name not in _OPTIONAL or each}
+            optional = _OPTIONAL.get(type(value), ())
+            members = {
+                name: each
+                for name, each in members.items()
+                if name not in optional or each != getattr(type(value), name)
+            }
             return {"type": type(value).__name__} | {name: plain(each) for name, each in members.items()}
         return [plain(each) for each in value] if isinstance(value, tuple) else value
 

@@ -94,6 +94,7 @@ def starting_frame(description: Description) -> FrameData:
         for name, (dtype, shape) in layout.frame_fields(description).items()
     }
     rows["positions"][0] = np.concatenate([body.mesh.points for body in description.bodies])
+    rows["joint_positions"][0] = [joint.start / joint.unit for joint in description.joints]
     rows["gaps"][:] = description.settings.gap
     rows["velocities"][0] = starting_velocities(description)
     return FrameData(**rows)

@@ -55,6 +55,7 @@ class Run:
         self.settings: Settings = description.settings
         self.bodies = tuple(self._surface.names)
         self.times, self.positions, self.velocities = frames.times, frames.positions, frames.velocities
+        self.joints = tuple(joint.name or str(row) for row, joint in enumerate(description.joints))
         self.joint_positions = frames.joint_positions
         self.triangles = self._surface.triangles
 

@@ -44,7 +44,7 @@ def test_a_run_of_the_first_release_resumes_in_mid_lift_with_its_grip_and_its_mo
     assert memory.contacts.traction.any() and np.array_equal(
         memory.contacts.traction, checkpoint["memory.contacts.grip"]
     )
-    assert np.array_equal(memory.duals["joints"][-1:], checkpoint["memory.duals['joints']"])
+    assert np.array_equal(memory.duals["joints"][7:8], checkpoint["memory.duals['joints']"])
 
     run, unbroken = cs.simulate(scene, folder, resume=True), cs.simulate(scene)
     assert np.array_equal(run.positions[:2], stored) and run.metrics["held"]

@@ -20,7 +20,9 @@ FIXTURE = Path(__file__).resolve().parents[1] / "fixtures" / "public-interface.t
 
 # Users get these from calls, and never name or make one.
 RETURNED = {
-    "model.model": "Model BodyView",
+    "model.model": "Model",
+    "model.views": "BodyView JointView Pose Twist",
+    "model.contact_points": "ContactPoints",
     "model.state": "State Report Trajectory",
     "store.run": "RunBody",
     "sweeps.results": "Sweep",

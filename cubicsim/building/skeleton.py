@@ -1,0 +1,68 @@
+"""What a model needs to read and set poses and joint positions by name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cubicsim.building.mechanisms import joint_axes
+from cubicsim.building.nodes import Numbering, spread_four
+from cubicsim.description.description import Body, Description, Joint, Landmark
+from cubicsim.description.forest import forest_of
+from cubicsim.model.skeleton import WORLD, Coupling, Rig, Skeleton
+
+
+def _landmarks(body: Body) -> tuple[Landmark, ...]:
+    """A run from before bodies had them gets the world's axes."""
+    if body.landmarks or body.kind != "rigid":
+        return body.landmarks
+    return (Landmark(body.name, body.mesh.points.mean(axis=0), np.eye(3)),)
+
+
+def rig(description: Description) -> Rig:
+    row = {name: index for index, name in enumerate(description.order)} | {"world": WORLD}
+    forest, column = (
+        forest_of(description),
+        {joint.name: index for index, joint in enumerate(description.joints)},
+    )
+    return Rig(
+        landmarks=tuple(
+            (each.name, row[body.name]) for body in description.bodies for each in _landmarks(body)
+        ),
+        joints=tuple(
+            Coupling(
+                joint.name or str(index),
+                joint.kind,
+                (row[joint.bodies[0]], row[joint.bodies[1]]),
+                column[joint.mimic.joint] if joint.mimic else None,
+                index in forest.on_loops,
+            )
+            for index, joint in enumerate(description.joints)
+        ),
+        tree=tuple((row[name], forest.hangs_by.get(name)) for name in forest.rank),
+    )
+
+
+def assemble(
+    description: Description, numbering: Numbering, double_floats: Callable[[Any], Any]
+) -> Skeleton | None:
+    marks = [
+        np.vstack([each.origin, each.rotation.T]) for body in description.bodies for each in _landmarks(body)
+    ]
+    if not marks:
+        return None
+    corners: Any = np.zeros((len(numbering.row), 4), int)
+    for name in numbering.frames:
+        mesh = numbering.bodies[name].mesh
+        corners[numbering.row[name]] = numbering.first_vertex[name] + spread_four(
+            mesh.points, np.unique(mesh.triangles)
+        )
+    points = np.concatenate([body.mesh.points for body in description.bodies])
+    joints = np.reshape([_joint(joint) for joint in description.joints], (-1, 5, 3))
+    return Skeleton(corners, *map(double_floats, (points, np.array(marks), joints)))
+
+
+def _joint(joint: Joint) -> np.ndarray:
+    middle = np.mean(joint.limits) - joint.start if joint.limits and np.isfinite(joint.limits).all() else 0
+    multiplier = joint.mimic.multiplier if joint.mimic else 0
+    return np.vstack([joint.point, joint_axes(joint), [joint.start, middle, multiplier]])

@@ -1,0 +1,1 @@
+"""Robot files: URDF and MJCF, read into one plain form."""

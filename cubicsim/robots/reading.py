@@ -1,0 +1,29 @@
+"""Reading a robot file, whichever its format."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from cubicsim.base.errors import SceneError
+from cubicsim.mesh.mesh import Mesh
+from cubicsim.robots.document import Document
+from cubicsim.robots.mjcf import read_mjcf
+from cubicsim.robots.robot import Robot
+from cubicsim.robots.urdf import read_urdf
+
+
+def read_file(
+    path: Path,
+    packages: Mapping[str, Path],
+    convex: bool | None,
+    keyframe: str | None,
+    read_mesh: Callable[[Path], Mesh],
+) -> Robot:
+    """Errors do not name the file."""
+    document = Document(path)
+    if document.root.tag == "mujoco":
+        return read_mjcf(document, convex is not False, keyframe)
+    if document.root.tag != "robot":
+        raise document.fault(document.root, "a URDF starts with <robot> and an MJCF file with <mujoco>")
+    if keyframe is not None:
+        raise SceneError("a URDF has no keyframes. Give the starting pose as joints.")
+    return read_urdf(document, packages, bool(convex), read_mesh)

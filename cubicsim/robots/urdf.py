@@ -1,0 +1,226 @@
+"""URDF. MuJoCo parses it, and does not compile it: that would refuse many files that ROS takes."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from cubicsim.base.errors import SceneError
+from cubicsim.base.messages import suggestion
+from cubicsim.base.values import LARGEST
+from cubicsim.description.description import Motor
+from cubicsim.mesh.mesh import Mesh
+from cubicsim.robots import geometry
+from cubicsim.robots.document import Document
+from cubicsim.robots.packages import located
+from cubicsim.robots.robot import Dof, Link, Robot, pose_of
+
+# The children that are read of each element. Any other is named in a note.
+_READ = {
+    "robot": "link joint material mujoco",
+    "link": "inertial collision contact",
+    "inertial": "origin mass inertia",
+    "collision": "origin geometry material",
+    "contact": "lateral_friction",
+    "joint": "origin parent child axis limit dynamics mimic",
+}
+_NUMBERS = {
+    "origin": "xyz rpy",
+    "axis": "xyz",
+    "mass": "value",
+    "inertia": "ixx ixy ixz iyy iyz izz",
+    "limit": "lower upper effort velocity",
+    "dynamics": "damping friction",
+    "mimic": "multiplier offset",
+    "box": "size",
+    "sphere": "radius",
+    "cylinder": "radius length",
+    "capsule": "radius length",
+    "mesh": "scale filename",
+    "lateral_friction": "value",
+}
+_SIGNED = ("origin", "axis", "mimic", "mesh", "lower", "upper", "ixy", "ixz", "iyz", "effort", "velocity")
+_KINDS = {"hinge": "hinge", "slide": "slider", "ball": "ball", "free": "free"}
+_TYPES = ("revolute", "continuous", "prismatic", "fixed", "floating", "planar", "spherical")
+
+
+def read_urdf(
+    document: Document, packages: Mapping[str, Path], convex: bool, read_mesh: Callable[[Path], Mesh]
+) -> Robot:
+    robot = Robot([])
+    _check_is_expanded(document)
+    links, joints = _named(document, "link"), _named(document, "joint")
+    joint_of = _checked_tree(document, links, joints)
+    if left_out := _checked_elements(document, document.root):
+        listed = ", ".join(f"{count} {what}" for what, count in left_out.items())
+        robot.notes.append(f"these are left out: {listed}")
+    with document.parser(robot.notes) as mujoco:
+        spec = mujoco.MjSpec.from_string(document.text)
+    folders = [document.path.parent / spec.meshdir, document.path.parent]
+
+    def shape(geom: Any, element: Element) -> Mesh:
+        kind = geometry.kind_of(geom.type)
+        if kind != "mesh":
+            return geometry.primitive(kind, geom.size)
+        name = element.get("filename", "")
+        beside = folders[0] / Path(name).name if spec.meshdir else None
+        path = beside if beside and beside.is_file() else located(name, folders[1], packages)
+        mesh, scale = read_mesh(path), spec.mesh(geom.meshname).scale
+        if not scale.all():
+            raise SceneError("its scale must not be zero")
+        return geometry.surface(Mesh(mesh.points * scale, mesh.triangles), convex)
+
+    number: dict[str, int] = {}
+    for body in spec.bodies:
+        element, joint = links.get(body.name, Element("link")), joint_of.get(body.name)
+        link = Link(body.name, number[body.parent.name] if number else -1, pose_of(body.pos, body.quat))
+        number[body.name] = len(robot.links)
+        robot.links.append(link)
+        if body.explicitinertial:
+            _read_inertial(link, body, document, element)
+        solids = [each for holder in element.iterfind("collision/geometry") for each in holder[:1]]
+        for geom, solid in zip((each for each in body.geoms if each.contype), solids, strict=True):
+            try:
+                link.shapes.append(geometry.placed(shape(geom, solid), pose_of(geom.pos, geom.quat)))
+            except SceneError as error:
+                raise document.fault(solid, str(error)) from None
+            if (geom.rgba[:3] != 0.5).any():
+                link.color = tuple(geom.rgba[:3].clip(0, 1).tolist())
+        if (friction := element.find("contact/lateral_friction[@value]")) is not None:
+            link.friction = float(friction.attrib["value"])
+        if joint is not None:
+            link.weld, link.dofs = joint.get("name"), [_dof(each, document, joint) for each in body.joints]
+    _read_mimics(robot, document, joints)
+    return robot
+
+
+def _read_inertial(link: Link, body: Any, document: Document, element: Element) -> None:
+    link.mass, link.centre, turn = body.mass, body.ipos.copy(), pose_of(0, body.iquat)[:3, :3]
+    full = body.fullinertia
+    moments = np.diag(body.inertia) if np.isnan(full[0]) else full[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
+    least, _, most = np.linalg.eigvalsh(moments)
+    if least < -0.1 * most:
+        raise document.fault(element, f"its inertia has a negative principal moment, {least:.3g}")
+    link.moments = turn @ moments @ turn.T
+
+
+def _dof(joint: Any, document: Document, element: Element) -> Dof:
+    kind, length = _KINDS[geometry.kind_of(joint.type)], float(np.linalg.norm(joint.axis))
+    if kind in ("ball", "free"):
+        return Dof(joint.name, kind, np.zeros(3), np.eye(3)[2])
+    if not length:
+        raise document.fault(element, "its axis has no length")
+    dof = Dof(joint.name, kind, np.zeros(3), joint.axis / length)
+    dof.passive = {"damping": float(joint.damping[0]), "friction": joint.frictionloss}
+    limit = {
+        key: float(each)
+        for one in element.findall("limit")
+        for key, each in one.items()
+        if key in _NUMBERS["limit"].split()
+    }
+    low, high = limit.get("lower", 0.0), limit.get("upper", 0.0)
+    if element.get("type") in ("revolute", "prismatic") and (low or high):
+        if low > high:
+            raise document.fault(element, f"its lower limit, {low:g}, is above its upper, {high:g}")
+        dof.limits = low, high
+    # Exporters write 0 or -1 for what nobody filled in.
+    dof.max_force, dof.max_speed = (max(limit.get(key, 0), 0) or math.inf for key in ("effort", "velocity"))
+    dof.motor = Motor(force=0.0, max_force=dof.max_force)
+    return dof
+
+
+def _read_mimics(robot: Robot, document: Document, joints: dict[str, Element]) -> None:
+    dofs = robot.dofs
+    for name, joint in joints.items():
+        if (mimic := joint.find("mimic")) is not None and name in dofs:
+            leader = mimic.get("joint", "")
+            if leader not in dofs:
+                cause = f"there is no revolute or prismatic joint {leader!r}. {suggestion(leader, dofs)}"
+                raise document.fault(mimic, cause)
+            dofs[name].follows = leader, float(mimic.get("multiplier", 1)), float(mimic.get("offset", 0))
+            dofs[name].motor = None
+
+
+def _check_is_expanded(document: Document) -> None:
+    for element in document.root.iter():
+        if element.tag.startswith("xacro:") or any("${" in each for each in element.attrib.values()):
+            raise document.fault(element, "this is xacro. Expand it first: xacro FILE > robot.urdf")
+
+
+def _named(document: Document, tag: str) -> dict[str, Element]:
+    found: dict[str, Element] = {}
+    for element in document.root.findall(tag):
+        if not (name := element.get("name")):
+            raise document.fault(element, "it has no name")
+        if found.setdefault(name, element) is not element:
+            raise document.fault(element, f"an earlier {tag} has that name")
+    return found
+
+
+def _checked_tree(
+    document: Document, links: dict[str, Element], joints: dict[str, Element]
+) -> dict[str, Element]:
+    """The joint that each link hangs by."""
+    joint_of: dict[str, Element] = {}
+    parent_of = {}
+    for joint in joints.values():
+        if (kind := joint.get("type", "")) not in _TYPES:
+            raise document.fault(joint, f"its type {kind!r} is not known. {suggestion(kind, _TYPES)}")
+        parent, child = (_link_named(document, joint, side, links) for side in ("parent", "child"))
+        if (other := joint_of.setdefault(child, joint)) is not joint:
+            raise document.fault(joint, f"{child!r} is already the child of {other.get('name')!r}")
+        parent_of[child] = parent
+    for name in parent_of:
+        seen = {above := name}
+        while above in parent_of:
+            if (above := parent_of[above]) in seen:
+                raise document.fault(joint_of[above], f"it closes a cycle: {above!r} hangs from itself")
+            seen.add(above)
+    roots = [name for name in links if name not in parent_of]
+    if not roots:
+        raise document.fault(document.root, "it has no <link>")
+    if len(roots) > 1:
+        raise document.fault(links[roots[1]], f"no joint ties it to {roots[0]!r}, and a robot has one root")
+    return joint_of
+
+
+def _link_named(document: Document, joint: Element, side: str, links: dict[str, Element]) -> str:
+    if (element := joint.find(f"{side}[@link]")) is None:
+        raise document.fault(joint, f'it has no <{side} link="…"/>')
+    if (name := element.attrib["link"]) not in links:
+        raise document.fault(element, f"there is no link {name!r}. {suggestion(name, links)}")
+    return name
+
+
+def _checked_elements(document: Document, element: Element) -> Counter[str]:
+    """Checks the numbers that will be read, which the parser doesn't, and counts what will not be."""
+    left_out: Counter[str] = Counter()
+    if element.tag == "geometry" and (len(element) != 1 or element[0].tag not in (*geometry.SIZES, "mesh")):
+        found = " and ".join(f"<{each.tag}>" for each in element) or "nothing"
+        raise document.fault(element, f"it must hold one box, sphere, cylinder, capsule or mesh, not {found}")
+    for key, text in element.items() if element.tag in _NUMBERS else ():
+        if key in ("filename", "joint", "name"):
+            continue
+        if key not in _NUMBERS[element.tag].split():
+            left_out[f"{key}= of <{element.tag}>"] += 1
+            continue
+        words = text.split()
+        if not words or not all(
+            re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", each) for each in words
+        ):
+            raise document.fault(element, f"{key}={text!r} is not made of numbers with a decimal point")
+        if max(abs(float(each)) for each in words) > LARGEST and element.tag != "limit":
+            raise document.fault(element, f"{key}={text!r} is larger than {LARGEST:g}")
+        if min(map(float, words)) < 0 and not {element.tag, key} & {*_SIGNED}:
+            raise document.fault(element, f"{key}={text!r} must not be negative")
+    for child in element if element.tag in (*_READ, "geometry") else ():
+        if element.tag == "geometry" or child.tag in _READ[element.tag].split():
+            left_out += _checked_elements(document, child)
+        else:
+            left_out[f"<{child.tag}>"] += 1
+    return left_out
