@@ -27,7 +27,7 @@ from cubicsim.linalg.indexing import raised, take, vector_sums
 from cubicsim.linalg.vectors import largest, ratio
 from cubicsim.linalg.worlds import at_most_once, choose, most
 from cubicsim.model.state import Memory
-from cubicsim.solver import line_search
+from cubicsim.solver import joints, line_search
 from cubicsim.solver.direction import Workspace, assemble, by_node, flat
 from cubicsim.solver.problem import Problem
 from cubicsim.solver.safeguard import Watchdog
@@ -79,7 +79,7 @@ def solve(
     """
     model = problem.setting.model
     tolerance = model.values.tolerance * problem.setting.dt
-    compliance = flat(ratio(problem.h**2, problem.mass) / (_CG_BOUND * tolerance))
+    compliance = flat(ratio(problem.h**2, problem.mass) * joints.strictness(model) / (_CG_BOUND * tolerance))
     goal = cg.Goal(_CG_RELATIVE, _CG_NEGLIGIBLE * tolerance, tolerance, compliance)
 
     def iterate(now: Solved) -> Solved:

@@ -36,7 +36,7 @@ def hanging_arm(folder, servos: bool, armature: float):
     return folder / "arm.xml"
 
 
-@pytest.mark.parametrize(("servos", "armature"), [(False, 0.05), (True, 0.05)])
+@pytest.mark.parametrize(("servos", "armature"), [(False, 0), (False, 0.05), (True, 0.05)])
 def test_a_seven_joint_arm_moves_as_in_mujoco(tmp_path, servos, armature):
     file, dt, targets = (
         hanging_arm(tmp_path, servos, armature),
