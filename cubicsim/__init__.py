@@ -25,12 +25,16 @@ _HOMES = {
     "load_scene": "scene.loading",
     "open_run": "store.run",
     "read_mesh": "mesh.reading",
+    "register_barrier": "extensions.barriers",
+    "register_energy": "extensions.energies",
+    "register_force": "extensions.energies",
     "render": "viewer.rendering",
     "rollout": "run.stepping",
     "simulate": "run.simulation",
     "step": "run.stepping",
     "sweep": "sweeps.sweeping",
     "view": "viewer.window",
+    "with_rest_shape": "building.rest_shape",
 }
 _MODULES = ("barriers", "ccd", "ode", "planar", "shapes")
 

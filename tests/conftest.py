@@ -36,6 +36,21 @@ def falling(monkeypatch) -> type[falling_stepper.Stepper]:
     return falling_stepper.Stepper
 
 
+@pytest.fixture
+def forgotten():
+    """Undoes what a test registers, which would last as long as the process."""
+    from cubicsim.energies import barrier, registry
+    from cubicsim.scene import python_files, schema
+
+    tables = [barrier.REGISTERED, schema.BODY, schema.LISTS, python_files._extensions]
+    tables += [registry.ENERGIES, registry.DECLARED, registry.PARAMETERS, registry.OWNERS]
+    kept = [dict(each) for each in tables]
+    yield
+    for table, before in zip(tables, kept, strict=True):
+        table.clear()
+        table.update(before)
+
+
 @dataclass
 class Outcome:
     status: int

@@ -10,6 +10,8 @@ from cubicsim.building import elements, mechanisms, nodes, scripts, skeleton, su
 from cubicsim.building.memory import blank_state, rounded_capacity
 from cubicsim.description.description import Description
 from cubicsim.description.masses import starting_velocities
+from cubicsim.energies.barrier import REGISTERED
+from cubicsim.energies.registry import ENERGIES, parameters_with
 from cubicsim.linalg.double_float import split
 from cubicsim.mesh.topology import components
 from cubicsim.model.model import Capacity, Layout, Lengths, Model, Names, Planes
@@ -53,13 +55,21 @@ def build_on_host(
         "levels": numbering.depth,
         "capacity": np.array(held),
     }
+    parameters = parameters_with(element_arrays)
+    pushed = [
+        each.body
+        for name, each in element_arrays.items()
+        if ENERGIES[name].outside or ENERGIES[name].anchored
+    ]
+    assemblies = mechanisms.assemblies(description, numbering)
+    assemblies[np.isin(assemblies, assemblies[np.concatenate([np.zeros(0, int), *pushed])])] = 0
     extents = [frame.extents.max() for frame in numbering.frames.values()]
     fields: dict[str, Any] = {
-        "values": values.assemble(description),
+        "values": values.assemble(description, parameters),
         "lengths": Lengths(**lengths),
         "nodes": node_arrays._replace(fixed=double_floats(node_arrays.fixed)),
         "rigid": mechanisms.rigid_bodies(description, numbering),
-        "assemblies": mechanisms.assemblies(description, numbering),
+        "assemblies": assemblies,
         "ties": _ties(description, numbering),
         "pattern": pattern,
         "elements": element_arrays,
@@ -74,8 +84,10 @@ def build_on_host(
         "scripts": tables if tables.bounds.shape[1] > 1 else None,
         "handles": {name: vertices for name, (vertices, _) in handles.items()},
         "skeleton": skeleton.assemble(description, numbering, double_floats),
-        "names": _names(description, numbering),
-        "layout": Layout(held, numbering.depth, padded=False, on_cpu=platform == "cpu"),
+        "names": _names(description, numbering, parameters),
+        "layout": Layout(
+            held, numbering.depth, False, platform == "cpu", REGISTERED.get(description.settings.barrier)
+        ),
     }
     model = narrowed(Model(**fields), dtype)
     positions: Any = split(points, dtype)
@@ -109,7 +121,7 @@ def _ties(description: Description, numbering: nodes.Numbering) -> np.ndarray:
     return first[which]
 
 
-def _names(description: Description, numbering: nodes.Numbering) -> Names:
+def _names(description: Description, numbering: nodes.Numbering, parameters: list[str]) -> Names:
     return Names(
         bodies=tuple(
             (name, numbering.first_vertex[name], len(numbering.bodies[name].mesh.points))
@@ -117,7 +129,9 @@ def _names(description: Description, numbering: nodes.Numbering) -> Names:
             else (name, 0, 0)
             for name in description.order
         ),
-        body_keys=tuple((name, values.body_keys(numbering.bodies.get(name))) for name in description.order),
+        body_keys=tuple(
+            (name, values.body_keys(numbering.bodies.get(name), parameters)) for name in description.order
+        ),
         joints=tuple((joint.name, values.joint_keys(joint)) for joint in description.joints),
         rig=skeleton.rig(description),
     )

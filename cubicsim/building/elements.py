@@ -6,17 +6,18 @@ from typing import Any
 import jax
 import numpy as np
 
+from cubicsim.base.errors import SceneError
 from cubicsim.building import mechanisms
 from cubicsim.building.nodes import Numbering
 from cubicsim.building.values import numbers_of
 from cubicsim.description.description import Body, Description
-from cubicsim.description.masses import cell_volumes, simplices
-from cubicsim.energies.element import Group, Part, corner_pairs
+from cubicsim.description.masses import cell_volumes, simplices, vertex_measures
+from cubicsim.energies.element import Energy, Group, Part, corner_pairs
 from cubicsim.energies.registry import ENERGIES
 from cubicsim.linalg.indexing import NOWHERE
 from cubicsim.linalg.sparse import WIDTH, Pattern
 from cubicsim.model.model import Elements
-from cubicsim.model.parameters import ELASTIC
+from cubicsim.model.parameters import ELASTIC, MOVING
 
 
 def assemble(description: Description, numbering: Numbering) -> tuple[dict[str, Elements], Pattern, float]:
@@ -30,17 +31,15 @@ def assemble(description: Description, numbering: Numbering) -> tuple[dict[str, 
             parts[energy].append((nodes.T, rows, offsets, group.shape, stand_in))
 
     for name, body in numbering.bodies.items():
-        if body.kind in ELASTIC:
-            part = _part(body, description)
-            for energy in ENERGIES.values():
-                if energy.elements and (group := energy.elements(part)):
-                    add(
-                        energy.name,
-                        name,
-                        group,
-                        numbering.nodes[name][group.corners],
-                        part.points[group.corners],
-                    )
+        if body.kind not in MOVING:
+            continue
+        part = _part(body, description) if body.kind in ELASTIC else _rigid_part(body, description, numbering)
+        for energy in ENERGIES.values():
+            if group := _group(energy, part, name):
+                nodes, points = numbering.nodes[name][group.corners], part.points[group.corners]
+                if energy.anchored:
+                    nodes, points = np.insert(nodes, 0, numbering.world[-1], 1), np.insert(points, 0, 0, 1)
+                add(energy.name, name, group, nodes, points)
     for energy_name, name, group in mechanisms.groups(description, numbering):
         add(energy_name, name, group, group.corners, numbering.node_points[group.corners])
 
@@ -60,8 +59,27 @@ def assemble(description: Description, numbering: Numbering) -> tuple[dict[str, 
         own: Any = np.where(keys[name] < 0, NOWHERE, 2 * np.searchsorted(links, keys[name]) + flipped[name])
         length: Any = len(rows)
         elements[name] = Elements(nodes, rows, ENERGIES[name].rest(offsets), shape, own, stand_in, length)
-    size = max((float(abs(fields[2]).max()) for fields in joined.values()), default=0.0)
+    size = max(
+        (float(abs(fields[2]).max()) for name, fields in joined.items() if not ENERGIES[name].anchored),
+        default=0.0,
+    )
     return elements, _pattern(np.stack(np.divmod(links, count)), count), size
+
+
+def _group(energy: Energy, part: Part, body: str) -> Group | None:
+    if not energy.elements or (part.kind == "rigid" and not energy.anchored):
+        return None
+    try:
+        return energy.elements(part)
+    except SceneError as error:
+        raise SceneError(f"bodies.{body}: {error}") from None
+
+
+def _rigid_part(body: Body, description: Description, numbering: Numbering) -> Part:
+    frame, no_cells = numbering.frames[body.name], (np.zeros((0, 8), int), np.zeros(0))
+    whole = np.arange(4)[None], np.array([frame.volume])
+    free, dt, measures = np.zeros(4, bool), description.settings.dt, np.full(4, frame.volume / 4)
+    return Part("rigid", frame.nodes, *whole, *no_cells, free, numbers_of(body), dt, measures)
 
 
 def _part(body: Body, description: Description) -> Part:
@@ -82,6 +100,7 @@ def _part(body: Body, description: Description) -> Part:
         clamped,
         numbers_of(body),
         description.settings.dt,
+        vertex_measures(body),
     )
 
 

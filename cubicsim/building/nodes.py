@@ -7,6 +7,7 @@ import numpy as np
 from cubicsim.building.ordering import aligned_places, compact_order
 from cubicsim.description.description import Body, Description
 from cubicsim.description.masses import RigidFrame, affine_weights, rigid_frame, vertex_measures
+from cubicsim.energies.registry import ENERGIES
 from cubicsim.linalg.schwarz import PATCH
 from cubicsim.model.model import Blend, Nodes
 
@@ -19,7 +20,7 @@ class Numbering(NamedTuple):
     first_vertex: dict[str, int]
     nodes: dict[str, np.ndarray]  # of each vertex of a deformable body, or a rigid body's four
     frames: dict[str, RigidFrame]  # in the order of their nodes
-    world: np.ndarray  # a fixed node for each joint
+    world: np.ndarray  # a fixed node for each joint, and then one at the origin if an energy is anchored
     node_points: np.ndarray
     depth: int
 
@@ -48,7 +49,7 @@ def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
     )
     parts = {name: frame.nodes for name, frame in frames.items()} | parts
     sizes, places = [4] * len(frames) + sizes, np.concatenate([np.arange(4 * len(frames)), places])
-    world = count + np.arange(len(description.joints))
+    world = count + np.arange(len(description.joints) + any(map(_is_anchored, description.bodies)))
     count += -(-len(world) // PATCH) * PATCH
     if count % 128 == 0:  # the matrix's rows would share a few cache sets, and take twice as long to read
         count += PATCH
@@ -87,11 +88,12 @@ def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
         held = nodes[pin.body][pin.vertices]
         pinned_until[held[held >= 0]] = pin.until
     fixed = np.zeros((3, count))
-    for node, joint in zip(world, description.joints, strict=True):
+    for node, joint in zip(world, description.joints, strict=False):
         node_points[node] = fixed[:, node] = joint.point
 
     # Bodies that are joined are one body to the preconditioner.
-    joined = {name for link in (*description.joints, *description.stitches) for name in link.bodies}
+    links: list[Any] = [*description.joints, *description.stitches]
+    joined = {name for link in links for name in link.bodies}
     depths = np.zeros(count, np.int32)
     for (name, size), first in zip(zip(parts, sizes, strict=True), np.cumsum([0, *sizes]), strict=False):
         span = sum(sizes) if name in joined else size
@@ -100,6 +102,11 @@ def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
     numbering = Numbering(bodies, row, first_vertex, nodes, frames, world, node_points, depth)
     fields: list[Any] = [from_vertices, to_vertices, fixed, node_body, node_measure, pinned_until, depths]
     return numbering, Nodes(*fields), vertex_measure
+
+
+def _is_anchored(body: Body) -> bool:
+    given = {each.name for each in body.numbers}
+    return any(energy.anchored and energy.parameters[0].name in given for energy in ENERGIES.values())
 
 
 def spread_four(points: np.ndarray, used: np.ndarray) -> np.ndarray:

@@ -62,7 +62,7 @@ def padded(model: Model) -> Model:
     elements = {
         name: _elements(model.elements.get(name) or _no_elements(name, dtype), int(energy.per_node * usual))
         for name, energy in ENERGIES.items()
-        if energy.family <= family
+        if name in model.elements or (energy.family <= family and not energy.optional)
     }
     rigid, terms = None, 1
     if family >= Family.RIGID:
@@ -122,6 +122,7 @@ def padded(model: Model) -> Model:
             levels=-(-(size - 1).bit_length() // 3),
             padded=True,
             on_cpu=model.layout.on_cpu,
+            barrier=model.layout.barrier,
         ),
     )
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from cubicsim.description.description import Body, Description, Joint, Motor, Plane
 from cubicsim.energies import barrier
-from cubicsim.energies.registry import PARAMETERS
+from cubicsim.energies.registry import DECLARED, PARAMETERS
 from cubicsim.model.parameters import FRICTION, MOVING, UNSET
 from cubicsim.model.values import JointValues, Keys, Material, Values
 
@@ -21,15 +21,17 @@ def numbers_of(body: Body | Plane) -> dict[str, float]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def body_keys(body: Body | None) -> Keys:
-    """The numbers that have an effect on a body, or on a plane."""
+def body_keys(body: Body | None, held: list[str]) -> Keys:
+    """The numbers that have an effect on a body, or on a plane, among those that the model has `held`."""
     if body is None:
         return ((FRICTION.name, FRICTION.range),)
     given = numbers_of(body)
     keys: Keys = tuple(
         (name, parameter.range)
         for name, parameter in PARAMETERS.items()
-        if body.kind in parameter.kinds and (given.get(name) or not parameter.switches)
+        if name in held
+        and body.kind in parameter.kinds
+        and (not parameter.switches or (name in given if name in DECLARED else given[name]))
     )
     return (*keys, ("force", "any")) if body.kind in MOVING else keys
 
@@ -62,12 +64,12 @@ def _joint_values(joint: Joint) -> list[float]:
     ]
 
 
-def assemble(description: Description) -> Values:
+def assemble(description: Description, held: list[str]) -> Values:
     settings = description.settings
     everything: list[Body | Plane] = [*description.bodies, *description.planes]
     named = {body.name: body for body in everything}
     numbers = [numbers_of(named[name]) for name in description.order]
-    material = {name: np.array([own.get(name, UNSET) for own in numbers], float) for name in PARAMETERS}
+    material = {name: np.array([own.get(name, UNSET) for own in numbers], float) for name in held}
     forces = [getattr(named[name], "force", (0, 0, 0)) for name in description.order]
     joints = np.reshape(
         [_joint_values(joint) for joint in description.joints], (-1, 2 + len(JointValues._fields))
@@ -80,7 +82,7 @@ def assemble(description: Description) -> Values:
         "retry": settings.retry,
         "longest_substep": 1.0,
         "bdf2": settings.integrator == "bdf2",
-        "barrier": list(barrier.ENERGIES).index(settings.barrier),
+        "barrier": 0 if settings.barrier in barrier.REGISTERED else barrier.names().index(settings.barrier),
         "gap": float(settings.gap),
         "friction": float(settings.friction),
         "bodies": Material(material | {"force": np.array(forces, float).T}),

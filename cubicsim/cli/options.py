@@ -29,24 +29,30 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_simulation_options(parser: argparse.ArgumentParser) -> None:
-    """SCENE, --set, --barrier, --precision, --device, --quiet and --json."""
+    """SCENE, --set, --barrier, --extension, --precision, --device, --quiet and --json."""
     parser.add_argument("scene", metavar="SCENE", help=SCENE_HELP)
     add_set_option(parser)
     parser.add_argument(
-        "--barrier", metavar="NAME", help="cubic (the default), quadratic, quadratic-paper or log"
+        "--barrier", metavar="NAME", help="cubic (the default), quadratic, quadratic-paper, log, or your own"
+    )
+    parser.add_argument(
+        "--extension", action="append", default=[], metavar="FILE", help="Python to run first; repeatable"
     )
     parser.add_argument("--precision", metavar="NAME", help="mixed (the default) or float64")
     parser.add_argument(
-        "--device", default="auto", metavar="NAME", help="auto (a GPU if there is one), cpu or gpu"
+        "--device", default="auto", metavar="NAME", help="auto (by the scene's size), cpu or gpu"
     )
     parser.add_argument("--quiet", action="store_true", help="show no progress and no summary")
     add_json_option(parser)
 
 
 def scene_values(arguments: argparse.Namespace) -> dict[str, Any]:
-    """What `--set`, `--barrier` and `--precision` ask for, as `load_scene` takes it."""
+    """What `--set`, `--barrier` and `--precision` ask for, as `load_scene` takes it. Extensions are run."""
+    from cubicsim.scene.python_files import run_extension
     from cubicsim.scene.toml_files import parse_value
 
+    for name in getattr(arguments, "extension", ()):
+        run_extension(Path(name))
     values = {}
     for assignment in arguments.set:
         key, equals, text = (part.strip() for part in assignment.partition("="))

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.tree_util import Partial
 
 from cubicsim.collision.distance import vertex_weights
 from cubicsim.contact import friction
 from cubicsim.contact.narrow_phase import Touch
 from cubicsim.contact.setting import Setting
-from cubicsim.energies.barrier import Barrier
+from cubicsim.energies.barrier import BY_KEY, Barrier
 from cubicsim.linalg.indexing import BLOCK, take, weighted_sum
 from cubicsim.linalg.vectors import ratio, tangential, total
 from cubicsim.linalg.worlds import only_if
@@ -65,7 +66,7 @@ def law_of(
     opened = reduce(jnp.maximum, take(setting.opened, pairs.vertices))
     d_hat = once(jnp.minimum(pairs.scale * model.values.gap, opened))
     barrier = Barrier(
-        model.values.barrier,
+        Partial(BY_KEY[model.layout.barrier]) if model.layout.barrier else model.values.barrier,
         d_hat,
         once(touch.strength * jnp.maximum(along, 0)),
         touch.strength * mass,

@@ -18,7 +18,7 @@ from cubicsim.model.state import Contacts
 class Forces(NamedTuple):
     on_vertices: Array  # (vertices, 3)
     on_bodies: Array  # (bodies, 3), N
-    traction: Array  # (3, contacts)
+    contacts: Contacts
 
 
 def touch_of(setting: Setting, contacts: Contacts, displacement: Array) -> Touch:
@@ -33,8 +33,10 @@ def touch_of(setting: Setting, contacts: Contacts, displacement: Array) -> Touch
     return Touch(*(jnp.where(on_plane, *both) for both in zip(on_planes, touch, strict=True)))
 
 
-def forces(setting: Setting, contacts: Contacts, used: Array, displacement: Array, elastic: Array) -> Forces:
-    """The slopes are taken where the solve's forces lie on each law, which a rounded gap would miss."""
+def forces(
+    setting: Setting, contacts: Contacts, used: Array, displacement: Array, elastic: Array, error: Array
+) -> Forces:
+    """The slopes are taken where the solve's forces lie on each law, which its `error` in m would miss."""
     acts = used & (contacts.multiplier > 0)
     touch = touch_of(setting, contacts, displacement)
     law = law_of(setting, contacts.pairs, contacts.plane, touch, contacts.anchor, displacement, elastic)
@@ -42,8 +44,7 @@ def forces(setting: Setting, contacts: Contacts, used: Array, displacement: Arra
     multiplier = jnp.where(
         acts, law.barrier.force(lax.stop_gradient(gap) + (touch.gap - lax.stop_gradient(touch.gap))), 0
     )
-    negligible = jnp.maximum(setting.model.values.tolerance * setting.dt, law.give)
-    sticks = (dot(contacts.traction, contacts.traction) < 0.99) & (norm(law.slip) < negligible)
+    sticks = (dot(contacts.traction, contacts.traction) < 0.99) & (norm(law.slip) < law.give + error)
     slip = law.slip + lax.stop_gradient(jnp.where(sticks, law.give * contacts.traction - law.slip, 0))
     traction = jnp.where(acts, -friction.force(slip, jnp.ones_like(multiplier), law.give), 0)
     force = multiplier * (touch.normal - law.mu * traction)
@@ -53,5 +54,5 @@ def forces(setting: Setting, contacts: Contacts, used: Array, displacement: Arra
     return Forces(
         add_rows(jnp.zeros_like(displacement.T), contacts.pairs.vertices, force[:, None] * law.weights),
         add_rows(jnp.zeros((len(model.assemblies), 3), force.dtype), bodies, jnp.stack([force, -force], 1)),
-        traction,
+        contacts._replace(traction=traction, force=force, multiplier=multiplier, weights=law.weights),
     )

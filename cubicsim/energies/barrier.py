@@ -4,8 +4,9 @@
 force is differentiated: Newton's matrix so gets the term ψ′·(∂κ/∂g)/κ, for every barrier alike.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +23,8 @@ ENERGIES = {
     "log": barriers.log,
 }
 CUBIC = 0
+REGISTERED: dict[str, str] = {}  # the key of each user's barrier, which changes with what it computes
+BY_KEY: dict[str, Callable[..., Array]] = {}
 # The range over this is the speed hidden in the published M/g², 1 m/s at the default range. No time step
 # enters the force, so a smaller step solves the same physics more closely.
 RESPONSE_TIME = 1e-3
@@ -32,8 +35,16 @@ _ODDS = 1e-5, 1e2  # of depth over gap, between which a multiplier's gap is look
 _HALVINGS = 9
 
 
+def register(name: str, key: str, energy: Callable[..., Array]) -> None:
+    REGISTERED[name], BY_KEY[key] = key, energy
+
+
+def names() -> list[str]:
+    return [*ENERGIES, *REGISTERED]
+
+
 class Barrier(NamedTuple):
-    kind: Array | int  # its place in ENERGIES
+    kind: Any  # its place in ENERGIES, which may be traced; or a `jax.tree_util.Partial` of a user's energy
     d_hat: Array  # m
     elastic: Array  # N/m
     mass: Array  # kg
@@ -42,11 +53,13 @@ class Barrier(NamedTuple):
     def force(self, gap: Array) -> Array:
         closeness = self.d_hat / gap
         kappa = self.elastic + self.mass / RESPONSE_TIME**2 * closeness**2 * (1 + (_CORE * closeness) ** 8)
-        ones = jnp.ones_like(gap)
-        slopes = [
-            jax.jvp(partial(energy, g_hat=self.d_hat, kappa=kappa), (gap,), (ones,))[1]
-            for energy in ENERGIES.values()
-        ]
+
+        def slope(energy: Callable[..., Array]) -> Array:
+            return jax.jvp(partial(energy, g_hat=self.d_hat, kappa=kappa), (gap,), (jnp.ones_like(gap),))[1]
+
+        if callable(self.kind):
+            return -slope(self.kind)
+        slopes = [slope(energy) for energy in ENERGIES.values()]
         return -(slopes[self.kind] if isinstance(self.kind, int) else lax.select_n(self.kind, *slopes))
 
     def tangent(self, gap: Array) -> tuple[Array, Array]:

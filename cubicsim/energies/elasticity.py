@@ -60,6 +60,7 @@ class Elasticity(NamedTuple):
     dt: Array  # (), s: of the substep
     drives: dict[str, Any]
     carried: Duals
+    time: Array  # (), s: when the substep ends
     active: Array | None = None  # (bodies,), bool: the others' elements may be skipped
 
     def placed(self, displacement: Array) -> Array:
@@ -75,7 +76,9 @@ class Elasticity(NamedTuple):
         rest, shape, dual, carried, drive = span.read(
             (elements.rest, elements.shape, duals.get(name), self.carried.get(name), self.drives.get(name))
         )
-        return Given(rest, start, shape, material, self.dt, values.dt, values.gap, dual, carried, drive)
+        return Given(
+            rest, start, shape, material, self.dt, values.dt, values.gap, dual, carried, drive, time=self.time
+        )
 
     def _start(self, name: str, span: Span) -> Array:
         corners = span.view(self.model.elements[name].nodes)
@@ -119,7 +122,9 @@ class Elasticity(NamedTuple):
         self, add: Callable[[str, Array | None, Span, T], T], carry: T, damped: Array | bool = True
     ) -> T:
         """Over every chunk of every energy. A second turn of the same code adds any damping."""
-        materials = [name for name in sorted(self.model.elements) if not ENERGIES[name].duals]
+        materials = [
+            name for name in sorted(self.model.elements) if ENERGIES[name].damped and not ENERGIES[name].duals
+        ]
 
         def add_materials(turn: Array, carry: T) -> T:
             for name in materials:
@@ -128,7 +133,7 @@ class Elasticity(NamedTuple):
 
         turns = 1 + most(damped & jnp.any(self.model.values.bodies.damping > 0)).astype(jnp.int32)
         carry = lax.fori_loop(jnp.int32(0), turns, add_materials, carry)
-        for name in self._constraints():
+        for name in sorted(self.model.elements.keys() - materials):
             carry = self.elements(name).fold(partial(add, name, None), carry)
         return carry
 
@@ -155,10 +160,10 @@ class Elasticity(NamedTuple):
         def add(name: str, damping: Array | None, span: Span, carry: tuple[Sums, Buffers]) -> Any:
             (energy, work, gradient), (blocks, revisers) = carry
             response, scale = self.respond(name, span, placed, duals, damping)
-            if damping is None:
+            if ENERGIES[name].duals:
                 revisers = revisers | {name: span.write(revisers[name], response.revise)}
             else:
-                energy += jnp.sum(jnp.where(span.used & ~damping, response.energy, 0))
+                energy += held_energy(response, span, damping)
             if response.work is not None:
                 work += jnp.sum(jnp.where(span.used, response.work, 0))
             nodes = jnp.where(span.used, span.view(self.model.elements[name].nodes), NOWHERE)
@@ -211,6 +216,31 @@ class Elasticity(NamedTuple):
                 found = self.elements(name).fold(partial(limit, name), found)
         return found
 
+    def add_diagonal(
+        self, name: str, span: Span, response: Response, scale: Array | float, sums: Array
+    ) -> Array:
+        """To (nodes, BLOCK), what `evaluate`'s blocks leave on the diagonal. This has a derivative."""
+        elements, block = self.model.elements[name], response.block
+        if not callable(block):  # a joint's, whose bodies are rigid
+            return sums
+        nodes, links, stand_in = span.read((elements.nodes, elements.links, elements.stand_in))
+
+        def add(sums: Array, pair: tuple[Any, Array]) -> tuple[Array, None]:
+            (a, b), link = pair
+            own = (
+                block(a, b)
+                if response.stand_in is None
+                else jnp.where(stand_in, response.stand_in, block(a, b))
+            )
+            ends = jnp.where(
+                span.used & (link < NOWHERE), jnp.stack([pick(nodes, a), pick(nodes, b)]), NOWHERE
+            )
+            return add_rows(
+                sums, ends, -scale * jnp.stack([own, own.swapaxes(0, 1)], 2).reshape(9, 2, -1)
+            ), None
+
+        return lax.scan(add, sums, (np.array(corner_pairs(len(nodes)), np.int32), links))[0]
+
     def _active_body(self, name: str, span: Span) -> Array:
         """Of each element, or NOWHERE."""
         body = span.view(self.model.elements[name].body)
@@ -255,6 +285,11 @@ def offsets_in(placed: Array, nodes: Array, bases: tuple[int, ...] = (0,), exact
     corners = take(placed, nodes).swapaxes(0, 1).astype(jnp.float64 if exact else placed.dtype)
     apart = corners[1:] - (jnp.stack([corners[base] for base in bases]) if any(bases) else corners[0])
     return once(apart[:, :3] + apart[:, 3:])
+
+
+def held_energy(response: Response, span: Span, damping: Array | None) -> Array:
+    """Of a chunk. What damping takes is not held."""
+    return jnp.sum(jnp.where(span.used if damping is None else span.used & ~damping, response.energy, 0))
 
 
 def by_corner(response: Response, scale: Array | float) -> Array:

@@ -29,7 +29,7 @@ class Family(IntEnum):
 
 
 class Part(NamedTuple):
-    """A deformable body at rest, on the host."""
+    """A body at rest, on the host. A rigid one is a tetrahedron of its four nodes."""
 
     kind: str
     points: np.ndarray  # (vertices, 3), m
@@ -40,6 +40,7 @@ class Part(NamedTuple):
     clamped: np.ndarray  # (vertices,), bool: pinned for good
     values: Mapping[str, float]  # of the parameters that were given or have a default
     dt: float  # s
+    measures: np.ndarray  # (vertices,): the volume, area or length that each has the mass of
 
 
 class Group(NamedTuple):
@@ -64,6 +65,7 @@ class Given(NamedTuple):
     carried: Array | None = None  # the same when the substep began
     drive: Any = None  # what the step asks of each element, as of a motor
     converged: bool = False  # asks for the true force, to be differentiated, in place of Newton's model
+    time: Array | float = 0.0  # s: when the substep ends
 
 
 class Response(NamedTuple):
@@ -76,6 +78,7 @@ class Response(NamedTuple):
     revise: Callable[[Array], tuple[Array, Array]] | None = None
     stand_in: Array | None = None  # (3, 3, n), symmetric: one block for each pair of the first three corners
     work: Array | None = None  # (n,), J: the most that the element has put in during this substep
+    duals: Array | None = None  # (rows, n): those of a solution, for their derivative
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,12 @@ class Energy:
     duals: int = 0  # rows of multipliers. An energy that has any is a constraint, and is never damped.
     bases: tuple[int, ...] = (0,)  # the corner that each offset is taken from, if not all from the first
     exact: bool = False  # whether `evaluate` is given its offsets in float64
+    optional: bool = False  # whether only the scenes that have it pay for it, with a program of their own
+    damped: bool = True
+    # An anchored energy's first corner is the world's origin, so that its offsets are positions. It may act
+    # on rigid bodies too, and its first parameter switches it on.
+    anchored: bool = False
+    outside: bool = False  # whether it may change its body's momentum or spin, as every anchored one may
     # How much of a straight move between two offsets is allowed, if a gap may shrink to the given fraction.
     safe_fraction: Callable[[Given, Array, Array, Array], Array] | None = None
 

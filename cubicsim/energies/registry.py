@@ -1,6 +1,8 @@
 """The energies that the files in `library/` declare, and the parameters of bodies that they read."""
 
 import pkgutil
+from collections.abc import Collection
+from dataclasses import replace
 from importlib import import_module
 
 from cubicsim.energies import library
@@ -17,3 +19,23 @@ DECLARED: dict[str, Parameter] = {
     parameter.name: parameter for energy in ENERGIES.values() for parameter in energy.parameters
 }
 PARAMETERS: dict[str, Parameter] = {parameter.name: parameter for parameter in COMMON} | DECLARED
+OWNERS: dict[str, str] = {}  # of each parameter that a user has declared, the key that switches its energy on
+
+
+def register(energy: Energy, parameters: tuple[Parameter, ...]) -> None:
+    """Adds a user's. One that it replaces stays for the models that have it, and goes in no new one."""
+    owner = parameters[0].name
+    for name, old in ENERGIES.items():
+        if old.parameters and OWNERS.get(old.parameters[0].name) == owner:
+            ENERGIES[name] = replace(old, elements=lambda part: None)
+    ENERGIES[energy.name] = replace(energy, parameters=parameters, optional=True, outside=True)
+    for each in parameters:
+        DECLARED[each.name], PARAMETERS[each.name], OWNERS[each.name] = each, each, owner
+
+
+def parameters_with(present: Collection[str]) -> list[str]:
+    """Those that a model has arrays of, if it has elements of these energies."""
+    energies = [energy for name, energy in ENERGIES.items() if name in present or not energy.optional]
+    return list(
+        {each.name: None for each in (*COMMON, *(p for energy in energies for p in energy.parameters))}
+    )

@@ -12,7 +12,12 @@ _KEPT = 24  # directions; the oldest makes way
 
 
 def solve(
-    matrix: Operator, precondition: Operator, project: Operator, rhs: Array, relative: float, limit: int
+    matrix: Operator,
+    precondition: Operator,
+    project: Operator,
+    rhs: Array,
+    relative: Array | float,
+    limit: int,
 ) -> tuple[Array, Array]:
     """The solution, and whether it converged. `project` is onto the matrix's range, in which `rhs` lies."""
     Loop = tuple[Array, Array, Array, Array, Array, Array]

@@ -127,6 +127,7 @@ class Layout:
     levels: int  # of the preconditioner, at most
     padded: bool  # whether the model's own lists may be shorter than their arrays
     on_cpu: bool  # a CPU wants chunks that fit its cache, and a GPU whole lists
+    barrier: str | None = None  # the key of a user's, which takes the place of `Values.barrier`
 
     def pairs(self, length: Array, capacity: int) -> Ragged:
         """Halves a capacity until the cost of a turn balances that of a part-filled one."""
@@ -167,7 +168,7 @@ class Model:
     lengths: Lengths
     nodes: Nodes
     rigid: RigidBodies | None
-    assemblies: Array  # (bodies,): one label for what joints and seams tie together; 0 if it is fixed
+    assemblies: Array  # (bodies,): one label for what joints and seams tie; 0 if it is fixed or in a field
     ties: Array  # (bodies,): the first body that joints and seams tie each to, not by way of a fixed one
     pattern: Pattern
     elements: dict[str, Elements]

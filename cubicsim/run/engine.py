@@ -15,7 +15,7 @@ from cubicsim.linalg.double_float import DoubleFloat
 from cubicsim.model.model import Model
 from cubicsim.model.state import Inputs, Report, State
 from cubicsim.run.recording import Record, Recording, record_steps, steps_a_call, succeeded
-from cubicsim.solver.controller import Outcome
+from cubicsim.solver.controller import WHOLE, Outcome, Portion
 from cubicsim.solver.precision import cast, cast_state, with_fallback
 from cubicsim.solver.trail import Trail
 from cubicsim.xla.activity import compile_count
@@ -82,27 +82,31 @@ class Engine:
         ]
         return Inputs(*blanks)
 
-    def advance(self, state: State, inputs: Inputs, steps: int) -> tuple[State, list[Stretch], Outcome]:
+    def advance(
+        self, state: State, inputs: Inputs, steps: int, portion: Portion = WHOLE
+    ) -> tuple[State, list[Stretch], Outcome]:
         """Takes that many steps, or stops before one that fails. The outcome is of the last one tried."""
         stretches: list[Stretch] = []
         while True:
-            for result in self._record(state, inputs, min(steps, steps_a_call(self.padded))):
+            for result in self._record(state, inputs, min(steps, steps_a_call(self.padded)), portion):
                 done = int(result.done)
                 stretches.append(Stretch(self._own_records(result.records, done), result.trail))
                 state, steps = result.state, steps - done
             if not steps or not succeeded(result.last):
-                return state, stretches, result.last._replace(report=self._own_report(result.last.report))
+                return state, stretches, result.last._replace(report=self.own_report(result.last.report))
 
-    def _record(self, state: State, inputs: Inputs, steps: int) -> Iterator[Recording]:
-        first = self._call(self.padded, state, inputs, steps)
+    def _record(self, state: State, inputs: Inputs, steps: int, portion: Portion) -> Iterator[Recording]:
+        first = self._call(self.padded, state, inputs, steps, portion)
         if not succeeded(first.last):
             # The steps before it are taken again, which costs less than a copy of the state at every step.
-            first = first._replace(state=self._call(self.padded, state, inputs, int(first.done)).state)
+            first = first._replace(
+                state=self._call(self.padded, state, inputs, int(first.done), portion).state
+            )
         yield first
         if first.last.stalled:
             start = cast_state(jax.tree.map(np.asarray, first.state), np.float64)
             redone = self._call(
-                self._in_float64, start, cast(jax.tree.map(np.asarray, inputs), np.float64), 1
+                self._in_float64, start, cast(jax.tree.map(np.asarray, inputs), np.float64), 1, portion
             )
             yield _in_float32(redone, first)
 
@@ -110,26 +114,26 @@ class Engine:
     def _in_float64(self) -> Model:
         return self.placed(cast(jax.tree.map(np.asarray, self.padded), np.float64))
 
-    def _call(self, model: Model, state: State, inputs: Inputs, steps: int) -> Recording:
+    def _call(self, model: Model, state: State, inputs: Inputs, steps: int, portion: Portion) -> Recording:
         """All but the state comes back on the host."""
         key = model.values.dt.dtype
         with jax.enable_x64(True):
             if key not in self._programs:
                 began, before = time.perf_counter(), compile_count()
-                arguments = self.placed((model, state, inputs, np.int32(steps)))
+                arguments = self.placed((model, state, inputs, np.int32(steps), portion))
                 self._programs[key] = compiled(record_steps, *arguments, static=(self._trail_rows,))
                 self.compile_seconds += time.perf_counter() - began
                 self.compiles += compile_count() - before
-            result = self._programs[key](model, state, inputs, np.int32(steps))
+            result = self._programs[key](model, state, inputs, np.int32(steps), portion)
         return Recording(result.state, *jax.tree.map(np.asarray, result[1:]))
 
     def _own_records(self, records: Record, done: int) -> Record:
         vertices = len(self.own_blank.positions)
         by_vertex = jax.tree.map(lambda rows: rows[:done, :vertices].copy(), records[2:])
-        report = jax.tree.map(lambda rows: rows[:done].copy(), self._own_report(records.report))
+        report = jax.tree.map(lambda rows: rows[:done].copy(), self.own_report(records.report))
         return Record(report, records.coefficients[:done].copy(), *by_vertex)
 
-    def _own_report(self, report: Report) -> Report:
+    def own_report(self, report: Report) -> Report:
         joints = len(self.own_blank._joints)
         return report._replace(
             contact_forces=report.contact_forces[..., : len(self.model.assemblies), :],
@@ -152,6 +156,6 @@ def _in_float32(redone: Recording, stalled: Recording) -> Recording:
         state,
         redone.done,
         records,
-        last._replace(report=with_fallback(stalled.last.report, last.report)),
+        last._replace(report=with_fallback(stalled.last.report, last.report), left=redone.last.left),
         redone.trail,
     )

@@ -10,7 +10,7 @@ from cubicsim.base.status import Status
 from cubicsim.contact.readout import VertexContacts, vertex_contacts
 from cubicsim.model.model import Model
 from cubicsim.model.state import Inputs, Report, State
-from cubicsim.solver.controller import Outcome, attempt, blank_outcome
+from cubicsim.solver.controller import Outcome, Portion, attempt, blank_outcome
 from cubicsim.solver.direction import Workspace
 from cubicsim.solver.problem import Masses, Substep, pose_problem, positions_of
 from cubicsim.solver.trail import Trail
@@ -40,7 +40,9 @@ def steps_a_call(model: Model) -> int:
     return min(max(_BUFFERED_VERTICES // len(model.surface.body), 1), _MOST_STEPS)
 
 
-def record_steps(trail_rows: int, model: Model, state: State, inputs: Inputs, steps: Array) -> Recording:
+def record_steps(
+    trail_rows: int, model: Model, state: State, inputs: Inputs, steps: Array, portion: Portion
+) -> Recording:
     """Stops at a step that fails or stalls. Most runs never need float64, so it is a program apart."""
     masses, blank = Masses.of(model, inputs), blank_outcome(model, state)
 
@@ -51,7 +53,7 @@ def record_steps(trail_rows: int, model: Model, state: State, inputs: Inputs, st
 
     def step(loop: tuple[Recording, Any]) -> tuple[Recording, Any]:
         now, buffers = loop
-        outcome = attempt(model, now.state, inputs, True, masses, now.trail, *buffers)
+        outcome = attempt(model, now.state, inputs, True, masses, now.trail, buffers[0], buffers[1], portion)
         assert outcome.trail is not None
         good = succeeded(outcome)
         records = jax.tree.map(

@@ -5,26 +5,22 @@ user's `jit` or `vmap` they become part of that program, at the scene's own size
 """
 
 from collections.abc import Mapping
-from functools import partial
 from numbers import Integral
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from cubicsim.base.errors import SceneError
-from cubicsim.base.status import Status
 from cubicsim.building.memory import grown
-from cubicsim.linalg.worlds import choose
 from cubicsim.model.model import Model
 from cubicsim.model.state import Inputs, Report, State, Trajectory
 from cubicsim.model.values import nearest
-from cubicsim.run import eager
-from cubicsim.solver.adjoint import differentiable_step
-from cubicsim.solver.controller import blank_outcome
-from cubicsim.xla.calling import is_traced, runs_on_host
+from cubicsim.run import eager, traced
+from cubicsim.solver.differentiable import differentiable_step
+from cubicsim.xla.calling import runs_on_host
 
 
 def step(
@@ -39,9 +35,8 @@ def step(
         inputs, rows = checked_inputs(model, state, forces, controls, None)
         if runs_on_host((model, state, inputs)):
             end, trajectory = eager.rollout(None, model, state, inputs, rows)
-            return end, _with_constant_flags(trajectory.reports)
-        end, report = _step(model, state, inputs, np.True_)
-        return end, _with_constant_flags(report)
+            return end, trajectory.reports
+        return _step(model, state, inputs, np.True_)
 
 
 def rollout(
@@ -55,8 +50,7 @@ def rollout(
         raise SceneError(f"steps must be a whole number that is known when compiling, not {steps!r}")
     with jax.enable_x64(True):
         arguments = model, state, *checked_inputs(model, state, forces, controls, steps)
-        end, trajectory = (eager.rollout if runs_on_host(arguments) else _rollout)(int(steps), *arguments)
-        return end, trajectory._replace(reports=_with_constant_flags(trajectory.reports))
+        return (eager if runs_on_host(arguments) else traced).rollout(int(steps), *arguments)
 
 
 def grow(model: Model, state: State, report: Report) -> tuple[Model, State]:
@@ -68,28 +62,7 @@ def grow(model: Model, state: State, report: Report) -> tuple[Model, State]:
         return jax.device_put((larger, moved))
 
 
-def _with_constant_flags(report: Report) -> Report:
-    """`custom_vjp` gives flags and counts a tangent too, on which `all` fails. A bitwise or drops it."""
-    return jax.tree.map(lambda a: a | a if is_traced(a) and a.dtype.kind in "bi" else a, report)
-
-
 _step = jax.jit(differentiable_step)
-
-
-@partial(jax.jit, static_argnums=0)
-def _rollout(
-    steps: int, model: Model, state: State, steady: Inputs, rows: Inputs
-) -> tuple[State, Trajectory]:
-    def advance(carry: tuple[State, Report], row: Inputs) -> tuple[tuple[State, Report], Trajectory]:
-        going = carry[1].status == Status.OK
-        after, report = differentiable_step(model, carry[0], steady.with_row(row), going)
-        report = choose(going, report, carry[1])
-        return (after, lax.stop_gradient(report)), Trajectory(
-            after.time, after.positions, after.velocities, report
-        )
-
-    (end, _), trajectory = lax.scan(advance, (state, blank_outcome(model, state).report), rows, steps)
-    return end, trajectory
 
 
 def checked_inputs(

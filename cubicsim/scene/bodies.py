@@ -33,7 +33,6 @@ _ONLY_FOR = {
     "rest_mesh": ELASTIC,
     **dict.fromkeys(("mass", "center_of_mass", "inertia"), ("rigid",)),
     "shapes": ("rigid", "collider"),
-    **{name: parameter.kinds for name, parameter in DECLARED.items()},
     "motion": ("collider",),
     "pivot": ("collider",),
     "frames": ("collider",),
@@ -142,10 +141,10 @@ def _filled_before(surface: Mesh, earlier: Body | None, placement: Placement) ->
 def _check_keys_suit_kind(entry: Table, place: str, notes: list[str]) -> None:
     kind = entry["kind"]
     for key in entry:
-        if kind not in _ONLY_FOR.get(key, KINDS):
+        if kind not in (kinds := DECLARED[key].kinds if key in DECLARED else _ONLY_FOR.get(key, KINDS)):
             hint = {"velocity": " Give it a motion.", "motion": " Move it with a pin."}.get(key, "")
             raise SceneError(
-                f"{place}.{key} does not apply to kind {kind!r}, only to {', '.join(_ONLY_FOR[key])}.{hint}"
+                f"{place}.{key} does not apply to kind {kind!r}, only to {', '.join(kinds)}.{hint}"
             )
         if kind not in _MATTERS_TO.get(key, KINDS):
             notes.append(f"{place}.{key} has no effect on kind {kind!r}")

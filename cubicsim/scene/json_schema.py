@@ -7,7 +7,7 @@ from pydantic_core import core_schema as core
 
 from cubicsim.base.validation import Table, table
 from cubicsim.base.values import integer_in, list_of
-from cubicsim.scene.schema import FORMAT, GEOMETRIES, LISTS, SETTINGS
+from cubicsim.scene.schema import EXTENSIONS, FORMAT, GEOMETRIES, LISTS, SETTINGS
 
 
 class _Generator(GenerateJsonSchema):
@@ -27,6 +27,7 @@ def json_schema() -> Table:
     document = table(
         {
             "format": integer_in(1, FORMAT).described("The version of the scene language.", default=FORMAT),
+            "extensions": EXTENSIONS,
             **SETTINGS,
             **{
                 key: list_of(entry).described(entry.annotations["description"])

@@ -8,7 +8,7 @@ from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import refusal, suggestion
 from cubicsim.mesh.formats.scenes import Choice
 from cubicsim.mesh.reading import read_with_notes
-from cubicsim.scene.python_files import PythonScene, unknown_parameter
+from cubicsim.scene.python_files import PythonScene, run_extension, unknown_parameter
 from cubicsim.scene.scene import Scene
 from cubicsim.scene.toml_files import read_toml_scene
 
@@ -34,7 +34,7 @@ def load_scene(scene: str | os.PathLike[str], /, **parameters: Any) -> Scene:
         elif own:
             raise unknown_parameter(next(iter(own)), [])
         else:
-            loaded = read_toml_scene(path)
+            loaded = read_toml_scene(path, run_extension)
         loaded._name, loaded._folder = name, loaded._folder or path.absolute().parent
         loaded = loaded._with({key: value for key, value in parameters.items() if key not in own})
         loaded._parameters = loaded._parameters | parameters | {key: loaded._parameters[key] for key in own}

@@ -1,4 +1,4 @@
-"""Scene files in Python: `build(**parameters)`, and optionally `metrics(run, **parameters)`."""
+"""Users' Python files: extensions, and scenes with `build(**parameters)` and perhaps `metrics(run)`."""
 
 import inspect
 import sys
@@ -18,9 +18,10 @@ from cubicsim.scene.schema import setting_path
 from cubicsim.scene.toml_files import read_text
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_extensions: dict[Path, str] = {}  # the text that each was last run with
 
 
-class PythonScene:
+class _PythonFile:
     def __init__(self, path: Path) -> None:
         self._path = path.resolve()
         self._module = ModuleType("_cubicsim_scene")
@@ -28,6 +29,46 @@ class PythonScene:
         source = read_text(path)
         with self._running():
             exec(compile(source, self._path, "exec", dont_inherit=True), vars(self._module))
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """Lets the file import its neighbours, as a script can, and turns its faults into SceneError."""
+        folder = self._path.parent
+        before = set(sys.modules)
+        sys.modules[self._module.__name__] = self._module  # dataclasses look their module up
+        sys.path.insert(0, str(folder))
+        try:
+            yield
+        except SceneError:
+            raise
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [f"line {frame.lineno}: " for frame in frames if frame.filename == str(self._path)]
+            raise SceneError(f"{lines[-1] if lines else ''}{type(error).__name__}: {error}") from error
+        finally:
+            sys.path.remove(str(folder))
+            # Another scene's folder may hold other helpers of the same names.
+            for name in set(sys.modules) - before:
+                if (
+                    "." not in name
+                    and Path(getattr(sys.modules[name], "__file__", "") or "").parent == folder
+                ):
+                    del sys.modules[name]
+
+
+def run_extension(path: Path) -> None:
+    """Once for each text, since a sweep loads its scene for every world."""
+    try:
+        if _extensions.get(path.resolve()) != (source := read_text(path)):
+            _PythonFile(path)
+            _extensions[path.resolve()] = source
+    except SceneError as error:
+        raise SceneError(f"the extension {path}: {error}") from error.__cause__
+
+
+class PythonScene(_PythonFile):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
         if not callable(getattr(self._module, "build", None)):
             raise SceneError("has no function build(**parameters) that returns a Scene")
         self.description = inspect.getdoc(self._module) or inspect.getdoc(self._module.build) or ""
@@ -67,31 +108,6 @@ class PythonScene:
         wanted = {name: value for name, value in parameters.items() if takes_any or name in named}
         with self._running():
             return self._module.metrics(run, **wanted)
-
-    @contextmanager
-    def _running(self) -> Iterator[None]:
-        """Lets the file import its neighbours, as a script can, and turns its faults into SceneError."""
-        folder = self._path.parent
-        before = set(sys.modules)
-        sys.modules[self._module.__name__] = self._module  # dataclasses look their module up
-        sys.path.insert(0, str(folder))
-        try:
-            yield
-        except SceneError:
-            raise
-        except (Exception, SystemExit) as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [f"line {frame.lineno}: " for frame in frames if frame.filename == str(self._path)]
-            raise SceneError(f"{lines[-1] if lines else ''}{type(error).__name__}: {error}") from error
-        finally:
-            sys.path.remove(str(folder))
-            # Another scene's folder may hold other helpers of the same names.
-            for name in set(sys.modules) - before:
-                if (
-                    "." not in name
-                    and Path(getattr(sys.modules[name], "__file__", "") or "").parent == folder
-                ):
-                    del sys.modules[name]
 
 
 def unknown_parameter(name: str, known: list[str]) -> SceneError:

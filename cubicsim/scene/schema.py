@@ -3,7 +3,8 @@
 import inspect
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from cubicsim import shapes
 from cubicsim.base import values as v
 from cubicsim.base.validation import Invalid, Reader, must_be, table
 from cubicsim.description.description import Body, Pair, Settings
+from cubicsim.energies import barrier
 from cubicsim.energies.registry import DECLARED
 from cubicsim.mesh.mesh import Mesh
+from cubicsim.model.parameters import Parameter
 
 FORMAT = 1
 KINDS = ("springs", "solid", "shell", "rod", "rigid", "collider")
-BARRIERS = ("cubic", "quadratic", "quadratic-paper", "log")
 SHAPES = ("mesh", "box", "sphere", "cylinder", "capsule")
 GEOMETRIES = (*SHAPES, "sheet", "line", "plane", "shapes")
 DEFAULT_THICKNESS = 1e-3  # m
@@ -114,6 +116,16 @@ def _as_moments(value: Any) -> tuple[Any, ...]:
 _INERTIA = "3 moments, or 3 rows of 3 numbers"
 _moments, _tensor = v.list_of(v.non_negative, 3, _INERTIA), v.list_of(v.vector, 3, _INERTIA)
 
+
+def _keys_of(parameters: Iterable[Parameter]) -> dict[str, Reader]:
+    return {
+        each.name: v.RANGES[each.range].described(each.help, each.unit, each.default) for each in parameters
+    }
+
+
+EXTENSIONS = v.list_of(
+    Reader().then(_as_path, _FILE_NAME), wanted='a list of files, such as ["mine.py"]'
+).described("Python files to run first, which register barriers, energies or force fields.")
 SIMULATION = {
     "dt": v.positive.described("The time step.", "s", Settings.dt),
     "duration": v.positive.described("Simulated time, rounded up to whole steps.", "s", Settings.duration),
@@ -133,7 +145,11 @@ SIMULATION = {
 }
 
 CONTACT = {
-    "barrier": v.choice(*BARRIERS).described("The barrier function.", default=Settings.barrier),
+    "barrier": Reader()
+    .then(lambda name: v.choice(*barrier.names()).read(name), core.str_schema())
+    .described(
+        f"{', '.join(barrier.ENERGIES)}, or one that an extension registers.", default=Settings.barrier
+    ),
     "gap": v.positive.described("The barrier's range, d̂.", "m", Settings.gap),
     "friction": v.non_negative.described(
         "Coulomb's μ for pairs in which neither body gives one.", default=Settings.friction
@@ -249,10 +265,7 @@ BODY = {
     "thickness": v.non_negative.described("Of a sheet. A collider's default is 0.", "m", DEFAULT_THICKNESS),
     "radius": v.non_negative.described("Of a line. A collider's default is 0.", "m", DEFAULT_RADIUS),
     "rest_mesh": _pose.described("The same vertices in the stress-free shape. By default, the mesh."),
-    **{
-        name: v.RANGES[each.range].described(each.help, each.unit, each.default)
-        for name, each in DECLARED.items()
-    },
+    **_keys_of(DECLARED.values()),
     "friction": v.non_negative.described("Coulomb's μ. By default, contact.friction."),
     "self_contact": v.boolean.described("Whether the body collides with itself.", default=Body.self_contact),
     "force": v.vector.described("A constant force, distributed by mass.", "N", Body.force),
@@ -365,6 +378,12 @@ LISTS = {
     "joints": table(JOINT, ("kind", "bodies")).described("Joins two rigid bodies, or one and the world."),
     "robots": table(ROBOT, ("name", "file")).described("Links, joints and motors from a URDF or MJCF file."),
 }
+
+
+def declare(parameters: Iterable[Parameter]) -> None:
+    """Gives bodies the keys of a user's energy."""
+    BODY.update(_keys_of(parameters))
+    LISTS["bodies"] = replace(table(BODY, ("name", "kind")), annotations=LISTS["bodies"].annotations)
 
 
 def place_of(section: str, index: int, entry: Any) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,9 @@ _STRINGS_AND_COMMENTS = re.compile(
     r"|#[^\n]*+",
     re.DOTALL,
 )
-_QUOTED_PATH = re.compile(r'\b((?:mesh|rest_mesh|meshes|file)[ \t]*+=[ \t]*+)("[^"\n]*+"|\[[^\[\]]*+\])')
+_QUOTED_PATH = re.compile(
+    r'\b((?:mesh|rest_mesh|meshes|file|extensions)[ \t]*+=[ \t]*+)("[^"\n]*+"|\[[^\[\]]*+\])'
+)
 
 
 def read_text(path: Path) -> str:
@@ -78,7 +81,7 @@ def _with_forward_slashes(text: str) -> str:
     return _QUOTED_PATH.sub(lambda path: path[1] + backslash.sub("/", path[2]), text)
 
 
-def read_toml_scene(path: Path) -> Scene:
+def read_toml_scene(path: Path, run_extension: Callable[[Path], None]) -> Scene:
     document = parse_toml(_with_forward_slashes(read_text(path)))
     version = integer_in(1, 10**9)(document.pop("format", FORMAT), "format")
     if version > FORMAT:
@@ -86,6 +89,8 @@ def read_toml_scene(path: Path) -> Scene:
             f"has format {version}, but this cubicsim knows only up to {FORMAT}. Upgrade cubicsim."
         )
 
+    for name in schema.EXTENSIONS(document.pop("extensions", []), "extensions"):
+        run_extension(path.parent / name)
     scene = Scene()
     for section, content in document.items():
         if section in schema.SETTINGS:
@@ -98,7 +103,7 @@ def read_toml_scene(path: Path) -> Scene:
             for entry in content:
                 scene._add(section, entry)
         else:
-            sections = ["format", *schema.SETTINGS, *schema.LISTS]
+            sections = ["format", "extensions", *schema.SETTINGS, *schema.LISTS]
             raise SceneError(f"unknown key {section!r}. {_home_of(section) or suggestion(section, sections)}")
     return scene
 

@@ -6,9 +6,10 @@ converges, and the move shrinks inside the gaps. Nothing is ever held back or mo
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from cubicsim.base.status import Status
@@ -53,27 +54,39 @@ class Outcome(NamedTuple):
     coefficients: Array  # of the longest linear solve
     culprits: Array  # the two bodies that stopped a failed step
     place: Array  # (3,), m: where they did
+    left: Array  # (), float64: of the step, after a `Portion` of it
     trail: Trail | None = None
     workspace: Workspace | None = None
     spare: Contacts | None = None  # like the workspace, kept only to be written over
 
 
+class Portion(NamedTuple):
+    """Of a step. Derivatives need its substeps one at a time."""
+
+    left: Any  # (): of the step, in float64, so that the shortest substep can be taken from it
+    single: Any  # (), bool: whether to stop once a substep is kept
+
+
+WHOLE = Portion(np.float64(1), np.False_)
+
+
 class _Control(NamedTuple):
-    left: Array  # of the step, in float64, so that the shortest substep can be taken from it
     dropped: Array  # (): substeps so far
     going: Array  # (), bool
 
 
-def complete_step(model: Model, state: State, inputs: Inputs, going: Array) -> Outcome:
+def complete_step(
+    model: Model, state: State, inputs: Inputs, going: Array, portion: Portion = WHOLE
+) -> Outcome:
     """The step and its fallback as one program. If it fails, or isn't `going`, the state stays."""
 
     def in_float64(stalled: Outcome) -> Outcome:
         arguments = cast(model, jnp.float64), cast_state(state, jnp.float64), cast(inputs, jnp.float64)
-        redone = attempt(*arguments, stalled.stalled)
+        redone = attempt(*arguments, stalled.stalled, portion=portion)
         narrow = cast(redone, jnp.float32)._replace(state=cast_state(redone.state, jnp.float32))
-        return narrow._replace(report=with_fallback(stalled.report, narrow.report))
+        return narrow._replace(report=with_fallback(stalled.report, narrow.report), left=redone.left)
 
-    outcome = attempt(model, state, inputs, going)
+    outcome = attempt(model, state, inputs, going, portion=portion)
     if state.positions.dtype == jnp.float32:
         outcome = only_if(outcome.stalled, in_float64, outcome)
     return outcome._replace(state=only_if(outcome.report.status != Status.OK, lambda _: state, outcome.state))
@@ -88,27 +101,28 @@ def attempt(
     trail: Trail | None = None,
     workspace: Workspace | None = None,
     spare: Contacts | None = None,
+    portion: Portion = WHOLE,
 ) -> Outcome:
     """The step in the model's own precision. The poses between its substeps are added to `trail`."""
-    first, masses = (
-        _Control(jnp.float64(1), jnp.int32(0), jnp.asarray(going)),
-        masses or Masses.of(model, inputs),
-    )
-    blank = blank_outcome(model, state)
+    first, masses = _Control(jnp.int32(0), jnp.asarray(going)), masses or Masses.of(model, inputs)
+    blank = blank_outcome(model, state)._replace(trail=trail, workspace=workspace, spare=spare)
     start = blank._replace(
-        report=blank.report._replace(converged=first.going), trail=trail, workspace=workspace, spare=spare
+        report=blank.report._replace(converged=first.going), left=jnp.float64(portion.left)
     )
     end = lax.while_loop(
-        lambda loop: loop[1].going, lambda loop: _try_substep(model, inputs, masses, *loop), (start, first)
+        lambda loop: loop[1].going & ~(portion.single & (loop[0].report.substeps > 0)),
+        lambda loop: _try_substep(model, inputs, masses, *loop),
+        (start, first),
     )[0]
     # The clock is spared the substeps' rounding.
-    time = DoubleFloat(state.time, state._time_remainder + jnp.where(going, model.values.dt, 0)).normalised()
+    taken = model.values.dt * (portion.left - end.left).astype(state.time.dtype)
+    time = DoubleFloat(state.time, state._time_remainder + taken).normalised()
     return end._replace(state=replace(end.state, time=time.value, _time_remainder=time.remainder))
 
 
-def blank_outcome(model: Model, state: State) -> Outcome:
+def blank_report(model: Model, state: State) -> Report:
     zero, nought, no = jnp.int32(0), jnp.zeros_like(model.values.dt), jnp.bool_(False)
-    report = Report(
+    return Report(
         status=zero,
         converged=no,
         newton_iterations=zero,
@@ -127,14 +141,19 @@ def blank_outcome(model: Model, state: State) -> Outcome:
         joint_forces=jnp.zeros((len(state._joints), 6), nought.dtype),
         motor_forces=jnp.zeros_like(state._joints),
     )
+
+
+def blank_outcome(model: Model, state: State) -> Outcome:
+    nought = jnp.zeros_like(model.values.dt)
     return Outcome(
         state,
-        report,
-        no,
+        blank_report(model, state),
+        jnp.bool_(False),
         jnp.zeros((3, len(model.nodes.body)), nought.dtype),
         jnp.zeros((2, cg.RECORDED), nought.dtype),
         jnp.zeros(2, jnp.int32),
         jnp.zeros(3, nought.dtype),
+        jnp.float64(0),
     )
 
 
@@ -153,8 +172,8 @@ def _try_substep(
     model: Model, inputs: Inputs, masses: Masses, before: Outcome, control: _Control
 ) -> tuple[Outcome, _Control]:
     wanted, values = 0.5**before.state._memory.halvings, model.values
-    size = _fitted(model, wanted, control.left)
-    substep = Substep(size.astype(wanted.dtype), control.left.astype(wanted.dtype))
+    size = _fitted(model, wanted, before.left)
+    substep = Substep(size.astype(wanted.dtype), before.left.astype(wanted.dtype))
     shortest = substep.size <= 2 * _SHORTEST
     retry = values.retry & (control.dropped < _RETRIES) & ~shortest
     state, copy = rollback.begun(model, before.state, before.spare)
@@ -206,7 +225,7 @@ def _try_substep(
         joint_forces=spent.joint_forces + jnp.where(kept, substep.size * borne, 0),
         motor_forces=spent.motor_forces + jnp.where(kept, substep.size * driven, 0),
     )
-    left = control.left - jnp.where(kept, size, 0)
+    left = before.left - jnp.where(kept, size, 0)
     trail = before.trail and before.trail.with_pose(state, 1 - left, kept & (left > 0))
     blame = only_if(status != Status.OK, lambda _: _blame(problem, solved), (before.culprits, before.place))
     state, (report, blame, trail) = only_after(state, (report, blame, trail))
@@ -215,10 +234,10 @@ def _try_substep(
     state = replace(state, _memory=state._memory._replace(halvings=-jnp.log2(following)))
     spare = before.spare and copy._memory.contacts
     outcome = Outcome(
-        state, report, stalled, pose.nodes, tally.coefficients, *blame, trail, solved.workspace, spare
+        state, report, stalled, pose.nodes, tally.coefficients, *blame, left, trail, solved.workspace, spare
     )
     going = (left > 0) & (status == Status.OK) & ~stalled
-    return outcome, _Control(left, control.dropped + ~kept, going)
+    return outcome, _Control(control.dropped + ~kept, going)
 
 
 def _status(problem: Problem, solved: newton.Solved, failed: Array) -> Array:

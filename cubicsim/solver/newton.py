@@ -28,7 +28,7 @@ from cubicsim.linalg.vectors import largest, ratio
 from cubicsim.linalg.worlds import at_most_once, choose, most
 from cubicsim.model.state import Memory
 from cubicsim.solver import joints, line_search
-from cubicsim.solver.direction import Workspace, assemble, by_node, flat
+from cubicsim.solver.direction import LinearSystem, Workspace, assemble, by_node, flat
 from cubicsim.solver.problem import Problem
 from cubicsim.solver.safeguard import Watchdog
 
@@ -79,8 +79,6 @@ def solve(
     """
     model = problem.setting.model
     tolerance = model.values.tolerance * problem.setting.dt
-    compliance = flat(ratio(problem.h**2, problem.mass) * joints.strictness(model) / (_CG_BOUND * tolerance))
-    goal = cg.Goal(_CG_RELATIVE, _CG_NEGLIGIBLE * tolerance, tolerance, compliance)
 
     def iterate(now: Solved) -> Solved:
         now = now._replace(workspace=now.workspace or Workspace.of(problem, memory.contacts))
@@ -96,7 +94,7 @@ def solve(
             converged=converged, finished=last | jnp.any(now.tally.needed > model.lengths.capacity)
         )
         now = _evaluate(own, now, now.finished & ~converged & ~may_abandon)
-        now = at_most_once(~now.finished, lambda now: _newton_step(own, now, islands, goal, tolerance), now)
+        now = at_most_once(~now.finished, lambda now: _newton_step(own, now, islands, tolerance), now)
         return now._replace(workspace=workspace and now.workspace)  # type: ignore[arg-type]
 
     return lax.while_loop(lambda now: ~now.finished, iterate, _start(problem, memory, workspace))
@@ -119,15 +117,22 @@ def _evaluate(problem: Problem, now: Solved, with_held: Array) -> Solved:
     return now._replace(held_energy=held, elastic=sums, workspace=now.workspace._replace(elastic=buffers))
 
 
-def _newton_step(problem: Problem, now: Solved, islands: Islands, goal: cg.Goal, tolerance: Array) -> Solved:
+def direction_within(problem: Problem, system: LinearSystem, tolerance: Array) -> cg.Solution:
+    model = problem.setting.model
+    compliance = flat(ratio(problem.h**2, problem.mass) * joints.strictness(model) / (_CG_BOUND * tolerance))
+    goal = cg.Goal(_CG_RELATIVE, _CG_NEGLIGIBLE * tolerance, tolerance, compliance)
+    # Without rounding, one iteration for each unknown would do.
+    limit = jnp.minimum(_CG_LIMIT, 100 + 6 * model.lengths.nodes)
+    with jax.named_scope("cg"):
+        return cg.solve(system.equations, system.forces, goal, limit)
+
+
+def _newton_step(problem: Problem, now: Solved, islands: Islands, tolerance: Array) -> Solved:
     model = problem.setting.model
     with jax.named_scope("narrow_phase"):
         length, pressed = contact.pressed_in(model, now.memory, now.workspace.touches)
     system = assemble(problem, now.trial, now.elastic.gradient, length, pressed, now.workspace, islands)
-    with jax.named_scope("cg"):
-        # Without rounding, one iteration for each unknown would do.
-        limit = jnp.minimum(_CG_LIMIT, 100 + 6 * model.lengths.nodes)
-        step = cg.solve(system.equations, system.forces, goal, limit)
+    step = direction_within(problem, system, tolerance)
     partition, sound = system.equations.partition, jnp.isfinite(jnp.sum(step.x + system.forces))
     solution = jnp.where(sound, step.x, 0)
     direction = by_node(solution)

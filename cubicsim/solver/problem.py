@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -171,7 +170,7 @@ def pose_problem(model: Model, state: State, inputs: Inputs, masses: Masses, sub
         drives, servo = joints.drives(model, state, inputs, at_nodes, velocities, clock, loads)
     return Problem(
         setting=Setting(model, positions, masses.offset, vertex_mass, planes, planes_move, dt, opened),
-        elasticity=Elasticity(model, at_nodes, dt, drives, jax.lax.stop_gradient(state._memory.duals)),
+        elasticity=Elasticity(model, at_nodes, dt, drives, state._memory.duals, end.astype(dt.dtype)),
         mass=masses.of_nodes,
         h=h,
         frames=frames,

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from cubicsim.linalg.indexing import take_rows
+from cubicsim.linalg.positive import positive_part
 from cubicsim.linalg.ragged import Ragged, Span
 from cubicsim.linalg.schwarz import PATCH, Subspace
 from cubicsim.linalg.vectors import outer, total
@@ -37,7 +38,7 @@ class Tangent(NamedTuple):
         virial = once(frames.bodies.extents[:, None] * jnp.stack([frames.in_body(pull) for pull in pulls]))
         eye = np.eye(3, dtype=dtype)[..., None]
         turning = eye * total(virial[k, k] for k in range(3)) - 0.5 * (virial + virial.swapaxes(0, 1))
-        stiffness = jnp.moveaxis(stored(_positive_part(turning * outer(scale, scale))), -1, 0)
+        stiffness = jnp.moveaxis(stored(positive_part(turning * outer(scale, scale), _SIGN_ROUNDS)), -1, 0)
         return Tangent(
             model.layout.rows(frames.bodies.length, len(turns), node_list(model).chunk // 8),
             stored(jnp.concatenate([shifts, turns], 1)),
@@ -80,16 +81,3 @@ class Tangent(NamedTuple):
             )
 
         return Subspace((self.bodies.length + 1) >> 1, of)
-
-
-def _positive_part(matrix: Array) -> Array:
-    """Of symmetric (3, 3, n) matrices, by Newton and Schulz's iteration for their sign."""
-
-    def times(a: Array, b: Array) -> Array:
-        return stored(total(outer(a[:, k], b[k]) for k in range(3)))
-
-    size = jnp.max(total(abs(matrix[:, k]) for k in range(3)), axis=0)
-    scaled = stored(matrix / jnp.where(size > 0, size, 1))
-    sign = lax.fori_loop(0, _SIGN_ROUNDS, lambda _, x: 1.5 * x - 0.5 * times(x, times(x, x)), scaled)
-    keep = 0.5 * (sign + np.eye(3, dtype=size.dtype)[..., None])
-    return size * times(times(keep, keep), times(scaled, sign))

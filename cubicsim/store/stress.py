@@ -68,7 +68,10 @@ def _springs(body: Body) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     mesh, points = body.mesh, body.rest_points
     cells, volumes = (mesh._cells, cell_volumes(body)) if len(mesh.tets) else (mesh._cells[:0], np.zeros(0))
     assert SPRINGS.elements is not None
-    group = SPRINGS.elements(Part(body.kind, points, *simplices(body), cells, volumes, np.zeros(0), {}, 0.0))
+    unused = np.zeros(0)
+    group = SPRINGS.elements(
+        Part(body.kind, points, *simplices(body), cells, volumes, unused, {}, 0.0, unused)
+    )
     assert group is not None
     lengths = np.linalg.norm(_offsets(points, group.corners), axis=(1, 2))
     if body.stiffness:

@@ -14,13 +14,13 @@ from cubicsim.base.files import output_path, replacing
 from cubicsim.base.messages import refusal
 from cubicsim.base.values import choice, integer_in
 from cubicsim.description.description import Settings
+from cubicsim.energies.barrier import names as barrier_names
 from cubicsim.run.devices import choose_device
 from cubicsim.run.driver import Watcher
 from cubicsim.run.endings import INTERRUPTED
 from cubicsim.run.simulation import run_scene, stop_message
 from cubicsim.scene.loading import load_scene
 from cubicsim.scene.scene import Scene
-from cubicsim.scene.schema import BARRIERS
 from cubicsim.store.run import Run, open_run
 from cubicsim.studies import report, slope_section
 from cubicsim.studies.conclusion import conclude
@@ -150,7 +150,10 @@ def _checked(barriers: Sequence[str]) -> list[str]:
     names = barriers.split(",") if isinstance(barriers, str) else barriers
     if not isinstance(names, list | tuple) or not names:
         raise refusal("barriers", "a list of names", barriers)
-    names = [choice(*BARRIERS)(name.strip() if isinstance(name, str) else name, "barriers") for name in names]
+    names = [
+        choice(*barrier_names())(name.strip() if isinstance(name, str) else name, "barriers")
+        for name in names
+    ]
     if len(set(names)) < len(names):
         raise SceneError(f"barriers: name each only once, not {', '.join(names)}")
     return names

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cubicsim.energies.barrier import names as barrier_names
 from cubicsim.plot.figures import COLORS, new_figure, style
-from cubicsim.scene.schema import BARRIERS
 from cubicsim.store.chunk import STATS
 from cubicsim.store.run import Run
 from cubicsim.studies.page import Page
@@ -28,7 +28,7 @@ _PLOTS = {
 
 
 def color_of(barrier: str) -> str:
-    return COLORS[list(BARRIERS).index(barrier)]
+    return COLORS[barrier_names().index(barrier) % len(COLORS)]
 
 
 def solver_figures(run: Run) -> dict[str, Any]:

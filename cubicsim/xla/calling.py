@@ -9,6 +9,11 @@ with jax.ensure_compile_time_eval():  # the first import may well be inside a tr
     _EAGER = get_opaque_trace_state()
 
 
+def on_host() -> Any:
+    """A context in which plain arrays stay so, whatever is being traced."""
+    return jax.core.eval_context()
+
+
 def is_traced(tree: Any) -> bool:
     return any(issubclass(kind, jax.core.Tracer) for kind in set(map(type, jax.tree.leaves(tree))))
 

@@ -1,18 +1,21 @@
 """Gradients through `rollout`, in the default precision."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import cubicsim as cs
+from cubicsim.run import traced
 
 
 @pytest.mark.parametrize(
     "wrap", [pytest.param(lambda f: f, id="eager"), pytest.param(jax.jit, id="jit", marks=pytest.mark.slow)]
 )
 def test_travel_on_the_slope_has_the_exact_derivative_and_an_unconverged_step_has_none(wrap):
-    model, state = cs.load_scene("slope").build()
+    model, state = cs.load_scene("slope", **{"simulation.retry": False}).build()
 
     def travel(mu, budget):
         own = model.with_values({"contact.friction": mu, "simulation.max_iterations": budget})
@@ -85,6 +88,22 @@ def dominoes(precision):
     return scene, 45
 
 
+def face_on(precision):
+    scene = cs.Scene(precision=precision)
+    scene.add_collider("wall", cs.shapes.box((0.1, 1, 1)), position=(0.12, 0, 0))
+    scene.add_solid("body", cs.shapes.box(0.1, 2), velocity=(1, 0, 0), young=1e5)
+    return scene, 12
+
+
+def cut(precision):
+    """Each of its steps is taken in four."""
+    scene = cs.Scene(precision=precision, integrator="bdf2")
+    scene.add_collider("floor", cs.shapes.plane())
+    place = {"position": (0, 0, 0.07), "rotation": (5, 10, 0)}
+    scene.add_solid("body", cs.shapes.box(0.1, 2), velocity=(1, 0, -1), young=1e5, **place)
+    return scene, 8
+
+
 def machine(precision):
     scene = cs.Scene(precision=precision, integrator="bdf2")
     scene.add_collider("floor", cs.shapes.plane(), position=(0, 0, -0.1))
@@ -98,58 +117,184 @@ def machine(precision):
     return scene, 20
 
 
-@pytest.mark.parametrize("make", [cube, cloth, dominoes, pytest.param(machine, marks=pytest.mark.slow)])
+CAUSES = [
+    "friction",
+    "young",
+    "density",
+    "gravity",
+    "velocity",
+    "position",
+    "force",
+    "controls",
+    "rest shape",
+]
+
+
+def loss_of(make, precision):
+    """Of a number for each of the causes."""
+    scene, steps = make(precision)
+    model, state = scene.build()
+    if make is cut:
+        model = replace(
+            model, values=model.values._replace(longest_substep=0.3 * model.values.longest_substep)
+        )
+    own, young = model.body("body").vertices, model.values.bodies.young[model.body("body").row]
+    lift, rest = (
+        np.zeros(state.positions.shape),
+        next(b for b in scene._describe().bodies if b.name == "body"),
+    )
+    lift[own] = [1, 0, 0.3]
+    aim = np.random.default_rng(0).normal(size=lift.shape) + np.array([1, 0, 1])
+
+    def loss(x, tolerance=1e-3):
+        values = {
+            "simulation.tolerance": tolerance,
+            "contact.friction": 0.3 + x[0],
+            "bodies.body.young": young * (1 + x[1]),
+            "bodies.body.density": 1000 * (1 + x[2]),
+            "simulation.gravity": jnp.stack([x[3], 0, -9.81 + x[3]]),
+        }
+        shaped = cs.with_rest_shape(
+            model, "body", rest.rest_points * (1 + x[8] * np.array([0.02, -0.01, 0.01]))
+        )
+        start = state.replace(
+            velocities=state.velocities + x[4] * lift, positions=state.positions + 0.01 * x[5] * (lift == 1)
+        )
+        controls = None
+        if make is machine:
+            controls = {"motor": 30 + 100 * x[7], "hand": state.positions[own[:2]] + 0.01 * x[7]}
+        _, path = cs.rollout(shaped.with_values(values), start, steps, 0.01 * x[6] * lift, controls)
+        return jnp.sum(aim * path.positions.mean(0)), path.reports
+
+    return loss
+
+
+@pytest.mark.parametrize(
+    "make", [cube, face_on, cut, cloth, dominoes, pytest.param(machine, marks=pytest.mark.slow)]
+)
 def test_gradients_agree_with_float64_central_differences(make):
-    names = ["friction", "young", "density", "gravity", "velocity", "position", "force", "controls"]
+    gradient, reports = jax.grad(loss_of(make, "mixed"), has_aux=True)(jnp.zeros(len(CAUSES)))
+    assert reports.converged.all() and (make is not cut or reports.substeps.min() == 4)
+    with jax.enable_x64(True):
+        reference = loss_of(make, "float64")
+
+        def loss(x):
+            value, reports = reference(x, 1e-9)
+            assert reports.converged.all()
+            return float(value)
+
+        expected = np.array([(loss(1e-5 * x) - loss(-1e-5 * x)) / 2e-5 for x in np.eye(len(CAUSES))])
+    print(*zip(CAUSES, np.transpose([gradient, expected]), strict=True), sep="\n")
+    np.testing.assert_allclose(gradient, expected, rtol=0.02, atol=2e-5 * abs(expected).max())
+
+
+def test_forward_mode_agrees_with_reverse_mode():
+    loss, x = loss_of(cut, "mixed"), jnp.zeros(len(CAUSES))
+    forward, reverse = (mode(loss, has_aux=True)(x)[0] for mode in (jax.jacfwd, jax.grad))
+    np.testing.assert_allclose(forward, reverse, rtol=1e-3, atol=1e-5 * abs(reverse).max())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["forward", "reverse", "reverse with checkpoints"])
+def test_a_users_program_has_the_same_derivatives_through_cut_steps(mode, monkeypatch):
+    loss, x = loss_of(cut, "mixed"), jnp.zeros(len(CAUSES))
+    expected = jax.grad(loss, has_aux=True)(x)[0]
+    if mode.endswith("checkpoints"):
+        monkeypatch.setattr(traced, "KEPT_BYTES", 0)
+        traced.rollout.clear_cache()
+    found = jax.jit((jax.jacfwd if mode == "forward" else jax.grad)(loss, has_aux=True))(x)[0]
+    np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-5 * abs(expected).max())
+
+
+def test_checkpoints_keep_about_the_root_of_the_steps():
+    model, state = cs.load_scene("domino").build()
+
+    def kept(steps):
+        def height(gravity):
+            return cs.rollout(model.with_values({"simulation.gravity": gravity}), state, steps)[0].positions
+
+        pull = jax.eval_shape(lambda gravity: jax.vjp(height, gravity)[1], jnp.zeros(3))
+        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(pull))
+
+    assert kept(10_000) < 120 * sum(leaf.nbytes for leaf in jax.tree.leaves(state))
+
+
+def test_a_rest_shape_acts_as_a_rest_mesh_does():
+    def built(**keys):
+        scene = cs.Scene(gravity=(0, 0, 0))
+        scene.add_collider("far", cs.shapes.box(0.1), position=(0, 0, -5))
+        scene.add_solid("other", cube, position=(0, 1, 0))
+        scene.add_solid("body", cube, young=1e4, **keys)
+        return scene.build()
+
+    cube = cs.shapes.box(0.1, 2)
+    sheared = cube.points + np.outer(cube.points[:, 2], [0.3, 0.1, 0])  # which keeps each vertex's mass
+    model, state = built()
+    ends = [
+        cs.rollout(each, state, 5)[0].positions
+        for each in (cs.with_rest_shape(model, "body", sheared), built(rest_mesh=sheared)[0])
+    ]
+    assert abs(ends[1] - state.positions).max() > 0.005
+    np.testing.assert_allclose(*ends, atol=1e-5)
+    for name, points, cause in [("far", sheared, "does not deform"), ("body", sheared[1:], r"\(27, 3\)")]:
+        with pytest.raises(cs.SceneError, match=cause):
+            cs.with_rest_shape(model, name, points)
+
+
+def test_the_force_between_two_bodies_has_the_weights_derivative():
+    scene = cs.Scene()
+    scene.add_collider("floor", cs.shapes.plane())
+    scene.add_solid("body", cs.shapes.box(0.1), position=(0, 0, 0.0509))
+    model, state = scene.build()
+
+    def forces(density):
+        end, path = cs.rollout(model.with_values({"bodies.body.density": density}), state, 30)
+        return jnp.stack(
+            [model.force_between(end, "body", "floor")[2], path.reports.contact_forces[-1, 1, 2]]
+        )
+
+    np.testing.assert_allclose(jax.jacrev(forces)(1000.0), 9.81e-3, rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_the_arms_gradients_agree_with_float64_central_differences():
+    """It sweeps a soft block along the floor, by motors with gains."""
+    steps, names = 25, ("turn", "shoulder", "elbow")
 
     def loss_of(precision):
-        scene, steps = make(precision)
+        pose = {"turn": 0, "shoulder": 51.5, "elbow": 87.6, "wrist": 40.9, "grip": 0.02}
+        motors = {name: {"target": pose[name], "stiffness": 400, "damping": 40} for name in names}
+        scene = cs.Scene(precision=precision)
+        scene.add_collider("floor", cs.shapes.plane())
+        scene.add_robot("arm", "package://cubicsim/arm.urdf", joints=pose, hold=True, motors=motors)
+        tip = (lambda model, state: model.body("arm/tip").pose(state).position)(*scene.build())
+        place = {"position": (tip[0] + 0.004, 0.08, 0.0309), "rotation": (0, 0, 10)}
+        scene.add_solid("block", cs.shapes.box(0.06, 2), young=1e5, **place)
         model, state = scene.build()
-        own, young = model.body("body").vertices, model.values.bodies.young[model.body("body").row]
-        lift = np.zeros(state.positions.shape)
-        lift[own] = [1, 0, 0.3]
-        aim = np.random.default_rng(0).normal(size=lift.shape) + np.array([1, 0, 1])
 
-        def loss(x, tolerance):
+        def loss(x, tolerance=1e-3):
             values = {
                 "simulation.tolerance": tolerance,
-                "contact.friction": 0.3 + x[0],
-                "bodies.body.young": young * (1 + x[1]),
-                "bodies.body.density": 1000 * (1 + x[2]),
-                "simulation.gravity": jnp.stack([x[3], 0, -9.81 + x[3]]),
+                "contact.friction": 0.3 + x[3],
+                "bodies.block.young": 1e5 * (1 + x[4]),
+                "bodies.block.density": 1000 * (1 + x[5]),
+                "joints.arm/turn.motor.stiffness": 400 * (1 + x[6]),
             }
-            start = state.replace(
-                velocities=state.velocities + x[4] * lift,
-                positions=state.positions + 0.01 * x[5] * (lift == 1),
-            )
-            controls = None
-            if make is machine:
-                controls = {"motor": 30 + 100 * x[7], "hand": state.positions[own[:2]] + 0.01 * x[7]}
-            _, path = cs.rollout(model.with_values(values), start, steps, 0.01 * x[6] * lift, controls)
-            return jnp.sum(aim * path.positions.mean(0)), path.reports.converged.all()
+            ramp = np.linspace(0, 1, steps)
+            controls = {
+                f"arm/{name}": pose[name] + ramp * (12 * (k == 0) + x[k]) for k, name in enumerate(names)
+            }
+            end, path = cs.rollout(model.with_values(values), state, steps, controls=controls)
+            block = end.positions[model.body("block").vertices].mean(axis=0) - np.array(place["position"])
+            effort = model.joint("arm/turn").motor_force(path.reports).mean()
+            return 100 * block.sum() + effort + model.joint("arm/elbow").position(end) / 10, block
 
         return loss
 
-    gradient = jax.grad(loss_of("mixed"), has_aux=True)
-    (default, tight), converged = zip(
-        *(gradient(jnp.zeros(len(names)), t) for t in (1e-3, 1e-4)), strict=True
-    )
-    assert all(converged)
+    gradient, pushed = jax.grad(loss_of("mixed"), has_aux=True)(jnp.zeros(7))
+    assert pushed[1] > 0.005
     with jax.enable_x64(True):
-        reference = loss_of("float64")
-
-        def loss(x):
-            value, converged = reference(x, 1e-9)
-            assert converged
-            return float(value)
-
-        coarse, fine = (
-            np.array([(loss(h * x) - loss(-h * x)) / (2 * h) for x in np.eye(len(names))])
-            for h in (1e-4, 1e-5)
-        )
-    print(*zip(names, np.transpose([default, tight, coarse, fine]), strict=True), sep="\n")
-    stable = abs(coarse - fine) <= 0.005 * abs(fine)
-    assert stable.sum() >= 6
-    assert np.linalg.norm((default - fine)[stable]) <= 0.02 * np.linalg.norm(fine[stable])
-    # The smallest components depend on contacts that slip by less than the default tolerance.
-    np.testing.assert_allclose(np.asarray(tight)[stable], fine[stable], rtol=0.02)
+        loss = loss_of("float64")
+        expected = np.array([(loss(1e-5 * x, 1e-9)[0] - loss(-1e-5 * x, 1e-9)[0]) / 2e-5 for x in np.eye(7)])
+    print(pushed, *np.transpose([gradient, expected]), sep="\n")
+    np.testing.assert_allclose(gradient, expected, rtol=0.02, atol=2e-4 * abs(expected).max())

@@ -101,6 +101,7 @@ def run_python(page, block, namespace, quick):
 
 def run_page(name, cli, request, quick):
     page, namespace = PAGES[name], {"__name__": "example"}
+    request.getfixturevalue("forgotten")
     if re.search(r"cubicsim render|cs\.render", "".join(block.code for block in blocks_of(page))):
         request.getfixturevalue("opengl")
     if scene := EARLIER_RUNS.get(name):

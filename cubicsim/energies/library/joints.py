@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.tree_util import Partial
 
 from cubicsim.energies.element import Energy, Family, Given, Response, corner_pairs
@@ -166,7 +166,7 @@ def joints(given: Given, offsets: Array) -> Response:
     here, travel = (each.astype(last.dtype) for each in (measure.position, measure.position - drive.position))
 
     # A rigid motor or a brake that holds a load starts as far behind as it ended, or it would creep.
-    lag = lax.stop_gradient(law.strain(given.carried))
+    lag = law.strain(given.carried)
     driven = travel - drive.goal + jnp.where(drive.gain > 0, 0, (1 - drive.fraction) * lag[MOTOR])
     side = jnp.sign(jnp.where(last[LIMIT] != 0, last[LIMIT], here - jnp.clip(here, *shape.limits)))
     limit = jnp.where(side > 0, shape.limits[1], jnp.where(side < 0, shape.limits[0], here))
@@ -193,7 +193,7 @@ def joints(given: Given, offsets: Array) -> Response:
         law, rows, force, stiffness, wanted, tangent, strain, most, acts, side, here, shape.limits, last
     )
     work = abs(last[MOTOR] * travel) + jnp.maximum(-passive * travel, 0)
-    return Response(jnp.zeros_like(here), gradient, blocks, Partial(_revise, model), work=work)
+    return Response(jnp.zeros_like(here), gradient, blocks, Partial(_revise, model), work=work, duals=force)
 
 
 class _Model(NamedTuple):

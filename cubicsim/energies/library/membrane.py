@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from cubicsim.energies.element import Corner, Energy, Family, Given, Group, Part, Response, with_first
 from cubicsim.linalg.indexing import pick
-from cubicsim.linalg.vectors import cross, dot, namespace, norm, outer, ratio, root, unit
+from cubicsim.linalg.vectors import cross, dot, epsilon, namespace, norm, outer, ratio, root, unit
 from cubicsim.xla.fusion import once, stored
 
 
@@ -41,6 +41,8 @@ class Deformation(NamedTuple):
         cos, sin = jnp.where(half >= 0, larger, mixed), jnp.where(half >= 0, mixed, larger)
         length = root(cos**2 + sin**2)
         cos, sin = (jnp.where(length > 1e-12, value / length, other) for value, other in ((cos, 1), (sin, 0)))
+        # Where the stretches are equal but for rounding, so is how their axes turn.
+        cos, sin = (jnp.where(length > 100 * epsilon(length), a, lax.stop_gradient(a)) for a in (cos, sin))
         along = [cos * p + sin * q for p, q in zip(*self.slopes, strict=True)]
         across = [cos * q - sin * p for p, q in zip(*self.slopes, strict=True)]
         return Deformation(

@@ -38,6 +38,7 @@ def mimics(given: Given, offsets: Array) -> Response:
         (slope[:, 1:] * force).swapaxes(0, 1),
         outer((slope * tangent)[:, a], slope[:, b]),
         Partial(_revise, law, slope, force, tangent, strain, last[0]),
+        duals=force[None],
     )
 
 

@@ -24,8 +24,9 @@ def stitches(given: Given, offsets: Array) -> Response:
     speed, stiffness = given.gap / RESPONSE_TIME, _FIRMNESS * held
     lag = jnp.clip(given.carried[0], 0, speed * (given.step - given.dt))
     length = jnp.maximum(norm(given.start[0]) - lag - speed * given.dt, 0)
+    revise = Partial(_revise, offsets[0], length, stiffness)
     return spring(offsets[0], length, stiffness)._replace(
-        revise=Partial(_revise, offsets[0], length, stiffness), work=abs(given.dual[1]) * speed * given.dt
+        revise=revise, work=abs(given.dual[1]) * speed * given.dt, duals=revise(jnp.zeros_like(offsets))[0]
     )
 
 

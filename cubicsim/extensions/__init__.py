@@ -1,0 +1,1 @@
+"""Barriers, energies and force fields from a user's own file."""

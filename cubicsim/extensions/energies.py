@@ -1,0 +1,154 @@
+"""A user's element energy or force field, as an entry in the registry."""
+
+import keyword
+from collections.abc import Callable, Mapping
+from itertools import combinations
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from cubicsim.base import values
+from cubicsim.base.errors import SceneError
+from cubicsim.base.messages import refusal
+from cubicsim.energies import registry
+from cubicsim.energies.automatic import differentiated
+from cubicsim.energies.element import Energy, Family, Given, Group, Part, Response
+from cubicsim.energies.library import rod_bending, springs
+from cubicsim.extensions.checking import one_number, tried
+from cubicsim.model.parameters import COMMON, ELASTIC, MOVING, Parameter
+from cubicsim.model.values import Material
+from cubicsim.scene import schema
+
+_POINTS = np.array([[0, 0, 0], [1, 0.1, 0.2], [0.3, 0.9, 0.1], [0.6, -0.5, 0.8]]) / 10
+
+
+def _edges(part: Part) -> np.ndarray:
+    if group := springs.SPRINGS.elements(part):  # type: ignore[misc]
+        return group.corners
+    ends = list(combinations(range(part.simplices.shape[1]), 2))
+    return np.unique(np.sort(part.simplices[:, ends].reshape(-1, 2)), axis=0)
+
+
+def _hinges(part: Part) -> np.ndarray:
+    """An edge's two ends, and the far corner of the triangle on each side."""
+    if part.simplices.shape[1] != 3:
+        return np.zeros((0, 4), int)
+    turned = part.simplices[:, [[0, 1, 2], [1, 2, 0], [2, 0, 1]]].reshape(-1, 3)
+    turned = turned[np.lexsort(np.sort(turned[:, :2]).T)]
+    first = np.flatnonzero((np.diff(np.sort(turned[:, :2]), axis=0) == 0).all(axis=1))
+    return np.column_stack([turned[first], turned[first + 1, 2]])
+
+
+def _bends(part: Part) -> np.ndarray:
+    group = rod_bending.ROD_BENDING.elements(part)  # type: ignore[misc]
+    return group.corners if group else np.zeros((0, 3), int)
+
+
+def _simplices(corners: int) -> Callable[[Part], np.ndarray]:
+    return lambda part: part.simplices if part.simplices.shape[1] == corners else np.zeros((0, corners), int)
+
+
+_ELEMENTS = {
+    "edges": (2, _edges),
+    "bends": (3, _bends),
+    "triangles": (3, _simplices(3)),
+    "hinges": (4, _hinges),
+    "tetrahedra": (4, _simplices(4)),
+}
+
+
+def register_energy(
+    name: str,
+    energy: Callable[[Any, Any, Any], Any],
+    elements: str,
+    *,
+    parameters: Mapping[str, float] | None = None,
+) -> None:
+    """Gives bodies a key `name`, which adds `energy(x, rest, material)`, in J, for each of their `elements`.
+
+    `x` and `rest` are (corners, 3), from the first corner. `material` has the body's numbers as attributes.
+    `parameters` are further keys, with their defaults.
+    """
+    place = f"the energy {name!r}"
+    kind = values.choice(*_ELEMENTS)(elements, f"{place}: elements")
+    (corners, find), keys = _ELEMENTS[kind], _keys(name, parameters, ELASTIC, place)
+
+    def of_one(offsets: Array, data: tuple[Array, Material]) -> Array:
+        x, rest = (jnp.pad(each.reshape(-1, 3), ((1, 0), (0, 0))) for each in (offsets, data[0]))
+        return one_number(energy(x, rest, data[1]))
+
+    def evaluate(given: Given, offsets: Array) -> Response:
+        return differentiated(of_one, offsets, (given.rest, given.material))
+
+    def group(part: Part) -> Group | None:
+        if name not in part.values:
+            return None
+        if not len(found := find(part)):
+            raise SceneError(f"{name} acts on {kind}, and this body has none")
+        return Group(found)
+
+    def slopes(rest: Array, material: Material) -> list[Array]:
+        return [jax.grad(of_one)(scale * rest, (rest, material)) for scale in (1, np.array([1.1, 1.2, 0.9]))]
+
+    (at_rest, strained), digest = tried(place, energy, slopes, _POINTS[1:corners], _material(keys))
+    if not np.isfinite([at_rest, strained]).all():
+        raise SceneError(f"{place} has no finite force at or near rest. Is there a norm of zero?")
+    # Damping is the energy again about the last pose, which would double a force that acts at rest.
+    damped = bool(abs(at_rest).max() <= 1e-9 * abs(strained).max())
+    _declare(Energy(f"{name}@{digest}", Family.VOLUMES, evaluate, group, 2, damped=damped), keys)
+
+
+def register_force(
+    name: str, energy: Callable[[Any, Any, Any], Any], *, parameters: Mapping[str, float] | None = None
+) -> None:
+    """Gives bodies a key `name`, which puts them in a field of `energy(x, time, material)`, in J/kg.
+
+    `x` is one point, (3,). The rest is as for `register_energy`.
+    """
+    place = f"the force {name!r}"
+    keys = _keys(name, parameters, MOVING, place)
+
+    def of_one(offsets: Array, data: tuple[Array, Array, Material]) -> Array:
+        return data[0] * one_number(energy(offsets[0], data[1], data[2]))
+
+    def evaluate(given: Given, offsets: Array) -> Response:
+        mass = given.material.density * given.material.section * given.shape
+        return differentiated(of_one, offsets, (mass, jnp.full_like(mass, given.time), given.material))
+
+    def group(part: Part) -> Group | None:
+        massive = np.flatnonzero(part.measures)
+        return Group(massive[:, None], part.measures[massive]) if name in part.values else None
+
+    digest = tried(place, energy, jax.grad(of_one), _POINTS[1:2], (1.0, 0.5, _material(keys)))[1]
+    own = Energy(f"{name}@{digest}", Family.VOLUMES, evaluate, group, 1, damped=False, anchored=True)
+    _declare(own, keys)
+
+
+def _keys(name: Any, further: Any, kinds: tuple[str, ...], place: str) -> tuple[Parameter, ...]:
+    if not isinstance(further := {} if further is None else further, Mapping):
+        raise refusal(f"{place}: parameters", "a dict from names to their defaults", further)
+    for key in name, *further:
+        if not isinstance(key, str) or not key.isidentifier() or keyword.iskeyword(key) or key[0] == "_":
+            raise refusal(f"{place}: a name", "of letters, digits and _, and start with a letter", key)
+        taken = key in schema.BODY or key in registry.PARAMETERS or hasattr(Material, key)
+        if (taken and registry.OWNERS.get(key) != name) or (key == name and key in further):
+            raise SceneError(f"{place}: bodies have a key {key!r} already. Choose another name.")
+    return (
+        Parameter(name, "", None, kinds, "any", f"Adds {place}.", switches=True),
+        *(
+            Parameter(key, "", values.number(default, f"{place}: {key}"), kinds, "any", f"Of {place}.")
+            for key, default in further.items()
+        ),
+    )
+
+
+def _material(keys: tuple[Parameter, ...]) -> Material:
+    return Material({each.name: np.float64(each.default or 0.7) for each in (*COMMON, *keys)})
+
+
+def _declare(energy: Energy, keys: tuple[Parameter, ...]) -> None:
+    registry.register(energy, keys)
+    schema.declare(keys)
