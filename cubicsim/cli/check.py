@@ -23,7 +23,7 @@ _FRAMES_SHOWN = 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "scene", metavar="SCENE|RUN", help=f"{options.SCENE_HELP}; a mesh file; or a run folder"
+        "scene", metavar="SCENE|RUN", help=f"{options.SCENE_HELP}; a mesh or robot file; or a run folder"
     )
     options.add_set_option(parser)
     parser.add_argument(

@@ -17,9 +17,12 @@ from cubicsim.mesh.formats.files import contents
 class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
-        text = decoded(contents(path)).replace("\r\n", "\n").replace("\r", "\n")
+        text = decoded(data := contents(path))
+        # MuJoCo knows a format by its suffix, and reads only UTF-8.
+        self.is_plain = path.suffix == ".xml" and data == text.encode() and not data[:1].isspace()
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
         # The text is decoded by now, whatever its declaration says. Lines keep their numbers.
-        self.text = re.sub(r"\A(\s*)<\?xml[^>\n]*\?>", r"\1", text.lstrip("\ufeff"))
+        self.text = re.sub(r"<\?xml\s[^>\n]*\?>", "", text.lstrip("\ufeff"))
         self._lines: dict[Element, int] = {}
         builder, parser = TreeBuilder(), expat.ParserCreate()
 

@@ -1,6 +1,7 @@
 """MJCF. MuJoCo compiles it, so that defaults, includes, frames and inertias are exactly its own."""
 
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,10 @@ _UNSTATED_COLOR = 0.5
 def read_mjcf(document: Document, convex: bool, keyframe: str | None) -> Robot:
     robot = Robot([])
     with document.parser(robot.notes) as mujoco:
-        try:
+        if document.is_plain:
             spec = mujoco.MjSpec.from_file(str(document.path))
-        except ValueError:  # it knows a format by the suffix, and reads only UTF-8
-            spec = mujoco.MjSpec.from_string(document.text, include=None)
+        else:
+            spec = mujoco.MjSpec.from_string(document.text, include=_included(document, {}))
             spec.modelfiledir = f"{document.path.parent}/"
         spec.compiler.fusestatic = False
         model = spec.compile()
@@ -43,6 +44,19 @@ def read_mjcf(document: Document, convex: bool, keyframe: str | None) -> Robot:
             robot.links.append(Link(site.name, int(site.bodyid[0]), pose_of(site.pos, site.quat)))
     robot.notes += _left_out(model)
     return robot
+
+
+def _included(document: Document, found: dict[str, bytes], folder: Path | None = None) -> dict[str, bytes]:
+    folder = folder or document.path.parent
+    for element in document.root.iterfind(".//include[@file]"):
+        if (name := element.attrib["file"]) not in found:
+            try:
+                other = Document(folder / name)
+            except SceneError as error:
+                raise document.fault(element, f"{name}: {error}") from None
+            found[name] = other.text.encode()
+            _included(other, found, folder)
+    return found
 
 
 def _link(model: Any, index: int) -> Link:

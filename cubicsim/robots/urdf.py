@@ -4,16 +4,18 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from cubicsim.base import values
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import suggestion
-from cubicsim.base.values import LARGEST
-from cubicsim.description.description import Motor
+from cubicsim.base.validation import Invalid
+from cubicsim.description.description import Motor, Vector
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.robots import geometry
 from cubicsim.robots.document import Document
@@ -75,6 +77,8 @@ def read_urdf(
             raise SceneError("its scale must not be zero")
         return geometry.surface(Mesh(mesh.points * scale, mesh.triangles), convex)
 
+    materials = document.root.findall(".//material[color]")
+    colors = {each.get("name"): each.findall("color")[0] for each in materials}
     number: dict[str, int] = {}
     for body in spec.bodies:
         element, joint = links.get(body.name, Element("link")), joint_of.get(body.name)
@@ -89,14 +93,22 @@ def read_urdf(
                 link.shapes.append(geometry.placed(shape(geom, solid), pose_of(geom.pos, geom.quat)))
             except SceneError as error:
                 raise document.fault(solid, str(error)) from None
-            if (geom.rgba[:3] != 0.5).any():
-                link.color = tuple(geom.rgba[:3].clip(0, 1).tolist())
+        link.color = _color(element, colors)
         if (friction := element.find("contact/lateral_friction[@value]")) is not None:
             link.friction = float(friction.attrib["value"])
         if joint is not None:
             link.weld, link.dofs = joint.get("name"), [_dof(each, document, joint) for each in body.joints]
     _read_mimics(robot, document, joints)
     return robot
+
+
+def _color(link: Element, colors: dict[str | None, Element]) -> Vector | None:
+    """That of the first material that has a sound one."""
+    for material in link.iterfind("*/material"):
+        for color in [*material.findall("color"), colors.get(material.get("name"), Element("color"))]:
+            with suppress(Invalid):
+                return values.color.read(color.get("rgba", "").split()[:3])
+    return None
 
 
 def _read_inertial(link: Link, body: Any, document: Document, element: Element) -> None:
@@ -147,8 +159,9 @@ def _read_mimics(robot: Robot, document: Document, joints: dict[str, Element]) -
 
 
 def _check_is_expanded(document: Document) -> None:
+    read = {each for part in document.root if part.tag in ("link", "joint") for each in part.iter()}
     for element in document.root.iter():
-        if element.tag.startswith("xacro:") or any("${" in each for each in element.attrib.values()):
+        if element.tag.startswith("xacro:") or (element in read and "${" in "".join(element.attrib.values())):
             raise document.fault(element, "this is xacro. Expand it first: xacro FILE > robot.urdf")
 
 
@@ -209,13 +222,13 @@ def _checked_elements(document: Document, element: Element) -> Counter[str]:
         if key not in _NUMBERS[element.tag].split():
             left_out[f"{key}= of <{element.tag}>"] += 1
             continue
-        words = text.split()
+        words = (re.sub("(?i)inf(inity)?", "0", text) if element.tag == "limit" else text).split()
         if not words or not all(
             re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", each) for each in words
         ):
             raise document.fault(element, f"{key}={text!r} is not made of numbers with a decimal point")
-        if max(abs(float(each)) for each in words) > LARGEST and element.tag != "limit":
-            raise document.fault(element, f"{key}={text!r} is larger than {LARGEST:g}")
+        if max(abs(float(each)) for each in words) > values.LARGEST and element.tag != "limit":
+            raise document.fault(element, f"{key}={text!r} is larger than {values.LARGEST:g}")
         if min(map(float, words)) < 0 and not {element.tag, key} & {*_SIGNED}:
             raise document.fault(element, f"{key}={text!r} must not be negative")
     for child in element if element.tag in (*_READ, "geometry") else ():

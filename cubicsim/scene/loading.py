@@ -46,9 +46,12 @@ def load_scene(scene: str | os.PathLike[str], /, **parameters: Any) -> Scene:
 
 
 def mesh_as_scene(path: Path) -> Scene:
-    """A scene of one mesh, named "mesh", to check that mesh alone."""
+    """A scene of one mesh, named "mesh", or one robot, to check that alone."""
     scene = Scene(gravity=(0, 0, 0))
-    scene.add_springs("mesh", read_with_notes(path, Choice(animation=False)))
+    if path.suffix.lower() in (".urdf", ".xml", ".mjcf", ".xacro"):
+        scene.add_robot("robot", path)
+    else:
+        scene.add_springs("mesh", read_with_notes(path, Choice(animation=False)))
     scene._name = path.stem
     return scene
 

@@ -49,7 +49,7 @@ def new_lane(world: World, device: Any) -> Lane:
     return Lane(
         world,
         scene,
-        replace(model, names=Names(), handles={}),
+        replace(model, names=Names(), handles={}, skeleton=None),
         state,
         state,
         step_count(description.settings),

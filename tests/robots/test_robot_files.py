@@ -260,3 +260,27 @@ def test_a_broken_mjcf_or_a_wrong_key_is_refused(folder, text, keys, message, mo
     with pytest.raises(cs.SceneError, match=rf"leg\.xml: .*({message})"):
         robot(folder, text, "leg.xml", **keys).build()
     assert [path.name for path in folder.iterdir()] == ["leg.xml"]
+
+
+@pytest.mark.parametrize("name", ["whole.xml", "whole.mjcf"])
+def test_includes_are_found_beside_the_file_and_blamed_for_their_faults(folder, name):
+    whole = '<mujoco>\n<include file="leg.xml"/></mujoco>'
+    (folder / "leg.xml").write_text(MJCF)
+    assert "shin" in parts(robot(folder, whole, name))
+    (folder / "leg.xml").write_text(MJCF.replace("range=", "rnage=", 1))
+    with pytest.raises(cs.SceneError, match="rnage"):
+        robot(folder, whole, name).build()
+
+
+def test_check_takes_a_robot_file(folder, cli):
+    (folder / "two.urdf").write_text("<!-- licence -->\n" + URDF.replace('effort="30"', 'effort="inf"'))
+    outcome = cli("check", folder / "two.urdf")
+    assert outcome.status == 0 and "<gazebo>" in outcome.err
+
+
+def test_a_link_has_its_materials_color(folder):
+    text = URDF.replace("</visual>", '<material name="red"/></visual>').replace(
+        "<gazebo/>", '<material name="red"><color rgba="1 0 0.25 1"/></material>'
+    )
+    found = parts(robot(folder, text))
+    assert (found["upper"].color, found["lower"].color) == ((1, 0, 0.25), None)

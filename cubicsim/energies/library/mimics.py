@@ -28,7 +28,9 @@ def mimics(given: Given, offsets: Array) -> Response:
     assert last is not None
     measure = jax.vmap(Measure.of)(shape.joints, jnp.stack([offsets[:7], offsets[8:]]), before)
     law = Law.rigid(jnp.max(mass, axis=0), shape.joints.lever[0], shape.joints.turns[0], given.step)
-    strain = (measure.position[0] - shape.multiplier * measure.position[1]).astype(last.dtype)
+    strain = measure.position[0] - shape.multiplier * measure.position[1]
+    turns = jnp.where(shape.joints.turns[0], jnp.round(strain / (2 * np.pi)), 0)  # lost in a reset
+    strain = (strain - 2 * np.pi * turns).astype(last.dtype)
     slope = stored(jnp.concatenate([measure.slope[0], -shape.multiplier * measure.slope[1]], axis=1))
     tangent = stored(law.tangent(last[0]))
     force = stored(last[0] + tangent * (strain - law.strain(last[0])))
