@@ -12,8 +12,8 @@ from cubicsim.robots.geometry import placed, surface
 from cubicsim.robots.lumping import Lump
 from cubicsim.robots.robot import Robot, carried
 
-_TOKEN_MASS = 1e-3  # of the lightest link that moves
-_TOKEN_SIZE = 0.02  # of the robot's size
+_TOKEN_MASS = 0.01  # of the lightest link that moves. With less, float32 cannot solve for it.
+_TOKEN_SIZE = 0.03  # of the robot's size
 _FLAT = 1e-3  # of a link's size
 _ROUNDING = 1e-3
 

@@ -14,7 +14,7 @@ from cubicsim.energies.elasticity import Duals, Elasticity, offsets_in
 from cubicsim.energies.library.joints import BASES, LIMIT, MOTOR, Drive, Measure, axes, placed_anew
 from cubicsim.linalg.double_float import DoubleFloat
 from cubicsim.linalg.indexing import NOWHERE, take
-from cubicsim.linalg.vectors import apply, cross, dot, outer, ratio, total
+from cubicsim.linalg.vectors import apply, cross, dot, epsilon, outer, ratio, total
 from cubicsim.linalg.worlds import only_if
 from cubicsim.model.model import Model
 from cubicsim.model.state import Inputs, JointMotion, State
@@ -25,6 +25,7 @@ from cubicsim.xla.fusion import stored
 _BRAKING = 0.5  # of the force that a motor has to spare. The rest is for what it cannot know, as a payload.
 _LEAST_SPARE = 0.05  # of its force: a motor that cannot hold its load still heads for its target
 _UNLIMITED = 1e18
+_ROUNDINGS = 100
 _SETTLING = 0.1  # s: over which the linear solves' errors may add up to what one step's may be elsewhere
 
 
@@ -64,18 +65,18 @@ def reported_positions(model: Model, state: State) -> Array:
     return (state._joints + model.elements["joints"].shape.start) / units(model)
 
 
-def strictness(model: Model) -> Array | float:
-    """(nodes,): how much tighter than elsewhere a linear solve must be.
+def compliance(model: Model, usual: Array, force: Array) -> Array:
+    """A linear solve's residual times this must be below 1. `force` is the largest that it began with.
 
-    Stiff joints leave a solve's error in the free motions, where nothing damps it and it adds up from step
-    to step. So it is bounded as an acceleration, which a shorter step does not let grow.
+    Stiff joints leave the error in the free motions, where nothing damps it and it adds up from step to
+    step. So on their nodes it is bounded as an acceleration, but never below rounding: a light link between
+    heavy ones would ask for that, and the solve would go on until it broke down.
     """
-    if "joints" not in model.elements:
-        return 1.0
-    elements, dt = model.elements["joints"], model.values.dt
+    elements = model.elements["joints"]
     nodes = jnp.where(jnp.arange(len(elements.body)) < elements.length, elements.nodes, NOWHERE)
-    tighter = jnp.maximum(_SETTLING / dt, 1)
-    return jnp.ones_like(model.nodes.measure).at[nodes].set(tighter, mode="drop")
+    jointed = jnp.zeros(len(usual), bool).at[nodes].set(True, mode="drop")
+    tighter = usual * jnp.maximum(_SETTLING / model.values.dt, 1)
+    return jnp.where(jointed, tighter / jnp.maximum(tighter * _ROUNDINGS * epsilon(force) * force, 1), usual)
 
 
 def _offsets(model: Model, placed: Array) -> Array:

@@ -119,10 +119,16 @@ def _evaluate(problem: Problem, now: Solved, with_held: Array) -> Solved:
 
 def direction_within(problem: Problem, system: LinearSystem, tolerance: Array) -> cg.Solution:
     model = problem.setting.model
-    compliance = flat(ratio(problem.h**2, problem.mass) * joints.strictness(model) / (_CG_BOUND * tolerance))
+    compliance = flat(ratio(problem.h**2, problem.mass) / (_CG_BOUND * tolerance))
     goal = cg.Goal(_CG_RELATIVE, _CG_NEGLIGIBLE * tolerance, tolerance, compliance)
     # Without rounding, one iteration for each unknown would do.
     limit = jnp.minimum(_CG_LIMIT, 100 + 6 * model.lengths.nodes)
+    if problem.servo:
+        partition = system.equations.partition
+        force = partition.of_nodes(partition.largest(largest(by_node(system.forces))))
+        goal = goal._replace(
+            compliance=flat(joints.compliance(model, by_node(jnp.asarray(goal.compliance))[0], force))
+        )
     with jax.named_scope("cg"):
         return cg.solve(system.equations, system.forces, goal, limit)
 
