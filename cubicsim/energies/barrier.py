@@ -39,6 +39,10 @@ def register(name: str, key: str, energy: Callable[..., Array]) -> None:
     REGISTERED[name], BY_KEY[key] = key, energy
 
 
+def energy_of(name: str) -> Callable[..., Array]:
+    return BY_KEY[REGISTERED[name]] if name in REGISTERED else ENERGIES[name]
+
+
 def names() -> list[str]:
     return [*ENERGIES, *REGISTERED]
 

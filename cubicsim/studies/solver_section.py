@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cubicsim.energies.barrier import energy_of
 from cubicsim.energies.barrier import names as barrier_names
 from cubicsim.plot.figures import COLORS, new_figure, style
 from cubicsim.store.chunk import STATS
@@ -106,9 +107,8 @@ def curvatures(barrier: str, gaps: np.ndarray, gap_range: float) -> np.ndarray:
     """ψ″ over κ, by differentiating the energy that the solver uses."""
     import jax
 
-    from cubicsim import barriers
 
-    energy = getattr(barriers, barrier.replace("-", "_"))
+    energy = energy_of(barrier)
     with jax.enable_x64(True):
         return np.asarray(
             jax.jit(jax.vmap(jax.grad(jax.grad(lambda gap: energy(gap, gap_range, 1.0)))))(gaps)
