@@ -146,10 +146,8 @@ SIMULATION = {
 
 CONTACT = {
     "barrier": Reader()
-    .then(lambda name: v.choice(*barrier.names()).read(name), core.str_schema())
-    .described(
-        f"{', '.join(barrier.ENERGIES)}, or one that an extension registers.", default=Settings.barrier
-    ),
+    .then(lambda name: v.choice(*barrier.names()).read(name), core.literal_schema([*barrier.ENERGIES]))
+    .described("The barrier function. An extension may add others.", default=Settings.barrier),
     "gap": v.positive.described("The barrier's range, d̂.", "m", Settings.gap),
     "friction": v.non_negative.described(
         "Coulomb's μ for pairs in which neither body gives one.", default=Settings.friction

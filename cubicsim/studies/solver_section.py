@@ -107,7 +107,6 @@ def curvatures(barrier: str, gaps: np.ndarray, gap_range: float) -> np.ndarray:
     """ψ″ over κ, by differentiating the energy that the solver uses."""
     import jax
 
-
     energy = energy_of(barrier)
     with jax.enable_x64(True):
         return np.asarray(

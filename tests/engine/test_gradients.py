@@ -206,6 +206,7 @@ def test_a_users_program_has_the_same_derivatives_through_cut_steps(mode, monkey
     np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-5 * abs(expected).max())
 
 
+@pytest.mark.slow
 def test_checkpoints_keep_about_the_root_of_the_steps():
     model, state = cs.load_scene("domino").build()
 
