@@ -69,7 +69,7 @@ def install():
     from cubicsim.run import simulation
 
     sys.modules["cubicsim.run.stepper"] = sys.modules[__name__]
-    simulation.choose_device = lambda wanted: SimpleNamespace(platform="cpu", device_kind="cpu")
+    simulation.choose_device = lambda *wanted: SimpleNamespace(platform="cpu", device_kind="cpu")
 
 
 if __name__ == "__main__":

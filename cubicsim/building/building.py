@@ -65,7 +65,7 @@ def build_on_host(
     assemblies[np.isin(assemblies, assemblies[np.concatenate([np.zeros(0, int), *pushed])])] = 0
     extents = [frame.extents.max() for frame in numbering.frames.values()]
     fields: dict[str, Any] = {
-        "values": values.assemble(description, parameters),
+        "values": values.only(values.assemble(description), parameters),
         "lengths": Lengths(**lengths),
         "nodes": node_arrays._replace(fixed=double_floats(node_arrays.fixed)),
         "rigid": mechanisms.rigid_bodies(description, numbering),

@@ -64,12 +64,17 @@ def _joint_values(joint: Joint) -> list[float]:
     ]
 
 
-def assemble(description: Description, held: list[str]) -> Values:
+def only(values: Values, held: list[str]) -> Values:
+    """Without the parameters of optional energies that the model lacks, which would change its program."""
+    return values._replace(bodies=Material({name: getattr(values.bodies, name) for name in (*held, "force")}))
+
+
+def assemble(description: Description) -> Values:
     settings = description.settings
     everything: list[Body | Plane] = [*description.bodies, *description.planes]
     named = {body.name: body for body in everything}
     numbers = [numbers_of(named[name]) for name in description.order]
-    material = {name: np.array([own.get(name, UNSET) for own in numbers], float) for name in held}
+    material = {name: np.array([own.get(name, UNSET) for own in numbers], float) for name in PARAMETERS}
     forces = [getattr(named[name], "force", (0, 0, 0)) for name in description.order]
     joints = np.reshape(
         [_joint_values(joint) for joint in description.joints], (-1, 2 + len(JointValues._fields))

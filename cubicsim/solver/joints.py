@@ -159,7 +159,8 @@ def loads_of(model: Model, frames: Frames, nodes: DoubleFloat, masses: Array, ac
     )
     moments = stored(moments).reshape(len(moments), -1, 4).sum(axis=2)
     moved = (rank[:, None] >= shape.moved[0]) & (rank[:, None] < shape.moved[1])
-    mass, first, second, force, torque = jnp.split(moments @ moved.astype(moments.dtype), [1, 4, 13, 16])
+    sums = jnp.matmul(moments, moved.astype(moments.dtype), precision="highest")
+    mass, first, second, force, torque = jnp.split(sums, [1, 4, 13, 16])
 
     point = jnp.sum(shape.weights[:4, 0] * take(points, elements.nodes[:4]), axis=1)
     axis = axes(shape, _offsets(model, jnp.concatenate(nodes)))[:, 5]

@@ -15,7 +15,6 @@ from local_cluster import free_address, joining
 
 import cubicsim as cs
 from cubicsim.model.model import Capacity
-from cubicsim.model.state import Report
 from cubicsim.sweeps import batches, lanes, loop, sizing
 from cubicsim.sweeps.results import sign_changes
 from cubicsim.sweeps.worlds import load_worlds
@@ -103,9 +102,7 @@ def test_worlds_are_grouped_by_their_sizes():
 def test_full_worlds_all_get_the_room_of_the_neediest():
     (group,) = lanes.grouped(load_worlds("slope", {}, {"mu": [0.1, 0.2]}), jax.devices()[0])
     full = [
-        replace(
-            make(), last=SimpleNamespace(report=Report(*[0] * (len(Report._fields) - 1), np.array(needed)))
-        )
+        replace(make(), last=SimpleNamespace(report=SimpleNamespace(capacity_needed=np.array(needed))))
         for make, needed in zip(group.makers, [(5000, 0, 0), (0, 0, 700)], strict=True)
     ]
     first, second = (make() for make in batches._grown(group, full).makers)

@@ -30,7 +30,8 @@ def test_travel_on_the_slope_has_the_exact_derivative_and_an_unconverged_step_ha
     assert np.isnan(slope(0.49, 1))
 
 
-@pytest.mark.parametrize("kind", ["shell", "rod", pytest.param("rigid", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["shell", "rod", "rigid"])
+@pytest.mark.slow
 def test_the_empty_lists_of_a_family_leave_the_gradient_exact(kind):
     mesh, keys = {
         "shell": (cs.shapes.sheet(1, 2), {"thickness": 1e-3}),
@@ -170,7 +171,14 @@ def loss_of(make, precision):
 
 
 @pytest.mark.parametrize(
-    "make", [cube, face_on, cut, cloth, dominoes, pytest.param(machine, marks=pytest.mark.slow)]
+    "make",
+    [
+        cube,
+        face_on,
+        cut,
+        dominoes,
+        *(pytest.param(each, marks=pytest.mark.slow) for each in (cloth, machine)),
+    ],
 )
 def test_gradients_agree_with_float64_central_differences(make):
     gradient, reports = jax.grad(loss_of(make, "mixed"), has_aux=True)(jnp.zeros(len(CAUSES)))
