@@ -17,6 +17,7 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 def pytest_configure(config):
     """All tests and their subprocesses share one compile cache, which is not the user's."""
     os.environ.setdefault("CUBICSIM_CACHE", str(config.rootpath / ".pytest_cache" / "compiled"))
+    os.environ.setdefault("CUBICSIM_CHECKED", "1")  # native code tests every index
     # xdist would leave the files with the fewest tests for last, and those compile the longest.
     config.option.loadscopereorder = False
 
@@ -32,7 +33,7 @@ def shared_data() -> Path:
 @pytest.fixture
 def falling(monkeypatch) -> type[falling_stepper.Stepper]:
     """Puts free fall in the engine's place, so that `simulate` and `run` compile nothing."""
-    monkeypatch.setitem(sys.modules, "cubicsim.run.stepper", falling_stepper)
+    monkeypatch.setitem(sys.modules, "cubicsim.run.steppers", falling_stepper)
     return falling_stepper.Stepper
 
 

@@ -64,11 +64,15 @@ class Stepper:
         return {"x": self.x, "v": self.v, "steps": np.array(self.steps_done)}
 
 
+def stepper_for(description, device, backend=None, checkpoint=None, steering=None):
+    return Stepper(description, device, checkpoint), "native"
+
+
 def install():
     """For the rest of this process."""
     from cubicsim.run import simulation
 
-    sys.modules["cubicsim.run.stepper"] = sys.modules[__name__]
+    sys.modules["cubicsim.run.steppers"] = sys.modules[__name__]
     simulation.choose_device = lambda *wanted: SimpleNamespace(platform="cpu", device_kind="cpu")
 
 

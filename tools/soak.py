@@ -20,6 +20,7 @@ import numpy as np
 import cubicsim as cs
 from cubicsim.audit.checking import audit
 from cubicsim.audit.paths import path_to
+from cubicsim.run.kernel_stepper import KernelStepper
 from cubicsim.run.simulation import run_scene
 from cubicsim.run.stepper import Stepper
 
@@ -128,7 +129,8 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--scenes", help="built-in scenes, all by default")
     arguments = parser.parse_args()
-    Stepper.waypoint_vertices = 1 << 19  # so that the most violent steps have their whole path judged
+    # So that the most violent steps have their whole path judged.
+    Stepper.waypoint_vertices = KernelStepper.waypoint_vertices = 1 << 19
     names = (
         arguments.scenes.split(",")
         if arguments.scenes

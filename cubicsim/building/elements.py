@@ -34,9 +34,9 @@ def assemble(description: Description, numbering: Numbering) -> tuple[dict[str, 
     for name, body in numbering.bodies.items():
         if body.kind not in MOVING:
             continue
-        part = (_rigid_part if body.kind == "rigid" else _part)(body, description, numbering)
+        part = (_rigid_part if body.kind == "rigid" else elastic_part)(body, description, numbering)
         for energy in ENERGIES.values():
-            if group := _group(energy, part, name):
+            if group := group_of(energy, part, name):
                 points = np.vstack([part.points, part.points[spin_vertices(body)]])
                 nodes, points = numbering.nodes[name][group.corners], points[group.corners]
                 if energy.anchored:
@@ -76,7 +76,7 @@ def assemble(description: Description, numbering: Numbering) -> tuple[dict[str, 
     return elements, _pattern(np.stack(np.divmod(links, count)), count), size
 
 
-def _group(energy: Energy, part: Part, body: str) -> Group | None:
+def group_of(energy: Energy, part: Part, body: str) -> Group | None:
     if not energy.elements or (part.kind not in ELASTIC and not energy.anchored):
         return None
     try:
@@ -92,7 +92,7 @@ def _rigid_part(body: Body, description: Description, numbering: Numbering) -> P
     return Part("rigid", frame.nodes, *whole, *no_cells, free, numbers_of(body), dt, measures, mesh=body.mesh)
 
 
-def _part(body: Body, description: Description, numbering: Numbering) -> Part:
+def elastic_part(body: Body, description: Description, numbering: Numbering) -> Part:
     clamped = np.zeros(len(body.rest_points), bool)
     for pin in description.pins:
         if pin.body == body.name and pin.until == np.inf and pin.stiffness is None:

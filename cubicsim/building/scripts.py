@@ -58,7 +58,7 @@ def assemble(
             of_vertex[vertices] = len(scripts)
             scripts.append((script, points[vertices[0]]))
         if isinstance(script, Frames):
-            shifts = (script.positions[_keys(script)] - points[vertices]).transpose(2, 1, 0)
+            shifts = (script.positions[keys_of(script)] - points[vertices]).transpose(2, 1, 0)
             first_frame[vertices] = sum(each.shape[1] for each in frames) + shifts.shape[2] * np.arange(
                 len(vertices)
             )
@@ -68,10 +68,10 @@ def assemble(
             of_plane[row] = len(scripts)
             scripts.append((plane.script, np.array(plane.point, float)))
 
-    counts = np.array([len(_keys(script)) for script, _ in scripts])
+    counts = np.array([len(keys_of(script)) for script, _ in scripts])
     fields: dict[str, Any] = {
-        "times": np.concatenate([_times(script) for script, _ in scripts]),
-        "poses": np.hstack([_poses(*each) for each in scripts]),
+        "times": np.concatenate([times_of(script) for script, _ in scripts]),
+        "poses": np.hstack([poses_of(*each) for each in scripts]),
         "owner": np.repeat(np.arange(len(scripts)), counts),
         "bounds": np.stack([np.cumsum(counts) - counts, np.cumsum(counts) - 1]),
         "origin": np.stack(split(np.stack([origin for _, origin in scripts], axis=1), dtype)),
@@ -84,17 +84,17 @@ def assemble(
     return Scripts(**fields)
 
 
-def _keys(script: Script) -> np.ndarray:
+def keys_of(script: Script) -> np.ndarray:
     """Interpolation needs two, so a single one is repeated."""
     return np.minimum(np.arange(max(len(script.times), 2)), len(script.times) - 1)
 
 
-def _times(script: Script) -> np.ndarray:
-    keys = _keys(script)
+def times_of(script: Script) -> np.ndarray:
+    keys = keys_of(script)
     return np.asarray(script.times, float)[keys] + (np.arange(len(keys)) - keys)
 
 
-def _poses(script: Script, origin: np.ndarray) -> np.ndarray:
+def poses_of(script: Script, origin: np.ndarray) -> np.ndarray:
     if isinstance(script, Frames):
-        return np.zeros((9, len(_keys(script))))
-    return np.hstack([script.translations, script.rotations, script.pivots - origin])[_keys(script)].T
+        return np.zeros((9, len(keys_of(script))))
+    return np.hstack([script.translations, script.rotations, script.pivots - origin])[keys_of(script)].T

@@ -38,22 +38,8 @@ def assemble(
         edges[edges[:, 0] != edges[:, 1]][:, [0, 1, 1]],
     ]
 
-    lengths = np.linalg.norm(points[edges[:, 0]] - points[edges[:, 1]], axis=1)
-    diameters = np.repeat([2 * body.radius for body in bodies], sizes)
-    lengths = np.where(edges[:, 0] == edges[:, 1], diameters[edges[:, 0]], lengths)
-    shortest = np.full(len(points), lengths.max())
-    np.minimum.at(shortest, edges.ravel(), lengths.repeat(2))
     collider = np.repeat([body.kind == "collider" for body in bodies], sizes)
-    still = np.repeat([body.kind == "collider" and body.script is None for body in bodies], sizes)
-    margin = np.where(
-        still,
-        0,
-        _MARGIN
-        * np.clip(
-            shortest, 0.5 * _typical(shortest, row, on_surface), 2 * _typical(shortest, row, on_surface)
-        ),
-    )
-
+    margin = margins(description, edges)
     shapes = [body.rest_points for body in bodies], [body.mesh.points for body in bodies]
     centred = np.stack([np.concatenate([own - own.mean(axis=0) for own in shape]) for shape in shapes])
     reference = np.pad(centred, ((0, 0), (0, 0), (0, 1)))
@@ -65,12 +51,26 @@ def assemble(
         row,
         measure,
         margin,
-        _start_gaps(description),
+        start_gaps(description),
         reference,
-        *_exceptions(description, numbering),
+        *exception_table(description, numbering),
         _excused(description, numbering),
     ]
     return Surface(tree, *fields), exposed
+
+
+def margins(description: Description, edges: np.ndarray) -> np.ndarray:
+    """How far each vertex may stray before pairs are looked for again."""
+    bodies, sizes = description.bodies, [len(body.mesh.points) for body in description.bodies]
+    points = np.concatenate([body.mesh.points for body in bodies])
+    lengths = np.linalg.norm(points[edges[:, 0]] - points[edges[:, 1]], axis=1)
+    diameters = np.repeat([2 * body.radius for body in bodies], sizes)
+    lengths = np.where(edges[:, 0] == edges[:, 1], diameters[edges[:, 0]], lengths)
+    shortest = np.full(len(points), lengths.max())
+    np.minimum.at(shortest, edges.ravel(), lengths.repeat(2))
+    still = np.repeat([body.kind == "collider" and body.script is None for body in bodies], sizes)
+    typical = _typical(shortest, np.repeat(np.arange(len(bodies)), sizes), np.unique(edges))
+    return np.where(still, 0, _MARGIN * np.clip(shortest, 0.5 * typical, 2 * typical))
 
 
 def _excused(description: Description, numbering: Numbering) -> np.ndarray | None:
@@ -81,7 +81,7 @@ def _excused(description: Description, numbering: Numbering) -> np.ndarray | Non
     return np.array([*(numbering.row[name] for name in surface.names), -1])[surface.excused]
 
 
-def _start_gaps(description: Description) -> np.ndarray:
+def start_gaps(description: Description) -> np.ndarray:
     """Pairs within one mesh are left out: their range is never more than their distance at the start."""
     surface, d_hat = SceneSurface(description), description.settings.gap
     gaps, count = np.full(len(surface.points), _FAR), len(surface.bodies)
@@ -131,7 +131,7 @@ def _labels(description: Description, numbering: Numbering, count: int) -> np.nd
     return renamed[labels]
 
 
-def _exceptions(description: Description, numbering: Numbering) -> tuple[np.ndarray, np.ndarray]:
+def exception_table(description: Description, numbering: Numbering) -> tuple[np.ndarray, np.ndarray]:
     entries = [
         (joint.bodies, -1) for joint in description.joints if set(joint.bodies) <= numbering.row.keys()
     ]

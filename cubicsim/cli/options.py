@@ -46,6 +46,12 @@ def add_simulation_options(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser)
 
 
+def add_backend_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend", metavar="NAME", help="native (the default on a CPU), or xla, which is a GPU's form"
+    )
+
+
 def scene_values(arguments: argparse.Namespace) -> dict[str, Any]:
     """What `--set`, `--barrier` and `--precision` ask for, as `load_scene` takes it. Extensions are run."""
     from cubicsim.scene.python_files import run_extension

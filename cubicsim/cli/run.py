@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     existing.add_argument("--overwrite", action="store_true", help="replace the run in that folder")
     parser.add_argument("--view", action="store_true", help="watch in a window as it runs")
     options.add_simulation_options(parser)
+    options.add_backend_option(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -34,6 +35,7 @@ def execute(arguments: argparse.Namespace) -> int:
         resume=arguments.resume,
         overwrite=arguments.overwrite,
         device=arguments.device,
+        backend=arguments.backend,
     )
     with showing_progress(scene._name, arguments.quiet) as watcher:
         if arguments.view:
@@ -64,7 +66,7 @@ def print_summary(run: "Run") -> None:
     print(f"{run.name}: {run.status}, {summary['sim_time']:g} s in {summary['steps']:,} steps")
     print_rows(
         {
-            "device": f"{device}, {summary['precision']} precision, {summary['barrier']} barrier",
+            "device": f"{device}, {summary['backend']}, {summary['precision']} precision, {summary['barrier']} barrier",
             "time": f"{summary['run_seconds']:.2f} s to run, "
             + compile_time(summary["compile_seconds"], summary["compiles"]),
             "iterations": f"{summary['newton_iterations'] / steps:.1f} Newton and "

@@ -198,13 +198,24 @@ def _add(partition: Partition, span: Span, sums: Array, by_quad: Array) -> Array
     return add_whole_rows(sums, span.divided(QUAD).view(partition.labels), by_quad)
 
 
+def condition_numbers(coefficients: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Lower bounds for preconditioned matrices: those of the Lanczos matrices of solves' (solves, any, 2) α and β."""
+    numbers = np.ones(len(lengths))
+    for length in np.unique(lengths[lengths > 1]):  # one iteration estimates nothing
+        solves, index = np.flatnonzero(lengths == length), np.arange(length)
+        alpha, beta = np.moveaxis(coefficients[solves, :length].astype(np.float64), -1, 0)
+        lanczos = np.zeros((len(solves), length, length))
+        lanczos[:, index, index] = 1 / alpha
+        lanczos[:, index[1:], index[1:]] += (beta / alpha)[:, :-1]
+        lanczos[:, index[1:], index[:-1]] = (np.sqrt(abs(beta)) / alpha)[:, :-1]
+        least, *_, most = np.linalg.eigvalsh(np.nan_to_num(lanczos, posinf=0, neginf=0)).T
+        numbers[solves] = np.divide(
+            most, least, np.full(len(solves), float(np.finfo(np.float32).max)), where=least > 0
+        )
+    return numbers
+
+
 def condition_number(coefficients: np.ndarray) -> float:
-    """A lower bound for the preconditioned matrix: that of the Lanczos matrix of a solve's α and β."""
-    alpha, beta = coefficients[:, : int(np.argmin(np.append(coefficients[0], 0) > 0))].astype(np.float64)
-    if len(alpha) < 2:
-        return 1.0
-    lanczos = np.diag(1 / alpha + np.append(0, beta / alpha)[:-1]) + np.diag(
-        (np.sqrt(abs(beta)) / alpha)[:-1], -1
-    )
-    values = np.linalg.eigvalsh(lanczos)
-    return float(values[-1] / values[0]) if values[0] > 0 else float(np.finfo(np.float32).max)
+    """Of one solve's (2, any) α and β, which end with zeros."""
+    length = np.argmin(np.append(coefficients[0], 0) > 0)
+    return float(condition_numbers(coefficients.T[None], length[None])[0])

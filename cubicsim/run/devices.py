@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import jax
 
 DEVICES = ("auto", "cpu", "gpu")
+BACKENDS = ("native", "xla")
 
 _GPU_PLATFORMS = ("cuda", "rocm", "gpu")
 _DRIVER_FILES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")  # without one, JAX does not try CUDA
@@ -23,9 +24,13 @@ _FILLS_A_GPU = 2304
 _log = logging.getLogger("cubicsim")
 
 
-def choose_device(wanted: str, vertices: int | None = None) -> "jax.Device":
+def choose_device(wanted: str, vertices: int | None = None, backend: str | None = None) -> "jax.Device":
     """`auto` takes a GPU where JAX finds one, unless too few `vertices` move. It says why where not."""
     wanted = choice(*DEVICES)(wanted, "device")
+    if backend is not None and choice(*BACKENDS)(backend, "backend") == "native":
+        if wanted == "gpu":
+            raise SceneError("the native back end runs on a CPU. On a GPU, use --backend xla.")
+        wanted = "cpu"
     import jax
 
     _start_backends()

@@ -20,7 +20,7 @@ from cubicsim.store.records import advanced, amended
 from cubicsim.store.store import Arrays, FolderStore, MemoryStore, WriteError
 
 if TYPE_CHECKING:
-    from cubicsim.run.stepper import Stepper
+    from cubicsim.run.steppers import Steps
 
 COMMIT_SECONDS = 1.0  # about the most work that a kill can lose
 
@@ -51,7 +51,7 @@ class Driver:
     def __init__(
         self,
         description: Description,
-        stepper: "Stepper",
+        stepper: "Steps",
         store: FolderStore | MemoryStore,
         record: Record,
         watcher: Watcher | None,
@@ -119,6 +119,8 @@ class Driver:
             return future.result()
         except BaseException:
             self._idle_seconds += self._busy_seconds() - began  # lost work, or an unfinished compile
+            if halt := getattr(self._stepper, "halt", None):  # or the step would go on in the background
+                halt()
             raise
 
     def _keep(self, chunk: Chunk) -> Failure | None:

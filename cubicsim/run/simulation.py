@@ -47,6 +47,7 @@ def simulate(
     resume: bool = False,
     overwrite: bool = False,
     device: str = "auto",
+    backend: str | None = None,
     controller: Controller | None = None,
     controls: Mapping[str, Any] | None = None,
 ) -> Run:
@@ -63,6 +64,7 @@ def simulate(
         resume=resume,
         overwrite=overwrite,
         device=device,
+        backend=backend,
         controller=controller,
         controls=controls,
     )
@@ -85,6 +87,7 @@ def run_scene(
     resume: bool = False,
     overwrite: bool = False,
     device: str = "auto",
+    backend: str | None = None,
     watcher: Watcher | None = None,
     controller: Controller | None = None,
     controls: Mapping[str, Any] | None = None,
@@ -111,12 +114,10 @@ def run_scene(
             description, checkpoint = _stored_state(resumed, scene)
         elif resume:
             _log.warning("%s holds no run to resume, so one starts from the beginning", out)
-        chosen = choose_device(device, description.moving_vertices)
+        chosen = choose_device(device, description.moving_vertices, backend)
+        from cubicsim.run.steppers import stepper_for
 
-        from cubicsim.run.stepper import Stepper
-
-        stepper = Stepper(description, chosen, checkpoint)
-        stepper.controls = steering
+        stepper, backend = stepper_for(description, chosen, backend, checkpoint, steering)
         if resumed and checkpoint is not None:
             record = resumed.committed | {"parameters": record["parameters"]}
             if record["summary"].get("controlled") and not steering:
@@ -125,7 +126,9 @@ def run_scene(
                     "or controls={} to go on with none"
                 )
             resumed.resume(description)
-        record = amended(record, device=chosen.platform, device_name=chosen.device_kind, metrics={})
+        record = amended(
+            record, device=chosen.platform, device_name=chosen.device_kind, backend=backend, metrics={}
+        )
         if steering:
             record = amended(record, controlled=True)
         if checkpoint is None:

@@ -26,6 +26,7 @@ def new_record(description: Description, name: str, parameters: dict[str, Any]) 
         "message": "",
         "device": None,
         "device_name": None,
+        "backend": None,
         "precision": settings.precision,
         "barrier": settings.barrier,
         "steps": 0,
@@ -56,7 +57,7 @@ def check_record(record: Record, description: Description, folder: Path) -> None
     entries: Record = {"waypoints": 0} | record
     if isinstance(summary := record.get("summary"), dict):
         model |= model["summary"]
-        entries |= {"compiles": 0} | summary  # older folders lack it
+        entries |= {"compiles": 0, "backend": None} | summary  # older folders lack these
     for name, wanted in model.items():
         kinds: Any = {float: int | float, NoneType: str | None}.get(type(wanted), type(wanted))
         found = entries.get(name, ...)

@@ -9,6 +9,7 @@ from judging import G, assert_clear, assert_converged, assert_near
 import cubicsim as cs
 from cubicsim.audit.checking import audit
 from cubicsim.building import values
+from cubicsim.run.kernel_stepper import KernelStepper
 from cubicsim.run.stepper import Stepper
 
 KINDS = ("rigid", "springs", "solid", "shell", "rod")
@@ -58,7 +59,8 @@ def velocity(run: cs.Run, name: str) -> np.ndarray:
 
 @pytest.fixture(autouse=True)
 def whole_paths(monkeypatch):
-    monkeypatch.setattr(Stepper, "waypoint_vertices", 1 << 19)
+    for stepper in Stepper, KernelStepper:
+        monkeypatch.setattr(stepper, "waypoint_vertices", 1 << 19)
 
 
 @pytest.fixture

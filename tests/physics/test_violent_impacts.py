@@ -5,6 +5,7 @@ from judging import assert_clear, assert_converged
 
 import cubicsim as cs
 from cubicsim.audit.checking import audit
+from cubicsim.run.kernel_stepper import KernelStepper
 from cubicsim.run.stepper import Stepper
 from tools.soak import assert_paths_clear
 from tools.soak_scenes import random_scene
@@ -14,7 +15,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize("seed", [2, 7, 11])
 def test_the_motion_is_possible_and_keeps_momentum_and_energy(seed, monkeypatch):
-    monkeypatch.setattr(Stepper, "waypoint_vertices", 1 << 19)
+    for stepper in Stepper, KernelStepper:
+        monkeypatch.setattr(stepper, "waypoint_vertices", 1 << 19)
     run = cs.simulate(random_scene(seed))
     assert run.summary["retried_steps"] > 0
     assert_converged(run)

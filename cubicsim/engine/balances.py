@@ -1,0 +1,169 @@
+"""The balances of momentum and energy, to which a substep is held whether or not it converged."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.engine.clocks import CLOCK, SUBSTEP
+from cubicsim.engine.collision import pairs, planes
+from cubicsim.engine.collision.islands import root_of, unite
+from cubicsim.engine.collision.pairs import ANCHOR, DUAL, PAIR
+from cubicsim.engine.dofs import vertices
+from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, INERTIA, MASS, SOLVED, TRIAL, VALUE
+from cubicsim.engine.potentials.elements import ENERGY, WEIGH
+from cubicsim.engine.scene import BODIES, ROLE, SETTINGS, TICKS, each_member
+from cubicsim.engine.vectors import cross, dot, epsilon, identity, largest, outer, ratio
+from cubicsim.kernel.loops import count, when
+from cubicsim.kernel.tables import real, whole
+
+_ENERGY_SLACK = 0.01  # over a whole step, so that it cannot compound over many substeps
+_ROUNDINGS = 16
+_SLENDER = 1e-3  # the least moment of inertia, of the largest: a straight rod has none about itself
+
+
+class Drift(NamedTuple):
+    """A rigid motion of a body."""
+
+    shift: Array  # (3,), m
+    turn: Array  # (3,), radians
+    origin: Array  # (3,), m: a node's rounded position
+    centre: Array  # (3,), m: from there
+
+    def at(self, i: Array) -> Array:
+        return self.shift + cross(self.turn, (VALUE[i] - self.origin) + TRIAL[i] - self.centre)
+
+
+class _Sums(NamedTuple):
+    error: Array  # (3,), kg·m
+    mass: Array
+    bodies: Array
+
+
+DRIFT = BODIES.table("drift", Drift(*[real(3)] * 4))
+_GROUP, _IS_HELD = BODIES.table("touching", whole()), BODIES.table("is_held", whole())
+_SUMS = BODIES.table("sums", _Sums(real(3), real(), real()))
+
+
+def find_drift(island: Array) -> None:
+    """What the solve's error has moved each group of touching bodies by, if nothing holds that group.
+
+    Such a group's forces are all its own, so its centre of mass must coast. A heavy body's error,
+    though within the tolerance, may well be more momentum than a light one has. Nor is there any torque
+    on a body that flies alone, whose spin is what CG finds last.
+    """
+
+    def begin(body: Array) -> None:
+        is_pinned = SOLVED.of_body(body, lambda i: (MASS[i] > 0) & (INERTIA.mass[i] == 0), "max") > 0
+        _GROUP[body], _IS_HELD[body], _SUMS[body], DRIFT[body] = (
+            body,
+            is_pinned | (ROLE.is_collider[body] > 0),
+            0,
+            0,
+        )
+
+    def ground(p: Array) -> None:
+        _, a, b, _ = PAIR[p]
+        is_fixed = ROLE.is_collider[a] | ROLE.is_collider[b] > 0
+        when(
+            is_fixed & (DUAL.multiplier[p] > 0),
+            lambda: _IS_HELD.lift(jnp.where(ROLE.is_collider[a] > 0, b, a), 1),
+        )
+
+    def join(p: Array) -> None:
+        _, a, b, _ = PAIR[p]
+        unite(_GROUP, a, b, (ROLE.is_collider[a] | ROLE.is_collider[b] == 0) & (DUAL.multiplier[p] > 0))
+
+    def add(body: Array) -> None:
+        def node(i: Array) -> tuple[Array, Array]:
+            mass, predicted = INERTIA[i]
+            return mass * (DISPLACEMENT[i] - predicted), mass
+
+        group = root_of(_GROUP, body)
+        _SUMS.add(group, _Sums(*SOLVED.of_body(body, node, "add", "add"), 1))  # type: ignore[call-arg]
+        _IS_HELD.lift(group, _IS_HELD[body])
+
+    def share(body: Array) -> None:
+        group = root_of(_GROUP, body)
+        sums, is_free = _SUMS[group], _IS_HELD[group] == 0
+        DRIFT.shift[body] = shift = jnp.where(is_free, ratio(sums.error, sums.mass), 0)
+        when(is_free & (sums.bodies == 1), lambda: _find_turn(body, shift, sums.mass))
+
+    def with_loose_bodies() -> None:
+        pairs.each_loaded(island, join)
+        each_member(island, add)
+        each_member(island, share)
+
+    each_member(island, begin)
+    pairs.each_loaded(island, ground)
+    when(each_member(island, lambda body: _IS_HELD[body], "min") == 0, with_loose_bodies)
+
+
+def _find_turn(body: Array, shift: Array, mass: Array) -> None:
+    origin = VALUE[8 * SOLVED.ranges.first[body]]
+
+    def arm(i: Array) -> Array:
+        return (VALUE[i] - origin) + TRIAL[i]
+
+    def node(i: Array) -> tuple[Array, Array]:
+        own, predicted = INERTIA[i]
+        lever = arm(i) - centre
+        return cross(own / mass * lever, DISPLACEMENT[i] - predicted - shift), outer(
+            own / mass * lever, lever
+        )
+
+    centre = SOLVED.of_body(body, lambda i: INERTIA.mass[i] / mass * arm(i), "add")
+    moment, spread = SOLVED.of_body(body, node, "add", "add")
+    size = spread[0, 0] + spread[1, 1] + spread[2, 2]
+    a, b, c = identity(jnp.full_like(size, 1 + _SLENDER)) - ratio(spread, size)
+    adjugate = jnp.stack([cross(b, c), cross(c, a), cross(a, b)])
+    DRIFT[body] = Drift(shift, ratio(dot(adjugate, moment), size * dot(a, adjugate[0])), origin, centre)
+
+
+def pushed(island: Array) -> Array:
+    """The furthest that a script moves anything, in m."""
+    by_nodes = ALL.of_island(
+        island, lambda i: jnp.where(INERTIA.mass[i] > 0, 0, largest(DISPLACEMENT[i])), "max"
+    )
+    by_planes = planes.each_pair(
+        island, lambda k, *_: abs(planes.HEIGHTS.end[k] - planes.HEIGHTS.start[k]), "max"
+    )
+    return jnp.maximum(by_nodes, by_planes)
+
+
+def elastic_energy(body: Array) -> Array:
+    """In the trial pose."""
+    ENERGY[body] = 0
+    WEIGH(body)
+    return ENERGY[body]
+
+
+def gained_energy(island: Array) -> Array:
+    """Whether the trial pose has more energy than the substep began with, and than all that works on it gave."""
+    settings, h = SETTINGS[0], SUBSTEP.h[island]
+
+    def weigh(turn: Array, energies: tuple[Array, Array]) -> tuple[Array, Array]:
+        """First as if only the pinned nodes had moved."""
+
+        def place(i: Array) -> None:
+            vertices.place(i, jnp.where((turn == 0) & (INERTIA.mass[i] > 0), 0, DISPLACEMENT[i]))
+
+        SOLVED.of_island(island, place)
+        return energies[1], each_member(island, elastic_energy, "add")
+
+    def node(i: Array) -> tuple[Array, ...]:
+        moved, inertia = DISPLACEMENT[i], INERTIA[i]
+        coasted = jnp.where(inertia.mass > 0, inertia.predicted, moved)
+        return MASS[i] * dot(coasted, coasted), MASS[i] * dot(moved, moved), MASS[i], largest(moved)
+
+    held, elastic = count(0, 2, weigh, (h, h))
+    coasted, moved, mass, longest = ALL.of_island(island, node, "add", "add", "add", "max")
+    before, after = pairs.each_pair(
+        island, lambda p: (ANCHOR.multiplier[p], DUAL.multiplier[p]), "add", "add"
+    )
+    had = 0.5 * coasted / h**2 + held
+    # The barriers give back less than the first. The second is for the forces of an unconverged solve.
+    had += jnp.minimum(jnp.minimum(settings.gap, 2 * longest) * before, had)
+    had += pushed(island) * after
+    slack = _ENERGY_SLACK * CLOCK.size[island].astype(h.dtype) / TICKS + _ROUNDINGS * epsilon(had)
+    return ~(0.5 * moved / h**2 + elastic <= (1 + slack) * had + 0.5 * mass * settings.tolerance**2)

@@ -1,0 +1,1 @@
+"""Distances, continuous collision detection, the broad phase and islands."""

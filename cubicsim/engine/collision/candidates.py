@@ -1,0 +1,146 @@
+"""Puts the pairs that a search has found in the place of the stale bodies' old ones."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.engine.collision import pairs
+from cubicsim.engine.collision.distance import closest, polygon_of
+from cubicsim.engine.collision.pairs import (
+    EDGE_EDGE,
+    LAW,
+    LENGTH,
+    LISTED,
+    LOADED,
+    ON_PLANE,
+    PAIR,
+    PAIR_ROW,
+    PAIRS,
+    SEPARATION,
+    Law,
+    Pair,
+)
+from cubicsim.engine.dofs.vertices import NODES, REST, START, gathered
+from cubicsim.engine.scene import BODIES, BODY, MATERIAL, ROLE, SETTINGS, WORLD
+from cubicsim.kernel.loops import append, count, each, either, repeat, when
+from cubicsim.kernel.tables import Space, real, whole
+
+_NEIGHBOURS = 0.8  # of their distance at rest: the most offset and range that two elements of a mesh have
+_MIXER = -1640531535  # 2³² over the golden ratio
+
+
+class Agreement(NamedTuple):
+    collide: Array
+    friction: Array  # negative if the pair of bodies gives none
+
+
+class Group(NamedTuple):
+    """The exception of two bodies is at the first's row plus the second's column."""
+
+    row: Array
+    column: Array
+
+
+FOUND = Space("found")
+NEW = FOUND.table("pair", PAIR_ROW)
+NEWS = WORLD.table("found", whole())
+FRESH = BODIES.table("fresh", whole())  # whether a body has new tubes in this search
+START_GAP = NODES.table("start_gap", real())  # of a vertex's closest pair at time 0, if that is within d̂
+GROUP = BODIES.table("group", Group(whole(), whole()))
+EXCEPTIONS = Space("exceptions").table("entry", Agreement(real(), real()))
+ROWS_USED = WORLD.table("rows_used", whole())  # of PAIRS, ever
+
+_STAYING, _FREE, _HELD = (PAIRS.table(name, whole()) for name in ("staying", "free", "held"))
+_ADDED = FOUND.table("added", whole())
+_STAYERS, _FREES, _HOLDS, _ADDS = (
+    WORLD.table(name, whole()) for name in ("stayers", "frees", "holds", "adds")
+)
+_HASHED = PAIRS.times(4).table("hashed", whole())  # the held pairs by their nodes, or -1
+
+
+def exception(a: Array, b: Array) -> Agreement:
+    return EXCEPTIONS[GROUP.row[a] + GROUP.column[b]]
+
+
+def replace_stale() -> None:
+    _STAYERS[0], _HOLDS[0], _ADDS[0] = 0, 0, 0
+
+    def sort_out(p: Array) -> None:
+        pair = PAIR[p]
+        is_stale, is_loaded = FRESH[pair.first] | FRESH[pair.second] > 0, LOADED[p] > 0
+        append(~is_stale | is_loaded, _STAYERS, 0, 0, (_STAYING, p))
+        append(is_stale & is_loaded, _HOLDS, 0, 0, (_HELD, p))
+        append(is_stale & ~is_loaded, _FREES, 0, 0, (_FREE, p))
+
+    pairs.each_listed(sort_out)
+    size = _hash_held()
+    each(FOUND, 0, NEWS[0], lambda k: append(~_is_held(NEW[k], size), _ADDS, 0, 0, (_ADDED, k)))
+    staying, added, free, used = _STAYERS[0], _ADDS[0], _FREES[0], ROWS_USED[0]
+
+    def stay(k: Array) -> None:
+        LISTED[k] = _STAYING[k]
+
+    def add(k: Array) -> None:
+        LISTED[staying + k] = p = jnp.where(k < free, _FREE[jnp.maximum(free - 1 - k, 0)], used + k - free)
+        PAIR[p] = pair = NEW[_ADDED[k]]
+        LAW[p], SEPARATION[p] = _law(pair), 0
+
+    each(PAIRS, 0, staying, stay)
+    each(FOUND, 0, added, add)
+    LENGTH[0], _FREES[0] = staying + added, jnp.maximum(free - added, 0)
+    ROWS_USED[0] = used + jnp.maximum(added - free, 0)
+
+
+def _hash(pair: Pair) -> Array:
+    mixed = pair.second
+    for node in pair.nodes:
+        mixed = (mixed + node) * _MIXER
+    return mixed ^ (mixed >> 15)
+
+
+def _hash_held() -> Array:
+    """By linear probing, so none is ever lost. Returns the table's size."""
+    size = repeat(lambda size: size < 2 * _HOLDS[0], lambda size: 2 * size, jnp.int32(8))
+    each(PAIRS.times(4), 0, size, lambda k: _HASHED.__setitem__(k, -1))
+
+    def enter(k: Array) -> None:
+        def probe(at: Array) -> Array:
+            when(_HASHED[at] < 0, lambda: _HASHED.__setitem__(at, p))
+            return jnp.where(_HASHED[at] == p, -1, (at + 1) & (size - 1))
+
+        p = _HELD[k]
+        repeat(lambda at: at >= 0, probe, _hash(PAIR[p]) & (size - 1))
+
+    each(PAIRS, 0, _HOLDS[0], enter)
+    return size
+
+
+def _is_held(pair: Pair, size: Array) -> Array:
+    def probe(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        other, at = PAIR[loop[1]], (loop[0] + 1) & (size - 1)
+        same = (other.nodes == pair.nodes).all() & (other.kind == pair.kind) & (other.second == pair.second)
+        return at, jnp.where(same, -1, _HASHED[at]), same
+
+    first = _hash(pair) & (size - 1)
+    return repeat(lambda loop: loop[1] >= 0, probe, (first, _HASHED[first], jnp.bool_(False)))[2]
+
+
+def _law(pair: Pair) -> Law:
+    settings = SETTINGS[0]
+    offset = BODY.offset[pair.first] + BODY.offset[pair.second]
+
+    def in_shape(shape: Array, scale: Array) -> Array:
+        """Neighbours that lie closer at rest than their thickness and range must not inflate their mesh."""
+        corners = either(shape == 0, lambda: gathered(REST, pair.nodes), lambda: gathered(START, pair.nodes))
+        edges = pair.kind == EDGE_EDGE
+        distance = closest(polygon_of(corners, edges), edges)[0].distance
+        return jnp.minimum(scale, jnp.maximum(_NEIGHBOURS * distance / (offset + settings.gap), 1e-3))
+
+    shapes = jnp.where((pair.first == pair.second) & (pair.kind != ON_PLANE), ROLE.shapes[pair.first], 0)
+    scale = count(0, shapes, in_shape, jnp.ones_like(offset))
+    first, second = MATERIAL.friction[pair.first], MATERIAL.friction[pair.second]
+    own = jnp.where((first >= 0) & (second >= 0), jnp.minimum(first, second), jnp.maximum(first, second))
+    special = exception(pair.first, pair.second).friction
+    mu = jnp.where(special >= 0, special, jnp.where(own >= 0, own, settings.friction))
+    return Law(scale * offset, scale * settings.gap, gathered(START_GAP, pair.nodes).max(), mu)

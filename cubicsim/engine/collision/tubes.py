@@ -1,0 +1,118 @@
+"""Each vertex stays in a tube: a ball that moves in a straight line through a substep, or stands still.
+
+The candidate pairs hold while all do. A tube is convex in space and time, so the straight move between two
+poses that are in it stays in it. A body that leaves is stale, and its pairs are looked for again.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.engine.clocks import CLOCK
+from cubicsim.engine.dofs import vertices
+from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, NODES, REMAINDER, VALUE
+from cubicsim.engine.scene import BODIES, BODY, SETTINGS, TICKS, each_member
+from cubicsim.engine.vectors import dot, epsilon, largest, norm, ratio
+from cubicsim.kernel.loops import when
+from cubicsim.kernel.tables import real, whole
+
+_LEAST_MARGIN = 0.2
+_SLOW = 0.5  # of its margin: a body that moves less in a substep gets tubes that stand still
+_LOOKAHEAD = 8  # moves like this one that such a tube is made for, if they are short
+
+
+class Tube(NamedTuple):
+    start: Array  # (3,), m
+    margin: Array  # m: the ball's radius
+    path: Array  # (3,), m
+    radius: Array  # m: two vertices interact within the sum of theirs
+
+
+class Cover(NamedTuple):
+    """The part of the step that a body's tubes hold for, in ticks."""
+
+    first: Array
+    last: Array
+    moving: Array  # if not, they go on holding in later steps
+    stale: Array
+
+
+MARGIN = NODES.table("margin", real())  # the widest that each may have
+TUBE = NODES.table("tube", Tube(real(3), real(), real(3), real()))
+COVER = BODIES.table("cover", Cover(*[whole()] * 4))
+SWEPT = BODIES.table("swept", real(2, 3))  # a box round all the tubes that a body has had in this step
+
+
+def begin_step(body: Array) -> None:
+    cover = COVER[body]
+    COVER[body] = Cover(0, TICKS, cover.moving, cover.stale | cover.moving)  # type: ignore[arg-type]
+
+
+def place_within(island: Array) -> tuple[Array, Array]:
+    """Moves the trial pose. Returns whether it is in the tubes, and the largest displacement."""
+
+    def member(body: Array) -> tuple[Array, Array]:
+        cover, clock = COVER[body], CLOCK[body]
+        end = TICKS - clock.left + clock.size
+        fraction = (end - cover.first) / jnp.maximum(cover.last - cover.first, 1)
+        is_late = (cover.stale > 0) | (end > cover.last)
+
+        def node(i: Array) -> tuple[Array, Array]:
+            tube, displacement = TUBE[i], DISPLACEMENT[i]
+            value, remainder = vertices.place(i, displacement)
+            strayed = (value - tube.start) + (remainder - fraction.astype(value.dtype) * tube.path)
+            outside = is_late | ~(dot(strayed, strayed) <= tube.margin**2)
+            when(outside, lambda: COVER.stale.lift(body, 1))
+            return outside, largest(displacement)
+
+        return ALL.of_body(body, node, "max", "max")
+
+    outside, longest = each_member(island, member, "max", "max")
+    return outside <= 0, longest
+
+
+def align(island: Array) -> None:
+    """Before a search. Moving tubes can be compared only if they are for the same substep."""
+
+    def member(body: Array) -> None:
+        cover, clock = COVER[body], CLOCK[body]
+        now = TICKS - clock.left
+        differs = (cover.first != now) | (cover.last != now + clock.size)
+        COVER.stale[body] = cover.stale | (cover.moving & differs)
+
+    each_member(island, member)
+
+
+def refit(body: Array) -> None:
+    """Makes new tubes, round the pose in which the substep began and the trial."""
+    clock, own = CLOCK[body], BODY[body]
+    longest = ALL.of_body(body, lambda i: largest(DISPLACEMENT[i]), "max")
+    moving, now = longest > _SLOW * own.margin, TICKS - clock.left
+    reach = own.offset + 0.5 * SETTINGS.gap[0]
+
+    def node(i: Array) -> tuple[Array, Array]:
+        move, widest = DISPLACEMENT[i], MARGIN[i]
+        length = norm(move)
+        # What is slow needs little margin, and it is at slow contacts that a wide one would cost most pairs.
+        margin = _LEAST_MARGIN * (widest + longest) + jnp.where(moving, 1, 0.5 * _LOOKAHEAD) * length
+        margin = jnp.minimum(widest, margin)
+        ahead = jnp.where(moving, 0, jnp.clip(ratio(0.7 * margin, length), 0.5, 0.5 * _LOOKAHEAD))
+        margin = jnp.maximum(margin, 1.2 * ahead * length)
+        start, path = VALUE[i] + (REMAINDER[i] + ahead * move), jnp.where(moving, move, 0)
+        rounding = 4 * epsilon(start) * (largest(start) + length)
+        radius = reach + margin + 2 * rounding
+        TUBE[i] = Tube(start, margin + rounding, path, radius)
+        return start + jnp.minimum(path, 0) - radius, start + jnp.maximum(path, 0) + radius
+
+    low, high = ALL.of_body(body, node, "min", "max")
+    before = jnp.where(now > 0, SWEPT[body], jnp.stack([low, high]))
+    SWEPT[body] = jnp.stack([jnp.minimum(low, before[0]), jnp.maximum(high, before[1])])
+    COVER[body] = Cover(now, jnp.where(moving, now + clock.size, TICKS), moving, 1)  # type: ignore[arg-type]
+
+
+def comparable(a: Array, b: Array) -> Array:
+    """Whether the tubes of a body that has just got them, and another's, tell all that the two can meet."""
+    new, other = COVER[a], COVER[b]
+    alike = (new.first == other.first) & (new.last == other.last)
+    return (other.first <= new.first) & (alike | (new.moving & other.moving == 0))

@@ -1,0 +1,1 @@
+"""The unknowns of a substep, and what moves by a script."""

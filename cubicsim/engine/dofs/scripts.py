@@ -1,0 +1,121 @@
+"""Where pins, colliders and planes are to go. Poses are taken in float64, and only displacements rounded."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from cubicsim.engine.clocks import CLOCK, time_with
+from cubicsim.engine.collision import planes
+from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, REMAINDER, VALUE
+from cubicsim.engine.scene import Parts, Range
+from cubicsim.engine.vectors import cross, norm
+from cubicsim.kernel.loops import either, repeat, when
+from cubicsim.kernel.tables import Space, whole, wide
+
+HELD = Parts(Space("held"), "held")
+_PIN_SLACK = 1e-3  # of a substep: a pin holds through the one that ends on its time, however that is rounded
+
+
+class Key(NamedTuple):
+    """It takes x to x + translation + (R − 1)(x − pivot)."""
+
+    translation: Array  # (3,), m
+    rotation: Array  # (3,): R's axis, times its angle in radians
+    pivot: Array  # (3,), m
+
+    def turn(self, arm: Array) -> Array:
+        """(R − 1)·arm, by Rodrigues's formula."""
+
+        def turning() -> Array:
+            angle = norm(self.rotation)
+            side = cross(axis := self.rotation / angle, arm)
+            return jnp.sin(angle) * side + (1 - jnp.cos(angle)) * cross(axis, side)
+
+        return either((self.rotation != 0).any(), turning, lambda: 0.0)
+
+    def shift(self, point: Array) -> Array:
+        return self.translation + self.turn(point - self.pivot)
+
+
+class Held(NamedTuple):
+    node: Array
+    script: Array  # or -1, to stay where it is
+    first_frame: Array  # its row of FRAMES for the script's first key, or -1
+
+
+class Anchor(NamedTuple):
+    start: Array  # (3,), m
+    until: Array  # s
+
+
+KEYS_OF = Space("scripts").table("keys", Range(whole(), whole()))  # each has at least two
+TIMES = Space("keys").table("times", wide())
+KEYS = Space("keys").table("poses", Key(*[wide(3)] * 3))
+FRAMES = Space("frames").table("shifts", wide(3))
+WHO = HELD.space.table("who", Held(*[whole()] * 3), tiled=True)
+WHERE = HELD.space.table("where", Anchor(wide(3), wide()), tiled=True)
+
+
+def _at(script: Array, time: Array) -> tuple[Key, Array, Array]:
+    """The pose, the number of keys before the last one passed, and the fraction of the way to the next."""
+    first, last = KEYS_OF[script]
+
+    def bisect(ends: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle = (ends[0] + ends[1]) >> 1
+        passed = TIMES[middle] <= time
+        return jnp.where(passed, middle, ends[0]), jnp.where(passed, ends[1], middle)
+
+    key, following = repeat(lambda ends: ends[1] - ends[0] > 1, bisect, (first, last - 1))
+    fraction = jnp.clip((time - TIMES[key]) / (TIMES[following] - TIMES[key]), 0, 1)
+    return Key(*map(lambda a, b: a + fraction * (b - a), KEYS[key], KEYS[following])), key - first, fraction
+
+
+@jax.enable_x64(True)
+def hold(body: Array) -> None:
+    clock = CLOCK[body]
+    start, end = time_with(clock.left), time_with(clock.left - clock.size)
+
+    def held(k: Array) -> None:
+        (node, script, first_frame), anchor = WHO[k], WHERE[k]
+
+        def scripted() -> Array:
+            pose, key, fraction = _at(script, end)
+
+            def between_frames() -> Array:
+                before, after = FRAMES[first_frame + key], FRAMES[first_frame + key + 1]
+                return before + fraction * (after - before)
+
+            shift = either(first_frame >= 0, between_frames, lambda: pose.shift(anchor.start))
+            return ((anchor.start - VALUE[node]) - REMAINDER[node]) + shift
+
+        def take() -> None:
+            INERTIA.mass[node], DISPLACEMENT[node] = 0, either(script >= 0, scripted, lambda: 0.0)
+
+        when(end < anchor.until + _PIN_SLACK * (end - start), take)
+
+    HELD.of_body(body, held)
+
+
+@jax.enable_x64(True)
+def move_planes(island: Array) -> None:
+    clock = CLOCK[island]
+
+    def measure(k: Array, node: Array, plane: Array) -> None:
+        def moving() -> None:
+            own, position = planes.PLANE[plane], VALUE[node].astype(np.float64) + REMAINDER[node]
+            before, after = (_at(script, time_with(clock.left - part))[0] for part in (0, clock.size))
+            arm = position - before.translation - before.pivot
+            under = before.pivot + arm + before._replace(rotation=-before.rotation).turn(arm)
+            ends = [
+                planes.Plane(own.point + pose.shift(own.point), own.normal + pose.turn(own.normal))
+                for pose in (before, after)
+            ]
+            planes.measure(k, node, ends[0], ends[1], after.shift(under) - before.shift(under))
+
+        script = planes.SCRIPT[plane]
+        when(script >= 0, moving)
+
+    planes.each_pair(island, measure)

@@ -1,0 +1,124 @@
+"""The nodes: every vertex of every mesh, numbered so that each tile is a compact patch of one body.
+
+A position is a double-float: a rounded value and its remainder. A pose within a substep keeps the value
+and has another remainder, which is rounded as it will be stored. So what is proved safe is what is kept.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.engine import integrators
+from cubicsim.engine.clocks import Substep
+from cubicsim.engine.integrators import Motion
+from cubicsim.engine.scene import BODY, Parts
+from cubicsim.engine.vectors import epsilon, largest
+from cubicsim.kernel.loops import Hook, when
+from cubicsim.kernel.tables import Space, Table, real, whole
+
+NODES = Space("nodes")
+ALL = Parts(NODES, "nodes", padded=True)
+SOLVED = Parts(NODES, "solved", padded=True)  # a collider has none of these
+
+
+class Rounded(NamedTuple):
+    position: Array  # (3,), m
+    error: Array  # m: a generous bound on its rounding
+
+
+class Inertia(NamedTuple):
+    mass: Array  # kg; 0 for a node that the solver may not move in this substep
+    predicted: Array  # (3,), m: y, its displacement under inertia and outside forces
+
+
+VERTEX = NODES.table("vertex", whole())  # in the user's numbering; -1 for padding
+MASS = NODES.table("mass", real())
+VALUE = NODES.table("value", real(3))
+REMAINDER = NODES.table("remainder", real(3))
+MOTION = NODES.table("motion", Motion(*[real(3)] * 5), tiled=True)
+REST, REST_REMAINDER, START = (NODES.table(name, real(3)) for name in ("rest", "rest_remainder", "start"))
+
+INERTIA = NODES.table("inertia", Inertia(real(), real(3)), tiled=True)
+DISPLACEMENT = NODES.table("displacement", real(3))  # to the trial pose
+TRIAL = NODES.table("trial", real(3))  # that pose's remainder
+SAFE = NODES.table("safe", real(3))  # likewise
+ROUNDED = NODES.table("rounded", Rounded(real(3), real()))  # the trial pose in one number
+
+_STATE: tuple[Table, ...] = VALUE, REMAINDER, MOTION
+_AT_STEP_START: tuple[Table, ...] = (
+    NODES.table("first_value", real(3), tiled=True),
+    NODES.table("first_remainder", real(3), tiled=True),
+    NODES.table("first_motion", Motion(*[real(3)] * 5), tiled=True),
+)
+
+HOLD = Hook("hold")  # (body): takes the nodes that follow a script from the solver, and gives their moves
+
+
+def gathered(table: Table[Array], nodes: Sequence[Array] | Array) -> Array:
+    return jnp.stack([table[node] for node in nodes])
+
+
+@jax.jit
+def offsets_of(values: Array, remainders: Array) -> Array:
+    """From the first corner to the others, as precise far from the origin as near it."""
+    return (values[1:] - values[0]) + (remainders[1:] - remainders[0])
+
+
+def pose(body: Array, substep: Substep, afresh: Array) -> None:
+    """Sets up a substep. Unless it starts `afresh`, the trial pose stays."""
+    acceleration = BODY.acceleration[body]
+
+    def node(i: Array) -> None:
+        motion, mass = MOTION[i], MASS[i]
+        INERTIA[i] = Inertia(mass, integrators.flight(motion, substep) + substep.h**2 * acceleration)
+
+        def guess() -> None:
+            DISPLACEMENT[i] = jnp.where(mass > 0, integrators.first_guess(motion, substep), 0)
+
+        when(afresh, guess)
+
+    ALL.of_body(body, node)
+    HOLD(body)
+
+
+def place(i: Array, displacement: Array) -> tuple[Array, Array]:
+    """Moves a node's trial pose. Returns its value and remainder."""
+    value, remainder = VALUE[i], REMAINDER[i] + displacement
+    position = value + remainder
+    TRIAL[i], ROUNDED[i] = remainder, Rounded(position, 8 * epsilon(value) * largest(position))
+    return value, remainder
+
+
+def stand(i: Array) -> None:
+    """Puts both poses where the node is. Other islands may read those of a collider at any time."""
+    SAFE[i] = place(i, jnp.zeros(3))[1]
+
+
+def keep(i: Array, substep: Substep, velocity_error: Array) -> None:
+    """Makes the trial pose the node's position, exactly, with the least remainder (Knuth's two-sum)."""
+    value, remainder = VALUE[i], TRIAL[i]
+    VALUE[i] = rounded = value + remainder
+    moved = rounded - value
+    REMAINDER[i] = TRIAL[i] = SAFE[i] = (value - (rounded - moved)) + (remainder - moved)
+    motion = integrators.advanced(MOTION[i], substep, DISPLACEMENT[i], INERTIA.mass[i] > 0)
+    MOTION[i] = motion._replace(velocity=motion.velocity - velocity_error)
+
+
+def remember(body: Array) -> None:
+    """As a step begins."""
+    _copy(body, _STATE, _AT_STEP_START)
+
+
+def rewind(body: Array) -> None:
+    _copy(body, _AT_STEP_START, _STATE)
+
+
+def _copy(body: Array, sources: Sequence[Table], targets: Sequence[Table]) -> None:
+    def node(i: Array) -> None:
+        for source, target in zip(sources, targets, strict=True):
+            target[i] = source[i]
+
+    ALL.of_body(body, node)

@@ -1,0 +1,1 @@
+"""Newton's linear system: its matrix, its preconditioner, and conjugate gradients."""

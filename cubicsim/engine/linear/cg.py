@@ -1,0 +1,129 @@
+"""Preconditioned conjugate gradients on one island."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.engine.dofs.vertices import INERTIA, NODES, SOLVED
+from cubicsim.engine.linear import matrix, schwarz
+from cubicsim.engine.scene import BODIES, each_member
+from cubicsim.engine.vectors import dot, largest, ratio
+from cubicsim.kernel.loops import each, either, repeat, when
+from cubicsim.kernel.tables import real, whole
+
+RECORDED = 48  # iterations
+_RELATIVE = 1e-2  # a looser one costs as many Newton iterations as it saves of CG
+_NEGLIGIBLE = 1e-3  # of Newton's tolerance
+_BOUND = 0.3  # likewise, on the error of a step that is small enough to be the last
+_LIMIT = 2000
+
+X = NODES.table("solution", real(3), tiled=True)
+RECORDS = BODIES.times(RECORDED)
+_LATEST = RECORDS.table("latest_coefficients", real(2))
+COEFFICIENTS = RECORDS.table("coefficients", real(2))  # α and β, of an island's longest solve in the step
+LONGEST = BODIES.table("longest_solve", whole())
+
+
+class Solution(NamedTuple):
+    iterations: Array
+    converged: Array
+    broke_down: Array  # rounding made the matrix or the preconditioner indefinite
+    finite: Array  # whether the forces were
+
+
+class _Measures(NamedTuple):
+    """All but the first are lengths, so no heavy body can hide a light one's error."""
+
+    product: Array  # of the residual and the preconditioned residual
+    error: Array  # the latter's largest number
+    size: Array  # the solution's
+    bound: Array  # the residual over inertia
+
+
+_REDUCTIONS = "add", "max", "max", "max"
+
+
+class _Loop(NamedTuple):
+    iterations: Array
+    alpha: Array
+    product: Array
+    wanted: Array
+    going: Array
+    converged: Array
+    broke_down: Array
+
+
+def solve(island: Array, h: Array, tolerance: Array) -> Solution:
+    """For X. It starts from zero, since Newton's last direction is no better a guess."""
+
+    def begin(i: Array) -> tuple[Array, int]:
+        schwarz.RESIDUAL[i] = force = jnp.where(INERTIA.mass[i] > 0, matrix.FORCE[i], 0)
+        X[i] = 0
+        matrix.set_vector(i, jnp.zeros(3))
+        return force.sum(), 6
+
+    def iterate(now: _Loop) -> _Loop:
+        found = _Measures(*each_member(island, lambda body: _advance(body, now, h), *_REDUCTIONS))
+        is_first, beta = now.iterations == 0, ratio(found.product, now.product)
+        least = jnp.minimum(_NEGLIGIBLE * tolerance, 0.1 * found.error)
+        wanted = jnp.where(is_first, jnp.maximum(_RELATIVE * found.error, least), now.wanted)
+        # The preconditioned residual misses a stiff body's soft motions. So while no node has moved
+        # further than the tolerance, the plain residual, which bounds the error, must be small too.
+        is_bounded = (found.size > tolerance) | (found.bound <= _BOUND * tolerance)
+        converged = (~is_first & (found.error <= wanted) & is_bounded) | (found.product == 0)
+        going = ~converged & (found.product > 0) & (now.iterations < limit)
+
+        def record() -> None:
+            _LATEST[RECORDED * island + now.iterations - 1] = jnp.stack([now.alpha, beta])
+
+        def turn() -> Array:
+            SOLVED.of_island(
+                island, lambda i: matrix.set_vector(i, schwarz.SOLUTION[i] + beta * matrix.vector(i))
+            )
+            return matrix.multiply(island, h)
+
+        when(~is_first & (now.iterations <= RECORDED), record)
+        curvature = either(going, turn, lambda: 1.0)
+        alpha = ratio(found.product, curvature)
+        broke_down = ~converged & ~((found.product >= 0) & (curvature >= 0))
+        converged |= going & (alpha == 0) & ~broke_down
+        return _Loop(
+            now.iterations + going, alpha, found.product, wanted, going & (alpha > 0), converged, broke_down
+        )
+
+    forces, unknowns = SOLVED.of_island(island, begin, "add", "add")
+    limit = jnp.minimum(_LIMIT, 100 + unknowns)  # without rounding, one iteration for each unknown would do
+    zero, no = jnp.zeros_like(h), jnp.bool_(False)
+    end = repeat(lambda now: now.going, iterate, _Loop(jnp.int32(0), zero, zero, zero, ~no, no, no))
+
+    def keep_coefficients() -> None:
+        LONGEST[island], first = end.iterations, RECORDED * island
+        last = first + jnp.minimum(end.iterations, RECORDED)
+        each(RECORDS, first, last, lambda k: COEFFICIENTS.__setitem__(k, _LATEST[k]))
+
+    when(end.iterations >= LONGEST[island], keep_coefficients)
+    return Solution(end.iterations, end.converged, end.broke_down, jnp.isfinite(forces))
+
+
+def _advance(body: Array, now: _Loop, h: Array) -> tuple[Array, ...]:
+    """Takes a step along the direction, and preconditions the residual."""
+
+    def node(i: Array) -> _Measures:
+        X[i] = x = X[i] + now.alpha * matrix.vector(i)
+        residual = schwarz.RESIDUAL[i] - jnp.where(now.iterations > 0, now.alpha * matrix.image(i), 0)
+        own = schwarz.solve_patch(i, residual)
+        return _Measures(
+            dot(residual, own), largest(own), largest(x), ratio(largest(residual) * h**2, INERTIA.mass[i])
+        )
+
+    def corrected(i: Array) -> tuple[Array, Array]:
+        own = schwarz.corrected(i, INERTIA.mass[i] > 0)
+        return dot(schwarz.RESIDUAL[i], own), largest(own)
+
+    def with_coarse_levels() -> tuple[Array, Array]:
+        schwarz.solve_coarse(body)
+        return tuple(SOLVED.of_body(body, corrected, "add", "max"))
+
+    fine = _Measures(*SOLVED.of_body(body, node, *_REDUCTIONS))
+    return *either(schwarz.LEVELS.depths[body] > 1, with_coarse_levels, lambda: fine[:2]), *fine[2:]

@@ -1,0 +1,174 @@
+"""Newton's matrix: inertia, a block for each link between two nodes, and a spring for each contact.
+
+No elastic potential resists a translation, so a node's own block is minus the sum of its links'. The
+product takes differences instead, whose rounding cannot outweigh the mass of a stiff body.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from cubicsim.engine.collision.narrow_phase import each_contact
+from cubicsim.engine.collision.pairs import PAIRS
+from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, NODES, SOLVED, gathered
+from cubicsim.engine.linear import schwarz
+from cubicsim.engine.potentials.potential import corner_pairs
+from cubicsim.engine.scene import Parts, Range
+from cubicsim.engine.vectors import blend, dot, identity, packed, unpacked
+from cubicsim.kernel.loops import any_in_tile, count, either, when
+from cubicsim.kernel.tables import TILE, Space, real, whole
+
+LINKS = Parts(Space("links"), "links", padded=True)
+ABSENT, UNLINKED = range(2)  # a link that stays zero, and one that takes the blocks which go nowhere
+SLOTS = Space("slots")  # a tile for each of a patch's own nodes, and then for each further neighbour
+
+
+class Own(NamedTuple):
+    block: Array  # (6,), N/m: of the elastic Hessian
+    mass: Array  # kg: 0 if the node can't be moved
+
+
+class Spring(NamedTuple):
+    weights: Array  # (4,): of its nodes; 0 for those that can't be moved
+    stiffness: Array  # (6,), N/m
+
+
+class Step(NamedTuple):
+    direction: Array  # (3,), m: the solution
+    length: Array  # the fraction of it that the line search takes
+
+
+SLOTS_OF = NODES.table("slots", Range(whole(), whole()))  # a row for each patch; in tiles
+COLUMN, SLOT_LINK = SLOTS.table("column", whole()), SLOTS.table("link", whole())
+LINK = LINKS.space.table("block", real(3, 3))  # from its lower node to its higher
+_BLOCK = SLOTS.table("block", real(3, 3), tiled=True)
+OWN = NODES.table("own", Own(real(6), real()))
+FORCE = NODES.table("force", real(3))  # N
+SPRING = PAIRS.table("spring", Spring(real(4), real(6)), tiled=True)
+SPRING_NODES = PAIRS.table("spring_nodes", whole(4), tiled=True)
+NEWTON_STEP = NODES.table("step", Step(real(3), real()))
+
+
+def clear(body: Array, h: Array) -> None:
+    """Starts the forces with inertia's."""
+
+    def node(i: Array) -> None:
+        mass, predicted = INERTIA[i]
+        FORCE[i] = mass * (1 / h**2) * (predicted - DISPLACEMENT[i])
+
+    SOLVED.of_body(body, node)
+    LINKS.of_body(body, lambda k: LINK.__setitem__(k, 0))
+
+
+def add_block(link: Array, block: Array, symmetric: bool = False) -> None:
+    """`link` is twice the link's number, plus 1 if the block runs from the higher node to the lower."""
+    LINK.add(link >> 1, block if symmetric else jnp.where(link & 1 > 0, block.T, block))
+
+
+def fill(body: Array, h: Array) -> None:
+    """Sorts the links' blocks into rows, and starts the preconditioner with them."""
+
+    def node(i: Array) -> None:
+        (first, last), mass = SLOTS_OF[i >> 3], INERTIA.mass[i]
+
+        def slot(s: Array) -> tuple[Array, Array]:
+            at = TILE * s + (i & 7)
+            block = LINK[SLOT_LINK[at]]
+            _BLOCK[at] = block = jnp.where(COLUMN[at] < i, block.T, block)
+            return COLUMN[at], block
+
+        def inside(s: Array, own: Array) -> Array:
+            _, block = slot(first + s)
+            moves = (mass > 0) & (INERTIA.mass[(i & -TILE) + s] > 0)
+            schwarz.set_entry(i, s, jnp.where(moves, block, 0))
+            return own - packed(block)
+
+        def outside(s: Array, own: Array) -> Array:
+            column, block = slot(s)
+            schwarz.add_entry(i, column, block, (mass > 0) & (INERTIA.mass[column] > 0) & (column != i))
+            return own - packed(block)
+
+        own = count(first + TILE, last, outside, count(0, TILE, inside, jnp.zeros(6)))
+        OWN[i] = Own(own, mass)
+        schwarz.DIAGONAL[i] = jnp.where(mass > 0, own + packed(identity(mass * (1 / h**2))), 0)
+
+    schwarz.clear_coarse(body)
+    SOLVED.of_body(body, node)
+
+
+def add_spring(c: Array, nodes: Array, spring: Spring, force: Array) -> None:
+    SPRING[c], SPRING_NODES[c] = spring, nodes
+    weights = jnp.where((spring.stiffness != 0).any(), spring.weights, 0)
+
+    def on_corner(k: Array) -> None:
+        def add() -> None:
+            FORCE.add(node, weight * force)
+            schwarz.DIAGONAL.add(node, weight**2 * spring.stiffness)
+
+        node, weight = nodes[k], weights[k]
+        when(weight != 0, add)
+
+    def between_corners(k: Array) -> None:
+        a, b = (jnp.asarray(own, np.int32)[k] for own in zip(*corner_pairs(4), strict=True))
+
+        def add() -> None:
+            schwarz.add_entry(nodes[a], nodes[b], share * unpacked(spring.stiffness), True, mirrored=True)
+
+        share = weights[a] * weights[b]
+        when(share != 0, add)
+
+    count(0, 4, on_corner)
+    when((weights[1:] != 0).any(), lambda: count(0, 6, between_corners))
+
+
+# The vector that is multiplied: by tiles, and again by rows for other patches and the springs to pick from.
+_BY_TILE, _BY_ROW = NODES.table("vector", real(3), tiled=True), NODES.table("vector_rows", real(3))
+_IMAGE, _SPRING_IMAGE = NODES.table("image", real(3), tiled=True), NODES.table("spring_image", real(3))
+
+
+def set_vector(i: Array, value: Array) -> None:
+    _BY_TILE[i], _BY_ROW[i], _SPRING_IMAGE[i] = value, value, 0
+
+
+def vector(i: Array) -> Array:
+    return _BY_TILE[i]
+
+
+def image(i: Array) -> Array:
+    return jnp.where(INERTIA.mass[i] > 0, _IMAGE[i] + _SPRING_IMAGE[i], 0)
+
+
+def multiply(island: Array, h: Array) -> Array:
+    """Gives the vector its image. Returns their product."""
+    per_square = 1 / h**2
+
+    def node(i: Array) -> Array:
+        (first, last), own = SLOTS_OF[i >> 3], _BY_TILE[i]
+
+        def outside(s: Array, total: Array) -> Array:
+            at = TILE * s + (i & 7)
+            return total + dot(_BLOCK[at], _BY_ROW[COLUMN[at]] - own)
+
+        inside = [
+            dot(_BLOCK[TILE * first + TILE * j + (i & 7)], _BY_TILE[(i & -TILE) + j] - own)
+            for j in range(TILE)
+        ]
+        total = count(first + TILE, last, outside, sum(inside[::2]) + sum(inside[1::2]))
+        _IMAGE[i] = total = total + INERTIA.mass[i] * per_square * own
+        return dot(total, own)
+
+    def contact(c: Array) -> Array:
+        def on_corners(corners: int) -> Array:
+            moved = blend(weights[:corners], gathered(_BY_ROW, nodes[:corners]))
+            load = dot(unpacked(stiffness), moved)
+            for weight, own in zip(weights[:corners], nodes[:corners], strict=True):
+                _SPRING_IMAGE.add(own, weight * load)
+            return dot(load, moved)
+
+        (weights, stiffness), nodes = SPRING[c], SPRING_NODES[c]
+        has_others = any_in_tile((weights[1:] != 0).any())
+        return either(has_others, lambda: on_corners(4), lambda: on_corners(1))
+
+    return SOLVED.of_island(island, node, "add") + each_contact(island, contact, "add")

@@ -1,0 +1,129 @@
+"""What the host tells the engine of a scene, and the loops over a body's items and an island's bodies.
+
+An island is the bodies that are solved together, and goes by the number of its first.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jax import Array
+
+from cubicsim.kernel.loops import count, each
+from cubicsim.kernel.tables import TILE, Space, real, whole, wide
+
+WORLD = Space("world")  # has one item
+BODIES = Space("bodies")  # the meshes, and then the planes
+TICKS = 1 << 30  # in a step. Whole numbers let islands compare their times exactly.
+MOST_LEVELS = 12
+
+
+class Settings(NamedTuple):
+    gravity: Array  # (3,), m/s²
+    tolerance: Array  # m/s
+    gap: Array  # m: the barrier's range d̂
+    friction: Array
+
+
+class Options(NamedTuple):
+    meshes: Array
+    bodies: Array
+    max_iterations: Array
+    retry: Array
+    bdf2: Array
+    steps_per_frame: Array
+    vertices: Array
+
+
+class Material(NamedTuple):
+    """A number that was not given, and has no default, is negative."""
+
+    density: Array
+    young: Array
+    poisson: Array
+    damping: Array
+    thickness: Array
+    radius: Array
+    section: Array  # what turns an area or a length into a volume
+    stiffness: Array
+    bending: Array
+    strain_limit: Array
+    friction: Array
+
+
+class Body(NamedTuple):
+    acceleration: Array  # (3,), m/s²: under gravity and its own force
+    offset: Array  # m: from its elements to its contact surface
+    margin: Array  # m: the widest of its vertices' tubes
+    element_size: Array  # m: of the largest
+
+
+class Role(NamedTuple):
+    is_collider: Array
+    is_fixed: Array  # a collider that never moves is in no island
+    moves_until: Array  # the step from which a collider ties no bodies together
+    self_contact: Array
+    shapes: Array  # 2 if it starts in another shape than its rest shape, or else 1
+
+
+class Range(NamedTuple):
+    first: Array
+    last: Array  # one past it
+
+
+SETTINGS = WORLD.table("settings", Settings(real(3), real(), real(), real()))
+DT = WORLD.table("dt", wide())
+OPTIONS = WORLD.table("options", Options(*[whole()] * 7))
+STEP = WORLD.table("step", whole())  # how many are complete
+MATERIAL = BODIES.table("material", Material(*[real()] * 11))
+BODY = BODIES.table("body", Body(real(3), real(), real(), real()))
+ROLE = BODIES.table("role", Role(*[whole()] * 5))
+ISLAND = BODIES.table("island", whole())  # of each body
+MEMBERS = BODIES.table("members", whole())  # the bodies, island by island
+MEMBERS_OF = BODIES.table("members_of", Range(whole(), whole()))
+
+
+def each_mesh(body: Callable[[Array], Any], *reductions: str) -> Any:
+    return each(BODIES, 0, OPTIONS.meshes[0], body, *reductions)
+
+
+def each_member(island: Array, body: Callable[[Array], Any], *reductions: str) -> Any:
+    """No number but an island's has any members."""
+    return each(BODIES, *MEMBERS_OF[island], lambda k: body(MEMBERS[k]), *reductions)
+
+
+class Parts:
+    """A list whose items lie body by body, each body's from the start of a tile.
+
+    If it is `padded`, a body has whole tiles, and its loops need no mask.
+    """
+
+    def __init__(self, space: Space, name: str, padded: bool = False) -> None:
+        self.space, self.padded = space, padded
+        self.ranges = BODIES.table(name, Range(whole(), whole()))  # in tiles, but for an unpadded last
+
+    def of_body(self, body: Array, item: Callable[[Array], Any], *reductions: str) -> Any:
+        first, last = self.ranges[body]
+        return each(self.space, TILE * first, TILE * last if self.padded else last, item, *reductions)
+
+    def of_island(self, island: Array, item: Callable[[Array], Any], *reductions: str) -> Any:
+        return each_member(island, lambda body: self.of_body(body, item, *reductions), *reductions)
+
+
+class Hierarchy:
+    """For each body, levels of items in which each tile has one parent in the next level."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.parents = space.table("parents", whole())  # a row for each tile; -1 at the top
+        self.depths = BODIES.table(f"{space.name}.depth", whole())
+        self.levels = BODIES.times(MOST_LEVELS).table(f"{space.name}.levels", Range(whole(), whole()))
+
+    def parent(self, item: Array) -> Array:
+        return self.parents[item >> 3]
+
+    def of_level(self, body: Array, level: Any, item: Callable[[Array], Any], *reductions: str) -> Any:
+        first, last = self.levels[MOST_LEVELS * body + level]
+        return each(self.space, TILE * first, TILE * last, item, *reductions)
+
+    def upwards(self, body: Array, first_level: int, item: Callable[[Array], None]) -> None:
+        count(first_level, self.depths[body], lambda level: self.of_level(body, level, item))

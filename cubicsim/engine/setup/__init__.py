@@ -1,0 +1,1 @@
+"""On the host: from a description to the engine's tables."""

@@ -1,0 +1,238 @@
+"""The step controller: it takes one island through the step, in as many substeps as that needs.
+
+A substep is kept if its solve converged and its straight move is possible. If not, it is dropped
+whole and tried at a quarter of the length. As it shortens, inertia outweighs all else, so Newton
+converges, and the move shrinks inside the gaps. Nothing is ever held back or moved in part.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from cubicsim.base.status import Status
+from cubicsim.engine import balances, integrators, newton, trail
+from cubicsim.engine.clocks import CLOCK, SUBSTEP, Clock, Substep, seconds, time_with
+from cubicsim.engine.collision import pairs, planes, tubes
+from cubicsim.engine.collision.islands import REGROUPED
+from cubicsim.engine.dofs import vertices
+from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, VALUE
+from cubicsim.engine.potentials import elements
+from cubicsim.engine.scene import BODIES, BODY, OPTIONS, TICKS, each_member
+from cubicsim.engine.vectors import epsilon, largest
+from cubicsim.kernel.loops import Hook, either, repeat, when
+from cubicsim.kernel.tables import real, real_type, whole
+
+_CUT, _GROW = 0.25, 1.5  # a substep's length, after one that was dropped and after one that was kept
+_SHORTEST = TICKS >> 28
+_RETRIES = 256  # dropped substeps, after which an unconverged one will do if it is safe
+_MOST_TRIES = 1 << 15  # substeps, kept or dropped, after which the step fails
+STALLED = len(Status)  # a status for where float64 might do better
+
+REWIND = Hook("rewind")  # (island)
+
+
+class Tally(NamedTuple):
+    """Of a body's step so far."""
+
+    status: Any
+    newton_iterations: Any
+    cg_iterations: Any
+    dropped: Any
+    stuck: Any  # pairs that float32 could not advance, for the first body of an island
+    substeps: Any
+    unconverged: Any
+
+
+class Blame(NamedTuple):
+    """What stopped an island."""
+
+    pair: Array  # or a negative number
+    node: Array
+
+
+TALLY = BODIES.table("tally", Tally(*[whole()] * 7))
+MIN_GAP = BODIES.table("min_gap", real())
+BLAME, BLAMED_PLACE = BODIES.table("blame", Blame(whole(), whole())), BODIES.table("blamed_place", real(3))
+_FIRST_CLOCK = BODIES.table("first_clock", Clock(*[whole()] * 4))
+
+
+def begin_step(body: Array) -> None:
+    _FIRST_CLOCK[body] = CLOCK[body] = CLOCK[body]._replace(left=TICKS, size=0)  # type: ignore[arg-type]
+    TALLY[body] = 0
+    vertices.remember(body)
+    elements.SETTLE(body, elements.BEGIN)
+
+
+def rewind(island: Array) -> None:
+    """To where the step began. A body that is still there keeps its trial pose."""
+
+    def member(body: Array) -> None:
+        CLOCK[body] = _FIRST_CLOCK[body]
+        TALLY.substeps[body], TALLY.unconverged[body] = 0, 0
+        tubes.COVER.stale.lift(body, tubes.COVER.first[body] > 0)
+        vertices.rewind(body)
+        trail.rewind(body)
+
+    def settle(body: Array) -> None:
+        when(CLOCK.left[body] < TICKS, lambda: member(body))
+        elements.SETTLE(body, elements.REWIND)
+
+    each_member(island, settle)
+    pairs.rewind(island)
+
+
+def advance(island: Array) -> Array:
+    """To the step's end, or to a failure. Returns whether it waits for the broad phase instead."""
+
+    def times(body: Array) -> tuple[Array, ...]:
+        clock = CLOCK[body]
+        return clock.left, clock.left, clock.wanted, TALLY.status[body]
+
+    def attempt(loop: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+        return _try_substep(island, *loop[:2])
+
+    least, most, wanted, status = each_member(island, times, "min", "max", "min", "max")
+    # Islands that have just met may have got to different times. Then they start the step again together.
+    start_again = (least < most) & (status == Status.OK)
+    when(start_again, lambda: REWIND(island))
+    start = jnp.where(start_again, TICKS, most), wanted, status, jnp.bool_(False)
+    return repeat(lambda loop: (loop[0] > 0) & (loop[2] == Status.OK) & ~loop[3], attempt, start)[3]
+
+
+def _fitted(wanted: Array, left: Array) -> Array:
+    """The longest substep within `wanted` that divides the time left evenly."""
+    parts = jnp.ceil(left.astype(np.float32) / wanted.astype(np.float32) - 1e-3).astype(np.int32)
+    return jnp.minimum((left + parts - 1) // jnp.maximum(parts, 1) + (parts == 0) * left, left)
+
+
+def _pose(island: Array, left: Array, size: Array) -> Array:
+    """Sets up the substep. Returns whether its solve must begin afresh."""
+    shortest, longest = each_member(island, lambda body: (CLOCK.before[body],) * 2, "min", "max")
+    dt = seconds(size)
+    h, past = integrators.scheme(dt, size, jnp.where(shortest == longest, shortest, 0))
+    SUBSTEP[island] = substep = Substep(dt, h, past, jnp.asarray(time_with(left - size), real_type()))
+
+    def member(body: Array) -> Array:
+        afresh = CLOCK.size[body] != size
+        CLOCK.size[body] = size
+        vertices.pose(body, substep, afresh)
+        return afresh
+
+    afresh = each_member(island, member, "max") | REGROUPED[island] > 0
+    REGROUPED[island] = 0
+    planes.pose(island)
+    return afresh
+
+
+def _try_substep(island: Array, left: Array, wanted: Array) -> tuple[Array, Array, Array, Array]:
+    """Returns the time left, the size to want next, the status, and whether it waits for the broad phase."""
+    size = _fitted(wanted, left)
+    afresh = _pose(island, left, size)
+    dropped, tried = each_member(
+        island, lambda body: (TALLY.dropped[body], TALLY.dropped[body] + TALLY.substeps[body]), "max", "max"
+    )
+    is_shortest = size <= 2 * _SHORTEST
+    retry = (OPTIONS.retry[0] > 0) & (dropped < _RETRIES) & ~is_shortest
+    solve = newton.solve(island, afresh, retry)
+
+    def tally(body: Array) -> None:
+        TALLY.newton_iterations.add(body, solve.newton_iterations)
+        TALLY.cg_iterations.add(body, solve.cg_iterations)
+        CLOCK.wanted[body] = wanted
+
+    def wait() -> tuple[Array, Array, Any]:
+        tubes.align(island)
+        return left, wanted, Status.OK.value
+
+    def conclude() -> tuple[Array, Array, Array]:
+        possible = solve.progress.unblocked & ~solve.broke_down
+        will_do = possible & ~solve.converged & ~retry
+        kept = either(will_do, lambda: ~balances.gained_energy(island), lambda: possible & solve.converged)
+        status = _status(island, solve, (~kept & is_shortest) | (tried >= _MOST_TRIES))
+        kept &= status == Status.OK
+        following = jnp.where(kept, _GROW * wanted.astype(np.float32), _CUT * size.astype(np.float32))
+        following = jnp.clip(following, _SHORTEST, TICKS).astype(np.int32)
+        either(kept, lambda: _keep(island, solve, following), lambda: _drop(island, following))
+        when(status != Status.OK, lambda: _fail(island, solve, status))
+        return left - kept * size, following, status
+
+    each_member(island, tally)
+    return *either(solve.waiting, wait, conclude), solve.waiting
+
+
+def _keep(island: Array, solve: newton.Solve, following: Array) -> None:
+    substep, clock = SUBSTEP[island], CLOCK[island]
+    left = clock.left - clock.size
+    balances.find_drift(island)
+    pairs.keep(island, clock.size.astype(substep.h.dtype) / TICKS)
+
+    def member(body: Array) -> None:
+        drift = balances.DRIFT[body]
+
+        def node(i: Array) -> None:
+            vertices.keep(i, substep, jnp.where(vertices.MASS[i] > 0, drift.at(i) * (1 / substep.h), 0))
+
+        ALL.of_body(body, node)
+        elements.SETTLE(body, elements.KEEP)
+        CLOCK[body] = Clock(left, 0, following, clock.size * OPTIONS.bdf2[0])  # type: ignore[arg-type]
+        TALLY.substeps.add(body, 1)
+        TALLY.unconverged.add(body, ~solve.converged)
+        MIN_GAP[body] = solve.impact.min_gap
+        when(left > 0, lambda: trail.add(body, left))
+
+    each_member(island, member)
+
+
+def _drop(island: Array, following: Array) -> None:
+    def member(body: Array) -> None:
+        CLOCK.size[body], CLOCK.wanted[body] = 0, following
+        TALLY.dropped.add(body, 1)
+        elements.SETTLE(body, elements.DROP)
+
+    each_member(island, member)
+    pairs.drop(island)
+
+
+def _status(island: Array, solve: newton.Solve, failed: Array) -> Array:
+    def of_failure() -> Array:
+        stopped = jnp.where(solve.strained >= 0, Status.STRAIN_LIMIT.value, Status.BLOCKED.value)
+        return jnp.where(
+            (balances.pushed(island) > 0) & ~solve.progress.unblocked, stopped, Status.DIVERGED.value
+        )
+
+    def in_the_noise() -> Array:
+        travel = ALL.of_island(island, lambda i: largest(DISPLACEMENT[i]), "max")
+        size = jnp.maximum(travel, each_member(island, lambda body: BODY.element_size[body], "max"))
+        return solve.watchdog.best < 1e2 * epsilon(size) * size
+
+    if real_type() == np.float64:
+        status = either(failed, of_failure, lambda: Status.OK.value)
+    else:  # rounding is the likely cause of these
+        unresolved = ~solve.converged & (
+            solve.broke_down | either(solve.watchdog.stuck, in_the_noise, lambda: False)
+        )
+        status = jnp.where(failed | unresolved | (solve.impact.stuck > 0), STALLED, Status.OK.value)
+    return jnp.where(solve.finite, status, Status.NOT_FINITE.value).astype(np.int32)
+
+
+def _fail(island: Array, solve: newton.Solve, status: Array) -> None:
+    """Blames the pair or the limit that stopped the move, or else the fastest node."""
+    longest = ALL.of_island(island, lambda i: largest(DISPLACEMENT[i]), "max")
+    fastest = ALL.of_island(island, lambda i: jnp.where(largest(DISPLACEMENT[i]) < longest, -1, i), "max")
+    pair = jnp.where(solve.strained >= 0, -1, solve.impact.blocker)
+    node = either(
+        pair >= 0,
+        lambda: pairs.PAIR.nodes[pair][0],
+        lambda: jnp.where(solve.strained >= 0, solve.strained, fastest),
+    )
+    BLAME[island], BLAMED_PLACE[island] = Blame(pair, node), VALUE[node]
+    REWIND(island)
+    each_member(island, lambda body: TALLY.status.__setitem__(body, status))
+    TALLY.stuck.add(island, solve.impact.stuck)
+
+    def forget(body: Array) -> None:
+        CLOCK[body], TALLY.dropped[body] = _FIRST_CLOCK[body], 0
+
+    each_member(island, forget)

@@ -1,0 +1,51 @@
+"""The walk through a jaxpr that both emitters share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jax.extend.core import Literal
+
+
+class Interpreter(ABC):
+    """A method `emit_NAME(arguments, **parameters)` takes each primitive of that name."""
+
+    @abstractmethod
+    def literal(self, numbers: np.ndarray) -> Any: ...
+
+    @abstractmethod
+    def computed(self, equation: Any, arguments: list[Any]) -> Any:
+        """The results of any other primitive."""
+
+    def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
+        """The arguments begin with what the jaxpr closes over."""
+        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], arguments, strict=True))
+
+        def read(atom: Any) -> Any:
+            if isinstance(atom, Literal):
+                return self.literal(np.asarray(atom.val, atom.aval.dtype))
+            return values[atom]
+
+        for equation in jaxpr.eqns:
+            given = [read(atom) for atom in equation.invars]
+            emit = getattr(self, f"emit_{equation.primitive.name}", None)
+            results = emit(given, **equation.params) if emit else self.computed(equation, given)
+            results = results or [] if equation.primitive.multiple_results else [results]
+            values.update(zip(equation.outvars, results, strict=True))
+        return [read(atom) for atom in jaxpr.outvars]
+
+    def call(self, jaxpr: Any, consts: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+        return self.run(jaxpr, [*(self.literal(np.asarray(each)) for each in consts), *arguments])
+
+    def emit_custom_jvp_call(self, arguments: list[Any], call_jaxpr: Any, **_: Any) -> list[Any]:
+        return self.call(call_jaxpr.jaxpr, call_jaxpr.consts, arguments)
+
+
+def split(arguments: list[Any], *jaxprs: Any) -> list[list[Any]]:
+    """What each of the jaxprs closes over, and then the rest."""
+    parts = []
+    for jaxpr in jaxprs:
+        parts.append(arguments[: len(jaxpr.constvars)])
+        arguments = arguments[len(jaxpr.constvars) :]
+    return [*parts, arguments]

@@ -1,0 +1,238 @@
+"""The native emitter: a routine as LLVM text, with real loops, and the innermost in vector lanes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cubicsim.kernel.access import Access, Slot
+from cubicsim.kernel.instructions import LANES, Value, constant, kind_of
+from cubicsim.kernel.interpreter import Interpreter, split
+from cubicsim.kernel.loops import Routine, has_loops, traced
+from cubicsim.kernel.tables import TILE, Place, Space, precision
+from cubicsim.kernel.unrolling import array_of, constants, mapped, unrolled
+
+Arrays = list[np.ndarray]  # of `Value`s
+
+
+def emitted(routine: Routine, real: Any, checked: bool) -> tuple[str, list[Slot]]:
+    """The text of `ptr @routine(ptr slots, i32 ...)`, and what its slots must hold."""
+    with precision(real):
+        jaxpr, consts, _ = traced(routine.function, *[np.int32(0)] * routine.arguments)
+    emitter = _Emitter(Access(real, checked))
+    arguments = [Value(f"%argument{k}", "i32") for k in range(routine.arguments)]
+    emitter.call(jaxpr, consts, [array_of([each]) for each in arguments])
+    code = emitter.code
+    head = f"define ptr @routine({', '.join(['ptr %slots', *map(str, arguments)])}) nounwind {{"
+    return "\n".join([head, *code.variables, *code.lines, "ret ptr null", "}"]), list(code.slots)
+
+
+def _flat(arrays: Sequence[np.ndarray]) -> list[Value]:
+    return [value for array in arrays for value in array.ravel()]
+
+
+def _shaped(values: Sequence[Value], shapes: Sequence[tuple[int, ...]]) -> Arrays:
+    left = iter(values)
+    return [array_of([next(left) for _ in np.ndindex(shape)], shape) for shape in shapes]
+
+
+def _row(arrays: Sequence[np.ndarray], place: Place) -> list[Value]:
+    return _flat([np.broadcast_to(*both) for both in zip(arrays, place.shapes, strict=True)])
+
+
+class _Emitter(Interpreter):
+    def __init__(self, code: Access) -> None:
+        self.code = code
+        # The lanes behind each loop's total. A loop around it adds those up, and joins them only once.
+        self._lanes_of: dict[tuple[str, str], Value] = {}
+
+    def literal(self, numbers: np.ndarray) -> np.ndarray:
+        return constants(numbers)
+
+    def computed(self, equation: Any, arguments: Arrays) -> Any:
+        results = unrolled(self.code, equation, arguments)
+        if equation.primitive.multiple_results:
+            return [np.asarray(each, object) for each in results]
+        return np.asarray(results, object)
+
+    def emit_jit(self, arguments: Arrays, jaxpr: Any, **_: Any) -> Arrays:
+        return self.call(jaxpr.jaxpr, jaxpr.consts, arguments)
+
+    def emit_load(self, arguments: Arrays, place: Place, dtype: Any) -> Arrays:
+        return _shaped(self.code.load(place, arguments[0].item()), place.shapes)
+
+    def emit_store(self, arguments: Arrays, place: Place, operation: str) -> None:
+        self.code.store(place, arguments[0].item(), _row(arguments[1:], place), operation)
+
+    def emit_capacity(self, _: Arrays, space: Space) -> np.ndarray:
+        return array_of([self.code.capacity(*space)])
+
+    def emit_claim(self, arguments: Arrays, place: Place) -> np.ndarray:
+        row, amount = _flat(arguments)
+        return array_of([self.code.claim(place, row, self.code.convert(amount, "i32"))])
+
+    def emit_append(self, arguments: Arrays, place: Place, lists: tuple[Place, ...]) -> None:
+        (wanted, row, start), left = _flat(arguments[:3]), iter(arguments[3:])
+        rows = [(own, _row([next(left) for _ in own.shapes], own)) for own in lists]
+        self.code.append(wanted, place, row, start, rows)
+
+    def emit_across_tile(self, arguments: Arrays, reduction: str) -> np.ndarray:
+        assert self.code.in_lanes, "only an innermost loop has tiles"
+        return mapped(lambda value: self.code.joined(reduction, value), arguments[0])
+
+    def emit_hook(self, arguments: Arrays, hook: str) -> None:
+        """Its slot leads to the address and the slots of each routine, and then to a null."""
+        code = self.code
+        cursor = code.variable("ptr", False)
+        code.assign(cursor, Value(code.slot(("hook", hook), "ptr"), "ptr"))
+
+        def entry(offset: int) -> str:
+            return code.effect(f"getelementptr i64, ptr {code.read(cursor).text}, i64 {offset}")
+
+        def call() -> None:
+            function, slots = (code.effect(f"load ptr, ptr {entry(offset)}") for offset in (0, 1))
+            fault = code.effect(
+                f"call ptr {function}({', '.join([f'ptr {slots}', *map(str, _flat(arguments))])})"
+            )
+            if code.checked:
+                code.leave_if(code.effect(f"icmp ne ptr {fault}, null"), fault)
+            code.assign(cursor, Value(entry(2), "ptr"))
+
+        self._loop(lambda: code.effect(f"icmp ne ptr {code.effect(f'load ptr, ptr {entry(0)}')}, null"), call)
+
+    def emit_each(self, arguments: Arrays, body: Any, space: Space, reductions: tuple[str, ...]) -> Arrays:
+        code, in_lanes = self.code, not has_loops(body)
+        first, last = _flat(arguments[:2])
+        last, start = code.binary("min", last, code.capacity(*space)), first
+        if in_lanes and not first.aligned:
+            start = code.select(
+                code.binary("lt", first, last), code.binary("and", first, constant(-TILE)), last
+            )
+        cursor = code.variable("i32", False)
+        code.assign(cursor, start)
+        before, totals = len(code.lines), []
+        joins = [
+            name for name, own in zip(reductions, body.outvars, strict=True) for _ in range(own.aval.size)
+        ]
+
+        def turn() -> None:
+            index = now = code.read(cursor)
+            mask = None
+            if in_lanes:
+                index = code.binary("add", LANES, replace(now, aligned=True))
+                for end, side in ((first, "ge"), (last, "lt")):
+                    if not end.aligned:
+                        inside = code.binary(side, index, end)
+                        mask = code.binary("and", mask, inside) if mask else inside
+            with code.masked(mask):
+                code.in_lanes = in_lanes
+                results = _flat(self.run(body, [*arguments[2:], array_of([index])]))
+                code.in_lanes = False
+                for join, result in zip(joins, results, strict=True):
+                    result = self._lanes_of.get((join, result.text), result) if not in_lanes else result
+                    totals.append(code.variable(result.kind, in_lanes or result.varying))
+                    so_far = code.read(totals[-1])
+                    code.assign(totals[-1], code.where_on(code.binary(join, result, so_far), so_far))
+            code.assign(cursor, code.binary("add", now, constant(TILE if in_lanes else 1)))
+
+        self._loop(lambda: code.binary("lt", code.read(cursor), last).text, turn)
+        loop, code.lines[before:] = code.lines[before:], []
+        for join, total in zip(joins, totals, strict=True):
+            code.assign(total, code.neutral(join, total.kind))
+        code.lines += loop
+        results = []
+        for join, total in zip(joins, map(code.read, totals), strict=True):
+            results.append(code.across(join, total) if total.varying else total)
+            self._lanes_of[join, results[-1].text] = total
+        return _shaped(results, [own.aval.shape for own in body.outvars])
+
+    def emit_either(self, arguments: Arrays, body: Any, otherwise: Any) -> Arrays:
+        code, test = self.code, arguments[0].item()
+        sides = list(zip((body, otherwise), split(arguments[1:], body, otherwise), strict=False))
+
+        def emit(variables: list[Value]) -> list[bool]:
+            varying = [test.varying] * len(variables)
+            for variable in variables:
+                code.assign(variable, constant(0, variable.kind))
+            for (jaxpr, consts), own in zip(
+                sides, (test, code.binary("xor", test, constant(1, "i1"))), strict=True
+            ):
+                if not (jaxpr.eqns or variables):
+                    continue
+                inside, after = code.name(), code.name()
+                mask = code.within_mask(own) if test.varying else code.mask
+                taken = code.any(mask if mask and test.varying else own)
+                code.lines.append(f"br i1 {taken}, label {inside}, label {after}")
+                code.label(inside)
+                with code.scope(), code.masked(mask):
+                    for k, result in enumerate(_flat(self.run(jaxpr, consts))):
+                        varying[k] |= result.varying
+                        kept = code.select(own, result, code.read(variables[k])) if test.varying else result
+                        code.assign(variables[k], kept)
+                code.lines.append(f"br label {after}")
+                code.label(after)
+            return varying
+
+        return self._settled(body, emit, test.varying)
+
+    def emit_repeat(self, arguments: Arrays, going: Any, body: Any) -> Arrays:
+        code, (asked, consts, start) = self.code, split(arguments, going, body)
+        shapes = [each.shape for each in start]
+
+        def emit(variables: list[Value]) -> list[bool]:
+            varying = [value.varying for value in _flat(start)]
+            for variable, value in zip(variables, _flat(start), strict=True):
+                code.assign(variable, value)
+            # A lane that has left stays out, whatever it would read later.
+            staying = code.variable("i1", True)
+            code.assign(staying, code.mask or constant(1, "i1"))
+            now: list[Value] = []
+            mask, diverges = code.mask, False
+
+            def test() -> str:
+                nonlocal mask, diverges
+                now[:] = map(code.read, variables)
+                own = self.run(going, [*asked, *_shaped(now, shapes)])[0].item()
+                if diverges := own.varying:
+                    mask = own = code.binary("and", code.read(staying), own)
+                    code.assign(staying, own)
+                return code.any(own)
+
+            def turn() -> None:
+                with code.masked(mask):
+                    for k, new in enumerate(_flat(self.run(body, [*consts, *_shaped(now, shapes)]))):
+                        varying[k] |= new.varying or diverges
+                        code.assign(variables[k], code.where_on(new, now[k]) if diverges else new)
+
+            self._loop(test, turn)
+            return varying
+
+        return self._settled(body, emit, False)
+
+    def _loop(self, test: Callable[[], str], turn: Callable[[], None]) -> None:
+        code = self.code
+        head, body, end = code.name(), code.name(), code.name()
+        code.lines.append(f"br label {head}")
+        code.label(head)
+        with code.scope():
+            going = test()
+            code.lines.append(f"br i1 {going}, label {body}, label {end}")
+            code.label(body)
+            turn()
+        code.lines.append(f"br label {head}")
+        code.label(end)
+
+    def _settled(self, jaxpr: Any, emit: Callable[[list[Value]], list[bool]], all_vary: bool) -> Arrays:
+        """Emits with results that are the same in all lanes, and again while more turn out to differ."""
+        code, start = self.code, len(self.code.lines)
+        kinds = [kind_of(own.aval.dtype) for own in jaxpr.outvars for _ in range(own.aval.size)]
+        varying = [all_vary] * len(kinds)
+        while True:
+            variables = list(map(code.variable, kinds, varying))
+            with code.scope():
+                found = [a or b for a, b in zip(varying, emit(variables), strict=True)]
+            if found == varying:
+                return _shaped([*map(code.read, variables)], [own.aval.shape for own in jaxpr.outvars])
+            varying = found
+            del code.lines[start:]
