@@ -1,8 +1,6 @@
 """The nodes that hold the spins of a rod's segments, if it has frames. `rod_twist.py` says how."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import depth_first_order
 
 from cubicsim.description.description import Body
 from cubicsim.description.masses import simplices
@@ -27,6 +25,9 @@ def unrolled(body: Body, points: np.ndarray) -> np.ndarray:
     """
     if not len(riders := spin_vertices(body)):
         return points
+    from scipy.sparse import coo_array  # slow to import
+    from scipy.sparse.csgraph import depth_first_order
+
     edges, count = body.mesh.edges, len(body.mesh.points)
     used, degrees = np.unique(edges, return_counts=True)
     # One more vertex leads to all, so that one walk takes in every piece. It goes to loose ends first.

@@ -4,7 +4,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from cubicsim.base.errors import SceneError
 from cubicsim.building.memory import bucket
@@ -115,5 +114,7 @@ def _mates(surface: Surface, has_seams: bool) -> tuple[np.ndarray, np.ndarray]:
     mates = np.array([pair for group in groups for pair in combinations(group, 2)])
     edges, count = np.concatenate([surface.lines, unique_edges(surface.triangles)]), len(surface.body_of)
     links = np.concatenate([edges, edges[:, ::-1], np.column_stack([sewn, sewn])])
+    from scipy.sparse import csr_array  # slow to import
+
     neighbours = csr_array((np.ones(len(links)), tuple(links.T)), (count, count))
     return mates.T, np.stack(neighbours[mates.ravel()].nonzero())

@@ -41,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # names may hold what the terminal cannot
     if argv is None:
+        gc.set_threshold(200_000)  # collecting amid imports and tracing takes a tenth of a short run
         atexit.register(gc.freeze)  # or leaving spends a third of a second collecting JAX's modules
     arguments = _parse(sys.argv[1:] if argv is None else list(argv))
     arguments.json_stream = sys.stdout if getattr(arguments, "json", False) else None

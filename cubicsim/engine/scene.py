@@ -30,6 +30,7 @@ class Options(NamedTuple):
     max_iterations: Array
     retry: Array
     bdf2: Array
+    longest_substep: Array  # in ticks: a whole step, but for tests of what cutting a step changes
     steps_per_frame: Array
     vertices: Array
 
@@ -72,7 +73,7 @@ class Range(NamedTuple):
 
 SETTINGS = WORLD.table("settings", Settings(real(3), real(), real(), real()))
 DT = WORLD.table("dt", wide())
-OPTIONS = WORLD.table("options", Options(*[whole()] * 7))
+OPTIONS = WORLD.table("options", Options(*[whole()] * 8))
 STEP = WORLD.table("step", whole())  # how many are complete
 MATERIAL = BODIES.table("material", Material(*[real()] * 11))
 BODY = BODIES.table("body", Body(real(3), real(), real(), real()))

@@ -128,7 +128,7 @@ def _pose(island: Array, left: Array, size: Array) -> Array:
 
 def _try_substep(island: Array, left: Array, wanted: Array) -> tuple[Array, Array, Array, Array]:
     """Returns the time left, the size to want next, the status, and whether it waits for the broad phase."""
-    size = _fitted(wanted, left)
+    size = _fitted(jnp.minimum(wanted, OPTIONS.longest_substep[0]), left)
     afresh = _pose(island, left, size)
     dropped, tried = each_member(
         island, lambda body: (TALLY.dropped[body], TALLY.dropped[body] + TALLY.substeps[body]), "max", "max"

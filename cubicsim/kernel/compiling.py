@@ -105,13 +105,12 @@ def _load(stored: bytes) -> Loaded:
 
 
 def _machine(target: Target) -> Any:
-    _start_llvm()
+    if target == host():
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=1, jit=True
     )
-
-
-@cache
-def _start_llvm() -> None:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()

@@ -74,14 +74,13 @@ class Machine(ABC):
         """From another thread: sets a table's first number, if the running program can see that."""
         return
 
-    def take_over(self, other: "Machine", but: Sequence[Space] = ()) -> None:
-        """Copies the tables of a machine that may have another precision."""
-        skipped = {space.name for space in but}
+    def take_over(self, other: "Machine", used: Mapping[Space, int]) -> None:
+        """Copies the tables of a machine that may have another precision. Of some spaces, only a part is used."""
+        counts = {space.name: count for space, count in used.items()}
         for name, length in other.lengths.items():
-            self.reserve(Space(name), 1 if name in skipped else length)
+            self.reserve(Space(name), length)
         for layout in other._tables:
-            if layout.space not in skipped:
-                self._put(layout, 0, other._rows(layout))
+            self._put(layout, 0, other._rows(layout, counts.get(layout.space)))
 
     def prepare(self) -> None:
         """Compiles or loads the program, if that is still to do."""

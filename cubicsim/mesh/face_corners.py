@@ -1,7 +1,6 @@
 """Which corners of a file's polygons a simulated triangle was cut from."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from cubicsim.mesh.authored import Authored
 
@@ -11,6 +10,8 @@ def corners_of(authored: Authored, triangles: np.ndarray) -> np.ndarray:
     count = 1 + max(triangles.max(initial=0), authored.carriers.max(initial=0))
     faces, rows = np.repeat(np.arange(len(authored.counts)), authored.counts), np.arange(len(triangles))
     keys, first = np.unique(faces * count + authored.carriers[authored.corners], return_index=True)
+    from scipy.sparse import csr_array  # slow to import
+
     of_faces = csr_array((np.ones(len(keys)), (keys % count, keys // count)), (count, len(authored.counts)))
     of_triangles = csr_array(
         (np.ones(triangles.size), (rows.repeat(3), triangles.ravel())), (len(rows), count)

@@ -3,8 +3,6 @@
 from itertools import combinations
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from cubicsim.mesh.mesh import Mesh
 
@@ -91,10 +89,16 @@ def used_vertices(mesh: Mesh) -> np.ndarray:
 
 def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """A label from 0 for each of `count` items, shared by those that the links `first`-`second` join."""
-    if not len(first):  # the usual case in a sweep of small worlds, where scipy's checks add up
-        return np.arange(count, dtype=np.int64)
-    links = coo_array((np.ones(len(first), dtype=bool), (first, second)), shape=(count, count))
-    return connected_components(links, directed=False)[1].astype(np.int64)
+    # By hooking and pointer jumping. Importing SciPy's takes a sixth of a small scene's whole run.
+    labels = np.arange(count, dtype=np.int64)
+    while len(first):
+        first, second = labels[first], labels[second]
+        np.minimum.at(labels, np.maximum(first, second), np.minimum(first, second))
+        while not np.array_equal(labels, above := labels[labels]):
+            labels = above
+        apart = labels[first] != labels[second]
+        first, second = first[apart], second[apart]
+    return (np.cumsum(labels == np.arange(count)) - 1)[labels]
 
 
 def signed_volumes(points: np.ndarray, tets: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from cubicsim.base.errors import SimulationError
 from cubicsim.base.status import Status
 from cubicsim.description.description import Description
 from cubicsim.engine import newton, report, step, substeps, trail
-from cubicsim.engine.collision import broad_phase, pairs, tubes
+from cubicsim.engine.collision import broad_phase, candidates, pairs, tubes
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.linear import cg
 from cubicsim.engine.setup import checkpoints
@@ -19,6 +19,7 @@ from cubicsim.engine.setup.nodes import positions
 from cubicsim.engine.setup.tables import set_up
 from cubicsim.engine.step import Outcome
 from cubicsim.kernel.machines import Machine, NativeMachine, XlaMachine
+from cubicsim.kernel.tables import TILE, Space
 from cubicsim.linalg.cg import condition_numbers
 from cubicsim.run.waypoints import merged
 from cubicsim.store.chunk import STATS, Chunk, Failure, FrameData, Waypoints
@@ -89,24 +90,23 @@ class KernelStepper:
             }
         )
         frames.times[:] = numbers * self._description.settings.dt
-        stats, waypoints, failure = [np.zeros((len(STATS), 0))], [], None
+        parts, waypoints, failure = [self._figures(0, [])], [], None
         while self.steps_done < first + steps and failure is None:
             wanted = min(first + steps - self.steps_done, self._frames_a_call * period, _MOST_STEPS)
             done = self.steps_done // period - first // period
             outcome, fallbacks = self._take(wanted)
-            stats.append(self._stats(fallbacks))
+            rows = int(self._machine.read(report.ROWS)[0])
+            parts.append(self._figures(rows, fallbacks))
             waypoints += self._waypoints(self._copy_frames(frames, done))
-            self.steps_done += stats[-1].shape[1]
+            self.steps_done += rows
             failure = self._failure() if outcome == Outcome.FAILED else None
         kept = self.steps_done // period - first // period
         frames = FrameData(**{name: rows[:kept] for name, rows in vars(frames).items()})
-        parts = zip((np.zeros(0), frames.positions[:0]), *waypoints, strict=True)
-        return Chunk(
-            frames,
-            dict(zip(STATS, np.hstack(stats), strict=True)),
-            failure,
-            Waypoints(*map(np.concatenate, parts)),
-        )
+        times, poses = map(np.concatenate, zip((np.zeros(0), frames.positions[:0]), *waypoints, strict=True))
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        lengths = np.minimum(columns["longest_solve"], cg.RECORDED)
+        columns["condition"] = condition_numbers(columns["coefficients"], lengths)
+        return Chunk(frames, {name: columns[name] for name in STATS}, failure, Waypoints(times, poses))
 
     def _new_machine(self, dtype: Any) -> Machine:
         program = self._setup.program
@@ -155,13 +155,19 @@ class KernelStepper:
         """The islands that stalled take the step again. The others keep what they have."""
         narrow, meshes = self._machine, len(self._description.bodies)
         self._in_float64 = wide = self._in_float64 or self._new_machine(np.float64)
-        wide.take_over(narrow, but=_REPORT)
+        wide.take_over(narrow, self._in_use(narrow))
         _write(wide, {substeps.TALLY.status: np.zeros(meshes), step.WANTED: 0})
         outcome = self._run(wide)
-        narrow.take_over(wide, but=_REPORT)
+        narrow.take_over(wide, self._in_use(wide))
         # Tubes that were made in float64 allow nothing for float32's rounding.
         _write(narrow, positions(self._exact(wide), np.float32) | {tubes.COVER.stale: np.ones(meshes)})
         return outcome
+
+    def _in_use(self, machine: Machine) -> dict[Space, int]:
+        """The rows of the long lists that one round leaves to the next."""
+        rows = machine.read(candidates.ROWS_USED)[0] + TILE * self._bodies
+        used = dict.fromkeys((*_REPORT, *broad_phase.LISTS), 0)
+        return used | {pairs.PAIRS: int(rows), trail.TRAIL: int(machine.read(trail.LENGTH)[0])}
 
     def _exact(self, machine: Machine) -> np.ndarray:
         count = self._setup.nodes.count
@@ -169,16 +175,15 @@ class KernelStepper:
             vertices.REMAINDER, count
         )
 
-    def _stats(self, fallbacks: list[int]) -> np.ndarray:
-        machine = self._machine
-        rows = int(machine.read(report.ROWS)[0])
-        counts, figures = machine.read(report.COUNTS, rows), machine.read(report.FIGURES, rows)
-        coefficients = machine.read(report.COEFFICIENTS, rows * cg.RECORDED).reshape(rows, cg.RECORDED, 2)
+    def _figures(self, rows: int, fallbacks: list[int]) -> dict[str, np.ndarray]:
+        counts, figures = (self._machine.read(table, rows) for table in (report.COUNTS, report.FIGURES))
         columns = counts._asdict() | figures._asdict()
-        columns["converged"] = counts.unconverged == 0
-        columns["float64_fallbacks"] = np.bincount(np.array(fallbacks, int), minlength=rows + 1)[:rows] > 0
-        columns["condition"] = condition_numbers(coefficients, np.minimum(counts.longest_solve, cg.RECORDED))
-        return np.array([columns[name] for name in STATS], np.float64)
+        coefficients = self._machine.read(report.COEFFICIENTS, rows * cg.RECORDED)
+        return {name: column.copy() for name, column in columns.items()} | {
+            "coefficients": coefficients.reshape(rows, cg.RECORDED, 2).copy(),
+            "converged": columns["unconverged"] == 0,
+            "float64_fallbacks": np.bincount(np.array(fallbacks, int), minlength=rows)[:rows],
+        }
 
     def _copy_frames(self, frames: FrameData, first: int) -> np.ndarray:
         """Returns their positions."""

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,9 +51,23 @@ class Placement:
 def _rotation(angles: np.ndarray) -> np.ndarray:
     if not angles.any():
         return np.eye(3)
-    from scipy.spatial.transform import Rotation  # slow to import
-
-    matrix = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
+    # SciPy's arithmetic to the bit, which a sweep's worlds are known by, without its slow import.
+    x, y, z, w = 0.0, 0.0, 0.0, 1.0
+    for axis, angle in enumerate(np.radians(angles).tolist()):
+        (a, b, c), d = (math.sin(angle / 2) if k == axis else 0.0 for k in range(3)), math.cos(angle / 2)
+        turned = (
+            d * x + w * a + (b * z - c * y),
+            d * y + w * b + (c * x - a * z),
+            d * z + w * c + (a * y - b * x),
+        )
+        x, y, z, w = (*turned, d * w - a * x - b * y - c * z) if axis else (a, b, c, d)
+    matrix = np.array(
+        [
+            [x * x - y * y - z * z + w * w, 2 * (x * y - z * w), 2 * (x * z + y * w)],
+            [2 * (x * y + z * w), -x * x + y * y - z * z + w * w, 2 * (y * z - x * w)],
+            [2 * (x * z - y * w), 2 * (y * z + x * w), -x * x - y * y + z * z + w * w],
+        ]
+    )
     # A quarter turn must leave faces exactly level.
     return matrix if (angles % 90).any() else np.round(matrix)
 

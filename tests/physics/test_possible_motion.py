@@ -9,6 +9,7 @@ from judging import G, assert_clear, assert_converged, assert_near
 import cubicsim as cs
 from cubicsim.audit.checking import audit
 from cubicsim.building import values
+from cubicsim.engine.setup import tables
 from cubicsim.run.kernel_stepper import KernelStepper
 from cubicsim.run.stepper import Stepper
 
@@ -67,9 +68,12 @@ def whole_paths(monkeypatch):
 def in_sixteenths(monkeypatch):
     """Calling it forces every step into 16 substeps."""
     assemble = values.assemble
-    return lambda: monkeypatch.setattr(
-        values, "assemble", lambda d: assemble(d)._replace(longest_substep=1 / 16)
-    )
+
+    def force():
+        monkeypatch.setattr(values, "assemble", lambda d: assemble(d)._replace(longest_substep=1 / 16))
+        monkeypatch.setattr(tables, "LONGEST_SUBSTEP", tables.LONGEST_SUBSTEP // 16)
+
+    return force
 
 
 def collide(shot: str, target: str, size: float, speed: float, ratio: float, **settings) -> cs.Run:

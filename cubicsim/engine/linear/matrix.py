@@ -40,6 +40,16 @@ class Step(NamedTuple):
     length: Array  # the fraction of it that the line search takes
 
 
+class Crossing(NamedTuple):
+    """A link between two patches, which is part of a link between two coarse nodes of one patch."""
+
+    link: Array
+    coarse: Array
+    ends: Array
+
+
+CROSSINGS = Parts(Space("crossings"), "crossings")
+CROSSING = CROSSINGS.space.table("crossing", Crossing(whole(), whole(), whole(2)), tiled=True)
 SLOTS_OF = NODES.table("slots", Range(whole(), whole()))  # a row for each patch; in tiles
 COLUMN, SLOT_LINK = SLOTS.table("column", whole()), SLOTS.table("link", whole())
 LINK = LINKS.space.table("block", real(3, 3))  # from its lower node to its higher
@@ -70,32 +80,38 @@ def add_block(link: Array, block: Array, symmetric: bool = False) -> None:
 def fill(body: Array, h: Array) -> None:
     """Sorts the links' blocks into rows, and starts the preconditioner with them."""
 
+    def slot(i: Array, s: Array) -> Array:
+        at = TILE * s + (i & 7)
+        block = LINK[SLOT_LINK[at]]
+        return jnp.where(COLUMN[at] < i, block.T, block)
+
     def node(i: Array) -> None:
         (first, last), mass = SLOTS_OF[i >> 3], INERTIA.mass[i]
 
-        def slot(s: Array) -> tuple[Array, Array]:
-            at = TILE * s + (i & 7)
-            block = LINK[SLOT_LINK[at]]
-            _BLOCK[at] = block = jnp.where(COLUMN[at] < i, block.T, block)
-            return COLUMN[at], block
+        def add(s: Array, own: Array) -> Array:
+            def inside() -> None:
+                moves = (mass > 0) & (INERTIA.mass[(i & -TILE) + s - first] > 0)
+                schwarz.set_entry(i, s - first, jnp.where(moves, block, 0))
 
-        def inside(s: Array, own: Array) -> Array:
-            _, block = slot(first + s)
-            moves = (mass > 0) & (INERTIA.mass[(i & -TILE) + s] > 0)
-            schwarz.set_entry(i, s, jnp.where(moves, block, 0))
+            _BLOCK[TILE * s + (i & 7)] = block = slot(i, s)
+            when(s < first + TILE, inside)
             return own - packed(block)
 
-        def outside(s: Array, own: Array) -> Array:
-            column, block = slot(s)
-            schwarz.add_entry(i, column, block, (mass > 0) & (INERTIA.mass[column] > 0) & (column != i))
-            return own - packed(block)
-
-        own = count(first + TILE, last, outside, count(0, TILE, inside, jnp.zeros(6)))
+        own = count(first, last, add, jnp.zeros(6))
         OWN[i] = Own(own, mass)
         schwarz.DIAGONAL[i] = jnp.where(mass > 0, own + packed(identity(mass * (1 / h**2))), 0)
 
-    schwarz.clear_coarse(body)
+    def crossing(k: Array) -> None:
+        link, coarse, ends = CROSSING[k]
+        LINK.add(jnp.where((gathered(OWN.mass, ends) > 0).all(), coarse, UNLINKED), LINK[link])
+
+    def coarse_node(i: Array) -> None:
+        first = SLOTS_OF.first[i >> 3]
+        count(0, TILE, lambda column: schwarz.set_entry(i, column, slot(i, first + column)))
+
     SOLVED.of_body(body, node)
+    CROSSINGS.of_body(body, crossing)
+    schwarz.LEVELS.upwards(body, 1, coarse_node)
 
 
 def add_spring(c: Array, nodes: Array, spring: Spring, force: Array) -> None:
@@ -114,7 +130,7 @@ def add_spring(c: Array, nodes: Array, spring: Spring, force: Array) -> None:
         a, b = (jnp.asarray(own, np.int32)[k] for own in zip(*corner_pairs(4), strict=True))
 
         def add() -> None:
-            schwarz.add_entry(nodes[a], nodes[b], share * unpacked(spring.stiffness), True, mirrored=True)
+            schwarz.add_entry(nodes[a], nodes[b], share * unpacked(spring.stiffness))
 
         share = weights[a] * weights[b]
         when(share != 0, add)

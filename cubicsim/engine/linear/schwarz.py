@@ -31,26 +31,22 @@ def _place(node: Array, column: Any) -> Array:
     return (TILE * (node & -TILE) + TILE * column) + (node & 7)
 
 
-def clear_coarse(body: Array) -> None:
-    LEVELS.upwards(body, 1, lambda i: count(0, TILE, lambda column: set_entry(i, column, 0)))
-
-
 def set_entry(node: Array, column: Array, block: Any) -> None:
     _ENTRY[_place(node, column)] = block
 
 
-def add_entry(row: Array, column: Array, block: Array, condition: Any, mirrored: bool = False) -> None:
-    """At the finest level at which the two nodes are in one patch, if there is any."""
+def add_entry(row: Array, column: Array, block: Array) -> None:
+    """A symmetric block and its mirror image, at the finest level at which the two nodes share a patch."""
 
     def apart(ends: tuple[Array, Array]) -> Array:
-        return condition & (ends[0] >> 3 != ends[1] >> 3) & (ends[0] | ends[1] >= 0)
+        return (ends[0] >> 3 != ends[1] >> 3) & (ends[0] | ends[1] >= 0)
 
     def add() -> None:
-        for a, b in ((row, column), (column, row))[: 1 + mirrored]:
+        for a, b in (row, column), (column, row):
             _ENTRY.add(_place(a, b & 7), block)
 
     row, column = repeat(apart, lambda ends: (LEVELS.parent(ends[0]), LEVELS.parent(ends[1])), (row, column))
-    when(condition & (row | column >= 0), add)
+    when(row | column >= 0, add)
 
 
 def invert(body: Array) -> None:
@@ -83,7 +79,9 @@ def _invert_patch(i: Array) -> None:
                 block -= ours[:, None] * theirs
             _ENTRY[_place(i, j)] = block
 
-        count(0, TILE, update)
+        count(
+            1, 1 + TILE, lambda j: update((k + j) & 7)
+        )  # the next pivot's column first, as all waits for it
 
     total = count(0, TILE, complete, jnp.zeros(6))
     when(parent >= 0, lambda: DIAGONAL.__setitem__(parent, across_tile(total, "add")))
@@ -93,17 +91,16 @@ def _invert_patch(i: Array) -> None:
 def _inverse_factor(block: Array) -> list[list[Array]]:
     """The rows of the inverse of Cholesky's factor. A pivot that isn't positive gives a row of zeros."""
 
-    def scale(pivot: Array) -> Array:
-        return jnp.where(pivot > 0, 1 / jnp.sqrt(pivot), 0)
+    def inverse(pivot: Array) -> Array:
+        return jnp.where(pivot > 0, 1 / pivot, 0)
 
+    # As LDLᵀ, so that no square root waits for another.
     xx, yy, zz, xy, yz, zx = packed(block)
-    a = scale(xx)
-    l10, l20 = xy * a, zx * a
-    b = scale(yy - l10 * l10)
-    l21 = (yz - l20 * l10) * b
-    c = scale(zz - l20 * l20 - l21 * l21)
-    m10 = -b * l10 * a
-    return [[a], [m10, b], [-c * (l20 * a + l21 * m10), -c * l21 * b, c]]
+    l10, l20 = xy * (first := inverse(xx)), zx * first
+    mixed = yz - l20 * xy
+    l21 = mixed * (second := inverse(yy - l10 * xy))
+    a, b, c = map(jnp.sqrt, (first, second, inverse(zz - l20 * zx - l21 * mixed)))
+    return [[a], [-l10 * b, b], [(l21 * l10 - l20) * c, -l21 * c, c]]
 
 
 def solve_patch(i: Array, residual: Array) -> Array:

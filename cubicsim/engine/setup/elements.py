@@ -42,10 +42,7 @@ def assemble(nodes: Nodes) -> tuple[list[Potential], Tables, np.ndarray]:
         for potential, (corners, _, stand_in) in joined.items()
     }
     links = np.unique(np.concatenate([[-1], *(key.ravel() for key, _ in keys.values())]))[1:]
-    ends = np.stack(np.divmod(links, nodes.count))
-    numbers, (first, last) = by_body(nodes.body[ends[0]], len(bodies), first_tile=1)
-    tables = {matrix.LINKS.ranges: Range(first, -(-last // TILE))} | _pattern(nodes.count, ends, numbers)
-    tables[matrix.LINK] = np.zeros((TILE + last.max(), 3, 3))
+    links, numbers, tables = _matrix(nodes, links)
     for potential, (corners, shape, stand_in) in joined.items():
         (key, flipped), elements = keys[potential], elements_of(potential)
         own = np.where(key < 0, 2 * UNLINKED, 2 * numbers[np.searchsorted(links, key)] + flipped)
@@ -87,6 +84,32 @@ def by_body(owners: np.ndarray, bodies: int, first_tile: int = 0) -> tuple[np.nd
     first = first_tile + np.cumsum(tiles) - tiles
     places = TILE * first[owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
     return places, Range(first, TILE * first + counts)
+
+
+def _matrix(nodes: Nodes, fine: np.ndarray) -> tuple[np.ndarray, np.ndarray, Tables]:
+    """The keys of all links, with the preconditioner's coarse ones; the row of each; and the tables."""
+    meshes, parents = len(nodes.description.bodies), np.array(nodes.levels.parents)
+    ends = np.stack(np.divmod(fine, nodes.count))
+    crossing = np.flatnonzero(ends[0] // TILE != ends[1] // TILE)
+    above = ends[:, crossing]
+    while (apart := above[0] // TILE != above[1] // TILE).any():
+        above = np.where(apart, parents[above // TILE], above)
+    coarse = above[0] * nodes.count + above[1]
+    links = np.union1d(fine, coarse)
+    owners = np.searchsorted(TILE * nodes.spans[:, 0], links // nodes.count, "right") - 1
+    numbers, (first, last) = by_body(owners, meshes, first_tile=1)
+    places, ranges = by_body(nodes.body[ends[0, crossing]], meshes)
+    rows = np.zeros((places.max(initial=0) + 1, 4), np.int64)
+    rows[places] = np.column_stack(
+        [*numbers[np.searchsorted(links, [fine[crossing], coarse])], *ends[:, crossing]]
+    )
+    tables = {
+        matrix.LINKS.ranges: Range(first, -(-last // TILE)),
+        matrix.LINK: np.zeros((TILE + last.max(), 3, 3)),
+        matrix.CROSSINGS.ranges: ranges,
+        matrix.CROSSING: matrix.Crossing(rows[:, 0], rows[:, 1], rows[:, 2:]),
+    }
+    return links, numbers, tables | _pattern(nodes.count, np.stack(np.divmod(links, nodes.count)), numbers)
 
 
 def _pattern(count: int, ends: np.ndarray, numbers: np.ndarray) -> Tables:

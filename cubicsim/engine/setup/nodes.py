@@ -31,12 +31,12 @@ class Nodes:
     def __init__(self, description: Description) -> None:
         self.description, self.surface = description, Surface(description)
         bodies, surface = description.bodies, self.surface
-        self._levels = Levels()
-        firsts = [self._levels.add(len(body.mesh.points))[0] for body in bodies]
+        self.levels = Levels()
+        firsts = [self.levels.add(len(body.mesh.points))[0] for body in bodies]
         self.of_vertex = in_patches(surface.points, surface.body_of, firsts)
-        self.count = TILE * len(self._levels.parents)
+        self.count = TILE * len(self.levels.parents)
         self.is_collider = np.array([body.kind == "collider" for body in bodies])
-        self.spans = self._levels.spans(0, 0)  # in tiles
+        self.spans = self.levels.spans(0, 0)  # in tiles
         self.body = self.by_node(surface.body_of, -1)
         none: Any = None
         self.numbering = Numbering(
@@ -66,7 +66,7 @@ class Nodes:
             self.by_node(np.concatenate([own - own.mean(axis=0) for own in shape]))
             for shape in ([body.rest_points for body in bodies], [body.mesh.points for body in bodies])
         )
-        return self._levels.tables(schwarz.LEVELS, self.is_collider) | {
+        return self.levels.tables(schwarz.LEVELS, self.is_collider) | {
             vertices.ALL.ranges: Range(*self.spans.T),
             vertices.SOLVED.ranges: Range(*self.spans.T * ~self.is_collider),
             vertices.VERTEX: self.by_node(np.arange(len(self.of_vertex)), -1),

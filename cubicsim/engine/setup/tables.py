@@ -21,6 +21,7 @@ from cubicsim.kernel.machines import Program
 from cubicsim.mesh.topology import unique_edges
 from cubicsim.model.parameters import ELASTIC, UNSET
 
+LONGEST_SUBSTEP = TICKS
 _FOR_EVER = np.iinfo(np.int32).max
 
 
@@ -67,7 +68,9 @@ def set_up(description: Description, dtype: Any) -> Setup:
     tables |= {
         scene.SETTINGS: scene.Settings(settings.gravity, settings.tolerance, settings.gap, settings.friction),  # type: ignore[arg-type]
         scene.DT: settings.dt,
-        scene.OPTIONS: scene.Options(*options, settings.steps_per_frame, len(surface.points)),  # type: ignore[arg-type]
+        scene.OPTIONS: scene.Options(
+            *options, LONGEST_SUBSTEP, settings.steps_per_frame, len(surface.points)
+        ),  # type: ignore[arg-type]
         scene.ISLAND: np.arange(count),
         CLOCK.left: np.full(count, TICKS),
         CLOCK.wanted: np.full(count, TICKS),

@@ -6,7 +6,6 @@ from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
@@ -121,8 +120,10 @@ class _Primitive:
                 found[name] = self._attribute(name, 1)[:, 0]
         return found
 
-    def _skin(self) -> tuple[list[int], np.ndarray, csr_array]:
+    def _skin(self) -> tuple[list[int], np.ndarray, Any]:
         """The nodes that move it, their inverse bind matrices, and each one's share of each vertex."""
+        from scipy.sparse import csr_array  # slow to import
+
         node, count = self._document.entry("nodes", self.node), len(self.points)
         sets = [
             name.removeprefix("JOINTS") for name in self._entry["attributes"] if name.startswith("JOINTS_")
