@@ -1,4 +1,4 @@
-"""Sets this checkout beside another, such as a release: the wait for a first step, and the stepping.
+"""Sets this checkout beside another, such as a release: the wait for a first step, a whole run, and stepping.
 
 The two take turns, each run in a process of its own. A ratio is this checkout's time over the other's.
 """
@@ -26,6 +26,12 @@ dt = cs.load_scene(sys.argv[1])._describe().settings.dt
 cs.simulate(cs.load_scene(sys.argv[1], **{"simulation.duration": dt, "simulation.fps": 1 / dt}))
 """
 _STEPPING = _LOAD + "print(cs.simulate(scene).summary['run_seconds'])"
+_COMMAND = """
+import runpy, sys, tempfile
+with tempfile.TemporaryDirectory() as folder:
+    sys.argv[1:] = ["run", sys.argv[1], "--quiet", "--out", folder + "/run"]
+    runpy.run_module("cubicsim", run_name="__main__")
+"""
 _GRADIENT = """
 import time, jax, cubicsim as cs
 model, state = cs.load_scene("domino-row").build()
@@ -57,7 +63,7 @@ def shared_scenes(other: Path) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.against", description=__doc__)
     parser.add_argument("other", type=Path, help="the other checkout's folder")
-    parser.add_argument("--parts", default="first-step,gradient,stepping")
+    parser.add_argument("--parts", default="first-step,command,gradient,stepping")
     parser.add_argument("--scenes", help="by default all that both have")
     parser.add_argument(
         "--repeats", type=positive, default=3, help="of what needs no compile; the least counts"
@@ -76,13 +82,13 @@ def main() -> None:
         rows.append((label, figure(ours), figure(theirs), f"{ours / theirs:.2f}"))
         print(*rows[-1], file=sys.stderr, flush=True)
 
-    def first_step(name: str) -> None:
+    def cold_and_warm(name: str, what: str, program: str) -> None:
         with code_cache() as empty:
             for label, repeats in (("empty cache", 1), ("warm cache", arguments.repeats)):
                 measure(
-                    f"`{name}`, first step, {label}",
+                    f"`{name}`, {what}, {label}",
                     repeats,
-                    lambda at: seconds(at, empty, _FIRST_STEP, name),
+                    lambda at: seconds(at, empty, program, name),
                 )
 
     def stepping(name: str, environment: Environment) -> None:
@@ -91,8 +97,11 @@ def main() -> None:
             f"`{name}`, stepping", arguments.repeats, lambda at: seconds(at, environment, _STEPPING, *words)
         )
 
-    for name in (name for name in built_in_scenes() if name in chosen and "first-step" in arguments.parts):
-        first_step(name)
+    for name in (name for name in built_in_scenes() if name in chosen):
+        if "first-step" in arguments.parts:
+            cold_and_warm(name, "first step", _FIRST_STEP)
+        if "command" in arguments.parts:
+            cold_and_warm(name, "the whole of `run`", _COMMAND)
     with code_cache() as environment:
         if "gradient" in arguments.parts:
             measure("`domino-row`, first gradient", 1, lambda at: seconds(at, environment, _GRADIENT))

@@ -1,6 +1,7 @@
 """Continuous collision detection for single pairs, by the routines that the solver uses."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,16 +10,22 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from cubicsim.base.errors import SceneError
-from cubicsim.collision import accd
-from cubicsim.collision.distance import Polygon, polygon_of
-from cubicsim.linalg.double_float import DoubleFloat
-from cubicsim.linalg.vectors import epsilon
+from cubicsim.engine.collision import accd
+from cubicsim.engine.collision.distance import polygon_of
+from cubicsim.engine.vectors import epsilon
 from cubicsim.linalg.worlds import only_if
 
 __all__ = ["edge_edge", "point_triangle"]
 
+
+class _Rule(NamedTuple):
+    slack: float  # as `accd.advance` takes it
+    limit: int
+    guarded: bool = True  # off only to show what float32 alone gets wrong
+
+
 # The solver stops well short, to leave its barrier a gap. Here only a near touch may end a move.
-_RULE = accd.Rule(slack=1e-5, limit=10_000)
+_RULE = _Rule(slack=1e-5, limit=10_000)
 _BATCH = 256
 
 
@@ -36,7 +43,7 @@ def edge_edge(x0: ArrayLike, x1: ArrayLike) -> Array:
 
 
 def _time_of_impact(
-    x0: ArrayLike, x1: ArrayLike, edges: bool, rule: accd.Rule = _RULE, dtype: type = np.float32
+    x0: ArrayLike, x1: ArrayLike, edges: bool, rule: _Rule = _RULE, dtype: type = np.float32
 ) -> Array:
     with jax.enable_x64(True):
         start, end = jnp.asarray(x0, jnp.float64), jnp.asarray(x1, jnp.float64)
@@ -48,29 +55,31 @@ def _time_of_impact(
 
 
 @partial(jax.jit, static_argnums=(3, 4))
-def _in_batches(start: Array, end: Array, edges: Array, rule: accd.Rule, dtype: type) -> Array:
+def _in_batches(start: Array, end: Array, edges: Array, rule: _Rule, dtype: type) -> Array:
     """A slow pair holds up only its own batch."""
     count = len(start)
     pairs = jnp.pad(jnp.stack([start, end], 1), ((0, -count % _BATCH), (0, 0), (0, 0), (0, 0)), mode="edge")
     pairs = jnp.where(edges, pairs[:, :, jnp.array([0, 2, 1, 3])], pairs)
-    kinds = jnp.full(_BATCH, edges)
 
     def batch(corners: Array) -> Array:
-        def move(precision: type) -> accd.Move:
-            exact = [polygon_of(DoubleFloat(x, jnp.zeros_like(x)), kinds) for x in corners.swapaxes(1, 2)]
-            before, after = (Polygon(*(side.astype(precision) for side in polygon)) for polygon in exact)
-            zero = jnp.zeros(_BATCH, precision)
-            return accd.Move(before, after, kinds, offset=zero, d_hat=zero + jnp.inf, travel=zero)
+        def advance(precision: type, wanted: Array) -> accd.Advance:
+            return jax.vmap(partial(_advance, rule, precision, edges))(corners, wanted)
 
-        first = accd.advance(move(dtype), jnp.ones(_BATCH, bool), rule)
+        first = advance(dtype, jnp.ones(_BATCH, bool))
         if dtype is np.float64 or not rule.guarded:
             return first.toi
 
         def redo(narrow: Array) -> Array:
-            exact = accd.advance(move(np.float64), first.unsure, rule).toi
+            exact = advance(np.float64, first.unsure).toi
             rounded_down = jnp.where(exact < 1, exact * (1 - 2 * epsilon(narrow)), 1)
             return jnp.where(first.unsure, rounded_down.astype(dtype), narrow)
 
         return only_if(jnp.any(first.unsure), redo, first.toi)
 
-    return jax.lax.map(batch, jnp.moveaxis(pairs.reshape(-1, _BATCH, 2, 4, 3), 1, -1)).ravel()[:count]
+    return jax.lax.map(batch, pairs.reshape(-1, _BATCH, 2, 4, 3)).ravel()[:count]
+
+
+def _advance(rule: _Rule, dtype: type, edges: Array, ends: Array, wanted: Array) -> accd.Advance:
+    before, after = (polygon_of(corners, edges).astype(dtype) for corners in ends)
+    move = accd.Move(before, jnp.where(wanted, after, before), edges, offset=0, d_hat=np.inf, travel=0)
+    return accd.advance(move, rule.slack, rule.limit, move.error() * rule.guarded)

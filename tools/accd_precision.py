@@ -1,4 +1,4 @@
-"""Plots the toi of collisions that ACCD misses against the gap, in float32, mixed precision and float64.
+"""Plots the share of collisions that ACCD misses against the gap, in float32, mixed precision and float64.
 
 python tools/accd_precision.py [--pairs N] [--out docs/images/accd-precision.png]
 """
@@ -50,7 +50,7 @@ def plot(found: dict[str, np.ndarray], path: str) -> None:
         for row, (axes, title) in enumerate(zip(panels, OUTCOMES, strict=True)):
             for (name, shares), look in zip(found.items(), looks, strict=True):
                 axes.semilogx(GAPS, shares[row], label=name, **look)
-            axes.set(xlabel="gap over the pair's size", ylabel="toi of pairs (%)", xticks=GAPS[::3])
+            axes.set(xlabel="gap over the pair's size", ylabel="share of pairs (%)", xticks=GAPS[::3])
             axes.set_title(title, fontsize=10)
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     print("wrote", save_figure(figure, path))

@@ -18,6 +18,10 @@ class Interpreter(ABC):
     def computed(self, equation: Any, arguments: list[Any]) -> Any:
         """The results of any other primitive."""
 
+    @abstractmethod
+    def loop(self, going: Any, body: Any, asked: list[Any], consts: list[Any], start: list[Any]) -> list[Any]:
+        """`asked` and `consts` are what the two jaxprs take before the loop's values."""
+
     def run(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
         """The arguments begin with what the jaxpr closes over."""
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], arguments, strict=True))
@@ -37,6 +41,15 @@ class Interpreter(ABC):
 
     def call(self, jaxpr: Any, consts: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
         return self.run(jaxpr, [*(self.literal(np.asarray(each)) for each in consts), *arguments])
+
+    def emit_repeat(self, arguments: list[Any], going: Any, body: Any) -> list[Any]:
+        return self.loop(going, body, *split(arguments, going, body))
+
+    def emit_while(self, arguments: list[Any], **options: Any) -> list[Any]:
+        """JAX's own, which serves code that touches no table."""
+        first, second = options["cond_nconsts"], options["cond_nconsts"] + options["body_nconsts"]
+        parts = arguments[:first], arguments[first:second], arguments[second:]
+        return self.loop(options["cond_jaxpr"].jaxpr, options["body_jaxpr"].jaxpr, *parts)
 
     def emit_custom_jvp_call(self, arguments: list[Any], call_jaxpr: Any, **_: Any) -> list[Any]:
         return self.call(call_jaxpr.jaxpr, call_jaxpr.consts, arguments)

@@ -99,7 +99,9 @@ class _Emitter(Interpreter):
                 code.leave_if(code.effect(f"icmp ne ptr {fault}, null"), fault)
             code.assign(cursor, Value(entry(2), "ptr"))
 
-        self._loop(lambda: code.effect(f"icmp ne ptr {code.effect(f'load ptr, ptr {entry(0)}')}, null"), call)
+        self._while(
+            lambda: code.effect(f"icmp ne ptr {code.effect(f'load ptr, ptr {entry(0)}')}, null"), call
+        )
 
     def emit_each(self, arguments: Arrays, body: Any, space: Space, reductions: tuple[str, ...]) -> Arrays:
         code, in_lanes = self.code, not has_loops(body)
@@ -136,7 +138,7 @@ class _Emitter(Interpreter):
                     code.assign(totals[-1], code.where_on(code.binary(join, result, so_far), so_far))
             code.assign(cursor, code.binary("add", now, constant(TILE if in_lanes else 1)))
 
-        self._loop(lambda: code.binary("lt", code.read(cursor), last).text, turn)
+        self._while(lambda: code.binary("lt", code.read(cursor), last).text, turn)
         loop, code.lines[before:] = code.lines[before:], []
         for join, total in zip(joins, totals, strict=True):
             code.assign(total, code.neutral(join, total.kind))
@@ -176,8 +178,8 @@ class _Emitter(Interpreter):
 
         return self._settled(body, emit, test.varying)
 
-    def emit_repeat(self, arguments: Arrays, going: Any, body: Any) -> Arrays:
-        code, (asked, consts, start) = self.code, split(arguments, going, body)
+    def loop(self, going: Any, body: Any, asked: Arrays, consts: Arrays, start: Arrays) -> Arrays:
+        code = self.code
         shapes = [each.shape for each in start]
 
         def emit(variables: list[Value]) -> list[bool]:
@@ -205,12 +207,12 @@ class _Emitter(Interpreter):
                         varying[k] |= new.varying or diverges
                         code.assign(variables[k], code.where_on(new, now[k]) if diverges else new)
 
-            self._loop(test, turn)
+            self._while(test, turn)
             return varying
 
         return self._settled(body, emit, False)
 
-    def _loop(self, test: Callable[[], str], turn: Callable[[], None]) -> None:
+    def _while(self, test: Callable[[], str], turn: Callable[[], None]) -> None:
         code = self.code
         head, body, end = code.name(), code.name(), code.name()
         code.lines.append(f"br label {head}")

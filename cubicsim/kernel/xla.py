@@ -211,9 +211,9 @@ class _Emitter(Interpreter):
         self.memory |= written
         return results
 
-    def emit_repeat(self, arguments: list[_Value], going: Any, body: Any) -> list[_Value]:
-        asked, consts, start = split(arguments, going, body)
-
+    def loop(
+        self, going: Any, body: Any, asked: list[_Value], consts: list[_Value], start: list[_Value]
+    ) -> list[_Value]:
         def values(arrays: list[Array]) -> list[_Value]:
             return [_Value(array, self.depth) for array in arrays]
 

@@ -47,9 +47,9 @@ def simulate(
     resume: bool = False,
     overwrite: bool = False,
     device: str = "auto",
-    backend: str | None = None,
     controller: Controller | None = None,
     controls: Mapping[str, Any] | None = None,
+    backend: str | None = None,
 ) -> Run:
     """Simulates a scene into the folder `out`, or in memory.
 
@@ -87,10 +87,10 @@ def run_scene(
     resume: bool = False,
     overwrite: bool = False,
     device: str = "auto",
-    backend: str | None = None,
     watcher: Watcher | None = None,
     controller: Controller | None = None,
     controls: Mapping[str, Any] | None = None,
+    backend: str | None = None,
 ) -> Run:
     """As `simulate`, but a run that stops early is returned too, with the cause in its status."""
     if not isinstance(scene, Scene):

@@ -10,6 +10,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -63,12 +64,13 @@ class MemoryStore:
 
     def run(self, record: Record) -> Run:
         frames, steps = record["summary"]["frames"], record["summary"]["steps"]
-        rows = {
-            name: np.concatenate([getattr(chunk, name) for chunk in self._frames.values()], dtype=dtype)[
-                :frames
-            ]
-            for name, (dtype, _) in layout.frame_fields(self._description).items()
-        }
+        # A field at a time, in the chunks' place, so that a long run is never in memory twice.
+        rows, starts = {}, np.cumsum([0, *(len(chunk.times) for chunk in self._frames.values())])
+        for name, (dtype, _) in layout.frame_fields(self._description).items():
+            whole = np.concatenate([getattr(chunk, name) for chunk in self._frames.values()], dtype=dtype)
+            parts = zip(self._frames.items(), np.split(whole, starts[1:-1]), strict=True)
+            self._frames = {first: replace(chunk, **{name: part}) for (first, chunk), part in parts}
+            rows[name] = whole[:frames]
         stats = {
             name: np.concatenate([chunk[name] for chunk in self._stats.values()])[:steps] for name in STATS
         }

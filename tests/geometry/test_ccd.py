@@ -9,6 +9,12 @@ import pytest
 
 import cubicsim as cs
 from cubicsim import ccd
+from cubicsim.engine.collision import accd
+from cubicsim.engine.collision.distance import polygon_of
+from cubicsim.kernel.compiling import source_digest
+from cubicsim.kernel.loops import Routine, each
+from cubicsim.kernel.machines import NativeMachine, Program
+from cubicsim.kernel.tables import Space, real
 
 colliding_pairs = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "colliding_pairs.py"))[
     "colliding_pairs"
@@ -23,6 +29,36 @@ def safe_share(start, end, edges):
     count = len(start)
     start, end = (np.resize(np.asarray(x, float), (max(count, FEW), 4, 3)) for x in (start, end))
     return np.asarray((cs.ccd.edge_edge if edges else cs.ccd.point_triangle)(start, end), float)[:count]
+
+
+def in_native_code(queries, edges, dtype):
+    """As the narrow phase calls it: with each corner as a double-float, and no second try."""
+    space = Space("queries")
+    values, remainders = (space.table(name, real(2, 4, 3)) for name in ("values", "remainders"))
+    times = space.table("times", real())
+
+    def query(k):
+        ends = [
+            polygon_of(a, edges) + polygon_of(b, edges) for a, b in zip(values[k], remainders[k], strict=True)
+        ]
+        move = accd.Move(*ends, edges, 0, np.inf, 2 * abs(remainders[k]).max())
+        times[k] = accd.advance(move, 1e-4, 64, move.error()).toi
+
+    key = f"queries {edges} {source_digest(Path(__file__), Path(accd.__file__).parents[1])}"
+    machine = NativeMachine(Program(Routine(key, lambda: each(space, 0, space.capacity(), query)), {}), dtype)
+    corners = queries.reshape(-1, 2, 4, 3)[:, :, [0, 2, 1, 3] if edges else slice(None)]
+    machine.write(values, corners.astype(dtype))
+    machine.write(remainders, corners - corners.astype(dtype))
+    machine.run()
+    return machine.read(times, len(queries))
+
+
+@BOTH
+def test_native_code_misses_no_collision(edges):
+    pairs = colliding_pairs(EACH, edges, seed=2, tilting=False)
+    share = in_native_code(np.hstack([pairs.start, pairs.end]), edges, np.float32)
+    assert (share < pairs.first_touch).all()
+    assert np.median((share / pairs.first_touch)[pairs.gap > 1e-4]) > 0.9
 
 
 def exact_distance_squared(corners, edges):
@@ -115,6 +151,8 @@ def test_published_queries_beside_ipctk(shared_data, edges):
 
     ours = safe_share(queries[:, :4], queries[:, 4:], edges) < 1
     assert ours[collides].all()
+    for dtype in np.float32, np.float64:
+        assert (in_native_code(queries, edges, dtype)[collides] < 1).all()
     ipctk.set_logger_level(ipctk.LoggerLevel.off)
     additive = ipctk.AdditiveCCD()
     judge = additive.edge_edge_ccd if edges else additive.point_triangle_ccd

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from judging import assert_converged, assert_near, judged
+from judging import assert_clear, assert_converged, assert_near, judged
 
 import cubicsim as cs
+from cubicsim.audit.paths import judge_paths
 
 
 def with_company(scene: cs.Scene) -> cs.Scene:
@@ -62,3 +63,57 @@ def test_a_lone_bodys_spin_does_not_drift_with_the_solves_error(damping):
     arms = (body.positions[-1] - body.center_of_mass[-1]) @ [1, 1j, 0]
     spin = np.vdot(arms, body.velocities[-1] @ [1, 1j, 0]).imag / np.vdot(arms, arms).real
     assert_near("spin", spin, ((np.pi / 2) ** -2 + 2 * 500 * 0.01**2) ** -0.5, rel=0.005)
+
+
+def swinging(duration=1.5) -> cs.Scene:
+    scene = cs.Scene(duration=duration)
+    scene.add_rod("pendulum", cs.shapes.line((0, 0, 1), (0.05, 0, 0.9134), 1), radius=2e-3, young=1e8)
+    scene.add_pin("pendulum", vertices=[0])
+    return scene
+
+
+def with_a_crash(scene: cs.Scene, x: float, speed: float) -> cs.Scene:
+    """Blocks that meet so hard that their steps are cut."""
+    for side in -1, 1:
+        keys = {"position": (x + 0.3 * side, 0.02 * side, 1), "rotation": (20, 30 * side, 10), "young": 1e6}
+        scene.add_solid(f"block {x} {side}", cs.shapes.box(0.1, 2), velocity=(-speed * side, 0, 0), **keys)
+    return scene
+
+
+def test_substeps_far_away_leave_a_pendulum_its_swing_to_the_bit():
+    alone, crowded = cs.simulate(swinging(0.3)), cs.simulate(with_a_crash(swinging(0.3), 100, 60))
+    assert alone.stats["substeps"].max() == 1 and crowded.stats["substeps"].max() > 4
+    np.testing.assert_array_equal(crowded.body("pendulum").positions, alone.body("pendulum").positions)
+
+
+def test_each_islands_own_path_is_kept_for_the_check():
+    crashes = {100: 60, -100: 75}
+    scene = cs.Scene(duration=0.03)
+    for crash in crashes.items():
+        with_a_crash(scene, *crash)
+    run = judged(scene)
+    verdict = judge_paths(run)
+    assert not verdict.faults and not verdict.unjudged
+    for crash in crashes.items():
+        alone = cs.simulate(with_a_crash(cs.Scene(duration=0.03), *crash))
+        own = np.concatenate([run.body(name).vertices for name in alone.bodies])
+        shared = np.isin(run._waypoints.times, alone._waypoints.times)
+        assert 0 < shared.sum() == len(alone._waypoints.times) < len(shared)
+        np.testing.assert_allclose(
+            run._waypoints.positions[shared][:, own], alone._waypoints.positions, atol=1e-9
+        )
+
+
+def test_an_island_that_is_reached_amid_a_cut_step_takes_the_step_again():
+    """The middle block is thrown at the last within the step in which it is hit."""
+    scene = cs.Scene(duration=0.02, gravity=(0, 0, 0), friction=0)
+    for name, x, speed in ("shot", -0.2, 100), ("middle", 0, 0), ("last", 0.3, 0):
+        keys = {"position": (x, 0.01 * x, 0), "rotation": (9, 40 * x, 0), "velocity": (speed, 0, 0)}
+        scene.add_solid(name, cs.shapes.box(0.1, 2), young=1e6, **keys)
+    run = cs.simulate(scene)
+    assert_clear(run)
+    speeds = [np.diff(run.body(name).center_of_mass[:, 0]) / 0.01 for name in run.bodies]
+    assert run.stats["substeps"][0] > 1 and speeds[2][0] > 1
+    np.testing.assert_allclose(sum(speeds), 100, rtol=1e-4)
+    verdict = judge_paths(run)
+    assert not verdict.faults and not verdict.unjudged

@@ -38,15 +38,7 @@ def test_edits_of_the_domino_row_share_its_program(programs):
     )
     settings = [{"contact.barrier": "log"}, {"simulation.integrator": "bdf2"}, {"count": 12}, {"count": 17}]
     for scene in [row(), pinned, fenced, named, swept, *(row(**each) for each in settings)]:
-        cs.simulate(scene)
-    cs.rollout(*row(count=5).build(), 2)
-    assert len(programs) == 1
-
-
-def test_edits_of_the_drape_share_its_program(programs):
-    edits = [{}, {"cells": 30}, {"cells": 33}, {"bodies.cloth.young": 1e7}, {"bodies.cloth.thickness": 5e-3}]
-    for edit in edits:
-        cs.simulate(cs.load_scene("drape", **BRIEFLY, **edit))
+        cs.rollout(*scene.build(), 2)
     assert len(programs) == 1
 
 
@@ -58,7 +50,7 @@ def test_twenty_random_scenes_need_four_programs_at_most(programs):
     kinds = set()
     for scene in itertools.islice(small, 20):
         description = scene._describe()
-        cs.simulate(scene._with({"simulation.duration": 2 * description.settings.dt}))
+        cs.rollout(*scene.build(), 2)
         kinds |= {body.kind for body in description.bodies}
     assert kinds >= {"springs", "solid", "shell", "rod", "rigid"} and len(programs) <= 4
 

@@ -7,11 +7,10 @@ points are misjudged. Pairs too tight for float32 to judge are marked, to be don
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from cubicsim.engine.collision.distance import Closest, closest, heights, size_of
 from cubicsim.engine.vectors import choose, dot, epsilon, tiny
-from cubicsim.kernel.loops import repeat
 
 _ROUNDINGS = 4  # in units of ε·size; size, a sum of three maxima, is itself generous
 
@@ -64,8 +63,8 @@ def advance(move: Move, slack: Any, limit: int, error: Array) -> Advance:
         reached = jnp.where(onward, jnp.clip((toi + stride) * (1 - epsilon(toi)), toi, 1), toi)
         return iteration + 1, (reached < 1) & (reached > toi) & (iteration + 1 < limit), reached, here, floor
 
-    start = 0, ~clear, clear.astype(error.dtype), at_end, jnp.zeros_like(error)
-    _, _, toi, points, floor = repeat(lambda loop: loop[1], march, start)
+    start = jnp.int32(0), ~clear, clear.astype(error.dtype), at_end, jnp.zeros_like(error)
+    _, _, toi, points, floor = lax.while_loop(lambda loop: loop[1], march, start)
     stopped = ~(toi >= 1)
     stuck = stopped & ~(floor > slack * jnp.minimum(2 * error, 0.5 * move.d_hat))
     points, clearance = choose(stopped, points, at_end), jnp.where(clear, after, 0)

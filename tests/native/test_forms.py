@@ -1,0 +1,59 @@
+"""The engine's two forms, and its two modes, on scenes that hold every kind of body."""
+
+import numpy as np
+import pytest
+
+import cubicsim as cs
+
+
+def everything(**settings) -> cs.Scene:
+    """Bodies that meet off centre, since a symmetric landing would tip by rounding."""
+    scene = cs.Scene(duration=0.12, integrator="bdf2", **settings)
+    scene.add_collider("floor", cs.shapes.plane(), motion=[{"time": 1, "translate": [0.1, 0, 0]}])
+    rising = [{"time": 1, "translate": [0, 0, 0.1], "rotate": [0, 0, 30]}]
+    scene.add_collider("ball", cs.shapes.sphere(0.05, 1), position=(0.01, 0.5, 0.06), motion=rising)
+    scene.add_solid("solid", cs.shapes.box(0.1, 2), position=(0, 0, 0.052), young=1e5, damping=0.01)
+    keys = {"position": (0.02, 0.01, 0.135), "rotation": (10, 5, 20), "velocity": (0, 0, -0.5)}
+    scene.add_body("springs", "springs", cs.shapes.box(0.04), **keys)
+    keys = {"position": (0, 0.5, 0.115), "thickness": 1e-3, "young": 1e4, "strain_limit": 0.02}
+    scene.add_shell("shell", cs.shapes.sheet(0.2, 4), **keys)
+    scene.add_pin("shell", vertices=[0, 4])
+    rod = cs.shapes.line((1, 0, 0.02), (1.3, 0, 0.03), 9)
+    scene.add_rod("rod", rod, radius=2e-3, young=1e5, strain_limit=0.01)
+    scene.add_pin("rod", vertices=[9], until=0.05, motion=[{"time": 1, "translate": [0.3, 0, 0]}])
+    return scene
+
+
+def test_native_code_and_xla_give_the_same_motion():
+    native, xla = (cs.simulate(everything(), backend=backend) for backend in ("native", "xla"))
+    assert (native.summary["backend"], xla.summary["backend"]) == ("native", "xla")
+    assert not xla.summary["float64_fallbacks"]
+    for name in "solid", "springs", "shell", "rod":
+        assert abs(native.body(name).contact_force).max() > 0
+    # Each step may be off by the tolerance, 1 mm/s.
+    np.testing.assert_allclose(xla.positions, native.positions, atol=1e-3 * 0.12)
+    for name in "kinetic_energy", "elastic_energy", "gravity_energy", "min_gap":
+        np.testing.assert_allclose(
+            xla.stats[name], native.stats[name], atol=0.02 * abs(native.stats[name]).max()
+        )
+
+
+def test_checking_the_indices_changes_no_motion(monkeypatch):
+    checked = cs.simulate(everything())
+    monkeypatch.setenv("CUBICSIM_CHECKED", "")
+    plain = cs.simulate(everything())
+    assert plain.summary["backend"] == "native"
+    np.testing.assert_allclose(plain.positions, checked.positions, atol=1e-3 * 0.12)
+
+
+def test_float64_gives_the_same_motion():
+    mixed, wide = (cs.simulate(everything(precision=precision)) for precision in ("mixed", "float64"))
+    np.testing.assert_allclose(wide.positions, mixed.positions, atol=1e-3 * 0.12)
+
+
+def test_a_back_end_that_cannot_be_had_is_refused_with_the_reason(cli):
+    assert "native" in cli("run", "slope", "--backend", "llvm").err
+    assert "runs on a CPU" in cli("run", "slope", "--backend", "native", "--device", "gpu").err
+    with pytest.raises(cs.SceneError, match="cannot run a scene with restitution"):
+        cs.simulate(cs.load_scene("slope", **{"contact.restitution": 0.5}), backend="native")
+    assert cli("run", "slope", "--json").json["backend"] == "native"
