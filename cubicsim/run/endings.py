@@ -34,6 +34,8 @@ _EXPLANATIONS = {
         "Look for extreme values in the scene, or try --precision float64.",
     ),
 }
+# These follow from the scene, so the same step would fail again.
+_RECURRING = {status.name.lower() for status in Status if status != Status.OK}
 
 
 class Ending(NamedTuple):
@@ -48,6 +50,14 @@ def ending_of_failure(failure: Failure) -> Ending:
         where.append(f"near {format_point(failure.place)}")
     detail = f": {', '.join(where)}" if where else ""
     return Ending(failure.status.name.lower(), f"at {failure.time:.6g} s {what}{detail}. {remedy}".strip())
+
+
+def way_on(status: str, is_controlled: bool) -> str:
+    """What to do with a stored run that stopped. It follows the name of the run's folder."""
+    if status not in _RECURRING:
+        return ", and can be resumed."
+    unless = " under the same controls" if is_controlled else ""
+    return f". The same step would fail again{unless}, so make that change, and start over with --overwrite."
 
 
 def ending_of_error(error: BaseException) -> Ending | None:

@@ -16,7 +16,7 @@ from cubicsim.base.validation import Table
 from cubicsim.description.description import Description, Settings
 from cubicsim.run.devices import choose_device
 from cubicsim.run.driver import Driver, Watcher
-from cubicsim.run.endings import INTERRUPTED
+from cubicsim.run.endings import INTERRUPTED, way_on
 from cubicsim.run.space import check_space
 from cubicsim.run.steering import Controller, steering_of
 from cubicsim.scene.describing import step_count
@@ -74,7 +74,8 @@ def simulate(
 
 
 def stop_message(run: Run) -> str:
-    kept = f" The frames so far are in {run.folder}, and can be resumed." if run.folder else ""
+    advice = way_on(run.status, run.summary.get("controlled", False))
+    kept = f" The frames so far are in {run.folder}{advice}" if run.folder else ""
     return f"{run.status.upper()}: {run.summary['message']}{kept}"
 
 

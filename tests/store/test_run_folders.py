@@ -186,7 +186,7 @@ def poison(stepper):
         (raising(KeyboardInterrupt()), KeyboardInterrupt, "interrupted", None),
         (raising(MemoryError()), cs.SimulationError, "out_of_memory", "memory ran out"),
         (raising(RuntimeError("RESOURCE_EXHAUSTED: 9 GB")), cs.SimulationError, "out_of_memory", "resumed"),
-        (raising(cs.SimulationError("no room")), cs.SimulationError, "pairs_full", "no room.*resumed"),
+        (raising(cs.SimulationError("no room")), cs.SimulationError, "pairs_full", "no room.*fail again"),
         (raising(ZeroDivisionError()), ZeroDivisionError, "error", None),
         (poison, cs.SimulationError, "not_finite", "not finite"),
         (
