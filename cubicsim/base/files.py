@@ -1,4 +1,4 @@
-"""Checking an output path, and writing a file atomically."""
+"""Checking an output path, and writing a file atomically, never through a link."""
 
 import os
 import reprlib
@@ -15,14 +15,25 @@ def output_path(out: str | os.PathLike[str]) -> Path:
     return Path(out)
 
 
+def refuse_link(path: Path) -> None:
+    """For a name of ours inside an output folder. That may be someone else's, and a link lead anywhere."""
+    if os.path.islink(path):
+        raise SceneError(
+            f"{path} is a link to {os.readlink(path)!r}, and nothing is written through a link. "
+            "Put the real thing in its place, or choose another --out."
+        )
+
+
 @contextmanager
 def atomic_write(path: Path, draft_name: str, *, sync: bool = False) -> Iterator[Path]:
     """Yields a draft that is renamed to `path` on success. A failure leaves an older file as it was.
 
+    A link at `path` is replaced, and what it led to is left alone.
     With `sync`, the new file also survives a power cut once the block has ended.
     """
     draft = path.with_name(draft_name)
-    draft.touch()
+    draft.unlink(missing_ok=True)  # what a kill left there, or a link that came with the folder
+    draft.touch(exist_ok=False)
     try:
         yield draft
         if sync:

@@ -42,7 +42,9 @@ def execute(arguments: argparse.Namespace) -> int:
     if os.path.exists(target / RECORD) or (not is_built_in and os.path.isdir(target)):
         return _check_run(arguments, target)
     if not is_built_in and os.path.isfile(target) and target.suffix.lower() not in (".toml", ".py"):
-        return _check_scene(arguments, mesh_as_scene(target)._with(options.scene_values(arguments)))
+        values = options.scene_values(arguments)
+        values.pop("trust", None)  # a mesh or a robot has no code to run
+        return _check_scene(arguments, mesh_as_scene(target)._with(values))
     if len(target.parts) > 1 and not os.path.exists(target):
         raise SceneError(f"there is no scene file or run folder {arguments.scene!r}")
     return _check_scene(arguments, options.load(arguments))

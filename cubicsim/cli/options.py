@@ -13,6 +13,7 @@ SCENE_HELP = "a built-in name, a .toml file, or a .py file with build(**paramete
 
 
 def add_set_option(parser: argparse.ArgumentParser) -> None:
+    """--set and --trust, for every command that loads a scene."""
     parser.add_argument(
         "--set",
         action="append",
@@ -20,6 +21,7 @@ def add_set_option(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="a parameter (mu=0.49) or a dotted path (bodies.block.young=1e6); repeatable",
     )
+    parser.add_argument("--trust", action="store_true", help="let a scene file run its extensions, as Python")
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +31,7 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_simulation_options(parser: argparse.ArgumentParser) -> None:
-    """SCENE, --set, --barrier, --extension, --precision, --device, --quiet and --json."""
+    """SCENE, --set, --trust, --barrier, --extension, --precision, --device, --quiet and --json."""
     parser.add_argument("scene", metavar="SCENE", help=SCENE_HELP)
     add_set_option(parser)
     parser.add_argument(
@@ -47,7 +49,7 @@ def add_simulation_options(parser: argparse.ArgumentParser) -> None:
 
 
 def scene_values(arguments: argparse.Namespace) -> dict[str, Any]:
-    """What `--set`, `--barrier` and `--precision` ask for, as `load_scene` takes it. Extensions are run."""
+    """What the options ask of the scene, as keywords of `load_scene`. Each `--extension` is run."""
     from cubicsim.scene.python_files import run_extension
     from cubicsim.scene.toml_files import parse_value
 
@@ -58,11 +60,13 @@ def scene_values(arguments: argparse.Namespace) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals and text):
             raise SceneError(f"--set takes KEY=VALUE, such as mu=0.49, not {assignment!r}")
+        if key == "trust":
+            raise SceneError("--set: trust is not a scene's parameter. To run its extensions, add --trust.")
         values[key] = parse_value(text)
     for option, path in (("barrier", "contact.barrier"), ("precision", "simulation.precision")):
         if getattr(arguments, option, None) is not None:
             values[path] = getattr(arguments, option)
-    return values
+    return values | {"trust": True} if arguments.trust else values
 
 
 def load(arguments: argparse.Namespace) -> "Scene":

@@ -55,15 +55,18 @@ def execute(arguments: argparse.Namespace) -> int:
     from cubicsim.sweeps.worlds import spelled
 
     axes, name = checked_axes(parse_vary(arguments.vary)), locate(arguments.scene)[0]
+    values = options.scene_values(arguments)
+    trust = values.pop("trust", False)  # it is no part of what the folder records
     request = Request(
         arguments.scene,
-        options.scene_values(arguments),
+        values,
         axes,
         options.out_folder(arguments, f"{name}-sweep"),
         arguments.keep_runs,
         arguments.overwrite,
         arguments.device,
         arguments.chunk,
+        trust,
     )
     joining = cluster_options(arguments.coordinator, arguments.processes, arguments.process_id)
     with _showing_progress(name, arguments.quiet) as watcher:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cubicsim.base.errors import SceneError
-from cubicsim.base.files import replacing
+from cubicsim.base.files import refuse_link, replacing
 from cubicsim.exports.registry import FORMATS
 
 
@@ -54,6 +54,8 @@ class Destination:
 
     def write_beside(self, files: Mapping[Path, bytes]) -> None:
         """Materials and textures. One that is there already, and the same, needs no --overwrite."""
+        for folder in {path.parent for path in files} - {self.path}:
+            refuse_link(folder)
         changed = [path for path in files if not (path.is_file() and path.read_bytes() == files[path])]
         self.check_free(changed)
         for path in changed:

@@ -11,7 +11,7 @@ import numpy as np
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import refusal
 from cubicsim.mesh.formats import gltf, gmsh, medit, obj, off, ply, stl, tetgen, usd, vtk, vtu
-from cubicsim.mesh.formats.files import contents
+from cubicsim.mesh.formats.files import Asset, contents
 from cubicsim.mesh.formats.scenes import Choice
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.point_data import add_authored
@@ -62,41 +62,43 @@ def read_mesh(path: str | os.PathLike[str], part: str | None = None, animation: 
     return mesh
 
 
-def read_with_notes(path: str | os.PathLike[str], choice: Choice) -> Mesh:
-    """Leaves the reader's notes in the mesh."""
+def read_with_notes(path: str | os.PathLike[str], choice: Choice, outside: list[str] | None = None) -> Mesh:
+    """Leaves the reader's notes in the mesh. Those on files from outside its folder may go to `outside`."""
     if not isinstance(path, str | os.PathLike):
         raise SceneError(f"a mesh file is named by a path, not by {type(path).__name__}")
+    asset = Asset(Path(path))
     try:
         # A damaged file may hold any bit pattern. What that leads to is refused, and needs no warning.
         with np.errstate(all="ignore"):
-            mesh = _read(Path(path), choice)
+            mesh = _read(asset, choice)
     except SceneError as error:
         raise SceneError(f"{os.fspath(path)}: {error}") from None
     except MemoryError:
         raise SceneError(f"{os.fspath(path)}: there is not enough memory to read it") from None
     if not len(mesh.points):
         raise SceneError(f"{os.fspath(path)}: the file holds no vertices")
+    (mesh._notes if outside is None else outside).extend(asset.notes())
     add_authored(mesh)
     mesh._as_read = mesh._checksums()
     return mesh
 
 
-def _read(path: Path, choice: Choice) -> Mesh:
-    suffix = path.suffix.lower()
+def _read(asset: Asset, choice: Choice) -> Mesh:
+    path, suffix = asset.path, asset.path.suffix.lower()
     known = [*_WITH_MATERIALS, *_READERS, *_TETGEN, *_GLTF, *_USD]
     if suffix not in known:
         raise SceneError(f"the name must end in the suffix of a known mesh format: {', '.join(known)}")
     if suffix not in (*_GLTF, *_USD) and (choice.part is not None or isinstance(choice.animation, str)):
         raise SceneError("`part` and `animation` choose among what a glTF or USD file holds")
     if suffix in _TETGEN:
-        return tetgen.read(*(_partner(path, wanted) for wanted in _TETGEN))
+        return tetgen.read(*(_partner(asset, wanted) for wanted in _TETGEN))
     data = contents(path)
     try:
         if suffix in _USD:
-            return usd.read(path, choice)
+            return usd.read(asset, choice)
         if suffix in _GLTF:
-            return gltf.read(data, path, choice)
-        return _READERS[suffix](data) if suffix in _READERS else _WITH_MATERIALS[suffix](data, path)
+            return gltf.read(data, asset, choice)
+        return _READERS[suffix](data) if suffix in _READERS else _WITH_MATERIALS[suffix](data, asset)
     except SceneError:
         for start, what, suffixes in _SIGNATURES:
             if suffix not in suffixes and re.match(start, data[:1024]):
@@ -104,11 +106,12 @@ def _read(path: Path, choice: Choice) -> Mesh:
         raise
 
 
-def _partner(path: Path, suffix: str) -> bytes:
+def _partner(asset: Asset, suffix: str) -> bytes:
+    path = asset.path
     if path.suffix.lower() == suffix:
         return contents(path)
     upper = path.with_suffix(suffix.upper())
     try:
-        return contents(upper if os.path.exists(upper) else path.with_suffix(suffix))
+        return contents(asset.uses(upper if os.path.exists(upper) else path.with_suffix(suffix)))
     except SceneError as error:
         raise SceneError(f"a TetGen mesh also needs {path.with_suffix(suffix).name}: {error}") from None

@@ -1,6 +1,8 @@
 """MJCF. MuJoCo compiles it, so that defaults, includes, frames and inertias are exactly its own."""
 
-from itertools import combinations
+import os
+from contextlib import suppress
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import suggestion
+from cubicsim.mesh.formats.files import Asset
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.robots import geometry
 from cubicsim.robots.actuators import read_actuators
@@ -19,7 +22,9 @@ _UNSTATED_FRICTION = (1, 0.005, 0.0001)
 _UNSTATED_COLOR = 0.5
 
 
-def read_mjcf(document: Document, convex: bool, keyframe: str | None) -> Robot:
+def read_mjcf(document: Document, asset: Asset, convex: bool, keyframe: str | None) -> Robot:
+    for path in _named_files(document):
+        asset.uses(path)
     robot = Robot([])
     with document.parser(robot.notes) as mujoco:
         if document.is_plain:
@@ -44,6 +49,26 @@ def read_mjcf(document: Document, convex: bool, keyframe: str | None) -> Robot:
             robot.links.append(Link(site.name, int(site.bodyid[0]), pose_of(site.pos, site.quat)))
     robot.notes += _left_out(model)
     return robot
+
+
+def _named_files(document: Document) -> list[Path]:
+    """What MuJoCo may open for it, which looks in several folders. Textures do not reach a run."""
+    documents = {os.path.realpath(document.path): document}
+    while True:
+        count, roots = len(documents), [each.root for each in documents.values()]
+        folders = {each.path.parent for each in documents.values()}
+        compilers = [each for root in roots for each in root.iter("compiler")]
+        within = {"", *(each.get(key, "") for each in compilers for key in ("meshdir", "assetdir"))}
+        naming = [each for root in roots for each in root.iterfind(".//*[@file]") if each.tag != "texture"]
+        found = []
+        for element, folder, inner in product(naming, sorted(folders), sorted(within)):
+            if os.path.isfile(path := folder / inner / element.attrib["file"].replace("\\", "/")):
+                found.append(path)
+                if element.tag in ("include", "model") and os.path.realpath(path) not in documents:
+                    with suppress(SceneError):  # MuJoCo says what is wrong with it
+                        documents[os.path.realpath(path)] = Document(path)
+        if len(documents) == count:
+            return found
 
 
 def _included(document: Document, found: dict[str, bytes], folder: Path | None = None) -> dict[str, bytes]:

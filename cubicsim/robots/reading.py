@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from cubicsim.base.errors import SceneError
+from cubicsim.mesh.formats.files import Asset
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.robots.document import Document
 from cubicsim.robots.mjcf import read_mjcf
@@ -12,16 +13,16 @@ from cubicsim.robots.urdf import read_urdf
 
 
 def read_file(
-    path: Path,
+    asset: Asset,
     packages: Mapping[str, Path],
     convex: bool | None,
     keyframe: str | None,
     read_mesh: Callable[[Path], Mesh],
 ) -> Robot:
     """Errors do not name the file."""
-    document = Document(path)
+    document = Document(asset.path)
     if document.root.tag == "mujoco":
-        return read_mjcf(document, convex is not False, keyframe)
+        return read_mjcf(document, asset, convex is not False, keyframe)
     if document.root.tag != "robot":
         raise document.fault(document.root, "a URDF starts with <robot> and an MJCF file with <mujoco>")
     if keyframe is not None:

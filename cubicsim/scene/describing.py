@@ -78,7 +78,7 @@ def describe(tables: Table, folder: Path, earlier: Description | None = None) ->
     for names, count in Counter(tuple(sorted(pair.bodies)) for pair in description.pairs).items():
         if count > 1:
             raise SceneError(f"pairs: {names[0]!r} and {names[1]!r} are given {count} times")
-    notes += check_air(description)
+    notes += [*files.notes, *check_air(description)]
     walls = hollow | {body.name for body in description.bodies if body.thickness}
     colliders = frozenset(body.name for body in description.bodies if body.kind == "collider")
     shortened = settings.dt != tables["simulation"].get("dt", Settings.dt)

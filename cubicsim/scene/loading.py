@@ -6,6 +6,7 @@ from typing import Any
 
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import refusal, suggestion
+from cubicsim.base.values import boolean
 from cubicsim.mesh.formats.scenes import Choice
 from cubicsim.mesh.reading import read_with_notes
 from cubicsim.scene.python_files import PythonScene, run_extension, unknown_parameter
@@ -21,11 +22,13 @@ def built_in_scenes() -> dict[str, Path]:
     return dict(sorted((path.stem.replace("_", "-"), path) for path in files))
 
 
-def load_scene(scene: str | os.PathLike[str], /, **parameters: Any) -> Scene:
+def load_scene(scene: str | os.PathLike[str], /, *, trust: bool = False, **parameters: Any) -> Scene:
     """Loads a built-in scene by name, a `.toml` file or a `.py` file.
 
     `parameters` are the scene's own, or dotted paths: `load_scene("slope", **{"simulation.dt": 0.005})`.
+    A `.toml` file's `extensions` are Python, and it is refused for them unless `trust` is true.
     """
+    trust = boolean(trust, "trust")
     name, path = locate(scene)
     own = {key: value for key, value in parameters.items() if "." not in key}
     try:
@@ -34,7 +37,7 @@ def load_scene(scene: str | os.PathLike[str], /, **parameters: Any) -> Scene:
         elif own:
             raise unknown_parameter(next(iter(own)), [])
         else:
-            loaded = read_toml_scene(path, run_extension)
+            loaded = read_toml_scene(path, run_extension if trust else None)
         loaded._name, loaded._folder = name, loaded._folder or path.absolute().parent
         loaded = loaded._with({key: value for key, value in parameters.items() if key not in own})
         loaded._parameters = loaded._parameters | parameters | {key: loaded._parameters[key] for key in own}

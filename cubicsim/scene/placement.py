@@ -80,6 +80,7 @@ class MeshFiles:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self.notes: list[str] = []  # on what those files read from outside their own folders
         self._read: dict[tuple[Path, Choice], Mesh] = {}
         self._filled: dict[tuple[bytes, bytes], Mesh] = {}
 
@@ -93,10 +94,12 @@ class MeshFiles:
     def mesh(self, name: str, place: str, choice: Choice = _WHOLE_AND_STILL) -> Mesh:
         key = self.path(name), choice
         if key not in self._read:
+            outside: list[str] = []
             try:
-                self._read[key] = read_with_notes(*key)
+                self._read[key] = read_with_notes(*key, outside)
             except SceneError as error:
                 raise SceneError(f"{place}: {error}") from None
+            self.notes += [f"{name}: {note}" for note in outside]
         return self._read[key]
 
     def filled(self, surface: Mesh, place: str, scale: np.ndarray) -> Mesh:

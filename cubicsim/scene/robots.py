@@ -16,6 +16,7 @@ from cubicsim.base.validation import Table
 from cubicsim.base.values import name as valid_name
 from cubicsim.description.description import Body, Description, Joint, Plane, Settings
 from cubicsim.description.surface import Surface
+from cubicsim.mesh.formats.files import Asset
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.scene.clashes import find_clashes
 from cubicsim.scene.links import WORLD, read_motor
@@ -48,12 +49,15 @@ def _read(entry: Table, files: MeshFiles) -> "Robot":
     def read_mesh(path: Path) -> Mesh:
         if path.suffix.lower() == ".dae":
             raise SceneError(f"{path} is COLLADA, which is not read. Convert it to STL, OBJ or glTF.")
-        return files.mesh(str(path.absolute()), "its file")
+        return files.mesh(str(asset.uses(path).absolute()), "its file")
 
     packages = {name: files.path(folder) for name, folder in entry.get("packages", {}).items()}
     file = entry["file"]
     path = located(file, files.path("."), packages) if "://" in file else files.path(file)
-    return read_file(path, packages, entry.get("convex"), entry.get("keyframe"), read_mesh)
+    asset = Asset(path)
+    robot = read_file(asset, packages, entry.get("convex"), entry.get("keyframe"), read_mesh)
+    robot.notes += asset.notes()
+    return robot
 
 
 def _parts(robot: "Robot", entry: Table, settings: Settings) -> Parts:

@@ -168,7 +168,7 @@ _WEAVE = {
 
 EXTENSIONS = v.list_of(
     Reader().then(_as_path, _FILE_NAME), wanted='a list of files, such as ["mine.py"]'
-).described("Python files to run first, which register barriers, energies or force fields.")
+).described("Python files that register barriers, energies or force fields. They run only with --trust.")
 SIMULATION = {
     "dt": v.positive.described("The time step.", "s", Settings.dt),
     "duration": v.positive.described("Simulated time, rounded up to whole steps.", "s", Settings.duration),

@@ -10,6 +10,7 @@ from cubicsim.base.decoding import decoded
 from cubicsim.base.errors import SceneError
 from cubicsim.base.limits import MAX_NESTING, MAX_SCENE_FILE_BYTES
 from cubicsim.base.messages import suggestion
+from cubicsim.base.text import listed
 from cubicsim.base.validation import Table
 from cubicsim.base.values import integer_in
 from cubicsim.scene import schema
@@ -81,7 +82,8 @@ def _with_forward_slashes(text: str) -> str:
     return _QUOTED_PATH.sub(lambda path: path[1] + backslash.sub("/", path[2]), text)
 
 
-def read_toml_scene(path: Path, run_extension: Callable[[Path], None]) -> Scene:
+def read_toml_scene(path: Path, run_extension: Callable[[Path], None] | None) -> Scene:
+    """`run_extension` is None for a file that is not trusted."""
     document = parse_toml(_with_forward_slashes(read_text(path)))
     version = integer_in(1, 10**9)(document.pop("format", FORMAT), "format")
     if version > FORMAT:
@@ -89,7 +91,14 @@ def read_toml_scene(path: Path, run_extension: Callable[[Path], None]) -> Scene:
             f"has format {version}, but this cubicsim knows only up to {FORMAT}. Upgrade cubicsim."
         )
 
-    for name in schema.EXTENSIONS(document.pop("extensions", []), "extensions"):
+    extensions = schema.EXTENSIONS(document.pop("extensions", []), "extensions")
+    for name in extensions:
+        if run_extension is None:
+            raise SceneError(
+                f"extensions: loading this scene would run {listed(map(repr, extensions))} as Python, which "
+                "can do anything that you can. Nothing was run. If you trust that code, add --trust, "
+                "or give trust=True to load_scene."
+            )
         run_extension(path.parent / name)
     scene = Scene()
     for section, content in document.items():

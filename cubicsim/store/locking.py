@@ -5,6 +5,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from cubicsim.base.errors import SceneError
+from cubicsim.base.files import refuse_link
 from cubicsim.store import layout
 
 
@@ -13,6 +14,7 @@ def lock_folder(folder: Path, writer: str) -> BaseFileLock:
 
     It is the operating system's lock, so it ends with its process and a kill leaves nothing stale.
     """
+    refuse_link(folder / layout.LOCK)
     lock = FileLock(folder / layout.LOCK, blocking=False, thread_local=False, preserve_lock_file=True)
     try:
         lock.acquire()

@@ -124,6 +124,8 @@ class FolderStore:
         """Goes on with the stored run, whose duration and looks may have changed."""
         self._lay_out(description)
         with self._refusing():
+            for path in self._row_files():
+                self._own(path)
             self._save(layout.SCENE, encode(description, looks=True))
 
     def write(
@@ -198,6 +200,17 @@ class FolderStore:
     def _row_files(self) -> list[Path]:
         names = layout.STEPS, layout.WAYPOINTS, *(f"{name}.bin" for name in self._fields)
         return [self.folder / name for name in names]
+
+    def _own(self, path: Path) -> None:
+        """Rows are written in place, so their file must not also be one outside the folder."""
+        files.refuse_link(path)
+        if not path.exists():
+            return
+        if not path.is_file():
+            raise SceneError(f"cannot write to {path}: it is not a plain file")
+        if path.stat().st_nlink > 1:  # a hard link, as backups and `cp -l` make
+            with self._replacing(path.name) as copy, path.open("rb") as shared:
+                shutil.copyfileobj(shared, copy)
 
     def _write_at(self, name: str, offset: int, rows: np.ndarray) -> None:
         if not rows.size:

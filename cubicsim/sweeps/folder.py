@@ -12,7 +12,7 @@ from typing import Any
 from filelock import BaseFileLock
 
 from cubicsim.base.errors import SceneError, SimulationError
-from cubicsim.base.files import atomic_write
+from cubicsim.base.files import atomic_write, refuse_link
 from cubicsim.store import layout
 from cubicsim.store.chunk import FrameData
 from cubicsim.store.locking import lock_folder
@@ -39,13 +39,19 @@ def run_folder(folder: Path, number: int) -> Path:
 class SweepFolder:
     """Holds the folder's lock until `close`. `finished` has earlier runs' rows, by fingerprint."""
 
-    def __init__(self, folder: Path, record: dict[str, Any], worlds: list[World], overwrite: bool) -> None:
+    def __init__(
+        self, folder: Path, record: dict[str, Any], worlds: list[World], overwrite: bool, keep_runs: bool
+    ) -> None:
         self.folder = folder
         self.finished: dict[str, Row] = {}
         self._lock: BaseFileLock | None = None
         try:
             with self._writing(SceneError):
                 stored = self._take()
+                if keep_runs or overwrite:
+                    refuse_link(folder / RUNS)
+                for world in worlds if keep_runs else ():
+                    refuse_link(run_folder(folder, world.number))
                 self.finished = {} if overwrite else self._read_journal()
                 if _is_first_release_of(stored, record):
                     self._adopt(worlds)
@@ -152,7 +158,7 @@ def _remove_run(run: Path) -> None:
     """A run in whose folder a user has put files of their own stays, until its world is stored again."""
     if run.is_symlink() or layout.read_record(run) is None:
         return
-    ours = {layout.RECORD, layout.SCENE, layout.STEPS, layout.LOCK, layout.PARTIAL}
+    ours = {layout.RECORD, layout.SCENE, layout.STEPS, layout.WAYPOINTS, layout.LOCK, layout.PARTIAL}
     ours |= {f"{name}.bin" for name in FrameData.__annotations__}
     if all(path.name in ours or path.match("checkpoint-[0-9]*.npz") for path in run.iterdir()):
         shutil.rmtree(run)

@@ -44,6 +44,7 @@ class Request:
     overwrite: bool
     device: str
     chunk: int | None
+    trust: bool = False
 
     def __post_init__(self) -> None:
         if self.keep_runs and self.folder is None:
@@ -102,7 +103,7 @@ class _SweepRunner:
         self._began = time.perf_counter()
         self._request, self._cluster, self._watcher = request, cluster, watcher
         self._chunk = None if request.chunk is None else integer_in(1, MAX_WORLDS)(request.chunk, "chunk")
-        self._worlds = load_worlds(request.scene, request.parameters, request.axes)
+        self._worlds = load_worlds(request.scene, request.parameters, request.axes, request.trust)
         self._rows = [blank_row(world.number, world.values) for world in self._worlds]
         self._folder: SweepFolder | None = None
         self._done = 0
@@ -145,7 +146,7 @@ class _SweepRunner:
         if request.keep_runs and not os.path.lexists(path):
             with suppress(OSError):  # the folder says what is wrong with it
                 limits.check_disk_space(sum(world.run_bytes for world in self._worlds), path)
-        folder = SweepFolder(path, self._record, self._worlds, request.overwrite)
+        folder = SweepFolder(path, self._record, self._worlds, request.overwrite, request.keep_runs)
         for world in self._worlds:
             row = folder.finished.get(world.fingerprint)
             if row and (not request.keep_runs or ("run" in row and (path / row["run"]).is_dir())):

@@ -30,11 +30,13 @@ class World:
     remade: bool  # the first release had another fingerprint for it
 
 
-def load_worlds(source: Any, parameters: dict[str, Any], axes: Axes) -> list[World]:
+def load_worlds(source: Any, parameters: dict[str, Any], axes: Axes, trust: bool = False) -> list[World]:
     """`source` is a Scene, or what `load_scene` takes."""
     if twice := [key for key in axes if key in parameters]:
         raise SceneError(f"{twice[0]} is both set and varied")
-    load, worlds, kept = _loader(source, parameters, axes), [], 0
+    if "trust" in axes:
+        raise SceneError("trust is not a scene's parameter, and cannot be varied")
+    load, worlds, kept = _loader(source, parameters, axes, trust), [], 0
     for number, values in enumerate(combinations(axes)):
         try:
             scene = load(values)
@@ -63,9 +65,11 @@ def _same(scene: Scene) -> Scene:
     return scene
 
 
-def _loader(source: Any, parameters: dict[str, Any], axes: Axes) -> Callable[[dict[str, Any]], Scene]:
+def _loader(
+    source: Any, parameters: dict[str, Any], axes: Axes, trust: bool
+) -> Callable[[dict[str, Any]], Scene]:
     if not isinstance(source, Scene):
-        return lambda values: load_scene(source, **(parameters | values))
+        return lambda values: load_scene(source, **({"trust": trust} | parameters | values))
     if own := [key for key in (*parameters, *axes) if "." not in key]:
         raise SceneError(
             f"{own[0]!r} is not a dotted path such as contact.friction. "

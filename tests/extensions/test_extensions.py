@@ -85,7 +85,7 @@ def swung(well, steps=50):
 
 
 def test_a_users_cubic_and_spring_give_the_built_in_motion_and_a_field_its_closed_form(files, tmp_path):
-    own, users = (cs.simulate(cs.load_scene(each), tmp_path / each.stem) for each in files)
+    own, users = (cs.simulate(cs.load_scene(each, trust=True), tmp_path / each.stem) for each in files)
     assert own.stats["contacts"].max() > 3 and users.stats["converged"].all()
     assert_allclose(users.body("cube").positions, own.body("cube").positions, atol=2e-5)
     assert users.body("bob").center_of_mass[-1, 0] == pytest.approx(swung(16), abs=1e-5)
@@ -95,7 +95,7 @@ def test_a_users_cubic_and_spring_give_the_built_in_motion_and_a_field_its_close
 @pytest.mark.slow
 def test_they_have_the_built_in_gradient(files):
     def slopes(file, key):
-        model, state = cs.load_scene(file).build()
+        model, state = cs.load_scene(file, trust=True).build()
 
         def place(x):
             values = {f"bodies.cube.{key}": 300 * x[0], "contact.friction": 0.3 * x[1]}
@@ -112,10 +112,11 @@ def test_they_have_the_built_in_gradient(files):
 
 @pytest.mark.slow
 def test_they_work_in_a_sweep_and_a_comparison(files, cli, tmp_path):
-    cs.sweep(files[1], {"bodies.bob.well": [4, 9]}, out=tmp_path / "sweep", keep_runs=True)
+    scene = cs.load_scene(files[1], trust=True)
+    cs.sweep(scene, {"bodies.bob.well": [4, 9]}, out=tmp_path / "sweep", keep_runs=True)
     ends = [cs.open_run(run.parent) for run in sorted((tmp_path / "sweep").rglob("run.json"))]
     assert_allclose([run.body("bob").center_of_mass[-1, 0] for run in ends], [swung(4), swung(9)], atol=1e-5)
-    done = cli("compare", files[1], "--extension", "mine.py", "--barriers", "mine,log", "--out", "both")
+    done = cli("compare", files[1], "--trust", "--barriers", "mine,log", "--out", "both")
     assert done.status == 0, done.err
     assert "mine" in (tmp_path / "both" / "report.html").read_text(encoding="utf-8")
 

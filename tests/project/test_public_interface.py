@@ -31,6 +31,7 @@ def test_no_promise_is_broken():
     actual = interface_listing.actual()
     # Arguments with defaults may be added after those that were promised.
     kept = actual | {line[: added.start()] + ")" for line in actual for added in re.finditer(r", \w+=", line)}
+    kept |= {re.sub(r", \*(, \w+=[^,]+)+(?=, \*\*)", "", line) for line in actual}  # or before **keywords
     assert sorted(interface_listing.promised() - kept) == []
 
 

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import meshio
 import numpy as np
 
-from cubicsim.base.files import replacing
+from cubicsim.base.files import refuse_link, replacing
 from cubicsim.exports.destination import Destination
 from cubicsim.exports.joining import Joined
 from cubicsim.exports.pieces import as_torn, chosen_pieces, rows_of
@@ -22,6 +22,7 @@ def write(run: Run, destination: Destination) -> Path:
     index = destination.path / "frames.pvd"
     if destination.path.suffix.lower() == ".pvd":
         index, destination = destination.path, replace(destination, path=destination.path.with_suffix(""))
+        refuse_link(destination.path)
     pieces, timeline = chosen_pieces(run, destination, volumes=True)
     mesh, fields = Joined(pieces), Fields(run._surface)
     cells = as_torn(pieces, lambda left: _cells(Joined(left)))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
+from cubicsim.base.text import listed
 
 
 def contents(path: Path) -> bytes:
@@ -26,7 +27,60 @@ def contents(path: Path) -> bytes:
     return data
 
 
-def named_file(folder: Path, name: str) -> Path:
-    """Exporters often write a path of their own machine. The file then lies beside the mesh."""
-    path = folder / name.strip('"').replace("\\", "/")
-    return path if os.path.exists(path) else folder / path.name
+class Asset:
+    """A mesh or robot file. What it names ends up in a run, which may be handed on.
+
+    So a file outside its folder, once links are followed, is either refused or named to the user.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.folder = path, path.parent
+        # Where the asset is itself a link, as into a download cache, its companions are links to there too.
+        self._folders = {_real(path.parent), _real(path).parent}
+        self._outside: dict[Path, None] = {}
+
+    def is_outside(self, path: Path) -> bool:
+        return not any(map(_real(path).is_relative_to, self._folders))
+
+    def find(self, name: str, folder: Path | None = None) -> Path:
+        """Exporters often write a path of their own machine. The file then lies beside the one naming it."""
+        folder = folder or self.folder
+        path = folder / name.strip('"').replace("\\", "/")
+        return path if os.path.exists(path) else folder / path.name
+
+    def raw_data(self, name: str) -> bytes:
+        """Any file would pass for raw numbers, so none is taken from outside."""
+        path = self.find(name)
+        if self.is_outside(path) and os.path.exists(beside := self.folder / path.name):
+            path = beside
+        if self.is_outside(path):
+            raise SceneError(
+                f"{str(_real(path))!r} lies outside the folder of the file that names it, and is not read. "
+                "If it does belong to the mesh, copy it into that folder."
+            )
+        return contents(path)
+
+    def uses(self, path: Path) -> Path:
+        """Records a file that is known by its suffix, and gives it back."""
+        if os.path.exists(path) and self.is_outside(path):
+            if (real := _real(path)).suffix.lower() != path.suffix.lower():
+                raise SceneError(f"{path.name!r} is a link to {str(real)!r}, another kind of file")
+            self._outside[real] = None
+        return path
+
+    def notes(self) -> list[str]:
+        """Names the files that were used from outside."""
+        by_folder: dict[Path, list[str]] = {}
+        for path in self._outside:
+            by_folder.setdefault(path.parent, []).append(repr(path.name))
+        return [
+            f"it reads from outside its own folder: {listed(names)} in {str(folder)!r}"
+            for folder, names in by_folder.items()
+        ]
+
+
+def _real(path: Path) -> Path:
+    try:
+        return Path(os.path.realpath(path))
+    except ValueError:  # a name with a null in it, which opens nothing
+        return path

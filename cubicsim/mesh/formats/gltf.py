@@ -1,7 +1,6 @@
 """glTF 2.0, as .gltf or .glb: the scene's meshes where its nodes, skins and morph targets put them."""
 
 from collections import Counter
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,6 +11,7 @@ from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
 from cubicsim.mesh import authoring
 from cubicsim.mesh.authored import Authored
+from cubicsim.mesh.formats.files import Asset
 from cubicsim.mesh.formats.gltf_data import Document, Entry, reading
 from cubicsim.mesh.formats.gltf_nodes import Nodes
 from cubicsim.mesh.formats.materials import Library, srgb
@@ -23,10 +23,10 @@ _POINTS, _LINES, _LINE_LOOP, _LINE_STRIP, _TRIANGLES, _STRIP, _FAN = range(7)
 _READ = ("POSITION", "NORMAL", "TANGENT", "TEXCOORD_0", "COLOR_0", "JOINTS_", "WEIGHTS_")
 
 
-def read(data: bytes, path: Path, choice: Choice) -> Mesh:
+def read(data: bytes, asset: Asset, choice: Choice) -> Mesh:
     notes: list[str] = []
     with reading("the file"):
-        document = Document(data, path.parent)
+        document = Document(data, asset)
         nodes, materials = Nodes(document, choice.animation, notes), _Materials(document, notes)
         parts = _primitives(document, nodes, choice.part, notes)
         looks = authoring.concatenated([part.authored(materials) for part in parts])
@@ -207,7 +207,7 @@ def _elements(indices: np.ndarray, mode: int) -> tuple[np.ndarray, np.ndarray]:
 class _Materials:
     def __init__(self, document: Document, notes: list[str]) -> None:
         self._document = document
-        self.library = Library(notes)
+        self.library = Library(document.asset, notes)
         self._names: dict[int, str] = {}
 
     def name(self, index: int) -> str:
@@ -241,7 +241,7 @@ class _Materials:
         image = document.entry("images", source)
         uri = image.get("uri", "data:")
         if not uri.startswith("data:"):
-            return self.library.image_file(document.folder, unquote(uri))
+            return self.library.image_file(unquote(uri))
         data = document.linked(uri) if "uri" in image else bytes(document.view(image["bufferView"]))
         suffix = ".jpg" if data.startswith(b"\xff\xd8") else ".png"
         return self.library.image(document.name("images", source).removesuffix(suffix) + suffix, data)

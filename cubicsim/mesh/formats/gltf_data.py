@@ -5,7 +5,6 @@ import json
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,7 +14,7 @@ from cubicsim.base import limits
 from cubicsim.base.decoding import decoded
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import shown
-from cubicsim.mesh.formats.files import contents, named_file
+from cubicsim.mesh.formats.files import Asset
 
 Entry = dict[str, Any]
 
@@ -39,8 +38,8 @@ def reading(place: str) -> Iterator[None]:
 
 
 class Document:
-    def __init__(self, data: bytes, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, data: bytes, asset: Asset) -> None:
+        self.asset = asset
         text, self._packed = _chunks(data) if data.startswith(b"glTF") else (data, None)
         try:
             self.root: Entry = json.loads(
@@ -77,7 +76,7 @@ class Document:
                 f"{shown(uri)} is not fetched; save the file with its data beside it, or as .glb"
             )
         try:
-            return contents(named_file(self.folder, unquote(uri)))
+            return self.asset.raw_data(unquote(uri))
         except SceneError as error:
             raise SceneError(f"it needs {uri[:200]!r}: {error}") from None
 

@@ -13,7 +13,7 @@ from cubicsim.base import limits
 from cubicsim.base.decoding import decoded
 from cubicsim.base.errors import SceneError
 from cubicsim.mesh.authored import Authored
-from cubicsim.mesh.formats.files import contents, named_file
+from cubicsim.mesh.formats.files import Asset, contents
 
 # A run keeps these files, and may be handed on. So nothing but an image is taken.
 _IMAGES = re.compile(r"\.(avif|bmp|dds|exr|gif|hdr|jpe?g|ktx2|png|tga|tiff?|webp)", re.I)
@@ -33,8 +33,8 @@ def srgb(linear: ArrayLike) -> np.ndarray:
 
 
 class Library:
-    def __init__(self, notes: list[str]) -> None:
-        self._notes = notes
+    def __init__(self, asset: Asset, notes: list[str]) -> None:
+        self.asset, self._notes = asset, notes
         self._text: list[str] = []
         self._images: dict[str, bytes] = {}
         self._names: set[str] = set()
@@ -47,25 +47,25 @@ class Library:
         self._text.append(f"newmtl {name}\n" + "".join(f"{key} {row}\n" for key, row in rows.items() if row))
         return name
 
-    def add_file(self, folder: Path, name: str) -> None:
-        path = named_file(folder, name)
+    def add_file(self, name: str) -> None:
+        path = self.asset.find(name)
         try:
             if path.suffix.lower() not in (".mtl", ".mat"):
                 raise SceneError("its name does not end in .mtl")
-            text = "\n".join(decoded(contents(path)).splitlines())
+            text = "\n".join(decoded(contents(self.asset.uses(path))).splitlines())
         except SceneError as error:
             self._notes.append(f"exports will lack the material library {name!r}: {error}")
             return
 
         def kept(line: re.Match[str]) -> str:
-            image = self.image_file(path.parent, line[2].strip())
+            image = self.image_file(line[2].strip(), path.parent)
             return line[1] + image if image else line[0]
 
         self._text.append(_MAP.sub(kept, text) + "\n")
 
-    def image_file(self, folder: Path, name: str) -> str | None:
+    def image_file(self, name: str, folder: Path | None = None) -> str | None:
         try:
-            return self.image(name, contents(named_file(folder, name)))
+            return self.image(name, contents(self.asset.uses(self.asset.find(name, folder))))
         except SceneError as error:
             self.lacks(name, str(error))
             return None

@@ -7,7 +7,6 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from cubicsim.base.errors import SceneError
 from cubicsim.mesh.authoring import authored_polygons, labelled
 from cubicsim.mesh.formats.cells import Cells, unit_colors
 from cubicsim.mesh.formats.cursor import not_a_number, plain_text, quoted
-from cubicsim.mesh.formats.files import named_file
+from cubicsim.mesh.formats.files import Asset
 from cubicsim.mesh.formats.materials import Library
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.point_data import add_to_group
@@ -29,7 +28,7 @@ _LABELS = {b"o": "objects", b"g": "groups", b"usemtl": "materials"}
 _BY_CORNER = {b"vt": ("uvs", 2), b"vn": ("normals", 3)}
 
 
-def read(data: bytes, path: Path) -> Mesh:
+def read(data: bytes, asset: Asset) -> Mesh:
     coordinates = array("d")
     corners = {b"f": array("q"), b"l": array("q")}
     counts = {b"f": array("q"), b"l": array("q")}
@@ -81,7 +80,7 @@ def read(data: bytes, path: Path) -> Mesh:
     mesh = cells.mesh(keep_segments=True)
     fields = looks.fields(len(points), len(counts[b"f"]), mesh._notes)
     authored = authored_polygons(len(points), *faces, line_corners=lines[0], line_counts=lines[1], **fields)
-    mesh._authored = looks.library(path.parent, mesh._notes).given_to(authored)
+    mesh._authored = looks.library(asset, mesh._notes).given_to(authored)
     groups.give(mesh)
     return mesh
 
@@ -178,13 +177,11 @@ class _Looks:
             notes.append(f"skipped statements that are not read: {', '.join(counted)}")
         return fields
 
-    def library(self, folder: Path, notes: list[str]) -> Library:
-        library = Library(notes)
+    def library(self, asset: Asset, notes: list[str]) -> Library:
+        library = Library(asset, notes)
         for line in self._libraries:  # One name with spaces in it, or several.
-            for name in (
-                [line] if os.path.exists(named_file(folder, line)) else re.split(r"(?i)(?<=\.mtl) ", line)
-            ):
-                library.add_file(folder, name)
+            for name in [line] if os.path.exists(asset.find(line)) else re.split(r"(?i)(?<=\.mtl) ", line):
+                library.add_file(name)
         return library
 
 

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from cubicsim.base.errors import SceneError
 from cubicsim.mesh.authoring import labelled
 from cubicsim.mesh.formats.cells import SEGMENT, Cells, by_vertex, unit_colors
 from cubicsim.mesh.formats.cursor import Cursor, plain_text, quoted, spans, whole_numbers
+from cubicsim.mesh.formats.files import Asset
 from cubicsim.mesh.formats.materials import Library
 from cubicsim.mesh.mesh import Mesh
 
@@ -64,7 +64,7 @@ class _Element:
         return f"{quoted(self.name)} elements"
 
 
-def read(data: bytes, path: Path) -> Mesh:
+def read(data: bytes, asset: Asset) -> Mesh:
     cursor = Cursor(plain_text(data, binary=rb"(?im)^[ \t]*format[ \t]+binary"))
     elements = _header(cursor)
     texture = _TEXTURE.search(cursor.data, 0, cursor.position)
@@ -84,8 +84,8 @@ def read(data: bytes, path: Path) -> Mesh:
     mesh = cells.mesh(keep_segments=True)
     _add_looks(mesh, elements, found)
     if texture and mesh._authored:
-        library = Library(mesh._notes)
-        name = library.add(path.stem, {}, {"map_Kd": library.image_file(path.parent, decoded(texture[1]))})
+        library = Library(asset, mesh._notes)
+        name = library.add(asset.path.stem, {}, {"map_Kd": library.image_file(decoded(texture[1]))})
         names, numbers = labelled([name], [len(mesh._authored.counts)])
         mesh._authored = library.given_to(replace(mesh._authored, materials=names, face_materials=numbers))
     return mesh

@@ -2,7 +2,6 @@
 
 import re
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
 from cubicsim.mesh import authoring
 from cubicsim.mesh.authored import Authored
+from cubicsim.mesh.formats.files import Asset
 from cubicsim.mesh.formats.materials import Library
 from cubicsim.mesh.formats.scenes import Y_UP, Choice, assembled, check_part, listing
 from cubicsim.mesh.mesh import Mesh
@@ -19,7 +19,7 @@ from cubicsim.mesh.point_data import add_parts
 Prim = Any
 
 
-def read(path: Path, choice: Choice) -> Mesh:
+def read(asset: Asset, choice: Choice) -> Mesh:
     if find_spec("pxr") is None:
         raise SceneError('reading USD needs the extra `usd` (in the clone: pip install ".[usd]")')
     from pxr import Tf, Usd
@@ -27,16 +27,16 @@ def read(path: Path, choice: Choice) -> Mesh:
     if isinstance(choice.animation, str):
         raise SceneError("a USD stage has just one animation, so `animation` is true or false")
     try:
-        return _read(Usd.Stage.Open(str(path)), choice)
+        return _read(Usd.Stage.Open(str(asset.path)), asset, choice)
     except Tf.ErrorException as error:
         said = " ".join(re.sub(r"Error in '.*?' at line \d+ in file \S+ : ", "", str(error)).split())
         raise SceneError(f"USD cannot read it: {said[:400]}") from None
 
 
-def _read(stage: Any, choice: Choice) -> Mesh:
+def _read(stage: Any, asset: Asset, choice: Choice) -> Mesh:
     from pxr import UsdGeom
 
-    from cubicsim.mesh.formats.usd_looks import Looks
+    from cubicsim.mesh.formats.usd_looks import Looks, file_of
 
     notes = [f"a part of the stage is missing: {error}" for error in stage.GetCompositionErrors()[:3]]
     unit = UsdGeom.GetStageMetersPerUnit(stage)
@@ -49,7 +49,7 @@ def _read(stage: Any, choice: Choice) -> Mesh:
     rate = stage.GetTimeCodesPerSecond()
     if not (0 < rate < np.inf and 0 < unit < np.inf):
         raise SceneError("its timeCodesPerSecond and metersPerUnit must be positive")
-    library = Library(notes)
+    library = Library(asset, notes)
     looks = Looks(library, codes[0], notes)
     parts = [looks.added(prim, _topology(prim, codes[0])) for prim in prims]
     limits.check_vertices(sum(len(part.carriers) for part in parts), "its meshes")
@@ -80,6 +80,9 @@ def _read(stage: Any, choice: Choice) -> Mesh:
     )
     counts = [len(part.carriers) for part in parts]
     add_parts(mesh, [(n, _point_data(prim, n, codes[0])) for prim, n in zip(prims, counts, strict=True)])
+    for layer in stage.GetUsedLayers():  # last, since a clip's layer is opened when it is first sampled
+        if layer.realPath:
+            asset.uses(file_of(layer.realPath))
     mesh._notes += notes
     return mesh
 

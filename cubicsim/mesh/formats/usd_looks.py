@@ -1,11 +1,13 @@
 """A USD mesh's primvars, subsets and materials. Importing this needs the extra `usd`."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pxr import Ar, UsdGeom, UsdShade
 
+from cubicsim.base.errors import SceneError
 from cubicsim.mesh import authoring
 from cubicsim.mesh.authored import Authored
 from cubicsim.mesh.formats.materials import Library, srgb
@@ -117,7 +119,17 @@ class Looks:
         if not asset:
             self._library.lacks(getattr(file, "path", str(file)), "no such file")
             return None
+        try:
+            self._library.asset.uses(file_of(path))
+        except SceneError as error:
+            self._library.lacks(file.path, str(error))
+            return None
         return self._library.image(file.path, bytes(asset.GetBuffer()))
+
+
+def file_of(resolved: str) -> Path:
+    """The file on disk, which for "a.usdz[b.png]" is the package."""
+    return Path(Ar.SplitPackageRelativePathOuter(resolved)[0])
 
 
 def _rows_by_corner(authored: Authored, values: int, interpolation: str, indices: Any) -> np.ndarray | None:
