@@ -2,58 +2,69 @@
 
     python tools/barrier_study.py [--write docs/barriers.md] [--keep DIR [--resume]]
 
-Prints a table and each scene's conclusion as Markdown, and draws the timelines of artifacts.
-`--write` puts the Markdown between the two study markers of that page.
+Prints each scene's conclusion and tables as Markdown, and draws the first scene's pictures, one of which is
+the README's. `--write` puts the Markdown between the two study markers of that page.
 """
 
 import argparse
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import cubicsim as cs
 from cubicsim.cli.progress import showing_progress
 from cubicsim.plot.figures import save_figure
-from cubicsim.studies.artifact_section import timelines
+from cubicsim.studies.budget_section import budget_plots, budget_table
 from cubicsim.studies.comparison import Comparison, run_comparison
-from cubicsim.studies.conclusion import RULE
-from cubicsim.studies.page import shown
-from cubicsim.studies.report import BUDGETED
+from cubicsim.studies.conclusion import OPENING as SENTENCES
+from cubicsim.studies.curvature_section import curvature_plot, typical_contacts
+from cubicsim.studies.measures import headline_table
+from cubicsim.studies.page import as_rows
+from cubicsim.studies.snag_section import described, strip, worst_snag
+from cubicsim.studies.study import Study
 
-SCENES = ("domino", "domino-row", "slope")
+SCENES = ("domino-row", "domino", "slope")
 BARRIERS = ("cubic", "quadratic", "log")
+REPEATS = 9
 OPENING, CLOSING = "<!-- study -->\n", "<!-- end of study -->"
-COLUMNS = {
-    "unconverged steps": "unconverged",
-    "steps cut into substeps": "cut",
-    "Newton iterations a step": "Newton a step",
-    "CG iterations a step": "CG a step",
-    "median condition number": "condition",
-    "distance from converged (m)": "from converged (m)",
-    "distance from closed form (m)": "from closed form (m)",
-    "pieces fallen": "fallen",
-    "wave speed (m/s)": "wave (m/s)",
-    "mean snag": "mean snag",
-}
 
 
-def table(comparison: Comparison) -> str:
-    figures = comparison.table
-    names = [name for name in COLUMNS if any(BUDGETED + name in own for own in figures.values())]
-    rows = [["barrier", "run", *(COLUMNS[name] for name in names)], ["---"] * (len(names) + 2)]
-    for trial, prefix in zip(comparison._study.trials, ("", BUDGETED), strict=True):
-        for barrier, own in figures.items():
-            rows.append([barrier, trial.name, *(shown(own.get(prefix + name)) for name in names)])
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+def table(columns: Mapping[str, Mapping[str, str]]) -> str:
+    header, *rows = as_rows(columns)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
-def markdown(comparisons: dict[str, Comparison]) -> str:
-    verdicts = "".join(f"| `{scene}` | {each.conclusion[0]} |\n" for scene, each in comparisons.items())
-    parts = [f"| scene | verdict |\n|---|---|\n{verdicts}", f"{RULE}\n"]
-    for scene, comparison in comparisons.items():
-        grounds = "".join(f"- {text}\n" for text in comparison.conclusion[1:])
-        parts += [f"### `{scene}`\n", table(comparison), grounds]
-    return "\n".join(parts)
+def pictures(study: Study, folder: Path) -> list[str]:
+    """Draws them, and returns the paragraphs that show them."""
+    plots = save_figure(budget_plots(study), folder / "comparison.png")
+    curvature = save_figure(curvature_plot(study.converged.runs), folder / "barrier-curvature.png")
+    shown = [
+        f"![Error, snags and work against the budget, with a dot for each repeat](images/{plots.name})",
+        f"![Each barrier's curvature, and the depths of its contacts](images/{curvature.name})",
+    ]
+    (snag := folder / "barrier-snag.png").unlink(missing_ok=True)
+    if pushes := worst_snag(study):
+        save_figure(strip(pushes), snag)
+        shown += [
+            f"This is the worst snag in the scene as given. {described(study, pushes[0])}",
+            f"![The worst snag, beside the same push in the other runs](images/{snag.name})",
+        ]
+    return shown
+
+
+def markdown(comparisons: dict[str, Comparison], images: Path) -> str:
+    parts = []
+    for order, (scene, comparison) in enumerate(comparisons.items()):
+        study = comparison._study
+        parts += [f"### `{scene}`", "\n".join(comparison.conclusion[:SENTENCES])]
+        if study.finished:
+            tables = [headline_table(study)]
+            if study.converged.chains:
+                tables += [budget_table(study), typical_contacts(study.converged.runs)]
+            parts += [*map(table, tables), *(() if order else pictures(study, images))]
+        parts += [text for text in comparison.conclusion if text.startswith(("Not all the", "Further runs"))]
+    return "\n\n".join(parts) + "\n"
 
 
 def around_markers(page: Path) -> tuple[str, str]:
@@ -83,11 +94,11 @@ def study(arguments: argparse.Namespace, folder: Path) -> list[str]:
             not arguments.resume,
             "auto",
             arguments.budget,
+            arguments.repeats,
             lambda label: showing_progress(label, False),
         )
         failures += [f"{name}, {failure}" for failure in stopped]
-    print(text := markdown(comparisons), end="")
-    save_figure(timelines([each._study for each in comparisons.values()]), arguments.out)
+    print(text := markdown(comparisons, arguments.out), end="")
     if arguments.write:
         before, after = around_markers(arguments.write)
         arguments.write.write_text(f"{before}\n{text}\n{after}", "utf-8")
@@ -100,9 +111,10 @@ if __name__ == "__main__":
     )
     parser.add_argument("--scenes", default=",".join(SCENES), metavar="A,B")
     parser.add_argument("--budget", type=int, metavar="N", help="as for compare")
+    parser.add_argument("--repeats", type=int, default=REPEATS, metavar="N", help="as for compare")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a folder for the runs and their reports")
     parser.add_argument("--resume", action="store_true", help="use the runs that are in that folder")
-    parser.add_argument("--out", default="docs/images/barrier-study.png")
+    parser.add_argument("--out", type=Path, default=Path("docs/images"), help="the folder for the pictures")
     parser.add_argument("--write", type=Path, metavar="PAGE")
     arguments = parser.parse_args()
     if arguments.resume and not arguments.keep:

@@ -23,6 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="Newton iterations a solve, in the runs without retries (default: 8)",
     )
     parser.add_argument(
+        "--repeats",
+        type=int,
+        default=5,
+        metavar="N",
+        help="of each run, all but one with a nudge (default: 5)",
+    )
+    parser.add_argument(
         "--out", metavar="DIR", help="for the runs and the report (default: runs/NAME-compare)"
     )
     existing = parser.add_mutually_exclusive_group()
@@ -34,8 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from cubicsim.cli.progress import showing_progress
     from cubicsim.studies.comparison import run_comparison
+    from cubicsim.studies.conclusion import OPENING
+    from cubicsim.studies.measures import headline_table
     from cubicsim.studies.page import as_rows
-    from cubicsim.studies.report import side_by_side
 
     values = options.scene_values(arguments)
     if "contact.barrier" in values:
@@ -57,17 +65,16 @@ def execute(arguments: argparse.Namespace) -> int:
         arguments.overwrite,
         arguments.device,
         budget,
+        arguments.repeats,
         lambda label: showing_progress(label, arguments.quiet),
     )
     if not arguments.quiet:
-        rows = as_rows(side_by_side(comparison.table))
+        for sentence in comparison.conclusion[:OPENING]:
+            print(textwrap.fill(sentence, 110), end="\n\n")
+        rows = as_rows(headline_table(comparison._study))
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         for name, *cells in rows:
             print(name.ljust(first), *map(str.rjust, cells, widths), sep="   ")
-        verdict, *grounds = comparison.conclusion
-        print(f"\n{verdict}")
-        for text in grounds:
-            print(textwrap.fill(text, 110, initial_indent="- ", subsequent_indent="  "))
         print("wrote", comparison.report)
     for failure in failures:
         print(f"cubicsim: {failure}", file=sys.stderr)

@@ -35,7 +35,7 @@ _EXPLANATIONS = {
     ),
 }
 # These follow from the scene, so the same step would fail again.
-_RECURRING = {status.name.lower() for status in Status if status != Status.OK}
+RECURRING = {status.name.lower() for status in Status if status != Status.OK}
 
 
 class Ending(NamedTuple):
@@ -54,7 +54,7 @@ def ending_of_failure(failure: Failure) -> Ending:
 
 def way_on(status: str, is_controlled: bool) -> str:
     """What to do with a stored run that stopped. It follows the name of the run's folder."""
-    if status not in _RECURRING:
+    if status not in RECURRING:
         return ", and can be resumed."
     unless = " under the same controls" if is_controlled else ""
     return f". The same step would fail again{unless}, so make that change, and start over with --overwrite."

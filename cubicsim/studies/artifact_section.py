@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 # None is the colour of the cubic or the quadratic barrier.
 _LANES = dict(
-    zip([*ARTIFACTS, "unconverged step"], [COLORS[i] for i in (6, 3, 4, 5)] + ["#b4b4b4"], strict=True)
+    zip([*ARTIFACTS, "unconverged step"], [COLORS[i] for i in (6, 2, 3, 4, 5)] + ["#b4b4b4"], strict=True)
 )
 _SIGNALS = {
-    "snag": "speed onwards (m/s)",
+    "jitter": "speed onwards (m/s)",
     "bounce": "height (mm)",
     "creep": "drift (mm)",
     "resting gap": "gap (mm)",
@@ -29,48 +29,46 @@ _AROUND = 0.15  # seconds shown before and after an event
 
 
 def add_artifacts(page: Page, study: Study) -> None:
-    page.heading("Artifacts")
-    page.figure("timeline", timelines([study]), "When each artifact appears, in any body.")
+    page.figure("timeline", timeline(study), "When each artifact appears, in any body.")
     if worst := _worst_events(study):
         page.figure(
             "artifacts",
             _side_by_side(study, worst),
-            "The worst case of each artifact, and the same body at the same time in every other run. "
-            "The shading marks that case.",
+            "The worst case of each artifact but the snag, and the same body at the same time in every other "
+            "run. The shading marks that case.",
         )
     page.items(f"{name.capitalize()}: {artifact.definition}" for name, artifact in ARTIFACTS.items())
     page.text("Speeds and heights are those of a body's centre of mass, and ĝ is the barrier's range.")
     rows = (
         [barrier, trial.name, name, *astuple(event), ARTIFACTS[name].unit]
         for trial in study.trials
-        for barrier, events in trial.events.items()
+        for barrier, events in study.events[trial.name].items()
         for name in ARTIFACTS
         for event in events[name]
     )
     page.numbers("artifacts", ["barrier", "run", "artifact", "body", "start", "end", "size", "unit"], rows)
 
 
-def timelines(studies: list[Study]) -> "Figure":
-    """A panel for each study, with a row for each barrier and budget."""
+def timeline(study: Study) -> "Figure":
+    """A row for each barrier and budget."""
     from matplotlib.patches import Patch
 
-    heights = [0.7 + 0.9 * len(study.barriers) for study in studies]
-    figure, grid = new_figure(len(studies), size=(10, 0.4 + sum(heights)), height_ratios=heights)
+    figure, ((axes,),) = new_figure(size=(10, 1.1 + 0.9 * len(study.barriers)))
     with style():
-        for study, axes in zip(studies, grid.flat, strict=True):
-            _timeline(study, axes)
+        _draw_lanes(study, axes)
         keys = [Patch(color=color, label=name) for name, color in _LANES.items()]
         figure.legend(handles=keys, loc="outside upper center", ncols=len(keys))
     return figure
 
 
-def _timeline(study: Study, axes: "Axes") -> None:
+def _draw_lanes(study: Study, axes: "Axes") -> None:
     rows = [(barrier, trial) for barrier in study.barriers for trial in study.trials]
     lane, settings = 0.8 / len(_LANES), study.first.settings
     for row, (barrier, trial) in enumerate(rows):
         run = trial.runs[barrier]
         spans = [
-            [(each.start, each.end - each.start) for each in own] for own in trial.events[barrier].values()
+            [(each.start, max(each.end - each.start, settings.dt)) for each in own]
+            for own in study.events[trial.name][barrier].values()
         ]
         spans.append([(time - settings.dt, settings.dt) for time in step_times(run)[~run.stats["converged"]]])
         for order, (own, color) in enumerate(zip(spans, _LANES.values(), strict=True)):
@@ -86,8 +84,8 @@ def _timeline(study: Study, axes: "Axes") -> None:
 
 def _worst_events(study: Study) -> dict[str, Event]:
     found = {
-        name: [event for trial in study.trials for own in trial.events.values() for event in own[name]]
-        for name in ARTIFACTS
+        name: [event for events in study.events.values() for own in events.values() for event in own[name]]
+        for name in _SIGNALS
     }
     return {name: worst_of(events) for name, events in found.items() if events}
 
@@ -108,7 +106,7 @@ def _side_by_side(study: Study, worst: dict[str, Event]) -> "Figure":
                     near = (run.times >= event.start - _AROUND) & (run.times <= event.end + _AROUND)
                     signal = _signal(name, Motion(run, run.body(event.body)), event)
                     axes.plot(run.times[near], signal[near], label=trial.name, **look)
-                    if any(each is event for each in trial.events[barrier][name]):
+                    if any(each is event for each in study.events[trial.name][barrier][name]):
                         axes.axvspan(event.start, event.end, color=_LANES[name], alpha=0.12, linewidth=0)
                         title += f"\nworst: {trial.name}"
                 axes.set_title(title, fontsize=10)
@@ -122,7 +120,7 @@ def _side_by_side(study: Study, worst: dict[str, Event]) -> "Figure":
 def _signal(artifact: str, motion: Motion, event: Event) -> np.ndarray:
     start = min(int(np.searchsorted(motion.times, event.start)), len(motion.times) - 1)
     match artifact:
-        case "snag":
+        case "jitter":
             return motion.velocity @ motion.velocity[start] / (motion.speed[start] or 1)
         case "bounce":
             return 1e3 * motion.height(start)

@@ -1,4 +1,4 @@
-"""Finding snags, bounces, creep and resting gaps in the frames of any run."""
+"""Finding jitter, bounces, creep and resting gaps in the frames of any run."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cubicsim.store.run import Run, RunBody
+from cubicsim.studies.dominoes import SNAGS_BY, measure_chain, pieces_of
 
 # Times are in seconds. Lengths are in units of the barrier's range (ĝ in reports), and speeds in ĝ/s.
 _BRAKING, _RECOVERY = 0.05, 0.2
@@ -53,7 +54,7 @@ class Motion:
 Found = Iterator[tuple[int, int, float]]  # first frame, last frame, size
 
 
-def _snags(motion: Motion) -> Found:
+def _jitters(motion: Motion) -> Found:
     braking, recovery = motion.frames_in(_BRAKING), motion.frames_in(_RECOVERY)
     done = 0
     for frame in np.flatnonzero(motion.speed >= _FAST * motion.gap_range).tolist():
@@ -114,7 +115,7 @@ def _stretches(flags: np.ndarray) -> list[tuple[int, int]]:
 
 
 class Artifact(NamedTuple):
-    find: Callable[[Motion], Found]
+    find: Callable[[Motion], Found] | None  # None where it takes other runs to tell
     unit: str
     scale: float  # from what `find` gives to that unit
     definition: str
@@ -122,12 +123,19 @@ class Artifact(NamedTuple):
 
 ARTIFACTS = {
     "snag": Artifact(
-        _snags,
+        None,
+        "%",
+        100,
+        f"As it pushes the next, a domino loses more of its speed than at that push in the converged motion, "
+        f"by over {SNAGS_BY:.0%} of that speed. Its size is the whole share that is lost.",
+    ),
+    "jitter": Artifact(
+        _jitters,
         "m/s",
         1,
         f"A body at {_FAST:g} ĝ/s or more loses over {_LOST:.0%} of its speed within {_BRAKING:g} s, stays "
         f"in contact, and is back at {_LOST:.0%} of it in the same direction within {_RECOVERY:g} s more. "
-        "Its size is the speed lost.",
+        "Its size is the speed lost. A domino's own push is not counted.",
     ),
     "bounce": Artifact(
         _bounces,
@@ -156,20 +164,26 @@ Events = dict[str, list[Event]]  # by artifact
 
 
 def find_artifacts(run: Run) -> Events:
-    events: Events = {name: [] for name in ARTIFACTS}
+    """All but the snags, which `Study` finds."""
+    finders = {name: artifact.find for name, artifact in ARTIFACTS.items() if artifact.find}
+    events: Events = {name: [] for name in finders}
     for body in map(run.body, run.bodies):
         if body.kind != "collider":
             motion = Motion(run, body)
-            for name, artifact in ARTIFACTS.items():
+            for name, find in finders.items():
+                scale = ARTIFACTS[name].scale
                 events[name] += [
-                    Event(
-                        body.name,
-                        float(run.times[first]),
-                        float(run.times[last]),
-                        float(size * artifact.scale),
-                    )
-                    for first, last, size in artifact.find(motion)
+                    Event(body.name, float(run.times[first]), float(run.times[last]), float(size * scale))
+                    for first, last, size in find(motion)
                 ]
+    if pieces_of(run):
+        chain = measure_chain(run)
+        pushes = {chain.names[touch.pusher]: touch for touch in chain.touches}
+        events["jitter"] = [
+            event
+            for event in events["jitter"]
+            if not ((push := pushes.get(event.body)) and event.start <= push.slowest_time <= event.end)
+        ]
     return events
 
 

@@ -1,16 +1,17 @@
 """One scene under several barriers, each converged and under a small budget of iterations."""
 
+import glob
 import json
 import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from cubicsim.base.errors import SceneError, SimulationError
-from cubicsim.base.files import output_path, replacing
+from cubicsim.base.files import output_path, refuse_link, replacing
 from cubicsim.base.messages import refusal
 from cubicsim.base.values import choice, integer_in
 from cubicsim.description.description import Settings
@@ -24,11 +25,14 @@ from cubicsim.scene.scene import Scene
 from cubicsim.store.run import Run, open_run
 from cubicsim.studies import report, slope_section
 from cubicsim.studies.conclusion import conclude
+from cubicsim.studies.repeats import Repeats
 from cubicsim.studies.study import Study, Trial
+from cubicsim.studies.variants import GENEROUS, variant
+from cubicsim.sweeps.worlds import each_note_once
 
 DEFAULT_BARRIERS = ("cubic", "quadratic")
 DEFAULT_BUDGET = 8
-GENEROUS = 500  # Newton iterations a solve, in the converged runs
+DEFAULT_REPEATS = 5
 
 _MARKER = "comparison.json"
 _KIND = {"kind": "cubicsim comparison", "format": 1}
@@ -42,7 +46,7 @@ class Comparison:
     table: dict[str, dict[str, Any]]  # each barrier's figures, by their captions
     report: Path
     budgeted: dict[str, Run]
-    conclusion: list[str]  # the verdict, and then what it rests on
+    conclusion: list[str]  # the verdict, the motions and Ando's claim, and then what they rest on
     _study: Study = field(repr=False)
 
 
@@ -55,21 +59,24 @@ def compare(
     overwrite: bool = False,
     device: str = "auto",
     budget: int | None = None,
+    repeats: int = DEFAULT_REPEATS,
 ) -> Comparison:
-    """Runs a scene twice under each barrier, and writes the runs and report.html into `out`.
+    """Runs a scene under each barrier, and writes report.html and two runs of each into `out`.
 
     One run is converged. The other has retries off and `budget` Newton iterations a solve: by default 8,
-    or the scene's own max_iterations where that is under the usual 100.
+    or the scene's own max_iterations where that is under the usual 100. Four more budgets are measured,
+    and all of that `repeats` times: first as given, and then with a nudge.
     `out` is by default runs/NAME-compare. Where a run cannot go on, the others still run
     and the report is still written, and then SimulationError is raised.
     """
     scene = scene if isinstance(scene, Scene) else load_scene(scene)
-    comparison, failures = run_comparison(scene, barriers, out, resume, overwrite, device, budget)
+    comparison, failures = run_comparison(scene, barriers, out, resume, overwrite, device, budget, repeats)
     if failures:
         raise SimulationError("\n".join([*failures, f"The report is {comparison.report}."]))
     return comparison
 
 
+@each_note_once()
 def run_comparison(
     scene: Scene,
     barriers: Sequence[str],
@@ -78,6 +85,7 @@ def run_comparison(
     overwrite: bool,
     device: str,
     budget: int | None,
+    repeats: int,
     watching: Callable[[str], AbstractContextManager[Watcher | None]] = lambda label: nullcontext(),
 ) -> tuple[Comparison, list[str]]:
     """Also returns why each run that stopped early did."""
@@ -90,48 +98,53 @@ def run_comparison(
     if budget is None:
         budget = own if own < Settings.max_iterations else DEFAULT_BUDGET
     budget = integer_in(1, 1_000_000)(budget, "budget")
+    repeats = integer_in(1, 1000)(repeats, "repeats")
     choose_device(device)
+    for barrier in barriers:
+        for place in folder.glob(f"{glob.escape(barrier)}*"):
+            if place.is_dir():
+                refuse_link(place)
     with replacing(folder / _MARKER) as draft:
         draft.write_text(json.dumps(_KIND) + "\n")
     report.remove(folder)
     failures = []
 
-    def run_all(suffix: str, solver: dict[str, Any], values: dict[str, Any]) -> dict[str, Run]:
+    def simulate(changed: Scene, place: Path, label: str) -> Run:
+        with watching(label) as watcher:
+            goes_on = resume and place.is_dir() and any(place.iterdir())
+            run = run_scene(
+                changed, place, resume=goes_on, overwrite=overwrite, device=device, watcher=watcher
+            )
+        if run.status == INTERRUPTED:
+            _log.warning("the frames so far are in %s, and --resume goes on with them", folder)
+            raise KeyboardInterrupt
+        return run
+
+    def run_all(suffix: str, retry: bool, iterations: int, mu: float | None = None) -> dict[str, Run]:
         runs = {}
         for barrier in barriers:
-            variant = scene._with({"contact.barrier": barrier, **solver, **values})
-            if values:
-                variant._parameters = {
-                    name: each for name, each in scene._parameters.items() if name != "mu"
-                } | values
-            place = folder / (barrier + suffix)
-            with watching(place.name) as watcher:
-                goes_on = resume and place.exists()
-                run = run_scene(
-                    variant, place, resume=goes_on, overwrite=overwrite, device=device, watcher=watcher
-                )
-            if run.status == INTERRUPTED:
-                _log.warning("the frames so far are in %s, and --resume goes on with them", folder)
-                raise KeyboardInterrupt
+            name = barrier + suffix
+            runs[barrier] = run = simulate(
+                variant(scene, barrier, retry, iterations, mu), folder / name, name
+            )
             if run.status != "ok":
-                failures.append(f"{place.name}: {stop_message(run)}")
-            runs[barrier] = run
+                failures.append(f"{name}: {stop_message(run)}")
         return runs
 
-    def run_trial(name: str, suffix: str, retry: bool, iterations: int) -> Trial:
-        solver = {"simulation.retry": retry, "simulation.max_iterations": iterations}
-        runs, slopes = run_all(suffix, solver, {}), {}
+    def run_trial(budget: int | None, suffix: str, retry: bool, iterations: int) -> Trial:
+        runs, slopes = run_all(suffix, retry, iterations), {}
         if slope := next(filter(slope_section.is_slope, runs.values()), None):
             slopes[slope.settings.friction] = runs
             for mu in slope_section.other_frictions(slope):
-                slopes[mu] = run_all(f"{suffix}-mu{mu:g}", solver, {"contact.friction": mu})
-        return Trial(name, runs, slopes)
+                slopes[mu] = run_all(f"{suffix}-mu{mu:g}", retry, iterations, mu)
+        return Trial(budget, runs, slopes)
 
     retry = not (resume and _began_without_retries(folder, barriers))
     study = Study(
-        run_trial("converged", "", retry, max(own, GENEROUS) if retry else own),
-        run_trial(f"budget {budget}", f"-budget{budget}", False, budget),
+        run_trial(None, "", retry, max(own, GENEROUS) if retry else own),
+        run_trial(budget, f"-budget{budget}", False, budget),
     )
+    study = replace(study, further=tuple(Repeats(study, folder, resume, simulate).outcomes(scene, repeats)))
     conclusion = conclude(study)
     table, page = report.write(folder, study, conclusion, failures)
     converged, budgeted = (dict(trial.runs) for trial in study.trials)

@@ -12,6 +12,8 @@ _FALLEN = np.radians(30.0)
 _RUN_UP = 0.03  # seconds before a touch, over which the pusher's speed is taken
 _SETTLING = 4  # pieces that fall before the wave is steady
 
+SNAGS_BY = 0.2  # of a piece's speed; converged runs agree on a push to within half of this
+
 
 @dataclass(frozen=True)
 class Touch:
@@ -25,7 +27,7 @@ class Touch:
 
     @property
     def snag(self) -> float:
-        """The fraction of its speed that the pusher loses: 1 where it is stopped dead."""
+        """The share of its speed that the pusher loses: 1 where it is stopped dead, and never 0."""
         return 1 - self.slowest / self.before
 
 
@@ -50,9 +52,8 @@ class Chain:
             return None
         return float(np.polyfit(self.fall_times[pieces], self.distances[pieces], 1)[0])
 
-    @property
-    def worst(self) -> Touch | None:
-        return max(self.touches, key=lambda touch: touch.snag, default=None)
+    def touch_of(self, pusher: int) -> Touch | None:
+        return next((touch for touch in self.touches if touch.pusher == pusher), None)
 
     def figures(self) -> dict[str, float | None]:
         snags = [touch.snag for touch in self.touches]

@@ -1,8 +1,9 @@
 """Frames of runs, side by side at equal times."""
 
 import logging
-from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,51 +23,14 @@ _WIDTH = 10.0  # inches
 _log = logging.getLogger("cubicsim")
 
 
-class CloseUp(NamedTuple):
-    box: np.ndarray  # (2, 3) m: the low and the high corner
-    bodies: tuple[str, ...]  # others could stand in the way
-
-
-def frames_figure(runs: Runs, times: list[float], look: Look, close_up: CloseUp | None) -> "Figure":
-    """A column for each run and a row for each time, or for a close-up the other way."""
-    box, only = close_up or (None, ())
-    across = close_up is not None
-    tracks = [Track.of(run, barrier) for barrier, run in runs.items()]
-    if only:
-        look = replace(
-            look, hide=tuple(body.name for body in tracks[0].surface.bodies if body.name not in only)
-        )
-    shape = (len(runs), len(times)) if across else (len(times), len(runs))
-    width = _WIDTH / max(shape[1], 2)
-    pictures = stills(tracks, times, round(110 * width), look, box)
-    high, wide, _ = pictures[0][0].shape
-    figure, grid = new_figure(*shape, size=(width * shape[1], shape[0] * (width * high / wide + 0.4)))
-    with style():
-        for track, own, line in zip(tracks, pictures, grid if across else grid.T, strict=True):
-            for time, picture, axes in zip(times, own, line, strict=True):
-                shown = track.frames.times[track.frame_at(time)]
-                stopped = " (its last)" if time > 1.001 * track.frames.times[-1] else ""
-                axes.imshow(picture)
-                axes.set_title(f"{track.label}, t = {shown:.4g} s{stopped}", fontsize=10)
-                axes.set_axis_off()
-    return figure
-
-
-def add_pictures(
-    page: Page,
-    name: str,
-    caption: str,
-    runs: Runs,
-    times: list[float],
-    look: Look,
-    close_up: CloseUp | None = None,
-) -> None:
+@contextmanager
+def needing_graphics(page: Page, name: str) -> Iterator[None]:
     """Without OpenGL, the page says what it lacks."""
     try:
-        page.figure(name, frames_figure(runs, times, look, close_up), caption)
+        yield
     except NoGraphics as error:
         name += page.suffix
-        page.warning(f"Missing picture {name}.png: {caption} {error}")
+        page.warning(f"Missing picture {name}.png: {error}")
         _log.warning("the report lacks %s.png: %s", name, error)
 
 
@@ -74,6 +38,25 @@ def add_frames(page: Page, runs: Runs) -> None:
     longest = max((run.times for run in runs.values()), key=len)
     frames = np.unique((np.array([0.2, 0.45, 0.7, 1.0]) * (len(longest) - 1)).round().astype(int))
     page.heading("Frames")
-    add_pictures(
-        page, "frames", "The runs side by side at equal times.", runs, longest[frames].tolist(), Look()
-    )
+    with needing_graphics(page, "frames"):
+        figure = _frames_figure(runs, longest[frames].tolist())
+        page.figure("frames", figure, "The runs side by side at equal times.")
+
+
+def _frames_figure(runs: Runs, times: list[float]) -> "Figure":
+    """A column for each run and a row for each time."""
+    tracks = [Track.of(run, barrier) for barrier, run in runs.items()]
+    width = _WIDTH / max(len(runs), 2)
+    pictures = stills(tracks, times, round(110 * width), Look())
+    high, wide, _ = pictures[0][0].shape
+    size = width * len(runs), len(times) * (width * high / wide + 0.4)
+    figure, grid = new_figure(len(times), len(runs), size=size)
+    with style():
+        for track, own, line in zip(tracks, pictures, grid.T, strict=True):
+            for time, picture, axes in zip(times, own, line, strict=True):
+                shown = track.frames.times[track.frame_at(time)]
+                stopped = " (its last)" if time > 1.001 * track.frames.times[-1] else ""
+                axes.imshow(picture)
+                axes.set_title(f"{track.label}, t = {shown:.4g} s{stopped}", fontsize=10)
+                axes.set_axis_off()
+    return figure

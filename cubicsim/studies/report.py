@@ -4,20 +4,25 @@ from pathlib import Path
 from typing import Any
 
 from cubicsim.base.errors import SceneError
-from cubicsim.studies import domino_section
+from cubicsim.studies import claim, domino_section
 from cubicsim.studies.artifact_section import add_artifacts
-from cubicsim.studies.conclusion import RULE
-from cubicsim.studies.dominoes import Chain, measure_chain, pieces_of
+from cubicsim.studies.budget_section import add_budgets
+from cubicsim.studies.conclusion import OPENING
+from cubicsim.studies.curvature_section import add_curvature
+from cubicsim.studies.measures import RULE, headline_table
+from cubicsim.studies.nudging import NUDGE
 from cubicsim.studies.page import PAGE, Page
 from cubicsim.studies.pictures import add_frames
 from cubicsim.studies.slope_section import add_slope
-from cubicsim.studies.solver_section import add_curvature, add_solver, solver_figures
+from cubicsim.studies.snag_section import add_worst_snag
+from cubicsim.studies.solver_section import add_solver, solver_figures
 from cubicsim.studies.study import Study, Trial
 
 BUDGETED = "budgeted: "  # begins the table's captions of the budgeted runs' figures
 
 _SUFFIXES = ("", "-budget")  # of the files on the converged runs, and on the budgeted ones
 _FIGURES = (
+    "budgets",
     "timeline",
     "artifacts",
     "frames",
@@ -28,15 +33,17 @@ _FIGURES = (
     "snag-speeds",
     "slope",
 )
-_TABLES = ("summary", "artifacts", "steps", "curvature", "dominoes", "slope")
+_TABLES = ("summary", "repeats", "depths", "artifacts", "steps", "curvature", "dominoes", "slope")
 _MOST_NAMES = 8
 
 
 def remove(folder: Path) -> None:
     """An earlier report's files, which must not pass for those of the runs that replace it."""
-    figures = [f"{each}{suffix}.png" for each in _FIGURES for suffix in _SUFFIXES]
+    figures = [
+        f"{each}{suffix}.{kind}" for each in _FIGURES for suffix in _SUFFIXES for kind in ("png", "pdf")
+    ]
     tables = [f"{each}{suffix}.csv" for each in _TABLES for suffix in _SUFFIXES]
-    for name in (PAGE, *figures, *tables):
+    for name in (PAGE, "snag.mp4", *figures, *tables):
         try:
             (folder / name).unlink(missing_ok=True)
         except OSError as error:
@@ -47,41 +54,44 @@ def write(
     folder: Path, study: Study, conclusion: list[str], failures: list[str]
 ) -> tuple[dict[str, dict[str, Any]], Path]:
     """Returns the table of each barrier's figures, and the page's path."""
-    chains = {
-        trial.name: {barrier: measure_chain(run) for barrier, run in trial.runs.items() if pieces_of(run)}
-        for trial in study.trials
-    }
     table = {}
     for barrier in study.barriers:
-        converged, budgeted = (
-            _figures(trial, barrier, chains[trial.name].get(barrier)) for trial in study.trials
-        )
-        budgeted["distance from converged (m)"] = study.budget_errors[barrier]
+        converged, budgeted = (_figures(study, trial, barrier) for trial in study.trials)
         table[barrier] = converged | {BUDGETED + name: value for name, value in budgeted.items()}
 
     page = Page(folder, f"{study.first.name}: {' against '.join(study.barriers)}")
-    page.verdict(conclusion[0])
-    page.items(conclusion[1:])
+    page.opening(conclusion[:OPENING])
     for failure in failures:
         page.warning(failure)
-    page.text(RULE)
+    if study.finished:
+        page.table(headline_table(study))
+        page.text(f"Each figure is the median of {study.repeats}, with their range. Lower is better.")
+        add_worst_snag(page, study)
+        add_budgets(page, study)
+    add_curvature(page, study.converged.runs)
+    page.heading("Method")
     page.text(_conditions(study))
-    add_artifacts(page, study)
-    page.heading("Figures")
-    page.table(side_by_side(table))
-    names = list(dict.fromkeys(name for figures in table.values() for name in figures))
-    page.numbers(
-        "summary", ["barrier", *names], ([barrier, *map(own.get, names)] for barrier, own in table.items())
-    )
+    page.text(f"The first repeat is the scene as given, and each other one is nudged. {NUDGE} {RULE}")
+    page.text(f"{claim.SOURCE} {claim.TEST}")
+    page.heading("Appendix")
+    with page.folded("What the verdict rests on"):
+        page.items(conclusion[OPENING:])
+    with page.folded("Artifacts in the scene as given"):
+        add_artifacts(page, study)
+    with page.folded("Every figure of the scene as given"):
+        page.table(side_by_side(table))
+        names = list(dict.fromkeys(name for figures in table.values() for name in figures))
+        rows = ([barrier, *map(own.get, names)] for barrier, own in table.items())
+        page.numbers("summary", ["barrier", *names], rows)
     for trial, suffix in zip(study.trials, _SUFFIXES, strict=True):
         part = page.about(trial.name, suffix)
-        add_frames(part, trial.runs)
-        if chains[trial.name]:
-            domino_section.add_dominoes(part, trial.runs, chains[trial.name])
-        if trial.slopes:
-            add_slope(part, trial.slopes)
-        add_solver(part, trial.runs)
-    add_curvature(page, study.converged.runs)
+        with page.folded(f"The runs in detail, {trial.name}"):
+            add_frames(part, trial.runs)
+            if trial.chains:
+                domino_section.add_dominoes(part, study, trial)
+            if trial.slopes:
+                add_slope(part, trial.slopes)
+            add_solver(part, trial.runs)
     return table, page.write()
 
 
@@ -98,15 +108,17 @@ def side_by_side(table: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     }
 
 
-def _figures(trial: Trial, barrier: str, chain: Chain | None) -> dict[str, Any]:
-    run = trial.runs[barrier]
+def _figures(study: Study, trial: Trial, barrier: str) -> dict[str, Any]:
+    run, outcome = trial.runs[barrier], study.sample(barrier, trial.budget)[0]
     own = {name: value for name, value in run.metrics.items() if not isinstance(value, list | dict)}
-    if chain:
+    if chain := trial.chains.get(barrier):
         own.pop("fallen", None)
         own |= {domino_section.CAPTIONS[name]: value for name, value in chain.figures().items()}
     figures = solver_figures(run)
     if trial.slopes:
-        figures["distance from closed form (m)"] = trial.closed_form_errors[barrier]
+        figures["distance from closed form (m)"] = outcome.closed_form
+    if trial.budget:
+        figures["distance from converged (m)"] = outcome.distance
     return figures | {f"{name} (scene)" if name in figures else name: value for name, value in own.items()}
 
 
@@ -124,6 +136,8 @@ def _conditions(study: Study) -> str:
     parameters = ", ".join(f"{name} = {value}" for name, value in run.parameters.items())
     return (
         f"{_solver(study.converged)}{_solver(study.budgeted)}Otherwise only the barrier differs. "
+        "A solve that is cut short is kept if its move is possible and gains no energy. If not, the step is "
+        "cut, and each substep has the same budget. "
         f"{settings.duration:g} s at dt = {settings.dt:g} s, "
         f"{settings.integrator}, range ĝ = {settings.gap:g} m, μ = {settings.friction:g}, tolerance "
         f"{settings.tolerance:g} m/s, "

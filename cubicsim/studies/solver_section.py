@@ -1,11 +1,10 @@
-"""What a report says of every scene: the solver's figures over time, and the barriers' curvature."""
+"""What a report says of every scene: the solver's figures over time."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cubicsim.energies.barrier import energy_of
 from cubicsim.energies.barrier import names as barrier_names
 from cubicsim.plot.figures import COLORS, new_figure, style
 from cubicsim.store.chunk import STATS
@@ -101,38 +100,3 @@ def _solver_plots(runs: Runs) -> "Figure":
             axes.tick_params(labelbottom=True)
         figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
-
-
-def curvatures(barrier: str, gaps: np.ndarray, gap_range: float) -> np.ndarray:
-    """ψ″ over κ, by differentiating the energy that the solver uses."""
-    import jax
-
-    energy = energy_of(barrier)
-    with jax.enable_x64(True):
-        return np.asarray(
-            jax.jit(jax.vmap(jax.grad(jax.grad(lambda gap: energy(gap, gap_range, 1.0)))))(gaps)
-        )
-
-
-def add_curvature(page: Page, runs: Runs) -> None:
-    gap_range = next(iter(runs.values())).settings.gap
-    gaps = gap_range * (np.arange(250) + 0.5) / 200
-    curves = {barrier: curvatures(barrier, gaps, gap_range) for barrier in runs}
-    figure, grid = new_figure(size=(6.5, 3.8))
-    with style():
-        axes = grid[0, 0]
-        for barrier, curve in curves.items():
-            axes.plot(gaps / gap_range, curve, color=color_of(barrier), label=barrier)
-        if max(curve.max() for curve in curves.values()) > 20:
-            axes.set_yscale("symlog", linthresh=4)
-            axes.set_ylim(bottom=-0.2)
-        axes.set(
-            xlabel=f"gap over the range, g / ĝ  (ĝ = {gap_range:g} m)",
-            ylabel="curvature over stiffness, ψ″ / κ",
-        )
-        axes.legend()
-    page.heading("Curvature")
-    page.figure(
-        "curvature", figure, "Each barrier's second derivative, by automatic differentiation of its energy."
-    )
-    page.numbers("curvature", ["gap", *curves], np.column_stack([gaps, *curves.values()]).tolist())
