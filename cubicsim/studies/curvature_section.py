@@ -33,7 +33,7 @@ def curvatures(barrier: str, gaps: np.ndarray, gap_range: float) -> np.ndarray:
 def depths(run: Run) -> np.ndarray:
     """1 − g/ĝ, for each vertex in contact in each frame."""
     gaps = run._frames.gaps[:: max(1, len(run.times) // _MOST_FRAMES)]
-    within = gaps[gaps < np.float32(run.settings.gap)].astype(float)
+    within = gaps[gaps < (1 - 1e-6) * run.settings.gap].astype(float)  # the others are ĝ, as rounded
     return (1 - within / run.settings.gap).clip(_SHALLOWEST, 1 - _SHALLOWEST)
 
 

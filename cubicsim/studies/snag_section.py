@@ -64,8 +64,11 @@ def worst_snag(study: Study) -> list[Push]:
     worst = max(snags, key=lambda each: each[0])[1]
     others = [(worst.barrier, trial) for trial in study.trials if trial is not worst.trial]
     others += [(barrier, worst.trial) for barrier in study.finished if barrier != worst.barrier]
-    same = ((barrier, trial, trial.chains[barrier].touch_of(worst.touch.pusher)) for barrier, trial in others)
-    return [worst, *(Push(barrier, trial, touch) for barrier, trial, touch in same if touch)]
+    return [worst] + [
+        Push(barrier, trial, touch)
+        for barrier, trial in others
+        if (chain := trial.chains.get(barrier)) and (touch := chain.touch_of(worst.touch.pusher))
+    ]
 
 
 def add_worst_snag(page: Page, study: Study) -> None:

@@ -8,9 +8,11 @@ from synthetic_runs import write_run
 import cubicsim as cs
 
 
-def moving_block(folder, x=lambda t: 0, z=lambda t: 0, gap=1e-5, fps=100, name="block", **summary):
+def moving_block(
+    folder, x=lambda t: 0, z=lambda t: 0, gap=1e-5, fps=100, name="block", barrier="cubic", **summary
+):
     """It is moved by x(t) and z(t) for a second, and is in contact where z is 0."""
-    scene = cs.Scene(dt=1 / fps, duration=1)
+    scene = cs.Scene(dt=1 / fps, duration=1, barrier=barrier)
     scene.add_collider("floor", cs.shapes.plane())
     scene.add_springs(name, cs.shapes.box(size=0.1), position=(0, 0, 0.051))
     place = folder / f"run-{len(list(folder.iterdir()))}"

@@ -17,8 +17,8 @@ def paced(*speeds):
 
 
 @pytest.mark.parametrize(("slowest", "lost"), [(0.1, 0.9), (-0.5, 1.5)])
-def test_a_stop_and_go_is_a_snag(tmp_path, slowest, lost):
-    ((start, end, size),) = found(moving_block(tmp_path, x=paced(1, slowest, 0.9)), "snag")
+def test_a_stop_and_go_is_jitter(tmp_path, slowest, lost):
+    ((start, end, size),) = found(moving_block(tmp_path, x=paced(1, slowest, 0.9)), "jitter")
     assert 0.45 <= start <= 0.5 and (end, size) == pytest.approx((0.61, lost))
 
 
@@ -27,12 +27,12 @@ def test_a_stop_and_go_is_a_snag(tmp_path, slowest, lost):
     [(1, 0.5, 1), (1, 0, 0), (1, 0, -1), (0.01, 0, 0.01)],
     ids=["a clean hit", "a stop", "a turn", "too slow to see"],
 )
-def test_other_changes_of_speed_are_no_snag(tmp_path, speeds):
-    assert found(moving_block(tmp_path, x=paced(*speeds)), "snag") == []
+def test_other_changes_of_speed_are_no_jitter(tmp_path, speeds):
+    assert found(moving_block(tmp_path, x=paced(*speeds)), "jitter") == []
 
 
-def test_a_body_in_flight_does_not_snag(tmp_path):
-    assert found(moving_block(tmp_path, x=paced(1, 0, 1), z=lambda t: 1), "snag") == []
+def test_a_body_in_flight_does_not_jitter(tmp_path):
+    assert found(moving_block(tmp_path, x=paced(1, 0, 1), z=lambda t: 1), "jitter") == []
 
 
 def test_a_hop_is_a_bounce_and_the_drop_before_it_is_not(tmp_path):

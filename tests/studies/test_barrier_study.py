@@ -25,7 +25,10 @@ def test_only_what_is_between_the_markers_is_rewritten(opengl, falling, tmp_path
         "    scene.add_springs('box', cs.shapes.box())\n"
         "    return scene\n"
     )
-    words, page = "--scenes drop.py --budget 3 --write page.md --out study.png --keep kept", Path("page.md")
+    words, page = (
+        "--scenes drop.py --budget 3 --repeats 2 --write page.md --out images --keep kept",
+        Path("page.md"),
+    )
     page.write_text("no markers")
     assert status_of(monkeypatch, words) == 2 and not Path("kept").exists()
 
@@ -33,5 +36,7 @@ def test_only_what_is_between_the_markers_is_rewritten(opengl, falling, tmp_path
     assert status_of(monkeypatch, words) == 0
     text = page.read_text("utf-8")
     assert text.startswith("before\n<!-- study -->\n") and text.endswith("<!-- end of study -->\nafter\n")
-    assert "stale" not in text and "barriers tie" in text and "| log | budget 3 | 1 | 1 | 1 | 5.5 |" in text
-    assert Path("study.png").read_bytes().startswith(b"\x89PNG")
+    assert "stale" not in text and "barriers tie" in text
+    assert "| CG iterations a step, budget 3 | 5.5 | 5.5 | 5.5 | tie |" in text
+    assert "(images/comparison.png)" in text and "barrier-snag" not in text
+    assert Path("images/comparison.png").read_bytes().startswith(b"\x89PNG")

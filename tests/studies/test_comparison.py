@@ -1,44 +1,23 @@
 """`compare` and its report. The engine's place is taken by free fall, or the runs are made up."""
 
-import csv
 import os
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
+from moving_block import moving_block
+from report_files import Parsed, read_csv
 from synthetic_runs import AWKWARD_NAMES, write_run
 
 import cubicsim as cs
 from cubicsim.store.chunk import Failure
 from cubicsim.studies import pictures, report
-from cubicsim.studies.dominoes import measure_chain
+from cubicsim.studies.curvature_section import curvatures, typical_contacts
 from cubicsim.studies.slope_section import exact_travel
-from cubicsim.studies.solver_section import curvatures
-from cubicsim.studies.study import Study, Trial
 from cubicsim.viewer.graphics import NoGraphics
 
 BRIEF = ("--set", "simulation.duration=0.2", "--quiet")
-
-
-class Parsed(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text, self.links = set(), "", []
-        self.feed(Path(path).read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def read_csv(path):
-    with open(path, newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+ONCE = (*BRIEF, "--repeats", 1)
 
 
 @pytest.fixture
@@ -46,48 +25,20 @@ def no_report(monkeypatch):
     monkeypatch.setattr(report, "write", lambda folder, *rest: ({}, folder / "report.html"))
 
 
-def toppling(folder, interval, kept):
-    """Piece i turns at 2 rad/s from i·interval on, and keeps a share of that once the next one starts."""
-
-    def motion(time, points):
-        pieces = points.reshape(-1, 8, 3).copy()
-        for index, piece in enumerate(pieces):
-            own = max(time - index * interval, 0)
-            angle = 2 * (min(own, interval) + kept[index] * max(own - interval, 0))
-            foot = (piece[:, 0].max(), 0, piece[:, 2].min())
-            piece[:] = Rotation.from_euler("y", min(angle, 1.5)).apply(piece - foot) + foot
-        return pieces.reshape(-1, 3)
-
-    scene = cs.load_scene("domino-row", count=len(kept))
-    return cs.open_run(write_run(folder, scene, motion, count=201, metrics={"fall_times": []}))
-
-
-def test_the_chain_is_measured_as_it_was_made(tmp_path):
-    chain = measure_chain(toppling(tmp_path / "run", 0.3, [0.6, 0.6, 0.1, 0.6]))
-    assert chain.fall_times == pytest.approx([0.27, 0.57, 0.87, 1.17])  # 30° at 2 rad/s takes 0.262 s
-    assert chain.wave_speed == pytest.approx(0.15 / 0.3)
-    assert [touch.snag for touch in chain.touches] == pytest.approx([0.4, 0.4, 0.9])
-    assert (chain.worst.pusher, chain.worst.time, chain.worst.before) == pytest.approx((2, 0.91, 0.5))
-
-
-def test_the_domino_report_finds_and_pictures_the_worst_snag(opengl, tmp_path):
-    runs = {
-        "cubic": toppling(tmp_path / "a", 0.3, [0.6] * 3),
-        "log": toppling(tmp_path / "b", 0.3, [0.6, 0, 1]),
-    }
-    table, path = report.write(tmp_path, Study(Trial("converged", runs), Trial("budget 8", runs)), ["?"], [])
-    assert [table[name]["worst snag"] for name in runs] == pytest.approx([0.4, 1.0])
-    assert "Under the log barrier, piece 1 touches piece 2 at 0.61 s" in Parsed(path).text
-    pictures = {each.stem for each in tmp_path.glob("*.png")}
-    assert len(Parsed(path).links) == len(pictures) and {"snag", "snag-budget", "timeline"} <= pictures
-    assert [row["snag"][:3] for row in read_csv(tmp_path / "dominoes.csv")[4:]] == ["1.0", ""]
-
-
 def test_curvature_is_as_published():
     gaps = np.array([1e-9, 0.5e-3, 1.1e-3])
     assert curvatures("cubic", gaps, 1e-3) == pytest.approx([4, 2, 0], abs=1e-5)
     assert curvatures("quadratic", gaps, 1e-3) == pytest.approx([2, 2, 0])
     assert curvatures("quadratic-paper", gaps, 1e-3) == pytest.approx([1000, 1000, 0])
+
+
+def test_curvature_is_taken_at_the_gaps_that_the_run_had(tmp_path):
+    runs = {name: moving_block(tmp_path, gap=0.9e-3, z=lambda t: t > 0.2) for name in ("cubic", "quadratic")}
+    found = typical_contacts(runs | {"log": moving_block(tmp_path, z=lambda t: 1)})
+    assert {name: [*own.values()] for name, own in found.items()} == {
+        "cubic": ["10 (10 to 10)", "0.4 (0.4 to 0.4)"],
+        "quadratic": ["10 (10 to 10)", "2 (2 to 2)"],
+    }
 
 
 @pytest.mark.parametrize(
@@ -100,7 +51,7 @@ def test_the_exact_slope(tmp_path, mu, speed, travel):
 
 
 def test_compare_slope(opengl, falling, cli):
-    outcome = cli("compare", "slope", "--set", "simulation.duration=0.2", "--json")
+    outcome = cli("compare", "slope", "--set", "simulation.duration=0.2", "--repeats", 2, "--json")
     assert outcome.status == 0 and "unconverged steps" in outcome.err
     assert {name: each["barrier"] for name, each in outcome.json["barriers"].items()} == {
         "cubic": "cubic",
@@ -113,15 +64,23 @@ def test_compare_slope(opengl, falling, cli):
     assert vars(budgeted.settings) == cubic | {"retry": False, "max_iterations": 8}
     assert cs.open_run(folder / "cubic-budget8-mu0.49").settings.friction == 0.49
     verdict = outcome.json["conclusion"][0]
-    assert "tie" in verdict and verdict in outcome.err
-    assert f"slope: cubic against quadratic\n{verdict}" in Parsed(folder / "report.html").text
+    assert "tie" in verdict and verdict in " ".join(outcome.err.split())
+    page = Parsed(folder / "report.html")
+    assert "\n".join(["slope: cubic against quadratic", *outcome.json["conclusion"][:3]]) in page.text
+    opening = page.tags[page.tags.index("h1") : page.tags.index("h2")]
+    assert (
+        opening[:5] == ["h1", "p", "p", "p", "div"] and opening.count("table") == 1 and "img" not in opening
+    )
+    assert len(read_csv(folder / "repeats.csv")) == 2 * 6 * 2
+    assert all(each.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for each in folder.glob("*.png"))
+    assert b"/Subtype /Image" not in (folder / "budgets.pdf").read_bytes()
     assert cs.open_run(folder / "cubic-mu0.49").settings.friction == 0.49
     assert {row["mu"] for row in read_csv(folder / "slope.csv")} == {"0.49", "0.51"}
     steps = [row for row in read_csv(folder / "steps.csv") if row["barrier"] == "quadratic"]
     assert [int(row["cg_iterations"]) for row in steps] == list(range(1, 21))
     assert [row["time"] for row in steps if row["converged"] == "0"] == ["0.1", "0.2"]
     links = Parsed(folder / "report.html").links
-    assert len(links) == 8 and all(link.startswith("data:image/png") for link in links)
+    assert len(links) == 9 and all(link.startswith("data:image/png") for link in links)
 
 
 def test_names_stay_text_and_missing_pictures_are_named(falling, tmp_path, monkeypatch):
@@ -133,10 +92,12 @@ def test_names_stay_text_and_missing_pictures_are_named(falling, tmp_path, monke
     for number, name in enumerate(AWKWARD_NAMES):
         scene.add_springs(name, cs.shapes.box(), position=(2 * number, 0, 0))
     scene._name, scene._metrics = "<i>$", lambda run: {"=2+2": "=3+3", "<u>": 1}
-    comparison = cs.compare(scene, ["cubic", "log"], tmp_path / "out")
+    comparison = cs.compare(scene, ["cubic", "log"], tmp_path / "out", repeats=1)
     page = Parsed(comparison.report)
-    assert not page.tags & {"b", "i", "u"} and all(name in page.text for name in (*AWKWARD_NAMES, "<i>$"))
-    assert "Missing picture frames.png" in page.text and len(page.links) == 4
+    assert not set(page.tags) & {"b", "i", "u"} and all(
+        name in page.text for name in (*AWKWARD_NAMES, "<i>$")
+    )
+    assert "Missing picture frames.png" in page.text and len(page.links) == 5
     assert read_csv(tmp_path / "out" / "summary.csv")[0]["'=2+2"] == "'=3+3"
     assert os.listdir(tmp_path) == ["out"]
 
@@ -144,7 +105,7 @@ def test_names_stay_text_and_missing_pictures_are_named(falling, tmp_path, monke
 def test_a_failed_run_is_reported_beside_the_others(opengl, falling, cli, monkeypatch):
     failure = Failure(cs.Status.NOT_FINITE, 0.0, (), None)
     monkeypatch.setattr(falling, "mishap", lambda self: failure if self.settings.barrier == "cubic" else None)
-    outcome = cli("compare", "domino-row", "--set", "count=2", *BRIEF, "--out", "out", "--json")
+    outcome = cli("compare", "domino-row", "--set", "count=2", *ONCE, "--out", "out", "--json")
     assert outcome.status == 3
     assert [each["status"] for each in outcome.json["barriers"].values()] == ["not_finite", "ok"]
     assert "cubic: NOT_FINITE" in Parsed("out/report.html").text
@@ -155,7 +116,7 @@ def test_an_interrupted_comparison_resumes(falling, no_report, cli, monkeypatch)
         if self.steps_done == 12:
             raise KeyboardInterrupt
 
-    words = ("compare", "domino-row", "--set", "count=2", *BRIEF, "--out", "out")
+    words = ("compare", "domino-row", "--set", "count=2", *ONCE, "--out", "out")
     with monkeypatch.context() as patch:
         patch.setattr(falling, "mishap", interrupt)
         assert cli(*words).status == 130
@@ -174,9 +135,7 @@ def test_an_interrupted_comparison_resumes(falling, no_report, cli, monkeypatch)
     ],
 )
 def test_the_budget_binds_only_the_budgeted_runs(falling, no_report, cli, words, budget):
-    assert (
-        cli("compare", "domino-row", "--set", "count=2", *BRIEF, "--out", "out", *words.split()).status == 0
-    )
+    assert cli("compare", "domino-row", "--set", "count=2", *ONCE, "--out", "out", *words.split()).status == 0
     assert cs.open_run(f"out/cubic-budget{budget}").settings.max_iterations == budget
     assert cs.open_run("out/cubic").settings.max_iterations == 500
 
@@ -186,7 +145,7 @@ def test_a_scenes_own_limit_is_honoured(falling, no_report, tmp_path, own, limit
     scene = cs.load_scene(
         "domino-row", count=2, **{"simulation.max_iterations": own, "simulation.duration": 0.1}
     )
-    comparison = cs.compare(scene, ["log"], tmp_path / "out")
+    comparison = cs.compare(scene, ["log"], tmp_path / "out", repeats=1)
     assert [runs["log"].settings.max_iterations for runs in (comparison.runs, comparison.budgeted)] == limits
 
 
@@ -207,6 +166,7 @@ def test_a_comparison_that_began_without_retries_resumes(falling, no_report, cli
         ("--barrier log", "--barriers"),
         ("--set simulation.retry=true", "retry"),
         ("--budget 0", "budget"),
+        ("--repeats 0", "repeats"),
         ("--budget 4 --set simulation.max_iterations=5", "give one"),
         ("--device abacus", "device"),
         ("--out . --overwrite", "never written to"),
@@ -220,9 +180,30 @@ def test_bad_requests_leave_nothing_behind(cli, words, message):
     assert os.listdir() == ["mine"]
 
 
+def test_a_run_is_not_written_through_a_link(falling, no_report, cli):
+    words = ("compare", "domino-row", "--set", "count=2", *ONCE, "--out", "out")
+    assert cli(*words).status == 0
+    Path("out/cubic-budget8").rename("mine")
+    Path("out/cubic-budget8").symlink_to("../mine")
+    before = Path("mine/run.json").read_bytes()
+    outcome = cli(*words, "--overwrite")
+    assert outcome.status == 2 and "cubic-budget8 is a link" in outcome.err
+    assert Path("mine/run.json").read_bytes() == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gap", [0.9e-3, 0.94e-3, 1.1e-3])
+def test_the_verdict_on_the_slope_survives_a_nudge(no_report, tmp_path, gap):
+    position = ((0.05 + gap) * np.array([1, 0, 2]) / np.sqrt(5)).tolist()
+    comparison = cs.compare(
+        cs.load_scene("slope", **{"bodies.block.position": position}), out=tmp_path / "out"
+    )
+    assert comparison.conclusion[0].startswith("The cubic and quadratic barriers tie")
+
+
 @pytest.mark.slow
 def test_the_engine_follows_the_exact_slope_under_both_barriers(tmp_path):
-    cs.compare("slope", out=tmp_path / "out")
+    cs.compare("slope", out=tmp_path / "out", repeats=1)
     rows = read_csv(tmp_path / "out" / "slope.csv")
     assert len(rows) == 4 * 201
     for row in rows:
