@@ -43,7 +43,8 @@ def budget_table(study: Study) -> dict[str, dict[str, str]]:
     snags: dict[str, dict[str, str]] = {}
     for barrier in study.finished:
         for budget in (*study.budgets, None):
-            row, own = setting_name(budget), _figures(study, barrier, budget, _millimetres)
+            row = setting_name(budget) if budget else "converged (the nudge alone)"
+            own = _figures(study, barrier, budget, _millimetres)
             distances.setdefault(f"{barrier}, distance (mm)", {})[row] = spread(own) if len(own) else "-"
             if study.converged.chains:
                 count, pushes = study.snag_count(barrier, budget)

@@ -1,8 +1,13 @@
 """Ando's claim that the quadratic barrier snags, and whether a comparison reproduces it."""
 
+from collections.abc import Iterable
+
+import numpy as np
+
 from cubicsim.base.text import listed
 from cubicsim.studies.study import Study
 
+_RIVALS = ("quadratic", "cubic")
 _CHANCE = 0.01  # at each of some six settings, so about 5% in all
 
 SOURCE = (
@@ -12,7 +17,7 @@ SOURCE = (
     "This solver is not his, so a result here neither confirms nor refutes what his does."
 )
 TEST = (
-    "The quadratic snags clearly more often than the cubic where Fisher's exact test on the pushes of all "
+    "One barrier snags clearly more often than another where Fisher's exact test on the pushes of all "
     f"the repeats gives p < {_CHANCE:g}. That takes the pushes to be independent."
 )
 
@@ -20,40 +25,49 @@ TEST = (
 def on_the_claim(study: Study) -> str:
     """One sentence."""
     claim = "Ryoichi Ando's claim that the quadratic barrier snags as one domino pushes the next"
-    if not {"cubic", "quadratic"} <= set(study.finished):
+    if not set(_RIVALS) <= set(study.finished):
         return f"{claim} is not tested here: that takes whole runs under the cubic and the quadratic."
     if not study.snag_count("cubic", None)[1]:
         return f"{claim} is not tested here: no domino pushes another in this scene."
     settings = [*study.budgets, None]
-    clear = [each for each in settings if _is_clear(study, each)]
-    if not clear:
-        if not any(study.snag_count(name, each)[0] for name in ("cubic", "quadratic") for each in settings):
-            return f"{claim} is not reproduced: neither it nor the cubic snags, converged or on any budget."
+    more = [each for each in settings if _snags_more(study, each, "quadratic", "cubic")]
+    if None in more:
+        counts = _counts(study, None)
+        return f"{claim} is reproduced: even converged, it snags more often than the cubic ({counts})."
+    snagged = [each for each in settings if any(study.snag_count(name, each)[0] for name in _RIVALS)]
+    if not snagged:
+        return f"{claim} is not reproduced: neither it nor the cubic snags, converged or on any budget."
+    if not more:
         return (
-            f"{claim} is not reproduced: at no budget does it snag clearly more often than the cubic "
-            f"(in all, {_counts(study, settings)})."
+            f"{claim} is not reproduced: on no budget does it snag clearly more often than the cubic "
+            f"({_counts(study, *settings)} in all)."
         )
-    if None in clear:
-        return f"{claim} is reproduced: even when converged, it snags at {_counts(study, [None])}."
-    parts = [f"on a budget of {listed(map(str, clear), 'or')} it snags at {_counts(study, clear)}"]
-    if shared := [each for each in study.budgets if each not in clear and study.snag_count("cubic", each)[0]]:
-        parts.append(f"on {listed(map(str, shared), 'or')} the cubic snags too")
-    converged = sum(study.snag_count(name, None)[0] for name in ("cubic", "quadratic"))
-    parts.append(f"and converged {'they do not differ clearly' if converged else 'neither does'}")
-    return f"{claim} is reproduced only where solves are cut short: {', '.join(parts)}."
+    fewer = [each for each in study.budgets if _snags_more(study, each, "cubic", "quadratic")]
+    unclear = [each for each in snagged if each and each not in more + fewer]
+    counted = (f"{each} ({_counts(study, each)})" for each in more)
+    parts = [f"more often than the cubic on a budget of {_either(counted)}"]
+    parts += [f"less often on {_either(fewer)}"] if fewer else []
+    parts += [f"not clearly more or less on {_either(unclear)}"] if unclear else []
+    converged = "they do not differ clearly" if None in snagged else "neither snags"
+    return f"{claim} is reproduced in part: it snags {', '.join(parts)}, and converged {converged}."
 
 
-def _is_clear(study: Study, budget: int | None) -> bool:
+def _either(budgets: Iterable[object]) -> str:
+    return listed(map(str, budgets), "or")
+
+
+def _snags_more(study: Study, budget: int | None, one: str, other: str) -> bool:
     from scipy.stats import fisher_exact  # slow to import
 
-    counts = [study.snag_count(barrier, budget) for barrier in ("quadratic", "cubic")]
+    counts = [study.snag_count(barrier, budget) for barrier in (one, other)]
     table = [[snags, pushes - snags] for snags, pushes in counts]
     return bool(fisher_exact(table, alternative="greater").pvalue < _CHANCE)
 
 
-def _counts(study: Study, budgets: list[int | None]) -> str:
-    def total(barrier: str) -> str:
-        snags, pushes = zip(*(study.snag_count(barrier, each) for each in budgets), strict=True)
-        return f"{sum(snags):,} of {sum(pushes):,}"
-
-    return f"{total('quadratic')} pushes against the cubic's {total('cubic')}"
+def _counts(study: Study, *budgets: int | None) -> str:
+    (snags, pushes), (rival, others) = (
+        np.sum([study.snag_count(barrier, each) for each in budgets], axis=0) for barrier in _RIVALS
+    )
+    if pushes == others:
+        return f"{snags:,} against {rival:,} of {pushes:,} pushes"
+    return f"{snags:,} of {pushes:,} pushes against {rival:,} of {others:,}"

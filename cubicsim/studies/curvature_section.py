@@ -53,10 +53,10 @@ def typical_contacts(runs: Runs) -> dict[str, dict[str, str]]:
 
 def curvature_plot(runs: Runs) -> "Figure":
     figure, ((above,), (below,)) = new_figure(2, size=(7, 5), sharex=True, height_ratios=(3, 2))
-    along = np.geomspace(_SHALLOWEST, 0.99, 300)
     with style():
         for barrier, run in runs.items():
             gap_range, color, own = run.settings.gap, color_of(barrier), depths(run)
+            along = np.geomspace(_SHALLOWEST, own.max(initial=0.9), 300)  # the log's has no bound at 1
             curve = curvatures(barrier, gap_range * (1 - along), gap_range)
             above.loglog(along, curve, color=color, linewidth=1, label=barrier)
             if len(own):

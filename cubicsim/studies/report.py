@@ -65,7 +65,10 @@ def write(
         page.warning(failure)
     if study.finished:
         page.table(headline_table(study))
-        page.text(f"Each figure is the median of {study.repeats}, with their range. Lower is better.")
+        page.text(
+            f"Lower is better. A figure is the median of {study.repeats} repeats, with their range, "
+            "and snags are summed over them."
+        )
         add_worst_snag(page, study)
         add_budgets(page, study)
     add_curvature(page, study.converged.runs)

@@ -88,7 +88,7 @@ def add_worst_snag(page: Page, study: Study) -> None:
         since = np.arange(-_BEFORE, _AFTER + 1e-9, interval)
         caption = f"The same push, side by side, at {_FILM_FPS * interval:.2g} times its speed."
         page.film("snag", _film(pushes, since), _FILM_FPS, caption)
-    figure, ((axes,),) = new_figure(size=(7, 3.4))
+    figure, ((axes,),) = new_figure(size=(9, 3.4))
     with style():
         _draw_speeds(axes, pushes)
     page.figure("snag-speeds", figure, "The pusher's speed around its touch, in each of those runs.")
@@ -178,4 +178,4 @@ def _draw_speeds(axes: "Axes", pushes: list[Push]) -> None:
         axes.plot(1e3 * since[near], speeds, dashes, color=color_of(push.barrier), label=push.label)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.set(xlabel="time since the touch (ms)", ylabel="pusher's top (m/s)")
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, fontsize=9)

@@ -6,6 +6,7 @@ import pytest
 
 import cubicsim as cs
 from cubicsim.sweeps import worker
+from cubicsim.viewer import window
 
 SCENE = '[simulation]\nduration = 0.02\n[[bodies]]\nname = "b"\nkind = "springs"\nbox = {}\n'
 SWEEP = "sweep s.toml --vary contact.friction=0.1,0.2 --chunk 1 --out out"
@@ -57,3 +58,10 @@ def test_a_sweep_that_began_without_trust_goes_on_with_it(cli):
     Path("s.toml").write_text(f"extensions = []\n{SCENE}")
     assert cli(*SWEEP.split()).status == 0
     assert "2 of 2 worlds are finished already" in cli(*SWEEP.split(), "--trust").err
+
+
+@pytest.mark.parametrize("trust", [[], ["--trust"]])
+def test_view_hands_trust_to_its_simulation(cli, marker, monkeypatch, trust):
+    monkeypatch.setattr(window, "view", lambda runs, parameters, **_: cs.load_scene(runs[0], **parameters))
+    assert cli("view", "s.toml", *trust).status == (0 if trust else 2)
+    assert marker.exists() == bool(trust)

@@ -154,15 +154,16 @@ def clean(tmp_path_factory):
     ("snagging", "words"),
     [
         ({}, "is not reproduced: neither"),
-        ({("quadratic", 8): 1}, "is not reproduced: at no budget"),
-        ({("cubic", 8): 9}, "is not reproduced: at no budget"),
-        ({("quadratic", 8): 9, ("cubic", 8): 9}, "is not reproduced: at no budget"),
+        ({("quadratic", 8): 1}, "is not reproduced: on no budget"),
+        ({("cubic", 8): 9}, "is not reproduced: on no budget"),
+        ({("quadratic", 8): 9, ("cubic", 8): 9}, "is not reproduced: on no budget"),
         (
             {("quadratic", 8): 9},
-            "cut short: on a budget of 8 it snags at 9 of 20 pushes against the cubic's 0 of 20",
+            "in part: it snags more often than the cubic on a budget of 8 (9 against 0 of 20",
         ),
-        ({("quadratic", 8): 9, ("cubic", 2): 9}, "on 2 the cubic snags too, and converged neither does."),
-        ({("quadratic", None): 9}, "is reproduced: even when converged"),
+        ({("quadratic", 8): 9, ("cubic", 2): 9}, "less often on 2, and converged neither snags."),
+        ({("quadratic", 8): 9, ("cubic", 2): 1}, "not clearly more or less on 2"),
+        ({("quadratic", None): 9}, "is reproduced: even converged"),
     ],
 )
 def test_the_claim_follows_the_counts(clean, snagging, words):
