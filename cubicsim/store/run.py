@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cubicsim.base import values
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import suggestion
 from cubicsim.description.description import Description, Settings
@@ -17,7 +18,8 @@ from cubicsim.scene.clashes import Marks
 from cubicsim.scene.scripts import plane_at
 from cubicsim.store import layout
 from cubicsim.store.chunk import FrameData, Waypoints
-from cubicsim.store.fields import material_field
+from cubicsim.store.fields import Fields, field_name, material_field
+from cubicsim.store.poses import Poses, poses
 from cubicsim.store.records import check_record
 
 _COUNTS = (
@@ -78,6 +80,11 @@ class Run:
         return np.concatenate([lines[lines[:, 0] != lines[:, 1]], unique_edges(self.triangles)])
 
     @cached_property
+    def tets(self) -> np.ndarray:
+        """(tetrahedra, 4), into the run's vertices. Each has a positive volume at the start."""
+        return self._surface.joined("tets")
+
+    @cached_property
     def torn(self) -> np.ndarray:
         """(frames, triangles), bool: those of `triangles` that a tear has taken away."""
         return self._surface.torn(self._frames.torn)
@@ -97,6 +104,15 @@ class Run:
         if name not in self._surface.number_of:
             raise SceneError(f"the run has no body {name!r}. {suggestion(name, self.bodies)}")
         return RunBody(self, self._surface.number_of[name])
+
+    def field(self, name: str, frame: int) -> np.ndarray:
+        """(vertices,), or (vertices, 3) for `velocity` and `contact_force`. Frame -1 is the last."""
+        name = field_name(name, "the field")
+        return np.array(self._fields.values(name, self._frames, frame_number(frame, self._frames)), float)
+
+    @cached_property
+    def _fields(self) -> Fields:
+        return Fields(self._surface)
 
     @cached_property
     def _masses(self) -> list[np.ndarray]:
@@ -137,10 +153,24 @@ class RunBody:
             return np.array([plane_at(plane, time)[0] for time in self._run.times]).reshape(-1, 3)
         return self._mean(self.positions)
 
+    @cached_property
+    def pose(self) -> Poses:
+        """Of a rigid body's own frame: a `position` and a `rotation` matrix for each frame."""
+        body = None if self._is_plane else self._run._description.bodies[self._number]
+        if body is None or not (body.kind == "rigid" or body.landmarks):
+            raise SceneError(f"{self.name!r} is not a rigid body, so it has no pose. Read its positions.")
+        return poses(body, self.positions)
+
     def _mean(self, at_vertices: np.ndarray) -> np.ndarray:
         mesh = self._run._description.bodies[self._number].mesh
         weights = used_vertices(mesh) if self.kind == "collider" else self._run._masses[self._number]
         return np.einsum("v,fvi->fi", weights / weights.sum(), at_vertices)
+
+
+def frame_number(frame: int, frames: FrameData) -> int:
+    """A user's index of a frame, which may count from the end."""
+    count = len(frames.times)
+    return values.integer_in(-count, count - 1)(frame, "the frame") % count
 
 
 def open_run(folder: str | os.PathLike[str]) -> Run:
