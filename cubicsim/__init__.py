@@ -19,6 +19,7 @@ _HOMES = {
     "SceneError": "base.errors",
     "SimulationError": "base.errors",
     "Status": "base.status",
+    "add_to_polyscope": "viewer.embedding",
     "compare": "studies.comparison",
     "export": "exports.exporting",
     "grow": "run.stepping",

@@ -19,7 +19,7 @@ VIEWS: dict[str, dict[str, Any]] = {
     "drape": {"camera": (0.7, -1.3, 0.8), "look_at": (0.04, 0, 0.2), "zoom": 1.3},
     "twist": {"time": 1.9, "camera": (0.42, -0.55, 0.3), "look_at": (0.05, 0, -0.03), "zoom": 1.1},
     "knot": {"time": 1.3, "camera": (25, 30), "look_at": "cord", "zoom": 4},
-    "cards": {"camera": (-0.25, -0.5, 0.28), "look_at": (0.012, 0, 0.118), "zoom": 1.2},
+    "cards": {"camera": (0.24, -0.48, 0.33), "look_at": (0.012, 0, 0.118), "zoom": 1.2},
     "funnel": {
         "time": 1.4,
         "see_through": True,

@@ -9,7 +9,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser._negative_number_matcher = re.compile(r"-\.?\d")  # or -1,2,3 is taken for an option
     parser.add_argument("runs", nargs="+", metavar="RUN", help="run folders, shown side by side")
     parser.add_argument(
-        "--color", default="body", metavar="NAME", help="body (the default), speed, strain, force or gap"
+        "--color",
+        default="body",
+        metavar="NAME",
+        help="body (the default), or a field such as speed, strain, stress, force or gap",
     )
     parser.add_argument("--contacts", action="store_true", help="draw the contact points")
     parser.add_argument("--forces", action="store_true", help="draw the contact forces as arrows")

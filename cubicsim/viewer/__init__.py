@@ -1,1 +1,1 @@
-"""Showing runs with OpenGL: in a window, or as pictures and films."""
+"""Showing runs with polyscope: in a window, as pictures and films, or in a user's own program."""

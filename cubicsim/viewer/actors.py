@@ -1,195 +1,248 @@
-"""One run's bodies, planes, contacts and marks, as scenery."""
+"""One run in polyscope as a look asks for it: bodies, planes, cut faces, contacts and faults."""
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from cubicsim.description.description import Body
-from cubicsim.mesh.topology import is_closed, set_keys, sides
-from cubicsim.scene.scripts import plane_at
-from cubicsim.viewer import tubes
-from cubicsim.viewer.framing import Place
-from cubicsim.viewer.looks import FAULT, Look, body_colors, reverse_tint, scale_colors
-from cubicsim.viewer.scenery import UNCUT, Batch, Patch, Scenery
-from cubicsim.viewer.slicing import section
-from cubicsim.viewer.smoothing import Smoothed
-from cubicsim.viewer.tracks import Track
+from cubicsim.mesh.topology import is_closed, sides
+from cubicsim.store.fields import VECTORS
+from cubicsim.viewer import slicing
+from cubicsim.viewer.bodies import Bodies
+from cubicsim.viewer.camera import Camera
+from cubicsim.viewer.looks import COLLIDER, FAULT, body_colors, linear, reverse_tint, scale_colors
+from cubicsim.viewer.planes import Patch
+from cubicsim.viewer.shadows import Scatter
+from cubicsim.viewer.stage import Stage
+from cubicsim.viewer.structures import CURVES, POINTS, SURFACE, Manner, Structure, Style
 
 # Lengths on the stage.
-_THINNEST = 0.0012
-_DOT = 0.008
-_ARROW = 0.005
-_LONGEST_ARROW = 0.2
-_SINK = 2e-4  # of a plane, so that what lies on it does not flicker
+_DOT, _LONGEST_ARROW = 0.008, 0.2
+_REACH = 4.0  # a body that reaches further casts no shadow: it would take all the points
 
-_FAINT = 0.3
-_GLASSY = 0.5
+_FAINT, _GLASSY = 0.22, 0.4
 
 
 class Actor:
-    def __init__(self, track: Track, place: Place) -> None:
-        self.track, self.place = track, place
-        surface = self._surface = track.surface
-        self._colors = body_colors(surface)[surface.body_of]
-        self._is_collider = np.array([body.kind == "collider" for body in surface.bodies])[surface.body_of]
-        self._radii = np.maximum(surface.at_vertices("radius") / place.size, _THINNEST)
-        # Bodies that are drawn alike share a batch, so a thousand of them cost no more than one.
-        styles = [(body.kind == "collider", _build(body)) for body in surface.bodies]
-        self._styles, self._torn = styles, 0
-        self._skin(surface.triangles)
+    """Each of its pieces is made again only when what it depends on has changed."""
 
-    def _skin(self, standing: np.ndarray) -> None:
-        surface, self._skins = self._surface, {}
-        rest = np.concatenate([body.rest_points for body in surface.bodies])
-        for style in dict.fromkeys(self._styles):
-            is_member = np.array([each == style for each in self._styles])[surface.body_of]
-            if len(triangles := standing[is_member[standing[:, 0]]]):
-                self._skins[style] = Smoothed(triangles, rest)
-        vars(self).pop("_wires", None)
-
-    def scenery(
-        self, frame: int, look: Look, tops: tuple[float, float], cut: np.ndarray, picked: str | None
-    ) -> Scenery:
-        """`tops` are those of the scales of the colouring and of the forces."""
-        surface, frames = self._surface, self.track.frames
-        if (torn := np.count_nonzero(frames.torn[frame])) != self._torn:
-            self._torn = int(torn)
-            self._skin(surface.standing(frames.torn[frame]).triangles)
-        points = self.place(frames.positions[frame])
-        drawn = ~np.isin(surface.names, look.hide)[surface.body_of]
-        colors = self._colors
-        if look.color != "body":
-            field = scale_colors(look.color, self.track.fields.values(look.color, frames, frame) / tops[0])
-            colors = np.where(self._is_collider[:, None], colors, field)
-        inner = reverse_tint(colors) if look.color == "body" else colors  # a scale's colours stay true
-        batches = [
-            *self._surfaces(points, colors, inner, drawn, look),
-            *self._lines(points, colors, inner, drawn, look),
-            *(self._cut_faces(points, inner, drawn, cut, look) if cut is not UNCUT else ()),
-            *self._contacts(frame, drawn, look, tops[1]),
-            *self._marks(points),
-        ]
-        patches = list(self._patches(frames.times[frame], look))
-        number = surface.number_of.get(picked or "")
-        return Scenery(
-            [each for each in batches if len(each.triangles)],
-            patches,
-            self.place(self.place.box),
-            cut,
-            number,
+    def __init__(self, stage: Stage, number: int, manner: Manner, plane: str) -> None:
+        """`plane` names the slice plane that cuts it."""
+        self.number, self.manner = number, manner
+        self.set_stage(stage)
+        self.bodies = Bodies(self.track, self._manner_now())
+        uncut = manner._replace(ignored=(*manner.ignored, plane))
+        self.patches = [Patch(each, self.place, uncut) for each in self.track.surface.description.planes]
+        self._sections, self._caps = (
+            Structure(SURFACE, name, uncut) for name in ("cut solids", "cut surfaces")
         )
+        self._contacts = Structure(POINTS, "contacts", manner)
+        self._spots = Structure(POINTS, "faulty points", manner)
+        self._lines = Structure(CURVES, "faulty edges", manner)
 
-    def _style(self, is_collider: bool, look: Look) -> dict[str, Any]:
+    def set_stage(self, stage: Stage) -> None:
+        """Its run may have grown."""
+        self.stage, self.track = stage, stage.tracks[self.number]
+        self.place = stage.framing.places[self.number]
+        self._made: dict[str, object] = {}
+
+    @property
+    def structures(self) -> Iterator[Structure]:
+        yield from (part.structure for part in self.bodies.parts)
+        yield from (patch.structure for patch in self.patches)
+        yield from self._overlays
+
+    @property
+    def named(self) -> Iterator[tuple[str, Structure]]:
+        """Those of the bodies and planes, each with its name in the run."""
+        yield from ((self.track.surface.names[part.number], part.structure) for part in self.bodies.parts)
+        yield from ((patch.plane.name, patch.structure) for patch in self.patches)
+
+    def show(self, frame: int, camera: Camera, samples: int, behind: tuple[float, ...]) -> None:
+        look, cut, picked = self.stage.look, self.stage.cut(self.number, camera), self.stage.picked
+        if (manner := self._manner_now()).volumes != self.bodies.manner.volumes:
+            self.bodies.remove()
+            self.bodies, self._made = Bodies(self.track, manner), {}
+        self.bodies.track = self.track
+        self.bodies.set_frame(frame)
+        lost = () if look.color == "body" else np.flatnonzero(self.bodies.lost(look.color))
+        options, where = dict(vars(look)), (frame, None if cut is None else cut.tolist())
+        if self._is_new("styles", options, picked, list(lost), self.track.frames.torn[frame].sum()):
+            self._set_styles(picked[1] if picked and picked[0] == self.number else None, set(lost))
+        if self._is_new("overlays", options, where):
+            points = self.track.frames.positions[frame]
+            self._set_cut_faces(points, cut)
+            self._set_contacts(frame)
+            self._set_marks(points)
+        right = camera.axes[0].round(2)
+        if self.patches and self._is_new("shadows", options, where, samples, right.tolist()):
+            self._set_shadows(frame, cut, right, samples)
+        if self._is_new("paint", self._made.get("shadows"), behind):
+            for patch in self.patches:
+                if patch.plane.name not in look.hide:
+                    patch.paint(look, behind)
+
+    def set_fields(self, others: bool) -> None:
+        """The colouring, and with `others` the rest of the quantities.
+
+        A window gets all at once, and the colouring last: a new one that polyscope remembers as enabled
+        would switch it off.
+        """
+        chosen, given = self.stage.look.color, self.bodies.quantities
+        names = [name for name, is_enabled in given.items() if is_enabled]
+        if others or not (given or self.manner.split):
+            names = list(dict.fromkeys([*given, *self.track.usual_fields]))
+        for name in [name for name in names if name != chosen] + [chosen] * (chosen != "body"):
+            self.bodies.set_field(name, self.stage.scales.top(VECTORS.get(name, name)), name == chosen)
+
+    def conceal(self) -> None:
+        """Until it is shown again."""
+        self._made.pop("styles", None)
+        self._made.pop("overlays", None)
+        for structure in self.structures:
+            structure.set_shown(False)
+
+    def set_transform(self, matrix: np.ndarray) -> None:
+        for structure in self.structures:
+            structure.set_transform(matrix)
+
+    def remove(self) -> None:
+        for structure in self.structures:
+            structure.remove()
+
+    @property
+    def _overlays(self) -> tuple[Structure, ...]:
+        return self._sections, self._caps, self._contacts, self._spots, self._lines
+
+    def _is_new(self, piece: str, *causes: object) -> bool:
+        before, self._made[piece] = self._made.get(piece), causes
+        return before != causes
+
+    def _manner_now(self) -> Manner:
+        """All the faces inside a volume mesh would show through it."""
+        return self.manner._replace(volumes=self.manner.volumes and self._opacity(False) == 1)
+
+    def _opacity(self, is_collider: bool) -> float:
         """Faults mostly lie inside bodies, and forces point into them."""
+        look = self.stage.look
         is_faint = self.track.marks is not None or (look.see_through and is_collider)
-        return {"opacity": _FAINT if is_faint else _GLASSY if look.forces else 1.0, "shadowed": not is_faint}
+        return _FAINT if is_faint else _GLASSY if look.forces else 1.0
 
-    def _surfaces(
-        self, points: np.ndarray, colors: np.ndarray, inner: np.ndarray, drawn: np.ndarray, look: Look
-    ) -> Iterator[Batch]:
-        for (is_collider, build), skin in self._skins.items():
-            own, wires = skin.vertices, self._wires[is_collider, build] if look.wireframe else None
-            is_capped = build == "closed" and look.slice is not None
-            yield Batch(
-                points[own],
-                skin.normals(points),
-                skin.triangles[drawn[own[skin.triangles[:, 0]]]],
-                colors[own],
-                inner[own] if build == "sheet" or is_capped else None,
-                self._surface.body_of[own],
-                None if wires is None else wires[drawn[own[wires[:, 0]]]],
-                gloss=0.05 if build == "sheet" else 0.2,
-                capped=is_capped,
-                **self._style(is_collider, look),
+    def _is_shown(self) -> np.ndarray:
+        """(bodies,), bool."""
+        hidden = set(self.stage.look.hide)
+        return np.array([body.name not in hidden for body in self.track.surface.bodies])
+
+    def _set_styles(self, picked: str | None, lost: set[int]) -> None:
+        look, surface = self.stage.look, self.track.surface
+        colors, is_shown, styles = body_colors(surface), self._is_shown().tolist(), []
+        for number, body in enumerate(surface.bodies):
+            color = reverse_tint(colors[number]) if body.name == picked else colors[number]
+            is_sheet = body.thickness and body.kind != "collider"
+            styles.append(
+                Style(
+                    COLLIDER if number in lost else tuple(color.tolist()),
+                    is_shown[number],
+                    self._opacity(body.kind == "collider"),
+                    look.wireframe or body.name == picked,
+                    look.slice is not None,
+                    "custom" if is_sheet and look.color == "body" else "identical",
+                )
             )
+        self.bodies.set_styles(styles)
+        for patch in self.patches:
+            patch.structure.set_style(patch.style._replace(shown=patch.plane.name not in look.hide))
 
-    @cached_property
-    def _wires(self) -> dict[tuple[bool, str], np.ndarray]:
-        """Each of the simulated mesh's edges once."""
-        every = {style: sides(skin.triangles) for style, skin in self._skins.items()}
-        return {
-            style: edges[np.unique(set_keys(self._skins[style].vertices[edges]), return_index=True)[1]]
-            for style, edges in every.items()
-        }
-
-    def _lines(
-        self, points: np.ndarray, colors: np.ndarray, inner: np.ndarray, drawn: np.ndarray, look: Look
-    ) -> Iterator[Batch]:
-        lines, body_of = self._surface.lines, self._surface.body_of
-        for is_collider in (False, True):
-            if len(own := lines[(drawn & (self._is_collider == is_collider))[lines[:, 0]]]):
-                style = self._style(is_collider, look) | {"capped": look.slice is not None}
-                for *shape, sources in tubes.tubes(points, own, self._radii):
-                    back = inner[sources] if look.slice else None
-                    yield _batch(shape, colors[sources], back=back, bodies=body_of[sources], **style)
-
-    def _cut_faces(
-        self, points: np.ndarray, colors: np.ndarray, drawn: np.ndarray, cut: np.ndarray, look: Look
-    ) -> Iterator[Batch]:
-        faces = section(points, self._tets[drawn[self._tets[:, 0]]], cut)
-        yield Batch(
-            faces.of(points),
-            -cut[:3],
-            faces.each([(0, 1, 2), (0, 2, 3)]),
-            faces.of(colors),
-            bodies=self._surface.body_of[faces.ends[:, 0]],
-            wires=faces.each([(0, 1), (1, 2), (2, 3), (3, 0)]) if look.wireframe else None,
-            gloss=0.0,
-            sliced=False,
-            **self._style(False, look),
-        )
+    def _set_cut_faces(self, points: np.ndarray, cut: np.ndarray | None) -> None:
+        if cut is None:
+            self._sections.remove()
+            self._caps.remove()
+            return
+        look, surface, is_shown = self.stage.look, self.track.surface, self._is_shown()
+        colors = reverse_tint(body_colors(surface))[surface.body_of]
+        is_collider = np.array([body.kind == "collider" for body in surface.bodies])
+        if look.color != "body":  # a scale's colours stay true
+            field = scale_colors(
+                look.color, self.bodies.values(look.color) / self.stage.scales.top(look.color)
+            )
+            colors = np.where(is_collider[surface.body_of, None], colors, field)
+        table = np.column_stack([self.place(points), linear(colors)])
+        is_below = table[:, :3] @ cut[:3] + cut[3] < 0
+        is_cut = np.bincount(surface.body_of, is_below) % np.diff(surface.starts) > 0
+        is_capped = is_cut & is_shown & self._is_closed & ~(is_collider & look.see_through)
+        caps = [
+            slicing.cap(table[surface.span(number)], surface.bodies[number].mesh.triangles, cut)
+            for number in np.flatnonzero(is_capped).tolist()
+        ]
+        tets = self._tets[is_shown[surface.body_of[self._tets[:, 0]]]]
+        for structure, quads, has_wires in (
+            (self._sections, slicing.section(table, tets, cut), look.wireframe),
+            (self._caps, np.concatenate([np.zeros((0, 4, 6)), *caps]), False),
+        ):
+            corners = quads.reshape(-1, 6)
+            structure.register(self._drawn(corners[:, :3]), np.arange(len(corners)).reshape(-1, 4))
+            structure.set_style(Style((0.5, 0.5, 0.5), opacity=self._opacity(False), wireframe=has_wires))
+            if own := structure.own:
+                own.add_color_quantity("colour", corners[:, 3:], enabled=True)
 
     @cached_property
     def _tets(self) -> np.ndarray:
-        return self._surface.joined("tets")
+        return self.track.surface.joined("tets")
 
-    def _contacts(self, frame: int, drawn: np.ndarray, look: Look, top: float) -> Iterator[Batch]:
+    @cached_property
+    def _is_closed(self) -> np.ndarray:
+        """(bodies,), bool: solid without tetrahedra."""
+        return np.array(
+            [
+                body.kind in ("rigid", "collider")
+                and not len(body.mesh.tets)
+                and is_closed(body.mesh.triangles)
+                for body in self.track.surface.bodies
+            ]
+        )
+
+    def _set_contacts(self, frame: int) -> None:
+        look, frames = self.stage.look, self.track.frames
         if not (look.contacts or look.forces):
-            return
-        frames = self.track.frames
+            return self._contacts.remove()
         forces = np.nan_to_num(frames.vertex_forces[frame]).astype(float)
-        pressed = np.flatnonzero(forces.any(axis=1) & drawn)
-        places = self.place(frames.positions[frame, pressed] + frames.contact_offsets[frame, pressed])
-        if look.contacts:
-            yield _batch(tubes.balls(places, _DOT)[:3], np.full(3, 0.1), shadowed=False)
+        pressed = np.flatnonzero(forces.any(axis=1) & self._is_shown()[self.track.surface.body_of])
+        places = frames.positions[frame, pressed] + np.nan_to_num(frames.contact_offsets[frame, pressed])
+        self._contacts.register(places - self.manner.origin)
+        self._contacts.set_style(Style((0.1, 0.1, 0.1) if look.contacts else FAULT))
+        self._contacts.set_radii(np.array([self.place.size * _DOT * (1 if look.contacts else 0.2)]))
         if look.forces:
             # Impacts are hundreds of times a resting weight: the square root keeps both visible.
             sizes = np.linalg.norm(forces[pressed], axis=1, keepdims=True)
-            lengths = _LONGEST_ARROW * np.sqrt(np.minimum(sizes / top, 1))
-            vectors = (forces[pressed] / sizes * lengths) @ self.place.rotation.T
-            yield _batch(tubes.arrows(places, vectors, _ARROW)[:3], np.array(FAULT), shadowed=False)
+            lengths = _LONGEST_ARROW * np.sqrt(np.minimum(sizes / self.stage.scales.top("force"), 1))
+            self._contacts.set_arrows("forces", forces[pressed] / sizes * lengths * self.place.size)
 
-    def _marks(self, points: np.ndarray) -> Iterator[Batch]:
+    def _set_marks(self, points: np.ndarray) -> None:
         if (marks := self.track.marks) is None:
             return
-        shapes = [tubes.balls(np.concatenate([points[marks.vertices], self.place(marks.places)]), 1.3 * _DOT)]
-        if len(lines := np.concatenate([marks.edges, sides(marks.triangles)])):
-            shapes += tubes.tubes(points, lines, np.full(len(points), 0.4 * _DOT))
-        for shape in shapes:
-            yield _batch(shape[:3], np.array(FAULT), shadowed=False)
+        used, lines = np.unique(np.concatenate([marks.edges, sides(marks.triangles)]), return_inverse=True)
+        self._lines.register(points[used] - self.manner.origin, lines)
+        self._spots.register(np.concatenate([points[marks.vertices], marks.places]) - self.manner.origin)
+        for structure, radius in ((self._lines, 0.4 * _DOT), (self._spots, 1.3 * _DOT)):
+            structure.set_style(Style(FAULT))
+            structure.set_radii(np.array([radius * self.place.size]))
 
-    def _patches(self, time: float, look: Look) -> Iterator[Patch]:
-        for plane in self._surface.description.planes:
-            if plane.name in look.hide:
-                continue
-            middle, axes, half_size = self.place.patch(*plane_at(plane, time))
-            normal, color = np.cross(*axes), plane.color
-            if color is None and look.is_dark:  # a shadow needs something to darken
-                color = tuple(0.82 * np.array(look.background) + 0.18)
-            is_bare = look.background is None and color is None and normal[2] > 1 - 1e-9 and not plane.script
-            yield Patch(middle - _SINK * normal, axes, half_size, color, tiled=not is_bare)
+    def _set_shadows(self, frame: int, cut: np.ndarray | None, right: np.ndarray, samples: int) -> None:
+        look, surface, frames = self.stage.look, self.track.surface, self.track.frames
+        if self._is_new("scatter", look.hide, look.see_through, frames.torn[frame].sum()):
+            start = self.place(frames.positions[0])
+            is_near = np.maximum.reduceat(np.abs(start).max(axis=1), surface.starts[:-1]) < _REACH
+            is_dense = [self._opacity(body.kind == "collider") > _FAINT for body in surface.bodies]
+            casts = (is_near & is_dense & self._is_shown())[surface.body_of]
+            radii = surface.at_vertices("radius") / self.place.size
+            self._scatter = Scatter(surface.standing(frames.torn[frame]), start, radii, casts)
+        points = self._scatter.at(self.place(frames.positions[frame]))
+        points = points if cut is None else points[points @ cut[:3] + cut[3] > 0]
+        for patch in self.patches:
+            if patch.plane.name not in look.hide:
+                patch.set_time(frames.times[frame], self.place)
+                patch.cast(points, self._scatter.area, right, samples)
 
-
-def _build(body: Body) -> str:
-    if len(body.mesh.tets):
-        return "filled"
-    if body.kind in ("rigid", "collider") and is_closed(body.mesh.triangles):
-        return "closed"
-    return "sheet" if body.thickness and body.kind != "collider" else "hollow"
-
-
-def _batch(shape: Any, color: np.ndarray, **style: Any) -> Batch:
-    points, normals, triangles = shape
-    return Batch(points, normals, triangles, color, **style)
+    def _drawn(self, points: np.ndarray) -> np.ndarray:
+        """From the stage."""
+        return self.place.in_world(points) - self.manner.origin

@@ -51,7 +51,7 @@ def captioned(pixels: np.ndarray, stage: Stage, is_labelled: bool, time: float |
         )
         write(CAPTIONS[name], left + length / 2, foot - 1.2 * unit, "ms")
         write("0", left - 0.4 * unit, foot, "rs")
-        write(f"{stage.range_of(name):g}", left + length + 0.4 * unit, foot, "ls")
+        write(f"{stage.scales.top(name):g}", left + length + 0.4 * unit, foot, "ls")
     picture = Image.alpha_composite(picture, layer)
     return np.asarray(picture if look.background is None else picture.convert("RGB"))
 

@@ -2,7 +2,7 @@
 
 The action is the bounding box of what moves. The stage is the viewer's coordinate system: z is against
 gravity, and the action is about 1 across and centred on the origin.
-So float32 graphics lose nothing on a scene that is tiny, huge or far away.
+So one camera and one light serve any scene, and runs can be compared.
 """
 
 import itertools

@@ -1,21 +1,53 @@
-"""Starting OpenGL through polyscope, with a window or without, and saying what is missing for it."""
+"""Starting polyscope, with a window or without, and saying what is missing for it."""
 
+import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from cubicsim.base.errors import SceneError
-from cubicsim.viewer.renderer import Renderer
 
 _PACKAGES = "libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri libx11-6"
 _USE_RENDER = "`cubicsim render RUN --out FILE` makes the same picture as a .png, .gif or .mp4 without one."
 _IS_LINUX = sys.platform.startswith("linux")
 
+# Ours, and polyscope's defaults. Its settings outlive a shutdown, and most cannot be read to be put back.
+_SETTINGS: dict[str, tuple[Any, Any]] = {
+    "verbosity": (0, 2),
+    "errors_throw_exceptions": (True, False),
+    "display_message_popups": (False, True),
+    "warn_for_invalid_values": (False, True),
+    "automatically_compute_scene_extents": (False, True),
+    "ground_plane_mode": ("none", "tile_reflection"),
+    "transparency_mode": ("none", "none"),
+    "transparency_render_passes": (6, 8),
+    "SSAA_factor": (1, 1),
+    "background_color": ((1.0, 1.0, 1.0, 0.0),) * 2,
+    "max_fps": (-1, 60),  # its own wait keeps a core busy
+    "build_gui": (True, True),
+    "build_default_gui_panels": (True, True),
+    "open_imgui_window_for_user_callback": (True, True),
+    "right_gui_pane_width": (305, 500),
+}
+_FIRST_VIEW = {
+    "nearClip": 0.005,
+    "farClip": 20,
+    "upDir": "Y Up",
+    "frontDir": "Z Forward",
+    "navigateStyle": "Turntable",
+}
+_FIRST_SIZE = (1280, 720)
+
 
 class NoGraphics(SceneError):
     """OpenGL cannot be had."""
+
+
+def is_running() -> bool:
+    """Whether this process has started polyscope already."""
+    return "polyscope" in sys.modules and sys.modules["polyscope"].is_initialized()
 
 
 def require_display() -> None:
@@ -24,37 +56,90 @@ def require_display() -> None:
         raise SceneError(f"there is no display to open a window on. {_USE_RENDER}")
 
 
-@contextmanager
-def graphics(window: tuple[int, int] | None = None) -> Iterator[Renderer]:
-    """A renderer for the length of the block, in the context of polyscope's window if it is given a size."""
-    if window:
-        require_display()
+def imported_polyscope() -> Any:
     try:
-        import moderngl
-        import polyscope as ps
+        import polyscope
     except ImportError as error:
         raise _missing(error) from None
-    if ps.is_initialized():
-        ps.shutdown()
-    _start(ps, window or (64, 64), window is not None)
+    return polyscope
+
+
+@contextmanager
+def graphics(
+    size: tuple[int, int] = (64, 64), window: bool = False, supersampling: int = 1
+) -> Iterator[None]:
+    """Polyscope for the length of the block.
+
+    If the user has started it, it keeps its size, and goes on afterwards with their structures and camera.
+    """
+    is_borrowed = is_running()
+    if window and not is_borrowed:
+        require_display()
+    ps = imported_polyscope()
+    if is_borrowed and window and ps.is_headless():
+        raise SceneError(f"polyscope has been started without a display, so it has no window. {_USE_RENDER}")
+    view, lens = (
+        json.loads(ps.get_view_as_json()) if is_borrowed else _FIRST_VIEW,
+        ps.get_vertical_fov_degrees(),
+    )
     try:
-        try:
-            moderngl.init_context()
-        except (RuntimeError, OSError) as error:
-            raise _missing(error) from None
-        with closing(Renderer(moderngl.get_context())) as renderer:
-            yield renderer
+        _set(ps, 0)
+        ps.set_SSAA_factor(supersampling)
+        if not is_borrowed:
+            _start(ps, size, window)
+            _take_up_settings(ps)
+        yield
     finally:
-        ps.clear_user_callback()
-        ps.shutdown(allow_mid_frame_shutdown=True)
+        if ps.is_initialized():
+            _put_back(ps, view, lens)
+            if not is_borrowed:
+                _stop(ps)
+        _set(ps, 1)
+
+
+def look_askew() -> None:
+    """Before another axis is made up, along which the camera must not look."""
+    imported_polyscope().look_at_dir((1, 1, 1), (0, 0, 0), (0, 0, 1))
+
+
+def _put_back(ps: Any, view: dict[str, Any], lens: float) -> None:
+    look_askew()
+    ps.set_view_from_json(json.dumps({key: view[key] for key in view if not key.startswith("window")}))
+    ps.set_vertical_fov_degrees(lens)
+    ps.set_automatically_compute_scene_extents(True)
+    ps.update_scene_extents()
+    if None in view.get("viewMat", ()):  # it had not been shown yet
+        ps.reset_camera_to_home_view()
+
+
+def _set(ps: Any, column: int) -> None:
+    for name, choices in _SETTINGS.items():
+        getattr(ps, f"set_{name}")(choices[column])
+
+
+def _take_up_settings(ps: Any) -> None:
+    """Polyscope does so only when it draws, and without a window only when it is given a size.
+
+    A window must not be given one: on Linux that waits for an event, which may never come.
+    """
+    ps.set_render_scene(False)
+    ps.screenshot_to_buffer()
+    ps.set_render_scene(True)
+    if ps.is_headless():
+        ps.set_window_size(*ps.get_window_size())
+
+
+def _stop(ps: Any) -> None:
+    ps.remove_everything()
+    _set(ps, 1)
+    _take_up_settings(ps)  # or its next start would think ours still in force
+    ps.shutdown(allow_mid_frame_shutdown=True)
+    ps.set_window_size(*_FIRST_SIZE)
 
 
 def _start(ps: Any, size: tuple[int, int], window: bool) -> None:
     ps.set_program_name("cubicsim")
     ps.set_use_prefs_file(False)
-    ps.set_verbosity(0)
-    ps.set_errors_throw_exceptions(True)
-    ps.set_warn_for_invalid_values(False)
     ps.set_window_size(*size)
     backends = ["openGL3_egl"] if _IS_LINUX and not window else []
     if not _IS_LINUX or os.environ.get("DISPLAY"):

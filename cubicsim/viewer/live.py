@@ -72,12 +72,12 @@ def _telling(window: subprocess.Popen, watcher: Watcher) -> Watcher:
 def show(folder: str) -> None:
     """The window's process."""
     try:
-        with graphics(SIZE) as renderer:
+        with graphics(SIZE, window=True):
             os.write(1, _READY)
             os.dup2(2, 1)  # nobody reads the pipe from here on
             sys.stdin.buffer.read()
             run = open_run(folder)
-            window = Window(renderer, [Track.of(run, run.name)], Look())
+            window = Window([Track.of(run, run.name)], Look())
             window.clock.time, window.clock.looping = window.clock.end, False
             window.play()
     except SceneError as error:

@@ -12,12 +12,13 @@ from cubicsim.base import values
 from cubicsim.base.messages import refusal
 from cubicsim.description.description import Vector
 from cubicsim.description.surface import Surface
-from cubicsim.store.fields import CAPTIONS
+from cubicsim.store.fields import CAPTIONS, field_name
 
 COLORINGS = ("body", *CAPTIONS)
 AXES = ("x", "y", "z")
 COLLIDER = (0.72, 0.73, 0.75)
 FAULT = (0.9, 0.05, 0.1)
+GAMMA = 2.2
 
 _PALETTE = (0x3F86D9, 0xF2953A, 0x2FB394, 0xE35D7A, 0x8F6FD6, 0xEDC43B, 0x45B8DC, 0x8CBF4A)
 _LUMA = np.array([0.3, 0.59, 0.11])
@@ -43,7 +44,7 @@ class Look:
     hide: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        self.color = values.choice(*COLORINGS)(self.color, "color")
+        self.color = field_name(self.color, "color", COLORINGS)
         for name in ("contacts", "forces", "see_through", "wireframe"):
             setattr(self, name, values.boolean(getattr(self, name), name))
         self.zoom = values.positive(self.zoom, "zoom")
@@ -107,6 +108,11 @@ def body_colors(surface: Surface) -> np.ndarray:
     )
 
 
+def linear(colors: Any) -> np.ndarray:
+    """From sRGB to what polyscope lights."""
+    return np.asarray(colors) ** GAMMA
+
+
 def reverse_tint(colors: np.ndarray) -> np.ndarray:
     """For a sheet's back and a solid's inside: towards cream, or darker where the colour is pale already."""
     is_pale = (colors @ _LUMA > 0.8)[..., None]
@@ -122,6 +128,7 @@ def scale_colors(name: str, fractions: np.ndarray) -> np.ndarray:
 
 @cache
 def _viridis() -> np.ndarray:
+    """As polyscope shows it, which takes the map's numbers for linear."""
     from matplotlib import colormaps
 
-    return colormaps["viridis"](np.arange(256))[:, :3]
+    return colormaps["viridis"](np.arange(256))[:, :3] ** (1 / GAMMA)

@@ -4,8 +4,9 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import compress, pairwise
 from pathlib import Path
 from time import monotonic
 
@@ -19,8 +20,8 @@ from cubicsim.description.description import Vector
 from cubicsim.plot.films import MOST_GIF_FRAMES, write_film
 from cubicsim.store.salvage import RunSource
 from cubicsim.viewer import captions, framing
-from cubicsim.viewer.graphics import graphics
 from cubicsim.viewer.looks import Look
+from cubicsim.viewer.shooting import shoot
 from cubicsim.viewer.stage import Stage
 from cubicsim.viewer.tracks import Track, open_tracks, with_names_checked
 
@@ -90,14 +91,13 @@ def render(
     is_labelled = labels is not None or len(tracks) > 1
     view = stage.camera(size, *captions.margins(stage, size, is_labelled, time_stamp))
 
-    with graphics() as renderer:
-
-        def draw(time: float) -> np.ndarray:
-            renderer.load(stage.shots(time, view, size), size)
-            renderer.draw(samples, look.background)
-            return captions.captioned(renderer.pixels(), stage, is_labelled, time if time_stamp else None)
-
-        pictures = _each_once(draw, tracks, times)
+    firsts = _first_of_each_frame(tracks, times)
+    with closing(shoot([(stage, view, list(compress(times, firsts)))], size, samples)) as bare:
+        drawn = (
+            captions.captioned(picture, stage, is_labelled, time if time_stamp else None)
+            for time, picture in zip(compress(times, firsts), bare, strict=True)
+        )
+        pictures = _repeated(drawn, firsts)
         if is_still:
             save_png(next(pictures), path)
         elif suffix == ".png":
@@ -116,14 +116,11 @@ def stills(
     stages = [Stage([track], look, [action]) for track, action in zip(tracks, actions, strict=True)]
     across, high, _ = np.ptp(stages[0].framing.outline @ stages[0].framing.axes.T, axis=0)
     size = (width, round(width * np.clip(high / across, 0.2, 0.8 if box is not None else 0.5)))
-    with graphics() as renderer:
-
-        def draw(stage: Stage, time: float) -> np.ndarray:
-            renderer.load(stage.shots(time, stage.camera(size), size), size)
-            renderer.draw(_FILM_SAMPLES, look.background)
-            return renderer.pixels()[..., :3]
-
-        return [[draw(stage, time) for time in times] for stage in stages]
+    pictures = list(shoot([(stage, stage.camera(size), times) for stage in stages], size, _FILM_SAMPLES))
+    return [
+        [each[..., :3] for each in pictures[n * len(times) : (n + 1) * len(times)]]
+        for n in range(len(stages))
+    ]
 
 
 def save_png(picture: np.ndarray, path: Path) -> None:
@@ -133,16 +130,17 @@ def save_png(picture: np.ndarray, path: Path) -> None:
         Image.fromarray(picture).save(draft, "PNG")
 
 
-def _each_once(
-    draw: Callable[[float], np.ndarray], tracks: list[Track], times: list[float]
-) -> Iterator[np.ndarray]:
+def _first_of_each_frame(tracks: list[Track], times: list[float]) -> list[bool]:
     """Slow motion repeats stored frames, and they are not drawn again."""
     frames = [[track.frame_at(time) for track in tracks] for time in times]
-    is_new = [True, *(after != before for before, after in pairwise(frames))]
-    count, done = sum(is_new), 0
-    for time, is_drawn in zip(times, is_new, strict=True):
-        if is_drawn:
-            began, picture, done = monotonic(), draw(time), done + 1
+    return [True, *(after != before for before, after in pairwise(frames))]
+
+
+def _repeated(pictures: Iterator[np.ndarray], firsts: list[bool]) -> Iterator[np.ndarray]:
+    count, done = sum(firsts), 0
+    for is_first in firsts:
+        if is_first:
+            began, picture, done = monotonic(), next(pictures), done + 1
             # The first picture also compiles the shaders.
             if done == 2 and (left := (monotonic() - began) * (count - done)) > _LONG_WAIT:
                 _log.warning(

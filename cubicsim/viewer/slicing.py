@@ -1,6 +1,8 @@
-"""The polygons in which a plane meets tetrahedra."""
+"""The faces that a plane lays open in solids. Polyscope's own cut is jagged, or shows a hollow.
 
-from dataclasses import dataclass
+`table` has a row for each vertex, of its position and then anything else. Both functions interpolate it at
+the corners of quads, as (quads, 4, columns). The plane is where plane · (p, 1) is 0.
+"""
 
 import numpy as np
 
@@ -10,34 +12,40 @@ _CROSSING = np.array(
 )
 
 
-@dataclass(frozen=True)
-class Section:
+def section(table: np.ndarray, tets: np.ndarray, plane: np.ndarray) -> np.ndarray:
     """A quad for each tetrahedron that is cut. A triangle has one corner twice."""
-
-    ends: np.ndarray  # (4 · quads, 2): the edge that each corner lies on
-    shares: np.ndarray  # (4 · quads, 1): how far along it
-
-    def of(self, values: np.ndarray) -> np.ndarray:
-        """Interpolates what the vertices have."""
-        return values[self.ends[:, 0]] * (1 - self.shares) + values[self.ends[:, 1]] * self.shares
-
-    def each(self, corners: list[tuple[int, ...]]) -> np.ndarray:
-        """The same triangles or edges in every quad."""
-        return (np.arange(0, len(self.ends), 4)[:, None, None] + corners).reshape(-1, len(corners[0]))
-
-
-def section(points: np.ndarray, tets: np.ndarray, plane: np.ndarray) -> Section:
-    """Its quads face the side where plane · (p, 1) is negative."""
-    heights = points @ plane[:3] + plane[3]
+    heights = table[:, :3] @ plane[:3] + plane[3]
     below = np.sum(heights[tets] < 0, axis=1)
     tets, below = tets[below % 4 > 0], below[below % 4 > 0]
     tets = np.take_along_axis(tets, heights[tets].argsort(axis=1), axis=1)
-    ends = tets[np.arange(len(tets))[:, None, None], _CROSSING[below - 1]]
+    return _crossings(table, heights, tets[np.arange(len(tets))[:, None, None], _CROSSING[below - 1]])
 
-    def along(ends: np.ndarray) -> Section:
-        low, high = heights[ends.reshape(-1, 2).T]
-        return Section(ends.reshape(-1, 2), (low / (low - high))[:, None])
 
-    a, b, c, d = along(ends).of(points).reshape(-1, 4, 3).transpose(1, 0, 2)
-    is_reversed = np.cross(c - a, d - b) @ plane[:3] > 0
-    return along(np.where(is_reversed[:, None, None], ends[:, ::-1], ends))
+def cap(table: np.ndarray, triangles: np.ndarray, plane: np.ndarray) -> np.ndarray:
+    """Trapezoids that fill a closed surface's outline, by its winding number: holes stay open."""
+    heights = table[:, :3] @ plane[:3] + plane[3]
+    is_below = heights[triangles] < 0
+    after, is_after_below = np.roll(triangles, -1, axis=1), np.roll(is_below, -1, axis=1)
+    down, up = ~is_below & is_after_below, is_below & ~is_after_below
+    starts = _crossings(table, heights, np.column_stack([after[down], triangles[down]]))
+    ends = _crossings(table, heights, np.column_stack([triangles[up], after[up]]))
+
+    # The outline is cut into strips, at the level of each of its corners.
+    across = np.cross(plane[:3], np.eye(3)[np.abs(plane[:3]).argmin()])
+    along = np.cross(plane[:3], across)
+    levels, rows = np.unique(np.stack([starts, ends])[..., :3] @ along, return_inverse=True)
+    counts = np.abs(rows[1] - rows[0])
+    side = np.repeat(np.arange(len(counts)), counts)
+    strip = rows.min(axis=0)[side] + np.arange(len(side)) - (np.cumsum(counts) - counts)[side]
+    first, last = levels[rows[:, side, None]]
+    shares = ((levels[strip[:, None] + (0, 1)] - first) / (last - first))[..., None]
+    pieces = starts[side, None] * (1 - shares) + ends[side, None] * shares
+    order = np.lexsort([pieces[..., :3].sum(axis=1) @ across, strip])
+    inside = np.flatnonzero(np.cumsum(np.sign(last - first)[order, 0])[:-1])
+    return np.concatenate([pieces[order[inside]], pieces[order[inside + 1], ::-1]], axis=1)
+
+
+def _crossings(table: np.ndarray, heights: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    low, high = edges[..., 0], edges[..., 1]
+    shares = (heights[low] / (heights[low] - heights[high]))[..., None]
+    return table[low] * (1 - shares) + table[high] * shares

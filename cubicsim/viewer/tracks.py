@@ -15,12 +15,13 @@ from cubicsim.description.surface import Surface
 from cubicsim.scene.clashes import Marks
 from cubicsim.store import layout
 from cubicsim.store.chunk import FrameData
-from cubicsim.store.fields import Fields
+from cubicsim.store.fields import VECTORS, Fields
 from cubicsim.store.run import Run, read_run
 from cubicsim.store.salvage import RunSource, open_whole
 from cubicsim.viewer.looks import Look
 
 _SAMPLES = 24  # frames that are read to set the camera and the scales
+_GEOMETRY = ("points", "triangles", "lines", "offset")
 
 
 @dataclass
@@ -53,6 +54,26 @@ class Track:
     @cached_property
     def fields(self) -> Fields:
         return Fields(self.surface)
+
+    @property
+    def usual_fields(self) -> tuple[str, ...]:
+        """Those that are quick to find, and that the run has."""
+        material = ("plastic_strain", "twist") if self.frames.material.size else ()
+        return "speed", "strain", "force", "gap", *material, *VECTORS
+
+    def sizes(self, name: str, frame: int) -> np.ndarray:
+        """A field as it is drawn, where a twist has no sign."""
+        values = self.fields.values(name, self.frames, frame)
+        return np.abs(values) if name == "twist" else values
+
+    def continues(self, earlier: "Track") -> bool:
+        """Whether it is that run with more frames, and not another in the same folder."""
+        new, old = self.surface, earlier.surface
+        return (
+            len(self.frames.times) >= len(earlier.frames.times)
+            and new.names == old.names
+            and all(np.array_equal(getattr(new, each), getattr(old, each)) for each in _GEOMETRY)
+        )
 
     def frame_at(self, time: float) -> int:
         """The nearest stored frame. A run that has ended rests on its last."""

@@ -5,9 +5,8 @@ import logging
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +17,16 @@ from cubicsim.base.messages import refusal
 from cubicsim.base.values import positive
 from cubicsim.description.description import Vector
 from cubicsim.store.salvage import RunSource
-from cubicsim.viewer.canvas import Canvas
 from cubicsim.viewer.captions import captioned
 from cubicsim.viewer.clock import Clock
-from cubicsim.viewer.graphics import graphics, require_display
+from cubicsim.viewer.graphics import graphics, imported_polyscope
 from cubicsim.viewer.looks import Look
-from cubicsim.viewer.renderer import Renderer
 from cubicsim.viewer.rendering import save_png
 from cubicsim.viewer.rerun import Rerun, is_scene
 from cubicsim.viewer.stage import Stage
 from cubicsim.viewer.tracks import Track, open_tracks, with_names_checked
 
-SIZE = (1280, 800)
+SIZE = (1440, 860)
 
 _TICK_SECONDS, _IDLE_TICK_SECONDS = 1 / 60, 1 / 12
 _LONGEST_STRIDE = 0.25  # seconds that the clock may advance in one tick
@@ -57,13 +54,15 @@ def view(
     slice: str | None = None,
     hide: Sequence[str] = (),
     parameters: Mapping[str, Any] | None = None,
+    callback: Callable[[int], object] | None = None,
 ) -> None:
     """Plays one run, or a list of them side by side, until the window is closed.
 
     Given a scene's file or name, it simulates that with `parameters`, and again whenever the file is saved.
-    `color` is body, speed, strain, force or gap. `contacts` and `forces` draw points and arrows, and
+    `color` is body, or a field such as speed. `contacts` and `forces` draw points and arrows, and
     `see_through` makes mesh colliders faint. `camera` is an azimuth and an elevation in degrees, or a point.
     `look_at` is a point or a body's name, and `slice` a plane such as "y=0.25".
+    `callback(frame)` is called whenever the window is drawn, and may use polyscope and its ImGui.
     """
     look = Look(
         color, contacts, forces, see_through, camera, zoom, look_at, background, wireframe, slice, hide
@@ -72,6 +71,8 @@ def view(
     sources: Any = runs if isinstance(runs, list | tuple) else [runs]
     if not isinstance(parameters, Mapping | None):
         raise refusal("parameters", "a dict", parameters)
+    if not (callback is None or callable(callback)):
+        raise refusal("callback", "a function of the frame's number", callback)
     with ExitStack() as stack:
         tracks, rerun = [], None
         if scenes := [each for each in sources if is_scene(each)]:
@@ -79,7 +80,7 @@ def view(
                 raise SceneError(
                     f"{scenes[0]} is a scene, and is viewed alone, with no label. Run it to compare it."
                 )
-            require_display()
+            stack.enter_context(graphics(SIZE, window=True))
             rerun = stack.enter_context(closing(Rerun(scenes[0], parameters or {})))
         elif parameters:
             raise SceneError(
@@ -88,7 +89,8 @@ def view(
         else:
             tracks = open_tracks(runs, labels)
             look = with_names_checked(look, tracks)
-        window = Window(stack.enter_context(graphics(SIZE)), tracks, look, rerun)
+            stack.enter_context(graphics(SIZE, window=True))
+        window = Window(tracks, look, rerun, callback)
         window.clock.speed, window.clock.playing = speed, not paused
         window.play()
 
@@ -97,73 +99,76 @@ class Window:
     """It follows the runs' folders, which may still be growing. With a `rerun` it starts without tracks."""
 
     def __init__(
-        self, renderer: Renderer, tracks: list[Track], look: Look, rerun: Rerun | None = None
+        self,
+        tracks: list[Track],
+        look: Look,
+        rerun: Rerun | None = None,
+        callback: Callable[[int], object] | None = None,
     ) -> None:
-        import polyscope
+        from cubicsim.viewer.panels.layout import Layout  # these import polyscope
+        from cubicsim.viewer.showing import Showing
 
-        from cubicsim.viewer.panels.layout import Layout
-
-        self._ps, self._layout, self._rerun = polyscope, Layout(can_rerun=rerun is not None), rerun
-        self._canvas, self._look = Canvas(renderer, look.background), look
+        self._ps, self._look, self._rerun, self._callback = imported_polyscope(), look, rerun, callback
+        self._layout, self._showing = Layout(can_rerun=rerun is not None), Showing()
         self._stage: Stage | None = None
         self._error: BaseException | None = None
         self._note = ("", False, 0.0)  # its text, whether it tells of a fault, and when it goes
+        self._ticked = self._looked = time.monotonic()
         self.clock = Clock(np.zeros(1))
-        polyscope.set_build_gui(False)
-        polyscope.set_render_scene(False)
-        polyscope.set_do_default_mouse_interaction(False)
-        polyscope.set_background_color(look.background or (1.0, 1.0, 1.0))
-        polyscope.set_open_imgui_window_for_user_callback(False)
-        polyscope.set_frame_tick_limit_fps_mode("ignore_limits")  # its own wait keeps a core busy
-        polyscope.set_user_callback(self._draw)
         if tracks:
             self._set_stage(tracks)
 
     def play(self) -> None:
         """Until the window is closed."""
-        last = looked = time.monotonic()
-        while not ("close" in self._layout.requests or self._ps.window_requests_close()):
-            began = time.monotonic()
-            self.clock.advance(min(began - last, _LONGEST_STRIDE))
-            last = began
-            if began > looked + _LOOK_SECONDS:
-                self._follow_files()
-                looked = time.monotonic()
-            self._obey()
-            self._ps.frame_tick()
-            if self._error:
-                raise self._error
-            spent = time.monotonic() - began
-            is_idle = not self._stage or (self._canvas.is_finished and not self.clock.playing)
-            tick = _IDLE_TICK_SECONDS if is_idle and began > self._layout.used + 1 else _TICK_SECONDS
-            # While a simulation is running, drawing takes at most a third of the time.
-            time.sleep(max(tick - spent, 2 * spent if self.clock.growing else 0.0))
+        self._ps.set_user_callback(self._tick)
+        self._ticked = time.monotonic()
+        try:
+            self._ps.show()
+        finally:
+            self._ps.clear_user_callback()
+            self._showing.close()
+        if self._error:
+            raise self._error
 
-    def _obey(self) -> None:
-        """Does what the panels were asked to, and draws the picture."""
+    def _tick(self) -> None:
+        try:
+            self._wait()
+            self._draw()
+        except BaseException as error:  # Ctrl-C too: it must not unwind through polyscope's frame
+            self._error = self._error or error
+        if self._error or "close" in self._layout.requests:
+            self._ps.unshow()
+
+    def _wait(self) -> None:
+        """Until the next tick is due, to which the clock advances."""
+        spent = time.monotonic() - self._ticked
+        is_idle = not self._stage or (self._showing.is_resting and not self.clock.playing)
+        is_idle &= self._ticked > self._layout.used + 1 and not self._callback
+        tick = _IDLE_TICK_SECONDS if is_idle else _TICK_SECONDS
+        # While a simulation is running, drawing takes at most a third of the time.
+        time.sleep(max(tick - spent, min(2 * spent, 1.0) if self.clock.growing else 0.0))
+        before, self._ticked = self._ticked, time.monotonic()
+        self.clock.advance(min(self._ticked - before, _LONGEST_STRIDE))
+        if self._ticked > self._looked + _LOOK_SECONDS:
+            self._follow_files()
+            self._looked = time.monotonic()
+
+    def _draw(self) -> None:
+        """The panels, what they were asked to do, the runs, and then what is the user's."""
         layout, stage = self._layout, self._stage
-        requests, layout.requests = layout.requests, set()
-        if "rerun" in requests and self._rerun:
+        layout.draw(stage, self._look, self.clock, self._message())
+        if "rerun" in layout.requests and self._rerun:
             self._rerun.restart()
         if stage is None:
             return
-        if "frame" in requests:
-            layout.camera = None
-            stage = self._set_stage(stage.tracks)
-        scale, window = self._ps.get_ui_scale(), self._ps.get_window_size()
-        density = max(self._ps.get_buffer_size()[0], 1) / max(window[0], 1)  # pixels in one of ImGui's points
-        points = layout.picture_size(window, scale)
-        size = round(points[0] * density), round(points[1] * density)
-        if layout.framed is None or layout.framed[0] != (stage, size):
-            layout.framed = (stage, size), stage.camera(points, top=36 * scale, bottom=30 * scale)
-        shots = stage.shots(self.clock.time, layout.camera or layout.framed[1], size)
-        self._canvas.show(shots, size, layout.used)
-        if click := layout.take_click():
-            found = self._canvas.renderer.body_at(int(click[0] * density), int(click[1] * density))
-            picked = found and (found[0], stage.tracks[found[0]].surface.names[found[1]])
-            stage.picked = None if picked == stage.picked else picked
-        if "screenshot" in requests:
+        if "frame" in layout.requests:
+            self._showing.viewpoint.is_moved = False
+            stage = self._set_stage(stage.tracks, is_continued=True)
+        if "screenshot" in layout.requests:
             self._screenshot(stage)
+        self._showing.show(self.clock.time, layout.area)
+        if self._callback:
+            self._callback(stage.tracks[0].frame_at(self.clock.time))
 
     def _follow_files(self) -> None:
         if self._rerun and (track := self._rerun.newer()):
@@ -172,21 +177,20 @@ class Window:
             self._set_stage([track])
         elif self._stage:
             tracks = [track.renewed() for track in self._stage.tracks]
-            if any(new is not old for new, old in zip(tracks, self._stage.tracks, strict=True)):
-                self._set_stage(tracks)
+            pairs = [
+                (new, old) for new, old in zip(tracks, self._stage.tracks, strict=True) if new is not old
+            ]
+            if pairs:
+                self._set_stage(tracks, all(new.continues(old) for new, old in pairs))
         if self._rerun and self._rerun.fault:
             self.clock.growing = False
 
-    def _set_stage(self, tracks: list[Track]) -> Stage:
+    def _set_stage(self, tracks: list[Track], is_continued: bool = False) -> Stage:
         """What the user has picked stays, and a camera that they have moved keeps its place in the world."""
         old, new = self._stage, Stage(tracks, self._look)
         if old and old.picked and old.picked[1] in tracks[old.picked[0]].surface.number_of:
             new.picked = old.picked
-        if old and (camera := self._layout.camera) and self._look.look_at is None:
-            eye, target = new.framing.places[0](
-                old.framing.places[0].in_world(np.array([camera.eye, camera.target]))
-            )
-            self._layout.camera = replace(camera, eye=eye, target=target)
+        self._showing.set_stage(new, is_continued)
         self._stage = new
         self.clock.ticks = np.unique(np.concatenate([track.frames.times for track in tracks]).round(12))
         self.clock.growing = any(track.is_unfinished for track in tracks)
@@ -199,7 +203,8 @@ class Window:
             path for n in itertools.count(1) if not os.path.lexists(path := Path(f"{stem}-{n:03d}.png"))
         )
         try:
-            save_png(captioned(self._canvas.finished(), stage, len(stage.tracks) > 1, None), path)
+            pixels = self._showing.screenshot(self.clock.time, self._layout.area)
+            save_png(captioned(pixels, stage, len(stage.tracks) > 1, None), path)
             text, is_fault = f"wrote {path.absolute()}", False
         except SceneError as error:
             text, is_fault = str(error), True
@@ -220,12 +225,3 @@ class Window:
                     done += " A new size of scene is compiled first."
                 return done + ("" if rerun else " Closing the window does not stop a simulation."), False
         return f"Saving {rerun.path.name} runs it again." if rerun else "", False
-
-    def _draw(self) -> None:
-        try:
-            texture = self._canvas.renderer.texture if self._stage else 0
-            self._layout.draw(
-                self._stage, self._look, self.clock, texture, self._message(), self._ps.get_ui_scale()
-            )
-        except BaseException as error:  # Ctrl-C too: it must not unwind through polyscope's frame
-            self._error = error

@@ -25,6 +25,8 @@ RETURNED = {
     "model.contact_points": "ContactPoints",
     "model.state": "State Report Trajectory",
     "store.run": "RunBody",
+    "store.poses": "Poses",
+    "viewer.embedding": "Shown",
     "sweeps.results": "Sweep",
     "studies.comparison": "Comparison",
     "lowdim.ode.marching": "Solution",

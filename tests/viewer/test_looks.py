@@ -9,9 +9,8 @@ from synthetic_runs import sliding_block, write_run
 
 import cubicsim as cs
 from cubicsim.mesh.topology import solid_mesh
-from cubicsim.viewer import tubes
-from cubicsim.viewer.slicing import section
-from cubicsim.viewer.smoothing import Smoothed
+from cubicsim.viewer.slicing import cap, section
+from cubicsim.viewer.smoothing import split
 
 FOCAL = 120 / np.tan(np.radians(18))  # pixels, of a camera that is given as a point
 ABOVE = {"camera": (0, 0, 4), "look_at": (0, 0, 0)}
@@ -79,15 +78,14 @@ def test_a_transparent_picture_over_a_colour_is_the_picture_on_that_colour(draw,
     clear, peach = (draw(run, samples=4, background=each) for each in (None, (1.0, 0.8, 0.6)))
     alpha = clear[..., 3:] / 255
     assert alpha[0, 0] == 0 and alpha[120, 200] == 1 and np.sum(alpha % 1 > 0) > 100
-    assert np.abs(clear[..., :3] * alpha + (1 - alpha) * (255, 204, 153) - peach).max() < 2
+    blended = (clear[..., :3] ** 2.2 * alpha + (1 - alpha) * np.array([255, 204, 153]) ** 2.2) ** (1 / 2.2)
+    assert np.abs(blended - peach).max() < 3
 
 
-@pytest.mark.parametrize(
-    "ground", [{"kind": "collider", "plane": {}, "color": "white"}, sheet(3.0, 0.0, color="white")]
-)
-def test_a_shadow_falls_where_the_light_puts_it(draw, still, ground):
+@pytest.mark.parametrize("color", [{}, {"color": "white"}])
+def test_a_shadow_falls_where_the_light_puts_it(draw, still, color):
     """From above, the key light is to the left and below: (−0.60, −0.30, 0.74)."""
-    run = still(ground=ground, card=sheet(0.3, 0.8))
+    run = still(ground={"kind": "collider", "plane": {}} | color, card=sheet(0.3, 0.8))
     shaded = draw(run, samples=0, **ABOVE)
     is_shadow = ~colored(shaded) & (draw(run, samples=0, hide="card", **ABOVE) - shaded > 25).all(axis=2)
     x, y = 0.8 * 0.60 / 0.74, 0.8 * 0.30 / 0.74
@@ -119,7 +117,9 @@ def test_text_and_wires_come_only_on_request(draw, still):
     left, right, top, _ = extent((draw(run, time_stamp=True, **ABOVE) != bare).any(axis=2))
     assert left < 20 and right < 100 and top > 210
     wired = (bare - draw(run, wireframe=True, **ABOVE))[95, 160:240, 2] > 30
-    assert wired.sum() in (3, 4) and wired[39:41].any()  # two diagonals, and the line between the cells
+    assert (
+        np.sum(np.diff(wired * 1) > 0) == 3 and wired[39:41].any()
+    )  # two diagonals, and the line between the cells
 
 
 @pytest.mark.parametrize("kind", ["solid", "rigid"])
@@ -136,31 +136,46 @@ def test_hidden_bodies_are_neither_drawn_nor_framed(draw, still):
     assert np.array_equal(draw(still(card=card, **others), hide=["far-*"]), draw(still(card=card)))
 
 
-def test_a_section_of_a_cube_has_the_hexagon_s_area():
-    cube = cs.shapes.box(1.0, cells=3)
-    tets, normal = solid_mesh(cube.points, cube.tets).tets, np.ones(3) / np.sqrt(3)
-    cut = section(cube.points, tets, np.append(normal, 0))
-    a, b, c = cut.of(cube.points)[cut.each([(0, 1, 2), (0, 2, 3)]).T]
-    areas = np.cross(b - a, c - a) @ -normal / 2
-    assert areas.min() > -1e-12 and areas.sum() == pytest.approx(3 * np.sqrt(3) / 4)
+def area(quads):
+    a, b, c, d = quads[..., :3].transpose(1, 0, 2)
+    return np.linalg.norm(np.cross(c - a, d - b), axis=1).sum() / 2
 
 
-def test_normals_are_a_sphere_s_and_a_box_s_own():
+def test_a_cut_through_a_cube_has_the_hexagon_s_area():
+    cube, plane = cs.shapes.box(1.0, cells=3), np.array([1, 1, 1, 0]) / np.sqrt(3)
+    solid = solid_mesh(cube.points, cube.tets)
+    table = np.column_stack([cube.points, cube.points @ (1, 2, 3)])
+    for quads in (section(table, solid.tets, plane), cap(table, solid.triangles, plane)):
+        assert area(quads) == pytest.approx(3 * np.sqrt(3) / 4)
+        assert quads[..., 3] == pytest.approx(quads[..., :3] @ (1, 2, 3))
+
+
+def test_a_cap_leaves_a_cavity_open_and_covers_an_overlap_once():
+    box, plane = cs.shapes.box(1.0), np.array([0, 0, 1, -0.1])
+    faces = solid_mesh(box.points, box.tets).triangles
+    hollow = np.vstack([box.points, box.points / 2]), np.vstack([faces, 8 + faces[:, ::-1]])
+    joined = np.vstack([box.points, box.points + np.array([0.5, 0.5, 0])]), np.vstack([faces, 8 + faces])
+    assert area(cap(*hollow, plane)) == pytest.approx(0.75)
+    assert area(cap(*joined, plane)) == pytest.approx(1.75)
+
+
+def test_a_box_is_split_along_its_edges_and_a_ball_is_not():
     ball, box = cs.shapes.sphere(1.0, subdivisions=2), cs.shapes.box(1.0, cells=2)
-    skin = Smoothed(ball.triangles, ball.points)
-    assert skin.normals(ball.points) == pytest.approx(ball.points[skin.vertices], abs=0.03)
-    skin = Smoothed(box.triangles, box.points)
-    assert len(skin.vertices) == 6 * 9 and np.abs(skin.normals(box.points)).max(axis=1) == pytest.approx(1)
+    assert len(split(ball.triangles, ball.points)[0]) == len(np.unique(ball.triangles))
+    vertices, triangles = split(box.triangles, box.points)
+    assert len(vertices) == 6 * 9 and np.array_equal(vertices[triangles], box.triangles)
 
 
-def test_a_tube_round_a_ring_is_a_torus_however_its_lines_run():
-    rng, angles = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 60, endpoint=False)
-    points = (
-        np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
-        @ np.linalg.qr(rng.normal(size=(3, 3)))[0]
-    )
-    lines = rng.permuted(np.column_stack([np.arange(60), np.roll(np.arange(60), 1)]), axis=1)
-    (torus,) = tubes.tubes(points, lines, np.full(60, 0.1))
-    volume = np.linalg.det(torus.points[torus.triangles]).sum() / 6
-    assert volume == pytest.approx(2 * np.pi**2 * 0.1**2, rel=0.04)
-    assert len(np.unique(torus.points.round(9) + 0.0, axis=0)) == len(torus.points) // 2  # no cracks
+def test_a_sheet_s_back_takes_the_field(draw, still):
+    run = still(card=sheet(1.0, 0.0))
+    front, back = (draw(run, color="speed", camera=(0, 0, side), look_at=(0, 0, 0)) for side in (4, -4))
+    assert colored(front)[120, 200] and front[120, 200] == pytest.approx(back[120, 200], abs=3)
+
+
+def test_rods_and_grains_have_their_radii(draw, tmp_path):
+    scene = cs.Scene()
+    scene.add_rod("rod", cs.shapes.line((-1, 0.5, 0), (1, 0.5, 0), cells=4), radius=0.1, color="red")
+    scene.add_grains("grains", cs.Mesh([(0, -0.5, 0), (1, -0.5, 0)]), radius=0.2, color="blue")
+    run = write_run(tmp_path / "run", scene, lambda time, points: points, count=2)
+    column = colored(draw(run, **ABOVE))[:, 200]
+    assert [column[:120].sum(), column[120:].sum()] == pytest.approx(FOCAL / 4 * np.array([0.2, 0.4]), abs=2)

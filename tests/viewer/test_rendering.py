@@ -14,7 +14,6 @@ from scipy import ndimage
 from synthetic_runs import every_kind, sliding_block, write_run
 
 import cubicsim as cs
-from cubicsim.store.fields import Fields
 
 
 @pytest.fixture(scope="module")
@@ -90,12 +89,16 @@ def test_fields_set_the_colour(draw, block, kinds):
         assert (green > blue).any() and (green < blue).any()
 
 
-def test_fields_match_their_definitions(kinds):
-    run = cs.open_run(kinds)
-    strain, speed = (Fields(run._surface).values(name, run._frames, 10) for name in ("strain", "speed"))
-    assert strain[run.body("../a").vertices] == pytest.approx(0.1)
-    assert strain[run.body("1 post").vertices] == pytest.approx(0)
-    assert speed[:-8] == pytest.approx(0.1 * run.positions[0, :-8, 2])
+def test_every_field_colours_under_its_documented_name(draw, kinds):
+    body = colored(draw(kinds, color="plastic_strain")[:190])
+    _, green, blue = draw(kinds, color="stress")[:190][body].T
+    assert (green > blue).any() and (green < blue).any()
+
+
+def test_numbers_that_are_lost_are_grey(draw, tmp_path):
+    run = sliding_block(tmp_path / "block")
+    (run / "velocities.bin").write_bytes(b"")
+    assert colored(draw(run, color="gap")[:190]).any() and not colored(draw(run, color="speed")[:190]).any()
 
 
 def test_contact_points_and_arrows(draw, block):

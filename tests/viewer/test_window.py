@@ -19,8 +19,8 @@ import cubicsim as cs
 from cubicsim.viewer.clock import Clock
 
 PATIENCE = 90  # seconds; never reached unless something is wrong
-SLIDER_Y, BUTTONS_Y, SLICE_Y, REQUESTS_Y = 621, 651, 711, 741
-PICTURE, PLOT = (0, 0, 1040, 600), (600, 650, 1080, 758)
+SLIDER_Y, BUTTONS_Y, SLICE_Y, REQUESTS_Y = 681, 711, 771, 801
+PICTURE, PLOT = (325, 0, 1115, 660), (915, 710, 1290, 818)
 RED, GREEN, BLUE = range(3)
 
 
@@ -39,13 +39,14 @@ class Screen:
     def showing(self, *arguments):
         with subprocess.Popen([sys.executable, *map(str, arguments)], env=self.env) as process:
             try:
-                until(lambda: process.poll() is not None or colored(self.scene()).sum() > 50)
+                until(lambda: process.poll() is not None or colored(self.scene((0, 0, 1440, 900))).any())
                 self._xdotool("search", "--name", "cubicsim", "windowmove", 0, 0, "windowfocus")
-                self._xdotool("mousemove", 600, 300, "sleep", 0.5)
+                self._xdotool("mousemove", 720, 20, "sleep", 0.5)
+                until(lambda: process.poll() is not None or colored(self.scene()).sum() > 50)
                 yield process
             finally:
                 process.kill()
-        until(lambda: not colored(self.scene()).any())
+        until(lambda: not self.scene().any())
 
     def scene(self, box=PICTURE):
         return pixels(ImageGrab.grab(box, xdisplay=self.env["DISPLAY"]))
@@ -98,7 +99,7 @@ class Screen:
 def screen(opengl):
     if not (shutil.which("Xvfb") and shutil.which("xdotool")):
         lacking("Xvfb and xdotool")
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1400x900x24", "-nolisten", "tcp", "-noreset"]
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1440x900x24", "-nolisten", "tcp", "-noreset"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
             yield Screen(f":{server.stdout.readline().strip()}")
@@ -114,16 +115,16 @@ def test_play_pause_step_and_seek(screen, tmp_path):
         assert start < 0.3
         screen.press("space")
         until(lambda: screen.body() > start + 0.05)
-        screen.click(40, BUTTONS_Y)
+        screen.click(365, BUTTONS_Y)
         until(screen.rests)
         paused = screen.body()
         assert start + 0.05 < paused
 
         screen.press("Left")
         until(lambda: paused - 0.06 < screen.body() < paused)
-        screen.click(525, SLIDER_Y)
+        screen.click(850, SLIDER_Y)
         until(lambda: screen.body() > 0.75)
-        screen.click(268, SLIDER_Y)
+        screen.click(593, SLIDER_Y)
         until(lambda: 0.4 < screen.body() < 0.6)
         screen.press("Home")
         until(lambda: screen.body() == start)
@@ -140,17 +141,22 @@ def two_bodies(folder):
 
 
 def hiding(screen, red, blue):
-    screen.click(1060, 51)
+    screen.click(1145, 87)
     until(lambda: not screen.hued(RED).any())
-    screen.click(1060, 51)
+    screen.click(1145, 87)
     until(lambda: screen.hued(RED).sum() > 0.95 * red)
-    screen.click(1170, 21)
+    screen.click(52, 275)  # polyscope's own box, which ours must follow
+    until(lambda: not screen.hued(BLUE).any())
+    screen.click(1145, 117)
+    until(lambda: screen.hued(BLUE).sum() > 0.95 * blue)
+    second_row = screen.scene((1135, 107, 1155, 127))
+    screen.click(1280, 57)
     screen.type("sq\n")  # a letter of the filter is no key: this q must not close the window
-    until(lambda: screen.scene((1050, 70, 1070, 90)).max() == 0)
-    screen.click(1060, 21)
+    until(lambda: screen.scene((1135, 107, 1155, 127)).max() < second_row.max() - 40)
+    screen.click(1145, 57)
     until(lambda: not screen.hued(BLUE).any())
     assert screen.hued(RED).sum() > 0.95 * red
-    screen.click(1060, 21)
+    screen.click(1145, 57)
     until(lambda: screen.hued(BLUE).sum() > 0.95 * blue)
 
 
@@ -159,7 +165,7 @@ def plotting(screen):
         return screen.hued(BLUE, PLOT).any(axis=1).sum()
 
     assert rows() > 80  # Newton's iterations go up and down
-    screen.choose((640, SLIDER_Y), (640, 350))
+    screen.choose((965, SLIDER_Y), (965, 410))
     until(lambda: 0 < rows() < 5)  # and CG's are constant
 
 
@@ -169,19 +175,19 @@ def slicing(screen, red):
         return np.sum(screen.hued(RED) & (picture[..., GREEN] > 0.45 * picture[..., RED]))
 
     assert face() < 0.05 * red
-    screen.choose((50, SLICE_Y), (50, 660))
+    screen.choose((375, SLICE_Y), (375, 720))
     until(lambda: face() > 0.85 * red)
-    screen.click(190, SLICE_Y)  # 0.6 of the radius from the middle, which leaves 0.64 of the area
+    screen.click(515, SLICE_Y)  # 0.6 of the radius from the middle, which leaves 0.64 of the area
     until(lambda: 0.5 * red < face() < 0.75 * red)
-    screen.choose((50, SLICE_Y), (50, 616))
+    screen.choose((375, SLICE_Y), (375, 676))
     until(lambda: face() < 0.05 * red)
 
 
 def moving_the_camera(screen, red):
-    screen.drag((500, 550), (970, 550))  # half a turn
-    until(lambda: np.nonzero(screen.hued(RED))[1].mean() > 600)
+    screen.drag((335, 600), (1110, 600))  # a third of a turn
+    until(lambda: np.nonzero(screen.hued(RED))[1].mean() > 450)
     screen.press("f")
-    until(lambda: np.nonzero(screen.hued(RED))[1].mean() < 400)
+    until(lambda: np.nonzero(screen.hued(RED))[1].mean() < 300)
     screen.scroll(1)
     until(lambda: screen.hued(RED).sum() > 1.1 * red)
     screen.press("f")
@@ -190,11 +196,11 @@ def moving_the_camera(screen, red):
 
 def picking(screen):
     rows, columns = np.nonzero(screen.hued(BLUE))
-    assert not screen.hued(GREEN, (1080, 40, 1270, 62)).any()
-    screen.click(round(columns.mean()), round(rows.mean()))
-    until(lambda: screen.hued(GREEN, (1080, 40, 1270, 62)).any())  # the filter has left it the first row
-    screen.click(1060, 555)  # follow it
-    until(lambda: abs(np.nonzero(screen.hued(BLUE))[1].mean() - 520) < 5)
+    assert not screen.hued(GREEN, (1170, 76, 1400, 98)).any()
+    screen.click(PICTURE[0] + round(columns.mean()), round(rows.mean()))
+    until(lambda: screen.hued(GREEN, (1170, 76, 1400, 98)).any())  # the filter has left it the first row
+    screen.click(1145, 267)  # follow it
+    until(lambda: abs(np.nonzero(screen.hued(BLUE))[1].mean() - 395) < 5)
 
 
 def test_hide_plot_slice_turn_pick_and_take_a_screenshot(screen, tmp_path, monkeypatch):
@@ -211,12 +217,41 @@ def test_hide_plot_slice_turn_pick_and_take_a_screenshot(screen, tmp_path, monke
         picking(screen)
 
         Path("two-001.png").write_text("an earlier one")
-        screen.click(155, REQUESTS_Y)
+        screen.click(480, REQUESTS_Y)
         until(Path("two-002.png").exists)
-        until(lambda: np.array_equal(pixels("two-002.png")[40:560, 2:-2], screen.scene()[40:560, 2:-2]))
+        until(lambda: np.array_equal(pixels("two-002.png")[40:620, 2:-2], screen.scene()[40:620, 2:-2]))
         assert Path("two-001.png").read_text() == "an earlier one"
         screen.press("q")
         assert process.wait(PATIENCE) == 0
+
+
+def test_runs_stand_side_by_side_in_one_view(screen, tmp_path):
+    """Equal runs look equal, also through a camera that the user has turned and that follows a body."""
+
+    def halves():
+        return np.hsplit(screen.hued(BLUE), 2)
+
+    def are_alike():
+        left, right = halves()
+        return left.sum() > 1000 and np.sum(left != right) < 0.02 * left.sum()
+
+    runs = [sliding_block(tmp_path / name, offset=offset) for name, offset in (("a", 0), ("b", 1e6))]
+    with screen.showing("-m", "cubicsim", "view", *runs, "--paused", "--look-at", "block") as process:
+        until(are_alike)
+        before = halves()[0]
+        screen.drag((400, 600), (500, 560))
+        screen.press("End")
+        until(lambda: np.sum(halves()[0] != before) > 200 and are_alike())
+        assert centre_x(screen.scene()[:, :395]) == pytest.approx(0.5, abs=0.02)
+        screen.press("q")
+        assert process.wait(PATIENCE) == 0
+
+
+def test_a_user_s_program_keeps_its_structures_and_gets_each_frame(screen, tmp_path):
+    program = Path(__file__).with_name("own_program.py")
+    command = [sys.executable, program, two_bodies(tmp_path / "two")]
+    done = subprocess.run(command, env=screen.env, capture_output=True, text=True, timeout=PATIENCE)
+    assert (done.returncode, done.stderr, done.stdout.splitlines()[-1:]) == (0, "", ["all is well"])
 
 
 def test_a_scene_runs_again_when_it_is_saved_and_a_slip_does_not_close_it(screen, tmp_path, monkeypatch):
@@ -237,7 +272,7 @@ def test_a_scene_runs_again_when_it_is_saved_and_a_slip_does_not_close_it(screen
     ) as process:
         assert screen.hued(BLUE).any() and not screen.hued(RED).any()
         save("gren")
-        until(lambda: screen.hued(RED, (0, 540, 1040, 600)).any())  # the message
+        until(lambda: screen.hued(RED, (325, 600, 1115, 660)).any())  # the message
         assert screen.hued(BLUE).any()
         save("green")
         until(lambda: screen.hued(GREEN).any() and not screen.hued(RED).any())

@@ -9,7 +9,7 @@ from polyscope import imgui
 from cubicsim.viewer.panels.widgets import labelled
 from cubicsim.viewer.stage import Stage
 
-_FIGURES = 7  # lines
+_ROWS = 5  # that are in sight
 
 
 class BodyList:
@@ -27,12 +27,12 @@ class BodyList:
         imgui.SameLine()
         imgui.SetNextItemWidth(-1)
         _, self._filter = imgui.InputTextWithHint("##filter", "filter the bodies", self._filter)
-        imgui.BeginChild("bodies", (0, -(_FIGURES + 0.6) * imgui.GetTextLineHeightWithSpacing()))
+        imgui.BeginChild("bodies", (0, min(len(stage.names), _ROWS) * imgui.GetFrameHeightWithSpacing() + 2))
         self._rows(stage, names)
         imgui.EndChild()
         imgui.Separator()
         if stage.picked is None:
-            imgui.TextWrapped("Click a body, here or in the picture, to pick it.")
+            imgui.TextWrapped("Click a body or its name to pick it.")
             return False
         return _figures(stage, *stage.picked, time)
 

@@ -1,70 +1,52 @@
-"""The window's parts in their places: the picture, the bodies beside it, and the controls under both."""
+"""Our panels in their places: the bodies above polyscope's selection, and the controls under the picture."""
 
 # mypy: disable-error-code="attr-defined"
 # Polyscope fills its imgui and implot modules at import, out of mypy's sight.
 
 import time
 
+import polyscope as ps
 from polyscope import imgui
 
-from cubicsim.viewer.camera import Camera
 from cubicsim.viewer.clock import Clock
 from cubicsim.viewer.looks import Look
 from cubicsim.viewer.panels import controls, viewport
 from cubicsim.viewer.panels.bodies import BodyList
 from cubicsim.viewer.panels.plot import Plot
 from cubicsim.viewer.panels.widgets import fixed, is_in_use, pressed
-from cubicsim.viewer.stage import Size, Stage
+from cubicsim.viewer.stage import Stage
+from cubicsim.viewer.viewpoint import Area
 
-_SIDE, _FOOT = 240, 200  # pixels, at a scale of 1
+_SIDE, _FOOT, _TEXT = 325, 200, 32  # pixels, at a scale of 1. Polyscope's panels take a side each.
 
 
 class Layout:
+    """It is drawn in polyscope's callback, whose window is at the upper right."""
+
+    area: Area
+
     def __init__(self, can_rerun: bool) -> None:
-        self.requests: set[str] = set()  # for the window: close, frame, screenshot and rerun
-        self.framed: tuple[object, Camera] | None = None  # the window's own camera, and what it was made for
-        self.camera: Camera | None = None  # once the user has moved that
+        self.requests: set[str] = set()  # of this tick, for the window: close, frame, screenshot and rerun
         self.used = 0.0  # when the user last did something, by the monotonic clock
-        self._click: tuple[float, float] | None = None
-        self._bodies, self._plot = BodyList(), Plot()
+        self._bodies, self._plot, self._has_sides = BodyList(), Plot(), True
         self._buttons = {"frame": ("Frame all (F)", "F"), "screenshot": ("Screenshot (P)", "P")}
         if can_rerun:
             self._buttons["rerun"] = ("Run again (R)", "R")
 
-    def picture_size(self, window: tuple[float, float], scale: float) -> Size:
-        return max(round(window[0] - _SIDE * scale), 16), max(round(window[1] - _FOOT * scale), 16)
-
-    def take_click(self) -> tuple[float, float] | None:
-        click, self._click = self._click, None
-        return click
-
-    def draw(
-        self,
-        stage: Stage | None,
-        look: Look,
-        clock: Clock,
-        texture: int,
-        message: tuple[str, bool],
-        scale: float,
-    ) -> None:
+    def draw(self, stage: Stage | None, look: Look, clock: Clock, message: tuple[str, bool]) -> None:
+        self.requests = {"close"} if pressed("Q") or pressed("Escape") else set()
         if is_in_use():
             self.used = time.monotonic()
-        if pressed("Q") or pressed("Escape"):
-            self.requests.add("close")
-        window = imgui.GetIO().DisplaySize
-        size = self.picture_size(window, scale)
-        if stage and self.framed:
-            viewport.picture(texture, size)
-            viewport.captions(stage, size, scale)
-            with fixed("picture", (0, 0), size, alpha=0.0):
-                before = self.camera or self.framed[1]
-                after, self._click = viewport.mouse(before, size)
-                self.camera = self.camera if after is before else after
-        viewport.message(*message, look, size, scale)
-        with fixed("side", (size[0], 0), (_SIDE * scale, size[1])):
-            if stage and self._bodies.draw(stage, clock.time):
-                self.requests.add("frame")
-        with fixed("foot", (0, size[1]), (window[0], _FOOT * scale)):
+        scale, (width, height) = ps.get_ui_scale(), (max(each, 64) for each in ps.get_window_size())
+        side = min(round(_SIDE * scale), width // 3) * self._has_sides
+        foot = max(height - round(_FOOT * scale), 16)
+        self.area = Area((width, height), (side, 0, width - 2 * side, foot), _TEXT * scale)
+        if stage:
+            viewport.captions(stage, self.area, scale)
+        viewport.message(*message, look, self.area, scale)
+        if stage and self._has_sides and self._bodies.draw(stage, clock.time):
+            self.requests.add("frame")
+        with fixed("foot", (side, foot), (width - side, height - foot)):
             imgui.BeginGroup()
             if stage:
                 controls.transport(clock, scale)
@@ -73,6 +55,9 @@ class Layout:
                 if imgui.Button(caption) or pressed(key):
                     self.requests.add(request)
                 imgui.SameLine()
+            changed, self._has_sides = imgui.Checkbox("panels", self._has_sides)
+            if changed:
+                ps.set_build_gui(self._has_sides)
             imgui.EndGroup()
             if stage:
                 imgui.SameLine((controls.WIDTH + 20) * scale)

@@ -10,12 +10,10 @@ from polyscope import imgui
 
 
 @contextmanager
-def fixed(
-    name: str, corner: tuple[float, float], size: tuple[float, float], alpha: float = 1.0
-) -> Iterator[None]:
+def fixed(name: str, corner: tuple[float, float], size: tuple[float, float]) -> Iterator[None]:
     imgui.SetNextWindowPos(corner)
     imgui.SetNextWindowSize(size)
-    imgui.SetNextWindowBgAlpha(alpha)
+    imgui.SetNextWindowBgAlpha(1.0)
     still = imgui.ImGuiWindowFlags_NoMove | imgui.ImGuiWindowFlags_NoScrollWithMouse
     imgui.Begin(name, imgui.ImGuiWindowFlags_NoDecoration | still)
     try:
@@ -30,7 +28,7 @@ def pressed(key: str, repeat: bool = False) -> bool:
 
 def is_in_use() -> bool:
     io = imgui.GetIO()
-    return bool(any(io.MouseDelta) or imgui.IsAnyMouseDown() or io.WantTextInput)
+    return bool(any(io.MouseDelta) or io.MouseWheel or imgui.IsAnyMouseDown() or io.WantTextInput)
 
 
 def labelled(text: str, key: object) -> str:
