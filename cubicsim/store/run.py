@@ -108,10 +108,12 @@ class Run:
     def field(self, name: str, frame: int) -> np.ndarray:
         """(vertices,), or (vertices, 3) for `velocity` and `contact_force`. Frame -1 is the last."""
         name = field_name(name, "the field")
-        return np.array(self._fields.values(name, self._frames, frame_number(frame, self._frames)), float)
+        return np.array(
+            self._field_reader.values(name, self._frames, frame_number(frame, self._frames)), float
+        )
 
     @cached_property
-    def _fields(self) -> Fields:
+    def _field_reader(self) -> Fields:
         return Fields(self._surface)
 
     @cached_property

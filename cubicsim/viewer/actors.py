@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from cubicsim.viewer.structures import CURVES, POINTS, SURFACE, Manner, Structur
 
 # Lengths on the stage.
 _DOT, _LONGEST_ARROW = 0.008, 0.2
-_REACH = 4.0  # a body that reaches further casts no shadow: it would take all the points
+_LARGEST = 4.0  # of a body that casts a shadow: a larger one would take all the points
 
 _FAINT, _GLASSY = 0.22, 0.4
 
@@ -36,6 +37,7 @@ class Actor:
         self._sections, self._caps = (
             Structure(SURFACE, name, uncut) for name in ("cut solids", "cut surfaces")
         )
+        self._owners: dict[Structure, np.ndarray] = {}  # the body of each cut face
         self._contacts = Structure(POINTS, "contacts", manner)
         self._spots = Structure(POINTS, "faulty points", manner)
         self._lines = Structure(CURVES, "faulty edges", manner)
@@ -94,6 +96,16 @@ class Actor:
             names = list(dict.fromkeys([*given, *self.track.usual_fields]))
         for name in [name for name in names if name != chosen] + [chosen] * (chosen != "body"):
             self.bodies.set_field(name, self.stage.scales.top(VECTORS.get(name, name)), name == chosen)
+
+    def body_at(self, picked: Any) -> str | None:
+        """The name of the body that one of polyscope's picks has hit."""
+        names = self.track.surface.names
+        for structure, owners in self._owners.items():
+            if structure.own and structure.name == picked.structure_name:
+                corners = 4 if picked.structure_data["element_type"] == "vertex" else 1
+                return names[owners[min(picked.structure_data["index"] // corners, len(owners) - 1)]]
+        hits = (part.number for part in self.bodies.parts if part.structure.name == picked.structure_name)
+        return next((names[number] for number in hits), None)
 
     def conceal(self) -> None:
         """Until it is shown again."""
@@ -166,7 +178,7 @@ class Actor:
                 look.color, self.bodies.values(look.color) / self.stage.scales.top(look.color)
             )
             colors = np.where(is_collider[surface.body_of, None], colors, field)
-        table = np.column_stack([self.place(points), linear(colors)])
+        table = np.column_stack([self.place(points), linear(colors), surface.body_of])
         is_below = table[:, :3] @ cut[:3] + cut[3] < 0
         is_cut = np.bincount(surface.body_of, is_below) % np.diff(surface.starts) > 0
         is_capped = is_cut & is_shown & self._is_closed & ~(is_collider & look.see_through)
@@ -177,13 +189,14 @@ class Actor:
         tets = self._tets[is_shown[surface.body_of[self._tets[:, 0]]]]
         for structure, quads, has_wires in (
             (self._sections, slicing.section(table, tets, cut), look.wireframe),
-            (self._caps, np.concatenate([np.zeros((0, 4, 6)), *caps]), False),
+            (self._caps, np.concatenate([np.zeros((0, 4, 7)), *caps]), False),
         ):
-            corners = quads.reshape(-1, 6)
+            corners = quads.reshape(-1, 7)
+            self._owners[structure] = quads[:, 0, 6].round().astype(int)
             structure.register(self._drawn(corners[:, :3]), np.arange(len(corners)).reshape(-1, 4))
             structure.set_style(Style((0.5, 0.5, 0.5), opacity=self._opacity(False), wireframe=has_wires))
             if own := structure.own:
-                own.add_color_quantity("colour", corners[:, 3:], enabled=True)
+                own.add_color_quantity("colour", corners[:, 3:6], enabled=True)
 
     @cached_property
     def _tets(self) -> np.ndarray:
@@ -231,9 +244,10 @@ class Actor:
         look, surface, frames = self.stage.look, self.track.surface, self.track.frames
         if self._is_new("scatter", look.hide, look.see_through, frames.torn[frame].sum()):
             start = self.place(frames.positions[0])
-            is_near = np.maximum.reduceat(np.abs(start).max(axis=1), surface.starts[:-1]) < _REACH
+            highs, lows = (each.reduceat(start, surface.starts[:-1]) for each in (np.maximum, np.minimum))
+            is_small = (highs - lows).max(axis=1) < _LARGEST
             is_dense = [self._opacity(body.kind == "collider") > _FAINT for body in surface.bodies]
-            casts = (is_near & is_dense & self._is_shown())[surface.body_of]
+            casts = (is_small & is_dense & self._is_shown())[surface.body_of]
             radii = surface.at_vertices("radius") / self.place.size
             self._scatter = Scatter(surface.standing(frames.torn[frame]), start, radii, casts)
         points = self._scatter.at(self.place(frames.positions[frame]))

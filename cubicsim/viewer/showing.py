@@ -8,6 +8,7 @@ import polyscope as ps
 
 from cubicsim.viewer.cast import WHITE, Cast
 from cubicsim.viewer.material import load_material
+from cubicsim.viewer.panels.widgets import is_right_click
 from cubicsim.viewer.stage import Stage
 from cubicsim.viewer.viewpoint import BORDERS, Area, Viewpoint
 
@@ -24,7 +25,7 @@ class Showing:
         self._cast: Cast | None = None
         self._seen: object = None
         self._changed = 0.0
-        self._selection: tuple = (None, None)
+        self._selection: tuple | None = None
 
     @property
     def is_resting(self) -> bool:
@@ -72,13 +73,13 @@ class Showing:
         except (RuntimeError, ValueError):  # polyscope selects after a delay, in which a structure can go
             ps.reset_selection()
             found = None
-        name, place = (found.structure_name, found.screen_coords) if found else (None, None)
-        if (name, place) != self._selection:
-            self._selection, cast.stage.picked = (name, place), None
-            for actor in cast.actors:
-                for part in actor.bodies.parts:
-                    if part.structure.name == name:
-                        cast.stage.picked = actor.number, actor.track.surface.names[part.number]
+        selection = None if found is None else (found.structure_name, found.screen_coords)
+        if found and selection != self._selection:
+            hits = ((actor.number, name) for actor in cast.actors if (name := actor.body_at(found)))
+            cast.stage.picked = next(hits, None)
+        elif self._selection and not found and is_right_click():  # a torn shell loses its selection too
+            cast.stage.picked = None
+        self._selection = selection
 
     def _take_toggles(self, cast: Cast) -> None:
         look = cast.stage.look

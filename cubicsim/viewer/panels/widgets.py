@@ -26,6 +26,10 @@ def pressed(key: str, repeat: bool = False) -> bool:
     return not imgui.GetIO().WantTextInput and imgui.IsKeyPressed(getattr(imgui, f"ImGuiKey_{key}"), repeat)
 
 
+def is_right_click() -> bool:
+    return imgui.IsMouseReleased(imgui.ImGuiMouseButton_Right)
+
+
 def is_in_use() -> bool:
     io = imgui.GetIO()
     return bool(any(io.MouseDelta) or io.MouseWheel or imgui.IsAnyMouseDown() or io.WantTextInput)
