@@ -21,6 +21,7 @@ PAGES = {page.name: page for folder in (CHECKOUT, CHECKOUT / "docs") for page in
 
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```\n", re.MULTILINE | re.DOTALL)
 NEEDS_A_SCREEN_OR_A_CLUSTER = re.compile(r"^view |--view|--coordinator|^srun ")
+OPENS_A_WINDOW = re.compile(r"\b(cs\.view|ps\.init)\(")
 TAKES_LONG = re.compile(r"cs\.(sweep|compare)\b|jax\.(jit|vmap)\b|^(sweep|compare) |\.mp4")
 # Runs that a page expects its reader to have made.
 EARLIER_RUNS = {"export.md": "domino", "viewing.md": "domino"}
@@ -92,7 +93,7 @@ def run_command(words, cli, quick):
 
 def run_python(page, block, namespace, quick):
     code = compile("\n" * block.line + block.code, page, "exec")
-    if not (quick and TAKES_LONG.search(block.code)):
+    if not OPENS_A_WINDOW.search(block.code) and not (quick and TAKES_LONG.search(block.code)):
         exec(code, namespace)
     if "def build(" in block.code:
         Path("example.py").write_text(block.code, encoding="utf-8")
