@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     existing.add_argument("--resume", action="store_true", help="go on with the comparison in that folder")
     existing.add_argument("--overwrite", action="store_true", help="replace the comparison in that folder")
     options.add_simulation_options(parser)
+    options.add_backend_option(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -66,6 +67,7 @@ def execute(arguments: argparse.Namespace) -> int:
         arguments.device,
         budget,
         arguments.repeats,
+        arguments.backend,
         lambda label: showing_progress(label, arguments.quiet),
     )
     if not arguments.quiet:

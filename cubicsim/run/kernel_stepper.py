@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.base.errors import SimulationError
 from cubicsim.base.status import Status
 from cubicsim.description.description import Description
 from cubicsim.engine import newton, report, step, substeps, trail
@@ -29,6 +28,7 @@ from cubicsim.xla.cache_folder import size_limit
 
 _BUFFERED_VERTICES = 1 << 14  # in the frames of one call, which so stay in the processor's cache
 _MOST_STEPS = 256  # in one call
+_FIRST_LENGTHS = 2, 64, 64, 16, 16  # of the broad phase's lists, for each vertex
 _LONGEST_LIST = 1 << 27
 _REPORT = report.STEPS, report.BODY_ROWS, report.VERTEX_ROWS
 
@@ -54,11 +54,8 @@ class KernelStepper:
         if checkpoint is not None:
             _write(machine, checkpoints.restored(setup, checkpoint))
         # Spare room costs native code nothing until it is used.
-        meshes, size = len(description.bodies), self._vertices + 64
-        for space, length in zip(
-            broad_phase.LISTS, (16 * meshes, 64 * size, 64 * size, 16 * size, 16 * size), strict=True
-        ):
-            machine.reserve(space, length)
+        for space, length in zip(broad_phase.LISTS, _FIRST_LENGTHS, strict=True):
+            machine.reserve(space, int(length * (self._vertices + 64)))
         for space, length in zip(_REPORT, (1, self._bodies, self._vertices), strict=True):
             machine.reserve(space, length * self._frames_a_call if length > 1 else _MOST_STEPS)
         machine.reserve(trail.TRAIL, 2 * self._most_waypoints * self._vertices)
@@ -142,11 +139,9 @@ class KernelStepper:
             if (outcome := Outcome(machine.read(step.OUTCOME)[0])) != Outcome.FULL:
                 return outcome
             needed = machine.read(broad_phase.NEEDED)[0].tolist()
-            if max(needed) > _LONGEST_LIST:
-                raise SimulationError(
-                    f"the scene needs a capacity of {max(needed):,} pairs of elements, and {_LONGEST_LIST:,} is "
-                    "the most; use a smaller dt, a smaller contact.gap or a coarser mesh"
-                )
+            if max(needed) > _LONGEST_LIST:  # the program then takes the step back
+                machine.write(substeps.TALLY.status, Status.PAIRS_FULL.value)
+                continue
             for space, length in zip(broad_phase.LISTS, needed, strict=True):
                 if 2 * length > machine.lengths[space.name]:
                     machine.reserve(space, min(4 * length, _LONGEST_LIST))
@@ -158,9 +153,14 @@ class KernelStepper:
         wide.take_over(narrow, self._in_use(narrow))
         _write(wide, {substeps.TALLY.status: np.zeros(meshes), step.WANTED: 0})
         outcome = self._run(wide)
+        redone = narrow.read(substeps.TALLY.status, meshes) > 0
+        redone |= narrow.read(trail.STARTS, meshes) != wide.read(trail.STARTS, meshes)  # those that they met
         narrow.take_over(wide, self._in_use(wide))
+        moved = np.append(redone, False)[self._setup.nodes.body, None]
+        for table, rows in positions(self._exact(wide), np.float32).items():
+            narrow.write(table, np.where(moved, rows, narrow.read(table, len(rows))))
         # Tubes that were made in float64 allow nothing for float32's rounding.
-        _write(narrow, positions(self._exact(wide), np.float32) | {tubes.COVER.stale: np.ones(meshes)})
+        narrow.write(tubes.COVER.stale, narrow.read(tubes.COVER.stale, meshes) | redone)
         return outcome
 
     def _in_use(self, machine: Machine) -> dict[Space, int]:
@@ -231,7 +231,7 @@ class KernelStepper:
         statuses = machine.read(substeps.TALLY.status, len(self._description.bodies))
         island = np.flatnonzero(statuses % substeps.STALLED)[0]
         failure = Failure(Status(statuses[island]), self.steps_done * self._description.settings.dt, (), None)
-        if failure.status == Status.NOT_FINITE:
+        if failure.status in (Status.NOT_FINITE, Status.PAIRS_FULL):
             return failure
         pair, node = (field[island] for field in machine.read(substeps.BLAME))
         bodies = [field[pair] for field in machine.read(pairs.PAIR)[1:3]] if pair >= 0 else [nodes.body[node]]

@@ -60,6 +60,7 @@ def compare(
     device: str = "auto",
     budget: int | None = None,
     repeats: int = DEFAULT_REPEATS,
+    backend: str | None = None,
 ) -> Comparison:
     """Runs a scene under each barrier, and writes report.html and two runs of each into `out`.
 
@@ -70,7 +71,9 @@ def compare(
     and the report is still written, and then SimulationError is raised.
     """
     scene = scene if isinstance(scene, Scene) else load_scene(scene)
-    comparison, failures = run_comparison(scene, barriers, out, resume, overwrite, device, budget, repeats)
+    comparison, failures = run_comparison(
+        scene, barriers, out, resume, overwrite, device, budget, repeats, backend
+    )
     if failures:
         raise SimulationError("\n".join([*failures, f"The report is {comparison.report}."]))
     return comparison
@@ -86,6 +89,7 @@ def run_comparison(
     device: str,
     budget: int | None,
     repeats: int,
+    backend: str | None,
     watching: Callable[[str], AbstractContextManager[Watcher | None]] = lambda label: nullcontext(),
 ) -> tuple[Comparison, list[str]]:
     """Also returns why each run that stopped early did."""
@@ -99,7 +103,7 @@ def run_comparison(
         budget = own if own < Settings.max_iterations else DEFAULT_BUDGET
     budget = integer_in(1, 1_000_000)(budget, "budget")
     repeats = integer_in(1, 1000)(repeats, "repeats")
-    choose_device(device)
+    choose_device(device, backend=backend)
     for barrier in barriers:
         for place in folder.glob(f"{glob.escape(barrier)}*"):
             if place.is_dir():
@@ -113,7 +117,13 @@ def run_comparison(
         with watching(label) as watcher:
             goes_on = resume and place.is_dir() and any(place.iterdir())
             run = run_scene(
-                changed, place, resume=goes_on, overwrite=overwrite, device=device, watcher=watcher
+                changed,
+                place,
+                resume=goes_on,
+                overwrite=overwrite,
+                device=device,
+                backend=backend,
+                watcher=watcher,
             )
         if run.status == INTERRUPTED:
             _log.warning("the frames so far are in %s, and --resume goes on with them", folder)

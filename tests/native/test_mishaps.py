@@ -26,15 +26,19 @@ def pile(duration=0.5):
 
 @pytest.fixture
 def short_lists(monkeypatch):
-    """Each starts with one tile. Returns the names of those that have grown."""
+    """Calling it starts each with one tile, and returns the names of those that will have grown."""
     reserve, grown = Machine.reserve, set()
 
-    def reserve_little(machine, space, length):
-        is_first = space in broad_phase.LISTS and space.name not in machine.lengths
-        grown.update([space.name] if space in broad_phase.LISTS and not is_first else [])
-        reserve(machine, space, 1 if is_first else length)
+    def note(machine, space, length):
+        grown.update([space.name] if space in broad_phase.LISTS and length > 8 else [])
+        reserve(machine, space, length)
 
-    return lambda: monkeypatch.setattr(Machine, "reserve", reserve_little) or grown
+    def shorten():
+        monkeypatch.setattr(kernel_stepper, "_FIRST_LENGTHS", [0] * len(broad_phase.LISTS))
+        monkeypatch.setattr(Machine, "reserve", note)
+        return grown
+
+    return shorten
 
 
 def test_full_lists_grow_and_change_nothing(short_lists):
@@ -47,15 +51,18 @@ def test_full_lists_grow_and_change_nothing(short_lists):
 
 
 def test_a_list_that_cannot_grow_ends_the_run_with_a_name_and_it_resumes(short_lists, monkeypatch, tmp_path):
-    whole = cs.simulate(pile())
+    scene = cs.load_scene("drape", cells=12)
+    whole = cs.simulate(scene)
     short_lists()
     with monkeypatch.context() as limited:
-        limited.setattr(kernel_stepper, "_LONGEST_LIST", 9000)
-        stopped = run_scene(pile(), tmp_path / "run")
-    assert stopped.status == "pairs_full" and "9,000 is the most" in stopped.summary["message"]
+        limited.setattr(kernel_stepper, "_LONGEST_LIST", 4000)
+        stopped = run_scene(scene, tmp_path / "run")
+    assert (
+        stopped.status == "pairs_full" and "more contact pairs than can be held" in stopped.summary["message"]
+    )
     assert 1 < len(stopped.times) < len(whole.times)
     np.testing.assert_array_equal(
-        cs.simulate(pile(), tmp_path / "run", resume=True).positions, whole.positions
+        cs.simulate(scene, tmp_path / "run", resume=True).positions, whole.positions
     )
 
 

@@ -39,6 +39,7 @@ class Cover(NamedTuple):
 
 
 MARGIN = NODES.table("margin", real())  # the widest that each may have
+IS_USED = NODES.table("is_used", whole())  # by an element. The others stay behind, and touch nothing.
 TUBE = NODES.table("tube", Tube(real(3), real(), real(3), real()))
 COVER = BODIES.table("cover", Cover(*[whole()] * 4))
 SWEPT = BODIES.table("swept", real(2, 3))  # a box round all the tubes that a body has had in this step
@@ -103,7 +104,8 @@ def refit(body: Array) -> None:
         rounding = 4 * epsilon(start) * (largest(start) + length)
         radius = reach + margin + 2 * rounding
         TUBE[i] = Tube(start, margin + rounding, path, radius)
-        return start + jnp.minimum(path, 0) - radius, start + jnp.maximum(path, 0) + radius
+        outward = jnp.where(IS_USED[i] > 0, radius, -jnp.inf)
+        return start + jnp.minimum(path, 0) - outward, start + jnp.maximum(path, 0) + outward
 
     low, high = ALL.of_body(body, node, "min", "max")
     before = jnp.where(now > 0, SWEPT[body], jnp.stack([low, high]))

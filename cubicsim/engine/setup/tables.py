@@ -75,6 +75,7 @@ def set_up(description: Description, dtype: Any) -> Setup:
         CLOCK.left: np.full(count, TICKS),
         CLOCK.wanted: np.full(count, TICKS),
         tubes.COVER.stale: np.ones(meshes),
+        tubes.IS_USED: nodes.by_node(surface.used),
         tubes.MARGIN: nodes.by_node(margin),
         candidates.START_GAP: nodes.by_node(start_gaps(description)),
         report.GAP: np.full(nodes.count, settings.gap),
