@@ -34,7 +34,7 @@ def assemble(description: Description, numbering: Numbering) -> tuple[dict[str, 
     for name, body in numbering.bodies.items():
         if body.kind not in MOVING:
             continue
-        part = (_rigid_part if body.kind == "rigid" else elastic_part)(body, description, numbering)
+        part = (rigid_part if body.kind == "rigid" else elastic_part)(body, description, numbering)
         for energy in ENERGIES.values():
             if group := group_of(energy, part, name):
                 points = np.vstack([part.points, part.points[spin_vertices(body)]])
@@ -85,7 +85,7 @@ def group_of(energy: Energy, part: Part, body: str) -> Group | None:
         raise SceneError(f"bodies.{body}: {error}") from None
 
 
-def _rigid_part(body: Body, description: Description, numbering: Numbering) -> Part:
+def rigid_part(body: Body, description: Description, numbering: Numbering) -> Part:
     frame, no_cells = numbering.frames[body.name], (np.zeros((0, 8), int), np.zeros(0))
     whole = np.arange(4)[None], np.array([frame.volume])
     free, dt, measures = np.zeros(4, bool), description.settings.dt, np.full(4, frame.volume / 4)

@@ -46,7 +46,7 @@ def assemble(
     # Inner vertices too: a crushed body's may come out through its own surface.
     rigid = np.repeat([body.kind == "rigid" for body in bodies], sizes)
     exposed = (np.isin(np.arange(len(points)), on_surface) | ((measure > 0) & ~rigid)) & ~collider
-    tree = _tree(points, row, leaves, _labels(description, numbering, len(points)))
+    tree = _tree(points, row, leaves, labels(description, numbering, len(points)))
     fields: list[Any] = [
         row,
         measure,
@@ -113,7 +113,7 @@ def _typical(shortest: np.ndarray, row: np.ndarray, on_surface: np.ndarray) -> n
     )[row]
 
 
-def _labels(description: Description, numbering: Numbering, count: int) -> np.ndarray:
+def labels(description: Description, numbering: Numbering, count: int) -> np.ndarray:
     """What shares a label doesn't collide: a vertex, a seam, a body with no self-contact, all colliders.
 
     Seams that can part are labelled as they go.
@@ -122,13 +122,13 @@ def _labels(description: Description, numbering: Numbering, count: int) -> np.nd
         stitch.vertices + [numbering.first_vertex[name] for name in stitch.bodies]
         for stitch in (() if has_weak_seams(description) else description.stitches)
     ]
-    labels = components(count, *np.concatenate([np.zeros((0, 2), np.int64), *seams]).T).astype(np.int64)
+    joined = components(count, *np.concatenate([np.zeros((0, 2), np.int64), *seams]).T).astype(np.int64)
     renamed = np.arange(count + 1)
     for body in description.bodies:
-        own = labels[numbering.first_vertex[body.name] :][: len(body.mesh.points)]
+        own = joined[numbering.first_vertex[body.name] :][: len(body.mesh.points)]
         if body.kind in ("collider", "rigid") or not body.self_contact:
             renamed[own] = count if body.kind == "collider" else own[0]
-    return renamed[labels]
+    return renamed[joined]
 
 
 def exception_table(description: Description, numbering: Numbering) -> tuple[np.ndarray, np.ndarray]:

@@ -53,7 +53,7 @@ def joint_keys(joint: Joint) -> Keys:
     return (*keys, ("motor.max_speed", "positive")) if motor.goal == "target" else keys
 
 
-def _joint_values(joint: Joint) -> list[float]:
+def joint_values(joint: Joint) -> list[float]:
     """A motor's goal and its largest force, and then as `JointValues`."""
     motor = joint.motor or Motor(force=0, max_force=0)
     return [
@@ -67,7 +67,7 @@ def _joint_values(joint: Joint) -> list[float]:
     ]
 
 
-def _air(settings: Settings) -> Air:
+def air_of(settings: Settings) -> Air:
     wind = (
         settings.wind if isinstance(settings.wind, Gusts) else Gusts(np.zeros(1), np.array([settings.wind]))
     )
@@ -93,7 +93,7 @@ def assemble(description: Description) -> Values:
     material = {name: np.array([own.get(name, UNSET) for own in numbers], float) for name in PARAMETERS}
     forces = [getattr(named[name], "force", (0, 0, 0)) for name in description.order]
     joints = np.reshape(
-        [_joint_values(joint) for joint in description.joints], (-1, 2 + len(JointValues._fields))
+        [joint_values(joint) for joint in description.joints], (-1, 2 + len(JointValues._fields))
     ).T
     fields: dict[str, Any] = {
         "dt": float(settings.dt),
@@ -113,7 +113,7 @@ def assemble(description: Description) -> Values:
         "motor_goal": joints[0],
         "motor_force": joints[1],
         "joints": joints[2:],
-        "air": _air(settings) if any("drag" in own or "pressure" in own for own in numbers) else None,
+        "air": air_of(settings) if any("drag" in own or "pressure" in own for own in numbers) else None,
         "tether_stiffness": np.array([each.stiffness for each in description.tethers], float)
         if description.tethers
         else None,

@@ -1,6 +1,7 @@
 """The balances of momentum and energy, to which a substep is held whether or not it converged."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -11,10 +12,12 @@ from cubicsim.engine.collision.islands import root_of, unite
 from cubicsim.engine.collision.pairs import ANCHOR, DUAL, PAIR
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, INERTIA, MASS, SOLVED, TRIAL, VALUE
-from cubicsim.engine.potentials.elements import ENERGY, WEIGH
+from cubicsim.engine.linear.matrix import OWN
+from cubicsim.engine.linear.subspace import IS_CONFINED
+from cubicsim.engine.potentials.elements import ENERGY, WEIGH, WORK
 from cubicsim.engine.scene import BODIES, ROLE, SETTINGS, TICKS, each_member
 from cubicsim.engine.vectors import cross, dot, epsilon, identity, largest, outer, ratio
-from cubicsim.kernel.loops import count, when
+from cubicsim.kernel.loops import count, each, when
 from cubicsim.kernel.tables import real, whole
 
 _ENERGY_SLACK = 0.01  # over a whole step, so that it cannot compound over many substeps
@@ -37,7 +40,7 @@ class Drift(NamedTuple):
 class _Sums(NamedTuple):
     error: Array  # (3,), kg·m
     mass: Array
-    bodies: Array
+    company: Array  # how many of its bodies are rigid, or only touch the first
 
 
 DRIFT = BODIES.table("drift", Drift(*[real(3)] * 4))
@@ -50,14 +53,15 @@ def find_drift(island: Array) -> None:
 
     Such a group's forces are all its own, so its centre of mass must coast. A heavy body's error,
     though within the tolerance, may well be more momentum than a light one has. Nor is there any torque
-    on a body that flies alone, whose spin is what CG finds last.
+    on deformable bodies that fly alone or tied together, whose spin is what CG finds last.
     """
 
     def begin(body: Array) -> None:
         is_pinned = SOLVED.of_body(body, lambda i: (MASS[i] > 0) & (INERTIA.mass[i] == 0), "max") > 0
+        role = ROLE[body]
         _GROUP[body], _IS_HELD[body], _SUMS[body], DRIFT[body] = (
-            body,
-            is_pinned | (ROLE.is_collider[body] > 0),
+            role.assembly,
+            is_pinned | (role.is_held > 0),
             0,
             0,
         )
@@ -80,14 +84,15 @@ def find_drift(island: Array) -> None:
             return mass * (DISPLACEMENT[i] - predicted), mass
 
         group = root_of(_GROUP, body)
-        _SUMS.add(group, _Sums(*SOLVED.of_body(body, node, "add", "add"), 1))  # type: ignore[call-arg]
+        error, mass = SOLVED.of_body(body, node, "add", "add")
+        _SUMS.add(group, _Sums(error, mass, (ROLE.assembly[body] != group) | (IS_CONFINED[body] > 0)))
         _IS_HELD.lift(group, _IS_HELD[body])
 
     def share(body: Array) -> None:
         group = root_of(_GROUP, body)
         sums, is_free = _SUMS[group], _IS_HELD[group] == 0
         DRIFT.shift[body] = shift = jnp.where(is_free, ratio(sums.error, sums.mass), 0)
-        when(is_free & (sums.bodies == 1), lambda: _find_turn(body, shift, sums.mass))
+        when(is_free & (sums.company == 0) & (body == group), lambda: _find_turn(island, body, shift, sums.mass))
 
     def with_loose_bodies() -> None:
         pairs.each_loaded(island, join)
@@ -99,8 +104,17 @@ def find_drift(island: Array) -> None:
     when(each_member(island, lambda body: _IS_HELD[body], "min") == 0, with_loose_bodies)
 
 
-def _find_turn(body: Array, shift: Array, mass: Array) -> None:
-    origin = VALUE[8 * SOLVED.ranges.first[body]]
+def _find_turn(island: Array, first: Array, shift: Array, mass: Array) -> None:
+    origin = VALUE[8 * SOLVED.ranges.first[first]]
+
+    def tied(routine: Callable[[Array], Any], *reductions: str) -> Any:
+        def member(body: Array) -> Any:
+            return each(BODIES, body, body + (ROLE.assembly[body] == first), routine, *reductions)
+
+        return each_member(island, member, *reductions)
+
+    def summed(item: Callable[[Array], Any], *reductions: str) -> Any:
+        return tied(lambda body: SOLVED.of_body(body, item, *reductions), *reductions)
 
     def arm(i: Array) -> Array:
         return (VALUE[i] - origin) + TRIAL[i]
@@ -112,19 +126,18 @@ def _find_turn(body: Array, shift: Array, mass: Array) -> None:
             own / mass * lever, lever
         )
 
-    centre = SOLVED.of_body(body, lambda i: INERTIA.mass[i] / mass * arm(i), "add")
-    moment, spread = SOLVED.of_body(body, node, "add", "add")
+    centre = summed(lambda i: INERTIA.mass[i] / mass * arm(i), "add")
+    moment, spread = summed(node, "add", "add")
     size = spread[0, 0] + spread[1, 1] + spread[2, 2]
     a, b, c = identity(jnp.full_like(size, 1 + _SLENDER)) - ratio(spread, size)
     adjugate = jnp.stack([cross(b, c), cross(c, a), cross(a, b)])
-    DRIFT[body] = Drift(shift, ratio(dot(adjugate, moment), size * dot(a, adjugate[0])), origin, centre)
+    drift = Drift(shift, ratio(dot(adjugate, moment), size * dot(a, adjugate[0])), origin, centre)
+    tied(lambda body: DRIFT.__setitem__(body, drift))
 
 
 def pushed(island: Array) -> Array:
     """The furthest that a script moves anything, in m."""
-    by_nodes = ALL.of_island(
-        island, lambda i: jnp.where(INERTIA.mass[i] > 0, 0, largest(DISPLACEMENT[i])), "max"
-    )
+    by_nodes = ALL.of_island(island, lambda i: jnp.where(OWN.mass[i] > 0, 0, largest(DISPLACEMENT[i])), "max")
     by_planes = planes.each_pair(
         island, lambda k, *_: abs(planes.HEIGHTS.end[k] - planes.HEIGHTS.start[k]), "max"
     )
@@ -133,7 +146,7 @@ def pushed(island: Array) -> Array:
 
 def elastic_energy(body: Array) -> Array:
     """In the trial pose."""
-    ENERGY[body] = 0
+    ENERGY[body], WORK[body] = 0, 0
     WEIGH(body)
     return ENERGY[body]
 
@@ -164,6 +177,6 @@ def gained_energy(island: Array) -> Array:
     had = 0.5 * coasted / h**2 + held
     # The barriers give back less than the first. The second is for the forces of an unconverged solve.
     had += jnp.minimum(jnp.minimum(settings.gap, 2 * longest) * before, had)
-    had += pushed(island) * after
+    had += pushed(island) * after + each_member(island, lambda body: WORK[body], "add")
     slack = _ENERGY_SLACK * CLOCK.size[island].astype(h.dtype) / TICKS + _ROUNDINGS * epsilon(had)
     return ~(0.5 * moved / h**2 + elastic <= (1 + slack) * had + 0.5 * mass * settings.tolerance**2)

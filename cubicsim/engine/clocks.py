@@ -24,10 +24,11 @@ class Substep(NamedTuple):
     h: Array  # s: the integrator's, which is dt under backward Euler
     past: Array  # BDF2's weight of the substep before
     end: Array  # s: the time when it ends
+    fraction: Array  # of what is left of the step
 
 
 CLOCK = BODIES.table("clock", Clock(*[whole()] * 4))
-SUBSTEP = BODIES.table("substep", Substep(*[real()] * 4))  # of each island
+SUBSTEP = BODIES.table("substep", Substep(*[real()] * 5))  # of each island
 
 
 def seconds(ticks: Any) -> Array:

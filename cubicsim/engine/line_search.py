@@ -13,7 +13,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.engine.dofs.vertices import DISPLACEMENT, NODES, SOLVED
+from cubicsim.engine.dofs.vertices import DISPLACEMENT, MOVE, NODES, SOLVED
 from cubicsim.engine.linear.cg import X
 from cubicsim.engine.linear.matrix import COLUMN, NEWTON_STEP, SLOTS_OF, Step
 from cubicsim.engine.linear.schwarz import LEVELS
@@ -37,7 +37,7 @@ class Move(NamedTuple):
     move: Array  # (3,), m
 
 
-_LAST = NODES.table("move", Move(real(3), real(), real(3)), tiled=True)
+LAST = NODES.table("move", Move(real(3), real(), real(3)), tiled=True)
 # Over each patch: the last direction's square, its product with the change since, and that one's square.
 # A patch has two rows, which blurring reads and writes in turn.
 _PRODUCTS = NODES.table("products", real(3))
@@ -47,7 +47,7 @@ def take_step(island: Array, iteration: Array, damped: Array, may_extend: Array,
     """Moves the trial pose, by `trusted` at most. Only a `damped` move is short of the direction."""
 
     def whole_step(i: Array) -> Array:
-        _LAST[i] = Move(direction := X[i], 1, direction)  # type: ignore[arg-type]
+        LAST[i] = Move(direction := X[i], 1, direction)  # type: ignore[arg-type]
         return largest(direction)
 
     def by_secant(body: Array) -> Array:
@@ -57,8 +57,8 @@ def take_step(island: Array, iteration: Array, damped: Array, may_extend: Array,
         return SOLVED.of_body(body, lambda i: _secant(i, _around(i, blurs), damped, may_extend), "max")
 
     def move(i: Array) -> None:
-        own = _LAST[i]
-        _LAST[i] = own = Move(own.direction, scale * own.length, scale * own.move)
+        own = LAST[i]
+        LAST[i] = own = Move(own.direction, scale * own.length, scale * own.move)
         NEWTON_STEP[i], DISPLACEMENT[i] = Step(own.direction, own.length), DISPLACEMENT[i] + own.move
 
     longest = either(
@@ -67,11 +67,11 @@ def take_step(island: Array, iteration: Array, damped: Array, may_extend: Array,
         lambda: each_member(island, by_secant, "max"),
     )
     scale = jnp.where(longest > trusted, ratio(trusted, longest), 1)
-    SOLVED.of_island(island, move)
+    each_member(island, lambda body: (SOLVED.of_body(body, move), MOVE(body)))
 
 
 def _measure(i: Array) -> None:
-    last = _LAST.direction[i]
+    last = LAST.direction[i]
     change = X[i] - last
     _PRODUCTS[i & -TILE] = across_tile(
         jnp.stack([dot(last, last), dot(last, change), dot(change, change)]), "add"
@@ -93,7 +93,7 @@ def _blur(i: Array, turn: Array) -> None:
 
 
 def _secant(i: Array, products: Array, damped: Array, may_extend: Array) -> Array:
-    (before, mixed, changed), last, direction = products, _LAST[i], X[i]
+    (before, mixed, changed), last, direction = products, LAST[i], X[i]
     to_zero = ratio(-mixed, changed)  # in last moves, where the slope vanishes
     after = jnp.maximum(before + 2 * mixed + changed, 0)
     onward = before + mixed > _ONWARD * jnp.sqrt(before) * jnp.sqrt(after)
@@ -105,5 +105,5 @@ def _secant(i: Array, products: Array, damped: Array, may_extend: Array) -> Arra
     further = jnp.clip(to_zero - 1, jnp.minimum(ratio(after, before), 1), _FURTHEST)
     further = jnp.where(may_extend & onward & (length == 1), further, 0)
     move = length * direction + further * (last.move + direction - last.direction)
-    _LAST[i] = Move(direction, length, move)
+    LAST[i] = Move(direction, length, move)
     return largest(move)

@@ -18,7 +18,7 @@ from cubicsim.engine.clocks import CLOCK, SUBSTEP
 from cubicsim.engine.collision import narrow_phase, tubes
 from cubicsim.engine.collision.narrow_phase import Impact
 from cubicsim.engine.dofs.vertices import ALL, INERTIA, REMAINDER, SAFE, SOLVED, TRIAL
-from cubicsim.engine.linear import cg, matrix, schwarz
+from cubicsim.engine.linear import cg, matrix, schwarz, subspace
 from cubicsim.engine.potentials import contact, elements
 from cubicsim.engine.safeguard import Watchdog
 from cubicsim.engine.scene import BODIES, BODY, OPTIONS, SETTINGS, TICKS, WORLD, each_member
@@ -149,11 +149,6 @@ def _follow(island: Array, now: Solve, last: Array) -> tuple[Solve, Array]:
 def _newton_step(island: Array, now: Solve, behind: Array, tolerance: Array, trusted: Array) -> Solve:
     h, (iterations, _, unblocked) = SUBSTEP.h[island], now.progress
 
-    def assemble(body: Array) -> None:
-        matrix.clear(body, h)
-        elements.ASSEMBLE(body)
-        matrix.fill(body, h)
-
     def revise(body: Array) -> Array:
         elements.ERROR[body] = 0
         elements.REVISE(body)
@@ -162,11 +157,14 @@ def _newton_step(island: Array, now: Solve, behind: Array, tolerance: Array, tru
     def take_step() -> Array:
         may_extend = unblocked & (size > tolerance)
         line_search.take_step(island, iterations, now.watchdog.damped, may_extend, trusted)
-        return jnp.maximum(contact.revise(island, tolerance), each_member(island, revise, "max"))
+        contact.REVISE(island)
+        return jnp.maximum(contact.ERROR[island], each_member(island, revise, "max"))
 
-    each_member(island, assemble)
+    each_member(island, lambda body: matrix.clear(body, h))
+    each_member(island, elements.ASSEMBLE)
+    each_member(island, lambda body: matrix.fill(body, h))
     contact.LINEARISE(island)
-    each_member(island, schwarz.invert)
+    each_member(island, lambda body: (schwarz.invert(body), subspace.CONFINE(body)))
     step = cg.solve(island, h, tolerance)
     size = jnp.maximum(SOLVED.of_island(island, lambda i: largest(cg.X[i]), "max"), 0)
     is_sound = step.finite & jnp.isfinite(size)

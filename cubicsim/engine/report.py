@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.engine import balances, trail
+from cubicsim.engine import trail
 from cubicsim.engine.collision import pairs
 from cubicsim.engine.collision.pairs import DUAL, LOADED, MEAN_FORCE, PAIR
 from cubicsim.engine.dofs.vertices import ALL, MASS, MOTION, NODES, REMAINDER, SOLVED, VALUE, VERTEX, gathered
 from cubicsim.engine.linear import cg
+from cubicsim.engine.potentials import elements
 from cubicsim.engine.scene import BODIES, OPTIONS, ROLE, SETTINGS, STEP, WORLD, each_mesh
 from cubicsim.engine.substeps import MIN_GAP, TALLY
 from cubicsim.engine.vectors import blend, dot, norm, ratio
@@ -59,6 +60,8 @@ VELOCITIES, FORCES, OFFSETS = (
     VERTEX_ROWS.table(name, real(3), padded=False) for name in ("velocities", "forces", "offsets")
 )
 GAPS = VERTEX_ROWS.table("gaps", real())
+JOINT_ROWS = Space("joint_rows")
+JOINT_POSITIONS = JOINT_ROWS.table("positions", real())  # radians or m, from the starting pose
 ROWS, FRAMES = WORLD.table("rows", whole()), WORLD.table("frames", whole())  # how many are written
 
 _LOAD = NODES.table("load", _Load(real(3), real(), real(3)))
@@ -95,7 +98,7 @@ def record() -> None:
         cg.RECORDED * row + jnp.minimum(most[3], cg.RECORDED),
         copy,
     )
-    when(is_frame, lambda: each_mesh(lambda body: ALL.of_body(body, _add_vertex)))
+    when(is_frame, lambda: each_mesh(_add_body))
     ROWS[0], FRAMES[0] = row + 1, FRAMES[0] + is_frame
 
 
@@ -118,7 +121,7 @@ def _figures(body: Array) -> Figures:
 
     kinetic, gravity = SOLVED.of_body(body, node, "add", "add")
     min_gap = jnp.where(ROLE.is_fixed[body] > 0, SETTINGS.gap[0], MIN_GAP[body])
-    return Figures(min_gap, kinetic, balances.elastic_energy(body), gravity)
+    return Figures(min_gap, kinetic, elements.ENERGY[body], gravity)
 
 
 def _add_forces(p: Array, first: Array) -> None:
@@ -132,6 +135,11 @@ def _add_forces(p: Array, first: Array) -> None:
     for node, weight, corner in zip(pair.nodes, dual.weights, corners, strict=True):
         _LOAD.add(node, _Load(weight * dual.force, own := abs(weight) * size, own * (middle - corner)))
         GAP.lower(node, jnp.where((weight != 0) & (dual.multiplier > 0), dual.gap, np.inf))
+
+
+def _add_body(body: Array) -> None:
+    ALL.of_body(body, _add_vertex)
+    elements.SHOW(body)
 
 
 def _add_vertex(i: Array) -> None:

@@ -33,6 +33,9 @@ class Options(NamedTuple):
     longest_substep: Array  # in ticks: a whole step, but for tests of what cutting a step changes
     steps_per_frame: Array
     vertices: Array
+    joints: Array
+    relieved: Array  # whether any potential gives Newton other blocks than it gives the barrier
+    excuses: Array  # the most bodies that a vertex passes through
 
 
 class Material(NamedTuple):
@@ -53,7 +56,6 @@ class Material(NamedTuple):
 
 class Body(NamedTuple):
     acceleration: Array  # (3,), m/s²: under gravity and its own force
-    offset: Array  # m: from its elements to its contact surface
     margin: Array  # m: the widest of its vertices' tubes
     element_size: Array  # m: of the largest
 
@@ -64,6 +66,8 @@ class Role(NamedTuple):
     moves_until: Array  # the step from which a collider ties no bodies together
     self_contact: Array
     shapes: Array  # 2 if it starts in another shape than its rest shape, or else 1
+    assembly: Array  # the first body that joints, seams and attachments tie it to
+    is_held: Array  # whether that is tied to the world, or lies in a field
 
 
 class Range(NamedTuple):
@@ -73,11 +77,11 @@ class Range(NamedTuple):
 
 SETTINGS = WORLD.table("settings", Settings(real(3), real(), real(), real()))
 DT = WORLD.table("dt", wide())
-OPTIONS = WORLD.table("options", Options(*[whole()] * 8))
+OPTIONS = WORLD.table("options", Options(*[whole()] * 11))
 STEP = WORLD.table("step", whole())  # how many are complete
 MATERIAL = BODIES.table("material", Material(*[real()] * 11))
-BODY = BODIES.table("body", Body(real(3), real(), real(), real()))
-ROLE = BODIES.table("role", Role(*[whole()] * 5))
+BODY = BODIES.table("body", Body(real(3), real(), real()))
+ROLE = BODIES.table("role", Role(*[whole()] * 7))
 ISLAND = BODIES.table("island", whole())  # of each body
 MEMBERS = BODIES.table("members", whole())  # the bodies, island by island
 MEMBERS_OF = BODIES.table("members_of", Range(whole(), whole()))

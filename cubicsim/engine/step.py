@@ -13,25 +13,29 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from cubicsim import barriers
-from cubicsim.base import status
 from cubicsim.engine import report, substeps, trail
 from cubicsim.engine.collision import broad_phase, planes, tubes
-from cubicsim.engine.dofs import scripts, vertices
-from cubicsim.engine.linear import cg
+from cubicsim.engine.dofs import rigid, scripts, vertices
+from cubicsim.engine.linear import cg, matrix
 from cubicsim.engine.newton import HALT
 from cubicsim.engine.potentials import contact, elements
+from cubicsim.engine.potentials.contact import Contact
 from cubicsim.engine.potentials.potential import Potential
 from cubicsim.engine.scene import MEMBERS_OF, ROLE, STEP, WORLD, each_mesh
 from cubicsim.engine.substeps import STALLED, TALLY
 from cubicsim.kernel.compiling import source_digest
-from cubicsim.kernel.loops import Hook, Routine, either, repeat, when
+from cubicsim.kernel.loops import Routine, either, repeat, when
 from cubicsim.kernel.machines import Program
 from cubicsim.kernel.tables import whole
+
+_PACKAGE = Path(__file__).parents[1]
+_SOURCES = "engine", "energies", "linalg", "model", "barriers.py", "base/status.py"  # of all that is traced
 
 
 class Outcome(IntEnum):
@@ -113,28 +117,39 @@ def _end_step() -> Array:
     return jnp.where((report.ROWS[0] < WANTED[0]) & has_room, Outcome.GOING.value, Outcome.DONE.value)
 
 
-def program(potentials: Sequence[Potential], barrier: Callable[..., Array], scripted: bool) -> Program:
+def program(potentials: Sequence[Potential], contacts: Contact, scripted: bool) -> Program:
     """Only what a scene has is compiled, and each part only once for all scenes."""
-    hooks: dict[Hook, list[Routine]] = {
-        broad_phase.SEARCH: [_routine(broad_phase.search, 1)],
-        substeps.REWIND: [_routine(substeps.rewind, 1)],
-        contact.LINEARISE: [_routine(contact.linearise, 1, barrier)],
-    }
+    parts: list[tuple[Any, ...]] = [
+        (broad_phase.SEARCH, broad_phase.search),
+        (substeps.REWIND, substeps.rewind),
+        (contact.LINEARISE, contact.linearise, contacts),
+        (contact.REVISE, contact.revise, contacts._replace(barrier=barriers.cubic, varies_friction=False)),
+        (matrix.MULTIPLY, matrix.multiply_springs, contacts.quads),
+    ]
     if scripted:
-        hooks |= {
-            vertices.HOLD: [_routine(scripts.hold, 1)],
-            planes.MOVE_PLANES: [_routine(scripts.move_planes, 1)],
-        }
+        parts += [(vertices.POSE, scripts.hold), (planes.MOVE_PLANES, scripts.move_planes)]
+    if contacts.has_rigid_bodies:
+        parts += [(hook, rigid.only_if_rigid, routine) for hook, routine in rigid.ROUTINES.items()]
     for potential in potentials:
-        for hook, method in elements.elements_of(potential).routines.items():
-            hooks.setdefault(hook, []).append(
-                _routine(method, 1 + (hook == elements.SETTLE), name=potential.name)
-            )
-    return Program(_routine(_steps, 0), {hook.name: routines for hook, routines in hooks.items()})
+        parts += elements.elements_of(potential).routines.items()
+    hooks: dict[str, list[Routine]] = {}
+    for hook, *function in parts:
+        hooks.setdefault(hook.name, []).append(_routine(hook.arguments, *function))
+    return Program(_routine(0, _steps), hooks)
 
 
 @cache
-def _routine(function: Callable[..., None], arguments: int, *given: Callable, name: str = "") -> Routine:
-    digest = source_digest(Path(__file__).parent, Path(barriers.__file__), Path(status.__file__))
-    names = [name, *(f"{each.__module__}.{each.__qualname__}" for each in (function, *given))]
-    return Routine(" ".join([*names, digest]), partial(function, *given), arguments)
+def _routine(arguments: int, *function: Any) -> Routine:
+    """Of a function, with its first few arguments."""
+    digest = source_digest(*(_PACKAGE / part for part in _SOURCES))
+    return Routine(f"{_key(function)} {digest}", partial(*function), arguments)
+
+
+def _key(part: Any) -> str:
+    """The same in every process, which a function's `repr` is not."""
+    if isinstance(part, tuple):
+        return " ".join(map(_key, part))
+    if not callable(part):
+        return repr(part)
+    owner = getattr(part, "__self__", None)
+    return f"{owner.potential.key if owner else ''} {part.__module__}.{part.__qualname__}"

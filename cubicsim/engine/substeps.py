@@ -7,6 +7,7 @@ converges, and the move shrinks inside the gaps. Nothing is ever held back or mo
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -25,6 +26,7 @@ from cubicsim.kernel.loops import Hook, either, repeat, when
 from cubicsim.kernel.tables import real, real_type, whole
 
 _CUT, _GROW = 0.25, 1.5  # a substep's length, after one that was dropped and after one that was kept
+_AIM = 0.9  # of the room that the bodies leave a substep
 _SHORTEST = TICKS >> 28
 _RETRIES = 256  # dropped substeps, after which an unconverged one will do if it is safe
 _MOST_TRIES = 1 << 15  # substeps, kept or dropped, after which the step fails
@@ -112,7 +114,11 @@ def _pose(island: Array, left: Array, size: Array) -> Array:
     shortest, longest = each_member(island, lambda body: (CLOCK.before[body],) * 2, "min", "max")
     dt = seconds(size)
     h, past = integrators.scheme(dt, size, jnp.where(shortest == longest, shortest, 0))
-    SUBSTEP[island] = substep = Substep(dt, h, past, jnp.asarray(time_with(left - size), real_type()))
+    with jax.enable_x64(True):
+        end, fraction = (
+            own.astype(dt.dtype) for own in (time_with(left - size), size.astype(np.float64) / left)
+        )
+    SUBSTEP[island] = substep = Substep(dt, h, past, end, fraction)
 
     def member(body: Array) -> Array:
         afresh = CLOCK.size[body] != size
@@ -123,6 +129,7 @@ def _pose(island: Array, left: Array, size: Array) -> Array:
     afresh = each_member(island, member, "max") | REGROUPED[island] > 0
     REGROUPED[island] = 0
     planes.pose(island)
+    each_member(island, elements.POSE)
     return afresh
 
 
@@ -130,6 +137,30 @@ def _try_substep(island: Array, left: Array, wanted: Array) -> tuple[Array, Arra
     """Returns the time left, the size to want next, the status, and whether it waits for the broad phase."""
     size = _fitted(jnp.minimum(wanted, OPTIONS.longest_substep[0]), left)
     afresh = _pose(island, left, size)
+    room = _room(island)
+
+    def shorten() -> tuple[Any, ...]:
+        _drop(island, following := _following(wanted, size, True, room))
+        return left, following, Status.OK.value, False
+
+    is_too_long = (room < 1) & (size > 2 * _SHORTEST)
+    return either(is_too_long, shorten, lambda: _solve_substep(island, left, wanted, size, afresh))
+
+
+def _room(island: Array) -> Array:
+    return each_member(island, lambda body: vertices.ROOM[body], "min")
+
+
+def _following(wanted: Array, size: Array, was_solvable: Any, room: Array) -> Array:
+    """The size to ask of the next substep, which may be the next step's first."""
+    wanted, size = wanted.astype(room.dtype), size.astype(room.dtype)
+    following = jnp.fmin(jnp.where(was_solvable, _GROW * wanted, _CUT * size), _AIM * room * size)
+    return jnp.clip(following, _SHORTEST, TICKS).astype(np.int32)
+
+
+def _solve_substep(
+    island: Array, left: Array, wanted: Array, size: Array, afresh: Array
+) -> tuple[Array, Array, Array, Array]:
     dropped, tried = each_member(
         island, lambda body: (TALLY.dropped[body], TALLY.dropped[body] + TALLY.substeps[body]), "max", "max"
     )
@@ -147,13 +178,14 @@ def _try_substep(island: Array, left: Array, wanted: Array) -> tuple[Array, Arra
         return left, wanted, Status.OK.value
 
     def conclude() -> tuple[Array, Array, Array]:
-        possible = solve.progress.unblocked & ~solve.broke_down
+        each_member(island, vertices.MEASURE_ROOM)
+        room = _room(island)
+        possible = solve.progress.unblocked & ~solve.broke_down & (room >= 1)
         will_do = possible & ~solve.converged & ~retry
         kept = either(will_do, lambda: ~balances.gained_energy(island), lambda: possible & solve.converged)
         status = _status(island, solve, (~kept & is_shortest) | (tried >= _MOST_TRIES))
         kept &= status == Status.OK
-        following = jnp.where(kept, _GROW * wanted.astype(np.float32), _CUT * size.astype(np.float32))
-        following = jnp.clip(following, _SHORTEST, TICKS).astype(np.int32)
+        following = _following(wanted, size, kept, room)
         either(kept, lambda: _keep(island, solve, following), lambda: _drop(island, following))
         when(status != Status.OK, lambda: _fail(island, solve, status))
         return left - kept * size, following, status
@@ -165,6 +197,8 @@ def _try_substep(island: Array, left: Array, wanted: Array) -> tuple[Array, Arra
 def _keep(island: Array, solve: newton.Solve, following: Array) -> None:
     substep, clock = SUBSTEP[island], CLOCK[island]
     left = clock.left - clock.size
+    when(left == 0, lambda: each_member(island, balances.elastic_energy))
+    each_member(island, elements.CONCLUDE)
     balances.find_drift(island)
     pairs.keep(island, clock.size.astype(substep.h.dtype) / TICKS)
 
@@ -175,6 +209,7 @@ def _keep(island: Array, solve: newton.Solve, following: Array) -> None:
             vertices.keep(i, substep, jnp.where(vertices.MASS[i] > 0, drift.at(i) * (1 / substep.h), 0))
 
         ALL.of_body(body, node)
+        vertices.LAND(body)
         elements.SETTLE(body, elements.KEEP)
         CLOCK[body] = Clock(left, 0, following, clock.size * OPTIONS.bdf2[0])  # type: ignore[arg-type]
         TALLY.substeps.add(body, 1)

@@ -88,6 +88,7 @@ class Instructions:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.variables: list[str] = []
+        self.declarations: dict[str, None] = {}
         self._names = 0
         self._seen: ChainMap[str, str] = ChainMap()
 
@@ -239,6 +240,14 @@ class Instructions:
         first, *_ = values = tuple(self.alike(*values))
         text = self.pure(f"call {first.type} @llvm.{name}({', '.join(map(str, values))})")
         return Value(text, first.kind, first.varying)
+
+    def from_libm(self, name: str, x: Value) -> Value:
+        """A function that LLVM does not know, a lane at a time."""
+        if x.varying:
+            return self.gathered([self.from_libm(name, self.lane(x, lane)) for lane in range(TILE)])
+        head = f"{x.kind} @{name}{'f' * (x.kind == 'float')}"
+        self.declarations[f"declare {head}({x.kind}) nounwind willreturn memory(none)"] = None
+        return Value(self.pure(f"call {head}({x})"), x.kind)
 
     def convert(self, x: Value, kind: str) -> Value:
         if x.kind == kind:

@@ -30,6 +30,7 @@ class Hook(NamedTuple):
     """Calls the routines that a program binds to it, in turn. Its callers' code does not depend on them."""
 
     name: str
+    arguments: int = 1
 
     def __call__(self, *arguments: Any) -> None:
         hook_p.bind(*arguments, hook=self.name)

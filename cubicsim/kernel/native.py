@@ -25,7 +25,9 @@ def emitted(routine: Routine, real: Any, checked: bool) -> tuple[str, list[Slot]
     emitter.call(jaxpr, consts, [array_of([each]) for each in arguments])
     code = emitter.code
     head = f"define ptr @routine({', '.join(['ptr %slots', *map(str, arguments)])}) nounwind {{"
-    return "\n".join([head, *code.variables, *code.lines, "ret ptr null", "}"]), list(code.slots)
+    return "\n".join([head, *code.variables, *code.lines, "ret ptr null", "}", *code.declarations]), list(
+        code.slots
+    )
 
 
 def _flat(arrays: Sequence[np.ndarray]) -> list[Value]:

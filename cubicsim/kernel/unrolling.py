@@ -8,8 +8,9 @@ import numpy as np
 
 from cubicsim.kernel.instructions import BINARY, Instructions, Value, constant, kind_of
 
-_INTRINSICS = {"sqrt", "log", "exp", "sin", "cos", "tanh", "floor", "ceil", "atan2", "pow"}
-_UNCHANGED = {"stop_gradient", "copy", "copy_p"}
+_INTRINSICS = {"sqrt", "log", "exp", "sin", "cos", "tanh", "floor", "ceil", "atan2", "pow", "sinh"}
+_FROM_LIBM = {"asinh", "expm1", "log1p"}
+_UNCHANGED = {"stop_gradient", "copy", "copy_p", "fusion_boundary"}
 
 
 def mapped(function: Callable[..., Value], *arrays: np.ndarray) -> np.ndarray:
@@ -38,6 +39,8 @@ def unrolled(code: Instructions, equation: Any, arguments: list[np.ndarray]) -> 
         return _product(code, arguments[0], arguments[1], *options["dimension_numbers"])
     if name == "dynamic_slice":
         return _picked(code, arguments[0], [start.item() for start in arguments[1:]], result.shape)
+    if name in ("gather", "scatter") and all(index.known is not None for index in arguments[1].ravel()):
+        return _by_known_indices(equation, arguments)
     return _rearranged(name, options, arguments, result.shape)
 
 
@@ -71,6 +74,8 @@ def _elementwise(code: Instructions, name: str, options: Any, dtype: Any) -> Cal
         return partial(code.binary, name.removesuffix("_any"))
     if name in _INTRINSICS:
         return lambda *values: code.intrinsic(name, *(code.convert(x, kind_of(dtype)) for x in values))
+    if name in _FROM_LIBM:
+        return partial(code.from_libm, name)
     functions: dict[str, Callable[..., Value]] = {
         "neg": code.negated,
         "abs": size,
@@ -81,6 +86,7 @@ def _elementwise(code: Instructions, name: str, options: Any, dtype: Any) -> Cal
         "rsqrt": lambda x: power(code.intrinsic("sqrt", x), -1),
         "is_finite": lambda x: code.binary("lt", size(x), like(np.inf, x)),
         "clamp": lambda low, x, high: code.binary("min", code.binary("max", x, low), high),
+        "round": lambda x: code.intrinsic("roundeven" if options["rounding_method"] else "round", x),
         "select_n": case,
         "convert_element_type": lambda x: code.convert(x, kind_of(dtype)),
     }
@@ -106,6 +112,20 @@ def _picked(code: Instructions, x: np.ndarray, starts: list[Value], shape: tuple
             chosen = mapped(partial(code.select, reached), x.take(range(first, first + size), axis), chosen)
         x = chosen
     return x
+
+
+def _by_known_indices(equation: Any, arguments: list[np.ndarray]) -> np.ndarray:
+    """JAX itself moves the numbers' places about."""
+    x, indices, *updates = arguments
+    pool = np.concatenate([own.ravel() for own in (x, *updates)])
+    places = np.split(np.arange(len(pool), dtype=np.int32), [x.size])
+    places = [own.reshape(like.shape) for own, like in zip(places, (x, *updates), strict=False)]
+    known = np.array([index.known for index in indices.ravel()], np.int32).reshape(indices.shape)
+    options = equation.params | ({} if updates else {"fill_value": len(pool)})
+    found = np.asarray(equation.primitive.bind(places[0], known, *places[1:], **options))
+    if (found == len(pool)).any():
+        raise NotImplementedError("a gather past an array's end")
+    return pool[found]
 
 
 def _rearranged(name: str, options: Any, arguments: list[np.ndarray], shape: tuple[int, ...]) -> Any:

@@ -30,7 +30,7 @@ _BUFFERED_VERTICES = 1 << 14  # in the frames of one call, which so stay in the 
 _MOST_STEPS = 256  # in one call
 _FIRST_LENGTHS = 2, 64, 64, 16, 16  # of the broad phase's lists, for each vertex
 _LONGEST_LIST = 1 << 27
-_REPORT = report.STEPS, report.BODY_ROWS, report.VERTEX_ROWS
+_REPORT = report.STEPS, report.BODY_ROWS, report.VERTEX_ROWS, report.JOINT_ROWS
 
 
 class KernelStepper:
@@ -56,8 +56,10 @@ class KernelStepper:
         # Spare room costs native code nothing until it is used.
         for space, length in zip(broad_phase.LISTS, _FIRST_LENGTHS, strict=True):
             machine.reserve(space, int(length * (self._vertices + 64)))
-        for space, length in zip(_REPORT, (1, self._bodies, self._vertices), strict=True):
-            machine.reserve(space, length * self._frames_a_call if length > 1 else _MOST_STEPS)
+        machine.reserve(report.STEPS, _MOST_STEPS)
+        rows = self._bodies, self._vertices, len(description.joints)
+        for space, length in zip(_REPORT[1:], rows, strict=True):
+            machine.reserve(space, length * self._frames_a_call)
         machine.reserve(trail.TRAIL, 2 * self._most_waypoints * self._vertices)
         self._latest = self.motion()[0]
 
@@ -195,10 +197,14 @@ class KernelStepper:
             "vertex_forces": report.FORCES,
             "contact_offsets": report.OFFSETS,
             "gaps": report.GAPS,
+            "joint_positions": report.JOINT_POSITIONS,
         }
         for name, table in tables.items():
             own = getattr(frames, name)[first : first + count]
             own[...] = self._machine.read(table, count * own.shape[1]).reshape(own.shape)
+        for column, joint in enumerate(self._description.joints):
+            own = frames.joint_positions[first : first + count, column]
+            own[...] = (own + joint.start) / joint.unit
         return frames.positions[first : first + count]
 
     def _waypoints(self, poses: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -1,9 +1,9 @@
 """Where a body's mesh comes from, and how it is put into the world."""
 
 import glob
+import math
 import os
 import re
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

@@ -69,6 +69,8 @@ def mixture(x):
         *(function(x) for function in (jnp.sin, jnp.cos, jnp.exp, jnp.floor, jnp.ceil, jnp.sign, jnp.square)),
         *(function(abs(x)) for function in (jnp.log, jnp.sqrt, jax.lax.rsqrt, lambda x: x**1.5 + x**-2)),
         jnp.arctan2(x, x[0]),
+        jnp.arcsinh(x) + jnp.sinh(x) + jnp.expm1(x) + jnp.log1p(abs(x)) + jnp.round(3 * x),
+        matrix.at[1].set(x)[np.array([3, 1]), 1:].ravel(),
         jnp.clip(x, -0.5, x[1]),
         jnp.matmul(matrix, x),
         jnp.einsum("ij,ik->ijk", matrix, matrix[:, :2])[1:3].T.ravel(),

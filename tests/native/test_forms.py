@@ -56,4 +56,6 @@ def test_a_back_end_that_cannot_be_had_is_refused_with_the_reason(cli):
     assert "runs on a CPU" in cli("run", "slope", "--backend", "native", "--device", "gpu").err
     with pytest.raises(cs.SceneError, match="cannot run a scene with restitution"):
         cs.simulate(cs.load_scene("slope", **{"contact.restitution": 0.5}), backend="native")
+    with pytest.raises(cs.SceneError, match="cannot run a scene with restitution"):
+        cs.simulate(cs.load_scene("bounce"), backend="native")  # where it is a number of the bodies
     assert cli("run", "slope", "--json").json["backend"] == "native"

@@ -30,7 +30,7 @@ def hessian_of(response, corners):
     return blocks.swapaxes(1, 2).reshape(3 * corners, -1)
 
 
-@pytest.mark.parametrize("potential", [p for p in POTENTIALS if not p.constraint], ids=lambda p: p.name)
+@pytest.mark.parametrize("potential", [p for p in POTENTIALS if not p.multipliers], ids=lambda p: p.name)
 @jax.enable_x64(True)
 def test_forces_follow_from_the_energy_and_the_hessian_is_positive_and_exact_at_rest(potential):
     rest, corners = AT_REST[: potential.corners - 1], potential.corners

@@ -117,3 +117,18 @@ def test_an_island_that_is_reached_amid_a_cut_step_takes_the_step_again():
     np.testing.assert_allclose(sum(speeds), 100, rtol=1e-4)
     verdict = judge_paths(run)
     assert not verdict.faults and not verdict.unjudged
+
+
+def test_a_fast_wheel_far_away_does_not_shorten_a_pendulums_steps():
+    """Backward Euler damps less in shorter steps, so the pendulum would swing further."""
+
+    def swing(spin):
+        scene = cs.Scene(duration=3)
+        scene.add_rigid("bob", cs.shapes.box(0.02), position=(0.05, 0, -0.0866))
+        scene.add_joint("hinge", ("bob", "world"), point=(0, 0, 0), axis=(0, 1, 0))
+        scene.add_rigid("wheel", cs.shapes.box(0.1), position=(10, 0, 0), spin=(0, 0, np.degrees(spin)))
+        return cs.simulate(scene)
+
+    alone, beside = swing(0), swing(300)
+    assert alone.stats["substeps"].max() == 1 and beside.stats["substeps"].min() > 3
+    np.testing.assert_allclose(beside.body("bob").positions, alone.body("bob").positions, atol=1e-9)

@@ -3,7 +3,7 @@
 A search that fills a list changes nothing that it depends on, so it can be made again with a longer one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,9 @@ from cubicsim.engine.collision import candidates, islands, pairs, planes, tree, 
 from cubicsim.engine.collision.candidates import FOUND, FRESH, NEW, NEWS, exception
 from cubicsim.engine.collision.distance import closest, heights, polygon_of, size_of
 from cubicsim.engine.collision.pairs import EDGE_EDGE, ON_PLANE, PAIRS, POINT_TRIANGLE, Pair
-from cubicsim.engine.collision.tree import CHILDREN, CORNERS, LEAF, QUEUE, QUEUED, TOP
+from cubicsim.engine.collision.tree import CHILDREN, LABELS, LEAF, QUEUE, QUEUED, TOP
 from cubicsim.engine.collision.tubes import COVER, TUBE
-from cubicsim.engine.dofs.vertices import MASS, SOLVED
+from cubicsim.engine.dofs.vertices import ALL, IS_USED
 from cubicsim.engine.scene import OPTIONS, ROLE, SETTINGS, WORLD, each_mesh
 from cubicsim.engine.vectors import choose, dot, epsilon
 from cubicsim.kernel.loops import Hook, append, count, each, when
@@ -26,6 +26,10 @@ from cubicsim.kernel.tables import TILE, Space, whole
 NEIGHBOURS, OVERLAPS = Space("neighbours"), Space("overlaps")  # pairs of bodies, and pairs of leaves
 LISTS = NEIGHBOURS, QUEUE, OVERLAPS, FOUND, PAIRS
 NEEDED = WORLD.table("needed", whole(len(LISTS)))  # their lengths, in a search that filled one; or zeros
+
+EXCUSED = Space("excuses").table(
+    "body", whole()
+)  # for each node, those that its elements pass through; or -1
 
 SEARCH = Hook("search")  # (whether only to rebuild what follows from the tubes and the pairs)
 
@@ -54,7 +58,7 @@ def search(rebuild: Array) -> None:
     _find_overlaps()
     NEWS[0] = 0
     each(OVERLAPS, 0, _OVERLAPS[0], _cull)
-    each_mesh(lambda body: when(FRESH[body] > 0, lambda: _against_planes(body)))
+    each_mesh(lambda body: when(FRESH[body] > ROLE.is_collider[body], lambda: _against_planes(body)))
     rows = pairs.LENGTH[0] + NEWS[0] + TILE * OPTIONS.meshes[0]
     needed = jnp.stack([_NEIGHBOURS[0], jnp.maximum(queued, QUEUED[0]), _OVERLAPS[0], NEWS[0], rows])
     fits = (needed <= jnp.stack([space.capacity() for space in LISTS])).all()
@@ -102,7 +106,7 @@ def _find_overlaps() -> None:
         )
 
     def found(meets: Array, leaf: Array, other: Array) -> None:
-        adjacent = (CORNERS[leaf][:, None] == CORNERS[other]).any()
+        adjacent = (LABELS[leaf][:, None] == LABELS[other]).any()
         append(meets & ~adjacent, _OVERLAPS, 0, 0, (_FIRST_LEAF, leaf), (_SECOND_LEAF, other))
 
     each(NEIGHBOURS, 0, _NEIGHBOURS[0], seed)
@@ -128,7 +132,15 @@ def _cull(k: Array) -> None:
     _, direction = closest(before + 0.5 * path, edges)
     apart = (heights(before, direction, edges) > within) & (heights(before + path, direction, edges) > within)
     pair = Pair(nodes, a.body, b.body, jnp.where(edges, EDGE_EDGE, POINT_TRIANGLE))
-    append(~apart.all(), NEWS, 0, 0, (NEW, pair))
+    append(~apart.all() & ~_is_excused(nodes, a.body, b.body), NEWS, 0, 0, (NEW, pair))
+
+
+def _is_excused(nodes: Any, *bodies: Array) -> Array:
+    def level(k: Array, found: Array) -> Array:
+        excused = jnp.stack([EXCUSED[OPTIONS.excuses[0] * node + k] for node in nodes])
+        return found | (excused[:, None] == jnp.stack(bodies)).any()
+
+    return count(0, OPTIONS.excuses[0], level, jnp.bool_(False))
 
 
 def _against_planes(body: Array) -> None:
@@ -144,9 +156,15 @@ def _against_planes(body: Array) -> None:
                 near = (
                     height + jnp.minimum(dot(own.normal, tube.path), 0) < tube.radius + 0.5 * SETTINGS.gap[0]
                 )
-            append((MASS[i] > 0) & (near | moves), NEWS, 0, 0, (NEW, Pair(i, body, plane, ON_PLANE)))  # type: ignore[arg-type]
+            append(
+                (IS_USED[i] > 0) & (near | moves) & ~_is_excused([i], plane),
+                NEWS,
+                0,
+                0,
+                (NEW, Pair(i, body, plane, ON_PLANE)),
+            )  # type: ignore[arg-type]
 
-        when(exception(body, plane).collide > 0, lambda: SOLVED.of_body(body, node))
+        when(exception(body, plane).collide > 0, lambda: ALL.of_body(body, node))
 
     count(OPTIONS.meshes[0], OPTIONS.bodies[0], against)
 

@@ -1,6 +1,6 @@
 """Puts the pairs that a search has found in the place of the stale bodies' old ones."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -21,8 +21,8 @@ from cubicsim.engine.collision.pairs import (
     Law,
     Pair,
 )
-from cubicsim.engine.dofs.vertices import NODES, REST, START, gathered
-from cubicsim.engine.scene import BODIES, BODY, MATERIAL, ROLE, SETTINGS, WORLD
+from cubicsim.engine.dofs.vertices import NODES, OFFSET, REST, START, gathered
+from cubicsim.engine.scene import BODIES, MATERIAL, ROLE, SETTINGS, WORLD
 from cubicsim.kernel.loops import append, count, each, either, repeat, when
 from cubicsim.kernel.tables import Space, real, whole
 
@@ -61,6 +61,17 @@ _HASHED = PAIRS.times(4).table("hashed", whole())  # the held pairs by their nod
 
 def exception(a: Array, b: Array) -> Agreement:
     return EXCEPTIONS[GROUP.row[a] + GROUP.column[b]]
+
+
+def friction_of(pair: Pair, first_factor: Any, second_factor: Any) -> Array:
+    """The factors are on the two bodies' own coefficients."""
+    first, second = (
+        MATERIAL.friction[pair.first] * first_factor,
+        MATERIAL.friction[pair.second] * second_factor,
+    )
+    own = jnp.where((first >= 0) & (second >= 0), jnp.minimum(first, second), jnp.maximum(first, second))
+    special = exception(pair.first, pair.second).friction
+    return jnp.where(special >= 0, special, jnp.where(own >= 0, own, SETTINGS.friction[0]))
 
 
 def replace_stale() -> None:
@@ -128,19 +139,18 @@ def _is_held(pair: Pair, size: Array) -> Array:
 
 def _law(pair: Pair) -> Law:
     settings = SETTINGS[0]
-    offset = BODY.offset[pair.first] + BODY.offset[pair.second]
+    (a, b, c, d), edges = gathered(OFFSET, pair.nodes), pair.kind == EDGE_EDGE
+    # An element is as thick as its thickest corner.
+    other = jnp.maximum(jnp.maximum(b, d), jnp.where(edges, 0, c))
+    offset = jnp.maximum(a, jnp.where(edges, c, 0)) + jnp.where(pair.kind == ON_PLANE, 0, other)
 
     def in_shape(shape: Array, scale: Array) -> Array:
         """Neighbours that lie closer at rest than their thickness and range must not inflate their mesh."""
         corners = either(shape == 0, lambda: gathered(REST, pair.nodes), lambda: gathered(START, pair.nodes))
-        edges = pair.kind == EDGE_EDGE
         distance = closest(polygon_of(corners, edges), edges)[0].distance
         return jnp.minimum(scale, jnp.maximum(_NEIGHBOURS * distance / (offset + settings.gap), 1e-3))
 
     shapes = jnp.where((pair.first == pair.second) & (pair.kind != ON_PLANE), ROLE.shapes[pair.first], 0)
     scale = count(0, shapes, in_shape, jnp.ones_like(offset))
-    first, second = MATERIAL.friction[pair.first], MATERIAL.friction[pair.second]
-    own = jnp.where((first >= 0) & (second >= 0), jnp.minimum(first, second), jnp.maximum(first, second))
-    special = exception(pair.first, pair.second).friction
-    mu = jnp.where(special >= 0, special, jnp.where(own >= 0, own, settings.friction))
+    mu = friction_of(pair, 1, 1)
     return Law(scale * offset, scale * settings.gap, gathered(START_GAP, pair.nodes).max(), mu)

@@ -75,6 +75,7 @@ def tie(a: Array, b: Array) -> None:
 def regroup() -> None:
     """Lists each island's members and its pairs, in the order that they had: a counting sort."""
     _TAKEN[0], _TAKEN[1] = 0, 0
+    each_mesh(lambda body: unite(ISLAND, body, ROLE.assembly[body]))
     pairs.each_listed(lambda p: tie(*PAIR[p][1:3]))
 
     def find(body: Array) -> None:

@@ -37,7 +37,7 @@ BOX = TREE.table("box", Box(real(2, 3), real(2, 3)), tiled=True)
 CHILDREN = TREE.table("children", whole())  # their tile; -1 for a leaf
 IN_EDGES = TREE.table("in_edges", whole())  # whether it lies under a root of edges
 LEAF = TREE.table("leaf", Leaf(whole(3), whole()))
-CORNERS = TREE.table("corners", whole(3), tiled=True)  # the same again, to be read by the tile
+LABELS = TREE.table("labels", whole(3), tiled=True)  # of its corners. Leaves that share one do not collide.
 TOP = BODIES.table("top", whole())  # each tree's top tile
 BODY_LEAF = BODIES.table("leaf", whole())
 _NODE, _TILE = QUEUE.table("node", whole()), QUEUE.table("tile", whole())
@@ -48,7 +48,8 @@ def fit(body: Array) -> None:
     """To the tubes."""
 
     def leaf(i: Array) -> None:
-        tubes, is_used = [TUBE[corner] for corner in CORNERS[i]], LEAF.body[i] >= 0
+        corners, owner = LEAF[i]
+        tubes, is_used = [TUBE[corner] for corner in corners], owner >= 0
         ends = jnp.stack([jnp.stack([tube.start, tube.start + tube.path]) for tube in tubes])
         radii = jnp.stack([tube.radius for tube in tubes])[:, None, None]
         BOX[i] = Box(

@@ -11,7 +11,7 @@ from jax import Array
 
 from cubicsim.engine.clocks import CLOCK
 from cubicsim.engine.dofs import vertices
-from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, NODES, REMAINDER, VALUE
+from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, IS_USED, NODES, OFFSET, REMAINDER, VALUE
 from cubicsim.engine.scene import BODIES, BODY, SETTINGS, TICKS, each_member
 from cubicsim.engine.vectors import dot, epsilon, largest, norm, ratio
 from cubicsim.kernel.loops import when
@@ -39,7 +39,6 @@ class Cover(NamedTuple):
 
 
 MARGIN = NODES.table("margin", real())  # the widest that each may have
-IS_USED = NODES.table("is_used", whole())  # by an element. The others stay behind, and touch nothing.
 TUBE = NODES.table("tube", Tube(real(3), real(), real(3), real()))
 COVER = BODIES.table("cover", Cover(*[whole()] * 4))
 SWEPT = BODIES.table("swept", real(2, 3))  # a box round all the tubes that a body has had in this step
@@ -63,10 +62,11 @@ def place_within(island: Array) -> tuple[Array, Array]:
             tube, displacement = TUBE[i], DISPLACEMENT[i]
             value, remainder = vertices.place(i, displacement)
             strayed = (value - tube.start) + (remainder - fraction.astype(value.dtype) * tube.path)
-            outside = is_late | ~(dot(strayed, strayed) <= tube.margin**2)
+            outside = is_late | ((IS_USED[i] > 0) & ~(dot(strayed, strayed) <= tube.margin**2))
             when(outside, lambda: COVER.stale.lift(body, 1))
             return outside, largest(displacement)
 
+        vertices.CARRY(body)
         return ALL.of_body(body, node, "max", "max")
 
     outside, longest = each_member(island, member, "max", "max")
@@ -90,7 +90,6 @@ def refit(body: Array) -> None:
     clock, own = CLOCK[body], BODY[body]
     longest = ALL.of_body(body, lambda i: largest(DISPLACEMENT[i]), "max")
     moving, now = longest > _SLOW * own.margin, TICKS - clock.left
-    reach = own.offset + 0.5 * SETTINGS.gap[0]
 
     def node(i: Array) -> tuple[Array, Array]:
         move, widest = DISPLACEMENT[i], MARGIN[i]
@@ -102,7 +101,7 @@ def refit(body: Array) -> None:
         margin = jnp.maximum(margin, 1.2 * ahead * length)
         start, path = VALUE[i] + (REMAINDER[i] + ahead * move), jnp.where(moving, move, 0)
         rounding = 4 * epsilon(start) * (largest(start) + length)
-        radius = reach + margin + 2 * rounding
+        radius = OFFSET[i] + 0.5 * SETTINGS.gap[0] + margin + 2 * rounding
         TUBE[i] = Tube(start, margin + rounding, path, radius)
         outward = jnp.where(IS_USED[i] > 0, radius, -jnp.inf)
         return start + jnp.minimum(path, 0) - outward, start + jnp.maximum(path, 0) + outward

@@ -9,14 +9,14 @@ from jax import Array
 
 from cubicsim.engine.clocks import CLOCK, time_with
 from cubicsim.engine.collision import planes
-from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, REMAINDER, VALUE
+from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, NODES, REMAINDER, VALUE
 from cubicsim.engine.scene import Parts, Range
 from cubicsim.engine.vectors import cross, norm
 from cubicsim.kernel.loops import either, repeat, when
 from cubicsim.kernel.tables import Space, whole, wide
 
 HELD = Parts(Space("held"), "held")
-_PIN_SLACK = 1e-3  # of a substep: a pin holds through the one that ends on its time, however that is rounded
+PIN_SLACK = 1e-3  # of a substep: a pin holds through the one that ends on its time, however that is rounded
 
 
 class Key(NamedTuple):
@@ -48,18 +48,19 @@ class Held(NamedTuple):
 
 class Anchor(NamedTuple):
     start: Array  # (3,), m
-    until: Array  # s
+    until: Array  # s; long ago for a soft pin
 
 
 KEYS_OF = Space("scripts").table("keys", Range(whole(), whole()))  # each has at least two
 TIMES = Space("keys").table("times", wide())
 KEYS = Space("keys").table("poses", Key(*[wide(3)] * 3))
 FRAMES = Space("frames").table("shifts", wide(3))
+TARGET = NODES.table("target", wide(3))  # m: where its script has a node when the substep ends
 WHO = HELD.space.table("who", Held(*[whole()] * 3), tiled=True)
 WHERE = HELD.space.table("where", Anchor(wide(3), wide()), tiled=True)
 
 
-def _at(script: Array, time: Array) -> tuple[Key, Array, Array]:
+def pose_at(script: Array, time: Array) -> tuple[Key, Array, Array]:
     """The pose, the number of keys before the last one passed, and the fraction of the way to the next."""
     first, last = KEYS_OF[script]
 
@@ -74,7 +75,8 @@ def _at(script: Array, time: Array) -> tuple[Key, Array, Array]:
 
 
 @jax.enable_x64(True)
-def hold(body: Array) -> None:
+def hold(body: Array, _: Array) -> None:
+    """Takes the nodes that follow a script from the solver, and gives them their moves."""
     clock = CLOCK[body]
     start, end = time_with(clock.left), time_with(clock.left - clock.size)
 
@@ -82,19 +84,21 @@ def hold(body: Array) -> None:
         (node, script, first_frame), anchor = WHO[k], WHERE[k]
 
         def scripted() -> Array:
-            pose, key, fraction = _at(script, end)
+            pose, key, fraction = pose_at(script, end)
 
             def between_frames() -> Array:
                 before, after = FRAMES[first_frame + key], FRAMES[first_frame + key + 1]
                 return before + fraction * (after - before)
 
-            shift = either(first_frame >= 0, between_frames, lambda: pose.shift(anchor.start))
-            return ((anchor.start - VALUE[node]) - REMAINDER[node]) + shift
+            return either(first_frame >= 0, between_frames, lambda: pose.shift(anchor.start))
 
         def take() -> None:
-            INERTIA.mass[node], DISPLACEMENT[node] = 0, either(script >= 0, scripted, lambda: 0.0)
+            towards = ((anchor.start - VALUE[node]) - REMAINDER[node]) + shift
+            INERTIA.mass[node], DISPLACEMENT[node] = 0, jnp.where(script >= 0, towards, 0)
 
-        when(end < anchor.until + _PIN_SLACK * (end - start), take)
+        shift = either(script >= 0, scripted, lambda: 0.0)
+        TARGET[node] = anchor.start + shift
+        when(end < anchor.until + PIN_SLACK * (end - start), take)
 
     HELD.of_body(body, held)
 
@@ -106,7 +110,7 @@ def move_planes(island: Array) -> None:
     def measure(k: Array, node: Array, plane: Array) -> None:
         def moving() -> None:
             own, position = planes.PLANE[plane], VALUE[node].astype(np.float64) + REMAINDER[node]
-            before, after = (_at(script, time_with(clock.left - part))[0] for part in (0, clock.size))
+            before, after = (pose_at(script, time_with(clock.left - part))[0] for part in (0, clock.size))
             arm = position - before.translation - before.pivot
             under = before.pivot + arm + before._replace(rotation=-before.rotation).turn(arm)
             ends = [

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from cubicsim.engine import integrators
 from cubicsim.engine.clocks import Substep
 from cubicsim.engine.integrators import Motion
-from cubicsim.engine.scene import BODY, Parts
+from cubicsim.engine.scene import BODIES, BODY, Parts
 from cubicsim.engine.vectors import epsilon, largest
 from cubicsim.kernel.loops import Hook, when
 from cubicsim.kernel.tables import Space, Table, real, whole
@@ -35,6 +36,8 @@ class Inertia(NamedTuple):
 
 
 VERTEX = NODES.table("vertex", whole())  # in the user's numbering; -1 for padding
+IS_USED = NODES.table("is_used", whole())  # whether it is a vertex of an element. The others touch nothing.
+OFFSET = NODES.table("offset", real())  # m: from a vertex to its contact surface
 MASS = NODES.table("mass", real())
 VALUE = NODES.table("value", real(3))
 REMAINDER = NODES.table("remainder", real(3))
@@ -54,7 +57,13 @@ _AT_STEP_START: tuple[Table, ...] = (
     NODES.table("first_motion", Motion(*[real(3)] * 5), tiled=True),
 )
 
-HOLD = Hook("hold")  # (body): takes the nodes that follow a script from the solver, and gives their moves
+# What other kinds of unknown do besides. Each is given a body, after its nodes have been treated as vertices.
+POSE = Hook("pose", 2)  # sets up a substep, and is also told whether the trial pose is made afresh
+CARRY = Hook("carry")  # gives their displacement to the nodes that follow others
+MOVE = Hook("move")  # after Newton's step
+MEASURE_ROOM = Hook("measure room")  # lowers ROOM, for the trial pose
+LAND = Hook("land")  # after a substep is kept
+ROOM = BODIES.table("room", real())  # how many times as long the substep could be. Below 1, it is too long.
 
 
 def gathered(table: Table[Array], nodes: Sequence[Array] | Array) -> Array:
@@ -81,7 +90,8 @@ def pose(body: Array, substep: Substep, afresh: Array) -> None:
         when(afresh, guess)
 
     ALL.of_body(body, node)
-    HOLD(body)
+    ROOM[body] = jnp.inf
+    POSE(body, afresh.astype(np.int32))
 
 
 def place(i: Array, displacement: Array) -> tuple[Array, Array]:

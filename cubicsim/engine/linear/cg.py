@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.engine.dofs.vertices import INERTIA, NODES, SOLVED
-from cubicsim.engine.linear import matrix, schwarz
+from cubicsim.engine.linear import matrix, schwarz, subspace
 from cubicsim.engine.scene import BODIES, each_member
-from cubicsim.engine.vectors import dot, largest, ratio
+from cubicsim.engine.vectors import dot, epsilon, largest, ratio
 from cubicsim.kernel.loops import each, either, repeat, when
 from cubicsim.kernel.tables import real, whole
 
@@ -17,8 +17,12 @@ _RELATIVE = 1e-2  # a looser one costs as many Newton iterations as it saves of 
 _NEGLIGIBLE = 1e-3  # of Newton's tolerance
 _BOUND = 0.3  # likewise, on the error of a step that is small enough to be the last
 _LIMIT = 2000
+_ROUNDINGS = 100
 
 X = NODES.table("solution", real(3), tiled=True)
+# The mass by which a node's residual bounds its error. Stiff joints leave that error in the free motions,
+# where nothing damps it and it adds up from step to step, so their nodes go by less than their own.
+BOUNDING_MASS = NODES.table("bounding_mass", real())
 RECORDS = BODIES.times(RECORDED)
 _LATEST = RECORDS.table("latest_coefficients", real(2))
 COEFFICIENTS = RECORDS.table("coefficients", real(2))  # α and β, of an island's longest solve in the step
@@ -57,14 +61,14 @@ class _Loop(NamedTuple):
 def solve(island: Array, h: Array, tolerance: Array) -> Solution:
     """For X. It starts from zero, since Newton's last direction is no better a guess."""
 
-    def begin(i: Array) -> tuple[Array, int]:
+    def begin(i: Array) -> tuple[Array, int, Array]:
         schwarz.RESIDUAL[i] = force = jnp.where(INERTIA.mass[i] > 0, matrix.FORCE[i], 0)
         X[i] = 0
         matrix.set_vector(i, jnp.zeros(3))
-        return force.sum(), 6
+        return force.sum(), 6, largest(force)
 
     def iterate(now: _Loop) -> _Loop:
-        found = _Measures(*each_member(island, lambda body: _advance(body, now, h), *_REDUCTIONS))
+        found = _Measures(*each_member(island, lambda body: _advance(body, now, h, noise), *_REDUCTIONS))
         is_first, beta = now.iterations == 0, ratio(found.product, now.product)
         least = jnp.minimum(_NEGLIGIBLE * tolerance, 0.1 * found.error)
         wanted = jnp.where(is_first, jnp.maximum(_RELATIVE * found.error, least), now.wanted)
@@ -92,7 +96,8 @@ def solve(island: Array, h: Array, tolerance: Array) -> Solution:
             now.iterations + going, alpha, found.product, wanted, going & (alpha > 0), converged, broke_down
         )
 
-    forces, unknowns = SOLVED.of_island(island, begin, "add", "add")
+    forces, unknowns, strongest = SOLVED.of_island(island, begin, "add", "add", "max")
+    noise = _ROUNDINGS * epsilon(h) * strongest
     limit = jnp.minimum(_LIMIT, 100 + unknowns)  # without rounding, one iteration for each unknown would do
     zero, no = jnp.zeros_like(h), jnp.bool_(False)
     end = repeat(lambda now: now.going, iterate, _Loop(jnp.int32(0), zero, zero, zero, ~no, no, no))
@@ -106,16 +111,19 @@ def solve(island: Array, h: Array, tolerance: Array) -> Solution:
     return Solution(end.iterations, end.converged, end.broke_down, jnp.isfinite(forces))
 
 
-def _advance(body: Array, now: _Loop, h: Array) -> tuple[Array, ...]:
+def _advance(body: Array, now: _Loop, h: Array, noise: Array) -> tuple[Array, ...]:
     """Takes a step along the direction, and preconditions the residual."""
 
     def node(i: Array) -> _Measures:
         X[i] = x = X[i] + now.alpha * matrix.vector(i)
         residual = schwarz.RESIDUAL[i] - jnp.where(now.iterations > 0, now.alpha * matrix.image(i), 0)
-        own = schwarz.solve_patch(i, residual)
-        return _Measures(
-            dot(residual, own), largest(own), largest(x), ratio(largest(residual) * h**2, INERTIA.mass[i])
+        residual = either(
+            subspace.IS_CONFINED[body] > 0, lambda: subspace.projected(i, residual), lambda: residual
         )
+        own, mass, size = schwarz.solve_patch(i, residual), BOUNDING_MASS[i], largest(residual)
+        # A light link between heavy ones would ask for less than rounding, and the solve would break down.
+        bound = jnp.where((mass < INERTIA.mass[i]) & (size < noise), 0, ratio(size * h**2, mass))
+        return _Measures(dot(residual, own), largest(own), largest(x), bound)
 
     def corrected(i: Array) -> tuple[Array, Array]:
         own = schwarz.corrected(i, INERTIA.mass[i] > 0)

@@ -15,9 +15,9 @@ from cubicsim.engine.collision.pairs import PAIRS
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, NODES, SOLVED, gathered
 from cubicsim.engine.linear import schwarz
 from cubicsim.engine.potentials.potential import corner_pairs
-from cubicsim.engine.scene import Parts, Range
+from cubicsim.engine.scene import BODIES, OPTIONS, Parts, Range
 from cubicsim.engine.vectors import blend, dot, identity, packed, unpacked
-from cubicsim.kernel.loops import any_in_tile, count, either, when
+from cubicsim.kernel.loops import Hook, any_in_tile, count, either, when
 from cubicsim.kernel.tables import TILE, Space, real, whole
 
 LINKS = Parts(Space("links"), "links", padded=True)
@@ -30,9 +30,9 @@ class Own(NamedTuple):
     mass: Array  # kg: 0 if the node can't be moved
 
 
-class Spring(NamedTuple):
-    weights: Array  # (4,): of its nodes; 0 for those that can't be moved
-    stiffness: Array  # (6,), N/m
+class Quad(NamedTuple):
+    nodes: Array  # (4,)
+    weights: Array  # (4,): 0 for those that can't be moved
 
 
 class Step(NamedTuple):
@@ -55,9 +55,14 @@ COLUMN, SLOT_LINK = SLOTS.table("column", whole()), SLOTS.table("link", whole())
 LINK = LINKS.space.table("block", real(3, 3))  # from its lower node to its higher
 _BLOCK = SLOTS.table("block", real(3, 3), tiled=True)
 OWN = NODES.table("own", Own(real(6), real()))
+RELIEF = NODES.table("relief", real(6))  # what the barrier takes of that, less what Newton does
 FORCE = NODES.table("force", real(3))  # N
-SPRING = PAIRS.table("spring", Spring(real(4), real(6)), tiled=True)
-SPRING_NODES = PAIRS.table("spring_nodes", whole(4), tiled=True)
+# A spring's nodes are a quad. One between a rigid body and another body has a second.
+STIFFNESS = PAIRS.table("stiffness", real(6), tiled=True)  # N/m
+QUADS = [
+    (PAIRS.table(f"nodes_{k}", whole(4), tiled=True), PAIRS.table(f"weights_{k}", real(4), tiled=True))
+    for k in range(2)
+]
 NEWTON_STEP = NODES.table("step", Step(real(3), real()))
 
 
@@ -69,6 +74,7 @@ def clear(body: Array, h: Array) -> None:
         FORCE[i] = mass * (1 / h**2) * (predicted - DISPLACEMENT[i])
 
     SOLVED.of_body(body, node)
+    when(OPTIONS.relieved[0] > 0, lambda: SOLVED.of_body(body, lambda i: RELIEF.__setitem__(i, 0)))
     LINKS.of_body(body, lambda k: LINK.__setitem__(k, 0))
 
 
@@ -98,7 +104,7 @@ def fill(body: Array, h: Array) -> None:
             return own - packed(block)
 
         own = count(first, last, add, jnp.zeros(6))
-        OWN[i] = Own(own, mass)
+        OWN[i] = Own(either(OPTIONS.relieved[0] > 0, lambda: own + RELIEF[i], lambda: own), mass)
         schwarz.DIAGONAL[i] = jnp.where(mass > 0, own + packed(identity(mass * (1 / h**2))), 0)
 
     def crossing(k: Array) -> None:
@@ -114,14 +120,27 @@ def fill(body: Array, h: Array) -> None:
     schwarz.LEVELS.upwards(body, 1, coarse_node)
 
 
-def add_spring(c: Array, nodes: Array, spring: Spring, force: Array) -> None:
-    SPRING[c], SPRING_NODES[c] = spring, nodes
-    weights = jnp.where((spring.stiffness != 0).any(), spring.weights, 0)
+def add_inside(i: Array, column: Array, block: Array) -> None:
+    """To the block between a node and one of its own patch. The preconditioner does not get it."""
+    _BLOCK.add(TILE * (SLOTS_OF.first[i >> 3] + column) + (i & 7), block)
 
+
+def quads_of(c: Array, count: int) -> list[Quad]:
+    return [Quad(nodes[c], weights[c]) for nodes, weights in QUADS[:count]]
+
+
+def add_spring(c: Array, quads: list[Quad], stiffness: Array, force: Array) -> None:
+    STIFFNESS[c] = stiffness
+    for (nodes, weights), quad in zip(QUADS, quads, strict=False):
+        nodes[c], weights[c] = quad
+        _add_quad(quad.nodes, jnp.where((stiffness != 0).any(), quad.weights, 0), stiffness, force)
+
+
+def _add_quad(nodes: Array, weights: Array, stiffness: Array, force: Array) -> None:
     def on_corner(k: Array) -> None:
         def add() -> None:
             FORCE.add(node, weight * force)
-            schwarz.DIAGONAL.add(node, weight**2 * spring.stiffness)
+            schwarz.DIAGONAL.add(node, weight**2 * stiffness)
 
         node, weight = nodes[k], weights[k]
         when(weight != 0, add)
@@ -130,7 +149,7 @@ def add_spring(c: Array, nodes: Array, spring: Spring, force: Array) -> None:
         a, b = (jnp.asarray(own, np.int32)[k] for own in zip(*corner_pairs(4), strict=True))
 
         def add() -> None:
-            schwarz.add_entry(nodes[a], nodes[b], share * unpacked(spring.stiffness))
+            schwarz.add_entry(nodes[a], nodes[b], share * unpacked(stiffness))
 
         share = weights[a] * weights[b]
         when(share != 0, add)
@@ -142,6 +161,10 @@ def add_spring(c: Array, nodes: Array, spring: Spring, force: Array) -> None:
 # The vector that is multiplied: by tiles, and again by rows for other patches and the springs to pick from.
 _BY_TILE, _BY_ROW = NODES.table("vector", real(3), tiled=True), NODES.table("vector_rows", real(3))
 _IMAGE, _SPRING_IMAGE = NODES.table("image", real(3), tiled=True), NODES.table("spring_image", real(3))
+
+
+MULTIPLY = Hook("multiply")  # (island): adds to the image what has no blocks, and to PRODUCT its part
+PRODUCT = BODIES.table("product", real())
 
 
 def set_vector(i: Array, value: Array) -> None:
@@ -175,16 +198,23 @@ def multiply(island: Array, h: Array) -> Array:
         _IMAGE[i] = total = total + INERTIA.mass[i] * per_square * own
         return dot(total, own)
 
+    PRODUCT[island] = SOLVED.of_island(island, node, "add")
+    MULTIPLY(island)
+    return PRODUCT[island]
+
+
+def multiply_springs(quads: int, island: Array) -> None:
     def contact(c: Array) -> Array:
         def on_corners(corners: int) -> Array:
             moved = blend(weights[:corners], gathered(_BY_ROW, nodes[:corners]))
-            load = dot(unpacked(stiffness), moved)
+            load = dot(unpacked(STIFFNESS[c]), moved)
             for weight, own in zip(weights[:corners], nodes[:corners], strict=True):
                 _SPRING_IMAGE.add(own, weight * load)
             return dot(load, moved)
 
-        (weights, stiffness), nodes = SPRING[c], SPRING_NODES[c]
-        has_others = any_in_tile((weights[1:] != 0).any())
-        return either(has_others, lambda: on_corners(4), lambda: on_corners(1))
+        nodes, weights = map(jnp.concatenate, zip(*quads_of(c, quads), strict=True))
+        fewest = 1 if quads == 1 else 4  # as against a plane
+        has_more = any_in_tile((weights[fewest:] != 0).any())
+        return either(has_more, lambda: on_corners(4 * quads), lambda: on_corners(fewest))
 
-    return SOLVED.of_island(island, node, "add") + each_contact(island, contact, "add")
+    PRODUCT.add(island, each_contact(island, contact, "add"))

@@ -31,6 +31,10 @@ def _place(node: Array, column: Any) -> Array:
     return (TILE * (node & -TILE) + TILE * column) + (node & 7)
 
 
+def entry(node: Array, column: Array) -> Array:
+    return _ENTRY[_place(node, column)]
+
+
 def set_entry(node: Array, column: Array, block: Any) -> None:
     _ENTRY[_place(node, column)] = block
 
@@ -66,7 +70,7 @@ def _invert_patch(i: Array) -> None:
         return total + packed(block)
 
     def eliminate(k: Array) -> None:
-        inverse = _inverse_factor(_ENTRY[_place(first + k, k)])
+        inverse = inverse_factor(_ENTRY[_place(first + k, k)])
         is_pivot = lane == k
         column = jnp.where(is_pivot, identity(-jnp.ones((), own.dtype)), _ENTRY[_place(i, k)]).T
         # Lower triangular, so the products with its zeros are left out.
@@ -88,7 +92,7 @@ def _invert_patch(i: Array) -> None:
     count(0, TILE, eliminate)
 
 
-def _inverse_factor(block: Array) -> list[list[Array]]:
+def inverse_factor(block: Array) -> list[list[Array]]:
     """The rows of the inverse of Cholesky's factor. A pivot that isn't positive gives a row of zeros."""
 
     def inverse(pivot: Array) -> Array:

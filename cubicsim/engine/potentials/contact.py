@@ -8,20 +8,35 @@ import numpy as np
 from jax import Array
 
 from cubicsim.engine.clocks import SUBSTEP
+from cubicsim.engine.collision.candidates import friction_of
 from cubicsim.engine.collision.distance import vertex_weights
 from cubicsim.engine.collision.narrow_phase import CONTACT, TOUCH, each_contact
-from cubicsim.engine.collision.pairs import ANCHOR, DUAL, EDGE_EDGE, LAW, LOADED, ON_PLANE, PAIR, PAIRS, Dual
-from cubicsim.engine.dofs.vertices import DISPLACEMENT, gathered
+from cubicsim.engine.collision.pairs import (
+    ANCHOR,
+    DUAL,
+    EDGE_EDGE,
+    LAW,
+    LOADED,
+    ON_PLANE,
+    PAIR,
+    PAIRS,
+    Dual,
+    Pair,
+)
+from cubicsim.engine.dofs import rigid
+from cubicsim.engine.dofs.vertices import DISPLACEMENT, NODES, gathered
 from cubicsim.engine.linear import matrix
-from cubicsim.engine.linear.matrix import NEWTON_STEP, OWN, SPRING, SPRING_NODES, Spring
+from cubicsim.engine.linear.matrix import NEWTON_STEP, OWN, STIFFNESS, Quad
 from cubicsim.engine.potentials import friction
 from cubicsim.engine.potentials.barrier import Barrier
-from cubicsim.engine.scene import SETTINGS
-from cubicsim.engine.vectors import blend, dot, outer, packed, ratio, tangential, unpacked
+from cubicsim.engine.scene import BODIES, SETTINGS
+from cubicsim.engine.vectors import blend, choose, dot, outer, packed, ratio, tangential, unpacked
 from cubicsim.kernel.loops import Hook
 from cubicsim.kernel.tables import real
 
-LINEARISE = Hook("linearise")  # (island)
+LINEARISE, REVISE = Hook("linearise"), Hook("revise contacts")  # (island)
+ERROR = BODIES.table("contact_error", real())
+FRICTION_FACTOR = NODES.table("friction_factor", real())  # on its body's coefficient
 
 _SETTLED = 0.02  # the fraction of a contact's multiplier by which its predicted force may miss the law
 # In ranges a second. A pair that starts within the barrier's range has at first only its own gap for a
@@ -42,8 +57,20 @@ _MODEL = PAIRS.table("model", Model(real(3), real(3), real(), real()), tiled=Tru
 _BEFORE = PAIRS.table("before", Dual(real(), real(3), real(3), real(), real(4)), tiled=True)  # the step
 
 
-def linearise(energy: Callable[..., Array], island: Array) -> None:
-    """Makes each contact a spring on its nodes, under the barrier that has this energy."""
+class Contact(NamedTuple):
+    """What the compiled code of a scene's contacts depends on."""
+
+    barrier: Callable[..., Array]  # its energy
+    has_rigid_bodies: bool
+    varies_friction: bool
+
+    @property
+    def quads(self) -> int:
+        return 1 + self.has_rigid_bodies
+
+
+def linearise(kind: Contact, island: Array) -> None:
+    """Makes each contact a spring on its nodes."""
     substep, gap = SUBSTEP[island], SETTINGS.gap[0]
     give, opened = friction.GIVE * gap, _OPENING * gap * jnp.maximum(substep.end, 0)
 
@@ -61,40 +88,71 @@ def linearise(energy: Callable[..., Array], island: Array) -> None:
         mass = ratio(1, ratio(fractions, jnp.where(masses > 0, masses, masses.max())).sum())
         elastic = jnp.maximum(dot(normal, dot(unpacked(blend(fractions, blocks)), normal)), 0)
         d_hat = jnp.minimum(law.d_hat, law.start_gap + opened)
-        barrier = Barrier(energy, d_hat, touch.strength * elastic, touch.strength * mass)
+        barrier = Barrier(kind.barrier, d_hat, touch.strength * elastic, touch.strength * mass)
         pushing, firmness, multiplier = barrier.linearised(touch.gap, dual.multiplier, substep.dt)
 
         moved = blend(weights, gathered(DISPLACEMENT, pair.nodes)) - touch.travel
         slip = tangential(moved + give * ANCHOR.traction[p], normal)
-        rubbing, grip = friction.linearised(slip, law.mu * multiplier, give, dual.traction, normal)
+        mu = _varied_friction(pair, weights) if kind.varies_friction else law.mu
+        rubbing, grip = friction.linearised(slip, mu * multiplier, give, dual.traction, normal)
         force = jnp.where(mass > 0, pushing * normal + rubbing, 0)
         stiffness = jnp.where(mass > 0, packed(outer(firmness * normal, normal) + grip), 0)
-        _MODEL[c] = Model(normal, slip, law.mu, mass * (1 / substep.dt**2))
+        _MODEL[c] = Model(normal, slip, mu, mass * (1 / substep.dt**2))
         _BEFORE[c] = Dual(multiplier, force, dual.traction, touch.gap, weights)
-        matrix.add_spring(c, pair.nodes, Spring(jnp.where(masses > 0, weights, 0), stiffness), force)
+        own = Quad(pair.nodes, jnp.where(masses > 0, weights, 0))
+        matrix.add_spring(c, _with_frames(pair, own) if kind.has_rigid_bodies else [own], stiffness, force)
 
     each_contact(island, contact)
 
 
-def revise(island: Array, negligible: Array) -> Array:
+def _varied_friction(pair: Pair, weights: Array) -> Array:
+    """The first body's weights are positive. Rounding must not make a friction of 0 read as not given."""
+    excess = weights * (gathered(FRICTION_FACTOR, pair.nodes) - 1)
+    factors = 1 + jnp.where(weights > 0, excess, 0).sum(), 1 - jnp.where(weights < 0, excess, 0).sum()
+    return friction_of(pair, *(jnp.maximum(factor, 0) for factor in factors))
+
+
+def _with_frames(pair: Pair, vertices: Quad) -> list[Quad]:
+    """A rigid side's weights go to its frame's nodes."""
+    is_first = jnp.array([True, False, pair.kind == EDGE_EDGE, False])
+    frames, blends = (
+        [rigid.FIRST_NODE[body] for body in (pair.first, pair.second)],
+        gathered(rigid.WEIGHTS, pair.nodes),
+    )
+    first, second = (
+        Quad(
+            jnp.maximum(node, 0) + np.arange(4, dtype=np.int32),
+            blend(jnp.where(side, vertices.weights, 0), blends),
+        )
+        for node, side in zip(frames, (is_first, ~is_first), strict=True)
+    )
+    loose = vertices._replace(weights=jnp.where(jnp.where(is_first, *frames) < 0, vertices.weights, 0))
+    one, has_loose = choose(frames[0] >= 0, first, second), (loose.weights != 0).any()
+    other = second._replace(weights=jnp.where(frames[0] >= 0, second.weights, 0))
+    return [choose(has_loose, loose, one), choose(has_loose, one, other)]
+
+
+def revise(kind: Contact, island: Array) -> None:
     """Moves the duals by their nodes' step lengths towards the predicted forces, made admissible.
 
-    Returns how far they were from that, in metres: a small step alone proves nothing while a contact
+    ERROR is how far they were from that, in metres: a small step alone proves nothing while a contact
     pulls, or holds more than Coulomb allows.
     """
+    negligible = SETTINGS.tolerance[0] * SUBSTEP.dt[island]
     stuck = jnp.maximum(negligible, friction.GIVE * SETTINGS.gap[0])  # a slip that is no slide
 
     def contact(c: Array) -> Array:
-        spring, model, before, p = SPRING[c], _MODEL[c], _BEFORE[c], CONTACT[c]
-        steps, lengths = map(jnp.stack, zip(*(NEWTON_STEP[node] for node in SPRING_NODES[c]), strict=True))
-        moved = blend(spring.weights, steps)
-        predicted = before.force - dot(unpacked(spring.stiffness), moved)
+        model, before, p = _MODEL[c], _BEFORE[c], CONTACT[c]
+        nodes, weights = map(jnp.concatenate, zip(*matrix.quads_of(c, kind.quads), strict=True))
+        steps, lengths = map(jnp.stack, zip(*(NEWTON_STEP[node] for node in nodes), strict=True))
+        moved = blend(weights, steps)
+        predicted = before.force - dot(unpacked(STIFFNESS[c]), moved)
         pushing, opened = dot(predicted, model.normal), dot(moved, model.normal)
         admissible, slip = jnp.maximum(pushing, 0), model.slip + moved - opened * model.normal
         traction, missed = friction.revised(
             predicted - pushing * model.normal, slip, model.mu * admissible, stuck
         )
-        sizes = abs(spring.weights)
+        sizes = abs(weights)
         fraction = 1 - ratio(dot(sizes, 1 - lengths), sizes.sum())
         multiplier = jnp.maximum(before.multiplier + fraction * (pushing - before.multiplier), 0)
         traction = jnp.where(multiplier > 0, before.traction + fraction * (traction - before.traction), 0)
@@ -102,4 +160,4 @@ def revise(island: Array, negligible: Array) -> Array:
         LOADED[p] = 1
         return ratio(missed + admissible - pushing - _SETTLED * admissible, model.inertia)
 
-    return each_contact(island, contact, "max")
+    ERROR[island] = each_contact(island, contact, "max")

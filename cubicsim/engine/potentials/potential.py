@@ -12,38 +12,31 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.engine.scene import Material
-
 
 class Given(NamedTuple):
     rest: Array  # `Potential.rest` of the offsets that have no stress
     shape: Array  # what else the host has told of the element
-    material: Material
+    material: Any  # its body's `Material`; or the numbers that the potential names, as attributes
     viscous: Any = False  # whether this is the turn for damping, in which `rest` is of the substep's start
-    dt: Any = None  # s: of the substep. Only Newton's model may depend on it, and no force.
-    multipliers: Any = None  # of a constraint, as the last solve found them
-
-
-class Linearised(NamedTuple):
-    """Newton's model of a constraint's k multipliers."""
-
-    force: Array  # (k,), N
-    slopes: Array  # (k, corners - 1, 3), N/m
-    firmness: Array  # N/m: turns an error in a force into a length
+    substep: Any = None  # only Newton's model may depend on its length, and no elastic force
+    latest: Any = None  # what it remembers, at Newton's last iterate
+    carried: Any = None  # and as the substep began
+    start: Any = None  # a function that gives the offsets as the substep began
+    element: Any = None  # its row
+    nodes: Any = None
 
 
 class Response(NamedTuple):
     energy: Array  # J
     gradient: Array  # (corners - 1, 3), N: for each corner but the first
-    block: Callable[[int, int], Array]  # of the Hessian, for corners a < b
+    block: Callable[[int, int], Array] | None  # of the Hessian, for corners a < b
     stand_in: Array | None = None  # a block for each pair of the first three corners, for elements that ask
-    linearised: Linearised | None = None
-
-
-class Constraint(NamedTuple):
-    multipliers: int
-    # How much of a straight move between two offsets is allowed, if a gap may shrink to the given fraction.
-    safe_fraction: Callable[[Given, Array, Array, Array], Array]
+    # Newton's blocks, where they are not those that the barrier's stiffness is to take.
+    tangent: Callable[[int, int], Array] | None = None
+    # Of a constraint: from a step in the offsets to its multipliers, and by how many metres its model erred.
+    revise: Callable[[Array], tuple[Array, Array]] | None = None
+    state: Array | None = None  # what it remembers, if the substep ends here
+    work: Any = 0.0  # J: the most that it has put in during this substep
 
 
 @dataclass(frozen=True)
@@ -54,7 +47,21 @@ class Potential:
     rest: Callable[[Array], Array]  # from offsets to `rest_size` numbers
     rest_size: int
     shape: tuple[int, ...] = ()  # of `Given.shape`
-    constraint: Constraint | None = None  # one holds no energy, and is never damped
+    multipliers: int = 0  # that it remembers. With any it is a constraint, and holds no energy.
+    state: int = 0  # other numbers that it remembers, after those
+    damped: bool = True
+    parameters: tuple[str, ...] = ()  # if any, each element has its own of these, in place of its body's
+    exact: bool = False  # whether it is given its offsets in float64
+    bases: tuple[int, ...] = (0,)  # the corner that each offset is taken from, if not all from the first
+    # How much of a straight move between two offsets is allowed, if a gap may shrink to the given fraction.
+    safe_fraction: Callable[[Given, Array, Array, Array], Array] | None = None
+    pose: Callable[[Given], None] | None = None  # is called for each element as a substep begins
+    show: Callable[[Given], None] | None = None  # likewise, for a frame
+
+    @property
+    def key(self) -> str:
+        """With the source, it tells the compiled code from all other."""
+        return f"{self.name} {self.corners} {self.shape} {self.parameters}"
 
 
 def corner_pairs(corners: int) -> Sequence[tuple[int, int]]:

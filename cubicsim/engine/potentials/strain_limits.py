@@ -1,12 +1,14 @@
 """Strain limits: the cubic barrier on how much further an element may stretch."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.barriers import cubic
 from cubicsim.engine.potentials.barrier import Barrier
 from cubicsim.engine.potentials.membrane import Deformation, triangle_at_rest
-from cubicsim.engine.potentials.potential import Constraint, Given, Linearised, Potential, Response
+from cubicsim.engine.potentials.potential import Given, Potential, Response
 from cubicsim.engine.potentials.springs import length_at_rest, taut_block
 from cubicsim.engine.vectors import blend, dot, epsilon, norm, ratio, root, unit
 
@@ -17,33 +19,37 @@ def shell_limit(given: Given, offsets: Array) -> Response:
     principal = Deformation.of(given.rest, offsets).principal()
     stretches = norm(principal.columns)
     slopes = principal.slopes[:, :, None] * (principal.columns / stretches[:, None])[:, None]
-    gradient, stiffness, carried, model = _limit(
+    gradient, stiffness, carried, revise = _limit(
         given, stretches, slopes, root(principal.area), principal.area
     )
     shear = ratio(abs(carried[0] - carried[1]), stretches[0] - stretches[1] + 1e-6)
     block = principal.blocks(carried, stiffness, 0, jnp.clip(shear, 0, stiffness.max()))
-    return Response(jnp.zeros_like(shear), gradient, block, linearised=model)
+    return Response(jnp.zeros_like(shear), gradient, block, revise=revise)
 
 
 def rod_limit(given: Given, offsets: Array) -> Response:
     rest, length, direction = given.rest[0], norm(offsets[0]), unit(offsets[0])
     slopes = (direction / rest)[None, None]
-    gradient, stiffness, carried, model = _limit(given, (length / rest)[None], slopes, rest, rest)
+    gradient, stiffness, carried, revise = _limit(given, (length / rest)[None], slopes, rest, rest)
     block = taut_block(direction, stiffness[0] / rest**2, carried[0] / (rest * length))
-    return Response(jnp.zeros_like(rest), gradient, lambda a, b: block, linearised=model)
+    return Response(jnp.zeros_like(rest), gradient, lambda a, b: block, revise=revise)
 
 
 def _limit(
     given: Given, stretches: Array, slopes: Array, size: Array, measure: Array
-) -> tuple[Array, Array, Array, Linearised]:
-    """The gradient; for each stretch the stiffness, and the stress that the model was taken at; the model."""
+) -> tuple[Array, Array, Array, Callable[[Array], tuple[Array, Array]]]:
+    """The gradient; for each stretch the stiffness, and the stress that the model was taken at; `revise`."""
     material = given.material
     volume, gap = material.section * measure, (1 + material.strain_limit - stretches) * size
     elastic, mass = material.young * volume / size**2, material.density * volume
     barrier = Barrier(cubic, _RANGE * material.strain_limit * size, elastic, mass)
-    force, stiffness, multiplier = barrier.linearised(gap, given.multipliers, given.dt)
-    model = Linearised(force, (stiffness * size)[:, None, None] * slopes, mass / given.dt**2 + elastic)
-    return blend(force * size, slopes), stiffness * size**2, multiplier * size, model
+    force, stiffness, multiplier = barrier.linearised(gap, given.latest, given.substep.dt)
+
+    def revise(step: Array) -> tuple[Array, Array]:
+        predicted = force + stiffness * size * (slopes * step).sum((1, 2))
+        return jnp.maximum(predicted, 0), -predicted.min() / (mass / given.substep.dt**2 + elastic)
+
+    return blend(force * size, slopes), stiffness * size**2, multiplier * size, revise
 
 
 def _safe_fraction(given: Given, start: Array, end: Array, slack: Array) -> Array:
@@ -68,6 +74,8 @@ def _safe_fraction(given: Given, start: Array, end: Array, slack: Array) -> Arra
 
 
 SHELL_LIMIT = Potential(
-    "shell_limit", 3, shell_limit, triangle_at_rest, 4, constraint=Constraint(2, _safe_fraction)
+    "shell_limit", 3, shell_limit, triangle_at_rest, 4, multipliers=2, safe_fraction=_safe_fraction
 )
-ROD_LIMIT = Potential("rod_limit", 2, rod_limit, length_at_rest, 1, constraint=Constraint(1, _safe_fraction))
+ROD_LIMIT = Potential(
+    "rod_limit", 2, rod_limit, length_at_rest, 1, multipliers=1, safe_fraction=_safe_fraction
+)

@@ -35,7 +35,7 @@ _OF_PAIRS: tuple[Table, ...] = pairs.PAIR, pairs.LAW, pairs.SEPARATION, pairs.LO
 def _lengths(setup: Setup, listed: int) -> dict[Table, int]:
     lengths = dict.fromkeys(_OF_NODES, setup.nodes.count) | dict.fromkeys(_OF_PAIRS, listed)
     for elements in map(elements_of, setup.potentials):
-        lengths |= dict.fromkeys(elements.state[:1], len(setup.tables[elements.shape]))
+        lengths |= dict.fromkeys(elements.memory[:1], len(setup.tables[elements.shape]))
     return lengths | dict.fromkeys(_OF_MESHES, len(setup.nodes.description.bodies))
 
 

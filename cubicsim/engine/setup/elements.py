@@ -1,129 +1,137 @@
-"""The elements of each potential, and the pattern of the matrix that they make."""
+"""The potentials that a scene has, and the tables of their elements."""
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from cubicsim.building.elements import elastic_part, group_of
+from cubicsim.building import attachments, mechanisms
+from cubicsim.building.elements import elastic_part, group_of, rigid_part
+from cubicsim.building.values import joint_values
+from cubicsim.description.forest import forest_of
 from cubicsim.energies.element import Group
 from cubicsim.energies.registry import ENERGIES
-from cubicsim.engine.linear import matrix
-from cubicsim.engine.linear.matrix import ABSENT, UNLINKED
+from cubicsim.engine.potentials import joints, library
 from cubicsim.engine.potentials.elements import Topology, elements_of
 from cubicsim.engine.potentials.membrane import MEMBRANE
-from cubicsim.engine.potentials.potential import Potential, corner_pairs
+from cubicsim.engine.potentials.potential import Potential
 from cubicsim.engine.potentials.rod_bending import ROD_BENDING
 from cubicsim.engine.potentials.shell_bending import SHELL_BENDING
 from cubicsim.engine.potentials.solid import SOLID
 from cubicsim.engine.potentials.springs import SPRINGS
 from cubicsim.engine.potentials.strain_limits import ROD_LIMIT, SHELL_LIMIT
-from cubicsim.engine.scene import Range
-from cubicsim.engine.setup.levels import Tables
+from cubicsim.engine.scene import Material
+from cubicsim.engine.setup import links, materials
+from cubicsim.engine.setup.levels import Tables, by_body
 from cubicsim.engine.setup.nodes import Nodes
-from cubicsim.kernel.tables import TILE
+from cubicsim.model.parameters import COMMON
+from cubicsim.model.values import JointValues
 
 POTENTIALS = SPRINGS, SOLID, MEMBRANE, SHELL_BENDING, ROD_BENDING, SHELL_LIMIT, ROD_LIMIT
+_OWN = {
+    potential.name: potential for potential in POTENTIALS
+}  # the other energies run as the library has them
+_OF_JOINTS = "joints", "mimics"
 
 
-def assemble(nodes: Nodes) -> tuple[list[Potential], Tables, np.ndarray]:
-    """The potentials that the scene has, their tables, and the size of each mesh's largest element."""
-    bodies, sizes = nodes.description.bodies, np.zeros(len(nodes.description.bodies))
-    groups: dict[Potential, list[tuple[int, Group]]] = {potential: [] for potential in POTENTIALS}
-    for row in np.flatnonzero(~nodes.is_collider):
-        part = elastic_part(bodies[row], nodes.description, nodes.numbering)
-        for potential, found in groups.items():
-            if (group := group_of(ENERGIES[potential.name], part, bodies[row].name)) and len(group.corners):
-                found.append((row, group))
-                sizes[row] = max(sizes[row], abs(np.diff(part.points[group.corners], axis=1)).max())
+class Rows(NamedTuple):
+    """All the elements of one energy. Each array has them along its last axis."""
 
-    joined = {potential: _joined(nodes, found) for potential, found in groups.items() if found}
-    keys = {
-        potential: _link_keys(corners, stand_in, nodes.count)
-        for potential, (corners, _, stand_in) in joined.items()
+    corners: np.ndarray
+    body: np.ndarray  # whose material each takes
+    shape: Any
+    stand_in: np.ndarray
+
+
+def assemble(
+    nodes: Nodes, numbers: materials.Numbers, assemblies: np.ndarray
+) -> tuple[list[Potential], Tables, np.ndarray, list[int]]:
+    """Also returns the size of each mesh's largest element, and the bodies that lie in a field."""
+    meshes, parts = len(nodes.description.bodies), defaultdict(list)
+    for name, body, group in _groups(nodes):
+        if count := len(group.corners):
+            shape = np.zeros(count) if group.shape is None else group.shape
+            row = np.full(count, nodes.surface.number_of[body])
+            parts[name].append(Rows(group.corners.T, row, shape, np.full(count, group.stand_in)))
+    found = {
+        name: jax.tree.map(lambda *own: np.concatenate(own, -1), *parts[name])
+        for name in ENERGIES
+        if name in parts
     }
-    links = np.unique(np.concatenate([[-1], *(key.ravel() for key, _ in keys.values())]))[1:]
-    links, numbers, tables = _matrix(nodes, links)
-    for potential, (corners, shape, stand_in) in joined.items():
-        (key, flipped), elements = keys[potential], elements_of(potential)
-        own = np.where(key < 0, 2 * UNLINKED, 2 * numbers[np.searchsorted(links, key)] + flipped)
-        places, tables[elements.parts.ranges] = by_body(nodes.body[corners[:, 0]], len(bodies))
+    linked, tables = links.assemble(nodes, [(rows.corners.T, rows.stand_in) for rows in found.values()])
+
+    potentials, sizes, places_of = [], np.zeros(meshes), {}
+    for name in sorted(found, key="mimics".__eq__):  # which must know where their joints are
+        rows, own_links = found[name], linked[[*found].index(name)]
+        corners = rows.corners.T
+        # A mechanism's joints are its first body's, so that they fill their tiles.
+        owners = assemblies[rows.body] if name in _OF_JOINTS else rows.body
+        order = np.lexsort((corners.min(axis=1), owners))  # neighbours share cache lines
+        places, ranges = by_body(owners[order], meshes)
         source = np.zeros(places[-1] + 1, np.int64)
-        source[places] = np.argsort(corners.min(axis=1), kind="stable")  # neighbours share cache lines
-        tables[elements.topology] = Topology(corners[source], own[source], stand_in[source])
-        tables[elements.shape] = shape[source]
-    return list(joined), tables, sizes
+        source[places], places_of[name] = order, places[np.argsort(order)]
+        potential, shape = _potential(nodes, name, rows, places_of.get("joints"))
+        elements = elements_of(potential)
+        tables[elements.parts.ranges], tables[elements.shape] = ranges, shape[source]
+        tables[elements.topology] = Topology(corners[source], own_links[source], rows.stand_in[source])
+        if potential.parameters:
+            own = materials.of_elements(nodes, numbers, ENERGIES[name], rows.body, corners)
+            tables[elements.material] = np.stack(materials.columns(own, potential.parameters), axis=1)[source]
+        if name == "joints":
+            tables |= _drives(nodes, source)
+        if name != "tethers" and not ENERGIES[name].anchored:
+            np.maximum.at(sizes, rows.body, abs(np.diff(nodes.points[corners], axis=1)).max(axis=(1, 2)))
+        potentials.append(potential)
+    for name, frame in nodes.numbering.frames.items():
+        np.maximum.at(sizes, nodes.surface.number_of[name], frame.extents.max())
+    in_field = [
+        body for name, rows in found.items() if ENERGIES[name].anchored for body in np.unique(rows.body)
+    ]
+    return potentials, tables, sizes, in_field
 
 
-def _joined(nodes: Nodes, groups: list[tuple[int, Group]]) -> list[Any]:
-    """The corners, the shape and whether it takes the stand-in, with a row for each element."""
-
-    def rows(body: int, group: Group) -> tuple[np.ndarray, ...]:
-        count = len(group.corners)
-        shape = np.zeros(count) if group.shape is None else np.moveaxis(group.shape, -1, 0)
-        return (
-            nodes.of_vertex[nodes.surface.starts[body] + group.corners],
-            shape,
-            np.full(count, group.stand_in),
-        )
-
-    return [np.concatenate(parts) for parts in zip(*(rows(*each) for each in groups), strict=True)]
-
-
-def _link_keys(corners: np.ndarray, stand_in: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each pair of corners, a number for its two nodes or -1, and whether the higher comes first."""
-    first, second = np.array(corner_pairs(corners.shape[1])).T
-    a, b = corners[:, first], corners[:, second]
-    linked = (a != b) & ~(stand_in[:, None] & (second > 2))
-    return np.where(linked, np.minimum(a, b) * count + np.maximum(a, b), -1), a > b
+def _groups(nodes: Nodes) -> Iterator[tuple[str, str, Group]]:
+    """Each after its energy and its body. The corners are nodes."""
+    description, numbering = nodes.description, nodes.numbering
+    for name, own in numbering.nodes.items():
+        body = numbering.bodies[name]
+        part = (rigid_part if body.kind == "rigid" else elastic_part)(body, description, numbering)
+        for energy in ENERGIES.values():
+            if group := group_of(energy, part, name):
+                corners = own[group.corners]
+                corners = np.insert(corners, 0, numbering.world[-1], 1) if energy.anchored else corners
+                yield energy.name, name, group._replace(corners=corners)
+    yield from mechanisms.groups(description, numbering)
+    yield from attachments.groups(description, numbering)
 
 
-def by_body(owners: np.ndarray, bodies: int, first_tile: int = 0) -> tuple[np.ndarray, Any]:
-    """Places for items that are sorted by body, and the ranges of an unpadded `Parts`."""
-    counts = np.bincount(owners, minlength=bodies)
-    tiles = -(-counts // TILE)
-    first = first_tile + np.cumsum(tiles) - tiles
-    places = TILE * first[owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
-    return places, Range(first, TILE * first + counts)
+def _potential(nodes: Nodes, name: str, rows: Rows, joint_places: Any) -> tuple[Potential, np.ndarray]:
+    """Also returns a row of its shape for each element."""
+    description, shape = nodes.description, rows.shape
+    if name in _OWN:
+        varies = any(description.bodies[body].variation for body in np.unique(rows.body))
+        return replace(_OWN[name], parameters=Material._fields if varies else ()), np.moveaxis(shape, -1, 0)
+    if name == "tethers":
+        shape = shape, np.array([each.stiffness for each in description.tethers])[shape.entry]
+    elif name == "mimics":
+        shape = shape._replace(rows=joint_places[shape.rows])
+    elif name == "joints":
+        _, most, *values = np.array([joint_values(joint) for joint in description.joints], float).T
+        mass = (nodes.body_masses[shape.bodies] * (shape.volumes > 0)).max(axis=0)
+        columns: Any = np.arange(len(mass))
+        shape = joints.Told(shape, JointValues(*values), most, mass, columns)
+    form, numbers = library.Form.of(shape)
+    declared = (each.name for each in (*COMMON, *ENERGIES[name].parameters) if each.name != "tear_stress")
+    make = joints.potential_of if name in _OF_JOINTS else library.potential_of
+    return make(name, len(rows.corners), form, tuple(declared)), numbers
 
 
-def _matrix(nodes: Nodes, fine: np.ndarray) -> tuple[np.ndarray, np.ndarray, Tables]:
-    """The keys of all links, with the preconditioner's coarse ones; the row of each; and the tables."""
-    meshes, parents = len(nodes.description.bodies), np.array(nodes.levels.parents)
-    ends = np.stack(np.divmod(fine, nodes.count))
-    crossing = np.flatnonzero(ends[0] // TILE != ends[1] // TILE)
-    above = ends[:, crossing]
-    while (apart := above[0] // TILE != above[1] // TILE).any():
-        above = np.where(apart, parents[above // TILE], above)
-    coarse = above[0] * nodes.count + above[1]
-    links = np.union1d(fine, coarse)
-    owners = np.searchsorted(TILE * nodes.spans[:, 0], links // nodes.count, "right") - 1
-    numbers, (first, last) = by_body(owners, meshes, first_tile=1)
-    places, ranges = by_body(nodes.body[ends[0, crossing]], meshes)
-    rows = np.zeros((places.max(initial=0) + 1, 4), np.int64)
-    rows[places] = np.column_stack(
-        [*numbers[np.searchsorted(links, [fine[crossing], coarse])], *ends[:, crossing]]
-    )
-    tables = {
-        matrix.LINKS.ranges: Range(first, -(-last // TILE)),
-        matrix.LINK: np.zeros((TILE + last.max(), 3, 3)),
-        matrix.CROSSINGS.ranges: ranges,
-        matrix.CROSSING: matrix.Crossing(rows[:, 0], rows[:, 1], rows[:, 2:]),
-    }
-    return links, numbers, tables | _pattern(nodes.count, np.stack(np.divmod(links, nodes.count)), numbers)
-
-
-def _pattern(count: int, ends: np.ndarray, numbers: np.ndarray) -> Tables:
-    rows, columns = np.concatenate([ends, ends[::-1]], axis=1)
-    order = np.argsort(rows * count + columns)
-    rows, columns, links = rows[order], columns[order], np.tile(numbers, 2)[order]
-    outside, slot = rows // TILE != columns // TILE, columns % TILE
-    slot[outside] = TILE + np.arange(outside.sum()) - np.searchsorted(rows[outside], rows[outside])
-    widths = np.zeros(count // TILE, np.int64)
-    np.maximum.at(widths, rows // TILE, np.maximum(slot + 1, TILE))
-    widths[widths == 0] = TILE
-    first = np.cumsum(widths) - widths
-    # A slot without a link has the node itself as its column.
-    column = (TILE * np.repeat(np.arange(len(widths)), widths)[:, None] + np.arange(TILE)).ravel()
-    link, places = np.full(len(column), ABSENT), TILE * (first[rows // TILE] + slot) + rows % TILE
-    column[places], link[places] = columns, links
-    return {matrix.SLOTS_OF: Range(first, first + widths), matrix.COLUMN: column, matrix.SLOT_LINK: link}
+def _drives(nodes: Nodes, source: np.ndarray) -> Tables:
+    rank = forest_of(nodes.description).rank
+    ranked = np.zeros(len(rank) + 1, np.int64)
+    ranked[[*rank.values()]] = [nodes.surface.number_of[name] for name in rank]
+    goals = np.array([joint_values(joint)[0] for joint in nodes.description.joints], float)
+    return {joints.GOAL: goals[source], joints.RANKED: ranked}

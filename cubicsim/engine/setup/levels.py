@@ -53,6 +53,14 @@ class Levels:
         self._ranges.append(ranges)
         return firsts
 
+    def add_flat(self, count: int) -> int:
+        """A body whose items have no parents. Returns the first."""
+        start, width = len(self.parents), tiles_for(count)
+        self.parents += [-1] * width
+        self.trees += [-1] * width
+        self._ranges.append([(start, start + width)])
+        return TILE * start
+
     def skip(self, bodies: int) -> None:
         self._ranges += [[] for _ in range(bodies)]
 
@@ -70,3 +78,12 @@ class Levels:
             hierarchy.depths: depths,
             hierarchy.levels: Range(*ranges.reshape(-1, 2).T),
         }
+
+
+def by_body(owners: np.ndarray, bodies: int, first_tile: int = 0) -> tuple[np.ndarray, Any]:
+    """Places for items that are sorted by body, and the ranges of an unpadded `Parts`."""
+    counts = np.bincount(owners, minlength=bodies)
+    tiles = -(-counts // TILE)
+    first = first_tile + np.cumsum(tiles) - tiles
+    places = TILE * first[owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
+    return places, Range(first, TILE * first + counts)

@@ -1,16 +1,17 @@
-"""The tables of what pins, colliders and planes are told to do."""
+"""The tables of what pins, colliders, planes and the wind are told to do."""
 
 from typing import Any
 
 import numpy as np
 
 from cubicsim.building.scripts import Script, handles, keys_of, poses_of, times_of
-from cubicsim.description.description import Description, Frames
+from cubicsim.building.values import air_of
+from cubicsim.description.description import Description, Frames, KeyedMotion
 from cubicsim.engine.collision import planes
 from cubicsim.engine.dofs import scripts
+from cubicsim.engine.potentials import library
 from cubicsim.engine.scene import Range
-from cubicsim.engine.setup.elements import by_body
-from cubicsim.engine.setup.levels import Tables
+from cubicsim.engine.setup.levels import Tables, by_body
 from cubicsim.engine.setup.nodes import Nodes
 
 
@@ -28,11 +29,14 @@ def assemble(nodes: Nodes) -> Tables:
         return len(listed) - 1 if script else -1
 
     of_body = [-1] * len(description.bodies) + [numbered(plane.script) for plane in description.planes]
-    tables: Tables = {planes.SCRIPT: of_body}
-    if not has_any(description):
-        return tables
+    air: Any = air_of(description.settings)
+    wind = numbered(KeyedMotion(air.times, air.wind.T, *np.zeros((2, len(air.times), 3))))
+    tables: Tables = {planes.SCRIPT: of_body, library.WIND: wind, library.AIR_DENSITY: air.density}
 
-    until = {pin.name or f"\0{index}": pin.until for index, pin in enumerate(description.pins)}
+    until = {
+        pin.name or f"\0{index}": -np.inf if pin.stiffness else pin.until
+        for index, pin in enumerate(description.pins)
+    }
     script, first_frame = np.full((2, len(points)), -1)
     ends, frames = np.full(len(points), -np.inf), [np.zeros((1, 3))]
     for name, (vertices, own) in handles(description, nodes.numbering)[0].items():
@@ -43,17 +47,17 @@ def assemble(nodes: Nodes) -> Tables:
             first_frame[vertices] = sum(map(len, frames)) + shifts.shape[1] * np.arange(len(vertices))
             frames.append(shifts.reshape(-1, 3))
 
-    held = np.flatnonzero(ends > -np.inf)
+    held = np.flatnonzero((ends > -np.inf) | (script >= 0))
     places, tables[scripts.HELD.ranges] = by_body(nodes.surface.body_of[held], len(description.bodies))
     source = np.zeros(places.max(initial=0) + 1, np.int64)
     source[places] = held
     counts = np.array([len(keys_of(own)) for own in listed], np.int64)
-    poses = np.hstack([np.zeros((9, 0)), *(poses_of(own, np.zeros(3)) for own in listed)]).T
+    poses = np.hstack([poses_of(own, np.zeros(3)) for own in listed]).T
     return tables | {
         scripts.WHO: scripts.Held(nodes.of_vertex[source], script[source], first_frame[source]),
         scripts.WHERE: scripts.Anchor(points[source], ends[source]),
         scripts.KEYS_OF: Range(np.cumsum(counts) - counts, np.cumsum(counts)),
-        scripts.TIMES: np.concatenate([[], *map(times_of, listed)]),
+        scripts.TIMES: np.concatenate([*map(times_of, listed)]),
         scripts.KEYS: scripts.Key(*np.split(poses, 3, axis=1)),
         scripts.FRAMES: np.concatenate(frames),
     }

@@ -6,22 +6,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cubicsim.building.surface import exception_table, margins, start_gaps
-from cubicsim.building.values import numbers_of
 from cubicsim.description.description import ALPHA, Body, Description, Plane
+from cubicsim.description.tears import has_weak_seams
 from cubicsim.energies import barrier
+from cubicsim.energies.registry import ENERGIES
 from cubicsim.engine import report, scene, step
 from cubicsim.engine.clocks import CLOCK
-from cubicsim.engine.collision import candidates, planes, tubes
+from cubicsim.engine.collision import broad_phase, candidates, planes, tubes
+from cubicsim.engine.dofs import vertices
+from cubicsim.engine.potentials import contact
 from cubicsim.engine.potentials.potential import Potential
 from cubicsim.engine.scene import TICKS, Material
-from cubicsim.engine.setup import elements, scripts, trees
+from cubicsim.engine.setup import elements, materials, scripts, trees
 from cubicsim.engine.setup.levels import Tables
 from cubicsim.engine.setup.nodes import Nodes
 from cubicsim.kernel.machines import Program
-from cubicsim.mesh.topology import unique_edges
+from cubicsim.mesh.topology import components, unique_edges
 from cubicsim.model.parameters import ELASTIC, UNSET
 
 LONGEST_SUBSTEP = TICKS
+_NUMBERS = *Material._fields, "drag", "weave.warp", "weave.weft", "weave.shear"
 _FOR_EVER = np.iinfo(np.int32).max
 
 
@@ -34,21 +38,17 @@ class Setup(NamedTuple):
 
 def lacks(description: Description) -> str | None:
     """The first thing in a scene that this engine does not have, if there is any."""
-    settings, everything = description.settings, [*description.bodies, *description.planes]
+    settings = description.settings
+    everything: list[Body | Plane] = [*description.bodies, *description.planes]
     found = {
-        **{body.kind: body.kind not in (*ELASTIC, "collider") for body in description.bodies},
-        **{number.name: number.name not in Material._fields for own in everything for number in own.numbers},  # type: ignore[attr-defined]
-        "joints": description.joints,
-        "stitches": description.stitches,
-        "attachments": description.attachments or description.overlaps,
-        "soft pins": description.tethers,
-        "woven cloth": any(body.weave for body in description.bodies),
+        **{body.kind: body.kind not in (*ELASTIC, "rigid", "collider") for body in description.bodies},
         "twist": any(body.twist for body in description.bodies),
-        "numbers that vary over a body": any(body.variation for body in description.bodies),
+        "seams that can part": has_weak_seams(description),
         "restitution": any(own.restitution is not None for own in (settings, *description.pairs)),  # type: ignore[attr-defined]
         "adhesion": any(pair.adhesion is not None for pair in description.pairs),
         f"the integrator {ALPHA}": settings.integrator == ALPHA,
         "a barrier of your own": settings.barrier in barrier.REGISTERED,
+        **{each.name: True for own in everything for each in own.numbers if each.name not in _NUMBERS},
     }
     return next((name for name, has in found.items() if has), None)
 
@@ -57,65 +57,82 @@ def set_up(description: Description, dtype: Any) -> Setup:
     nodes, settings = Nodes(description), description.settings
     surface, meshes = nodes.surface, len(description.bodies)
     edges = np.concatenate([unique_edges(surface.triangles), surface.lines])
-    potentials, tables, sizes = elements.assemble(nodes)
+    material, assemblies = materials.of_bodies(description), _assemblies(nodes)
+    potentials, tables, sizes, in_field = elements.assemble(nodes, material, assemblies)
     tables |= (
         nodes.tables(dtype) | trees.assemble(nodes, edges) | scripts.assemble(nodes) | _agreements(nodes)
     )
-    margin = margins(description, edges)
-    tables |= _bodies(nodes, np.maximum.reduceat(margin, surface.starts[:-1]), sizes)
-    count = len(surface.names)
-    options = meshes, count, settings.max_iterations, settings.retry, settings.integrator == "bdf2"
-    tables |= {
-        scene.SETTINGS: scene.Settings(settings.gravity, settings.tolerance, settings.gap, settings.friction),  # type: ignore[arg-type]
+    margin, count = margins(description, edges), len(surface.names)
+    thickness, radius = (material[name][nodes.body] * nodes.factors(name) for name in ("thickness", "radius"))
+    friction = nodes.factors("friction")
+    excused = nodes.by_node(surface.excused.T, -1) if description.overlaps else np.zeros((0, 0))
+    options: list[Any] = [
+        *(meshes, count, settings.max_iterations, settings.retry, settings.integrator == "bdf2"),
+        *(LONGEST_SUBSTEP, settings.steps_per_frame, len(surface.points), len(description.joints)),
+        any(ENERGIES[potential.name].outside_kappa for potential in potentials),
+        excused.shape[1],
+    ]
+    common: list[Any] = [settings.gravity, settings.tolerance, settings.gap, settings.friction]
+    tables |= _bodies(nodes, np.maximum.reduceat(margin, surface.starts[:-1]), sizes) | {
+        scene.SETTINGS: scene.Settings(*common),
         scene.DT: settings.dt,
-        scene.OPTIONS: scene.Options(
-            *options, LONGEST_SUBSTEP, settings.steps_per_frame, len(surface.points)
-        ),  # type: ignore[arg-type]
+        scene.OPTIONS: scene.Options(*options),
+        scene.MATERIAL: Material(*materials.columns(material, Material._fields)),
+        scene.ROLE: _roles(nodes, assemblies, in_field),
         scene.ISLAND: np.arange(count),
         CLOCK.left: np.full(count, TICKS),
         CLOCK.wanted: np.full(count, TICKS),
         tubes.COVER.stale: np.ones(meshes),
-        tubes.IS_USED: nodes.by_node(surface.used),
         tubes.MARGIN: nodes.by_node(margin),
+        vertices.IS_USED: nodes.by_node(surface.used),
+        # Rounded up, or a pair that is crushed to a gap of nothing would lie within its true thickness.
+        vertices.OFFSET: (0.5 * thickness + radius) * (1 + 4 * float(np.finfo(np.float32).eps)),
+        contact.FRICTION_FACTOR: friction,
+        broad_phase.EXCUSED: excused.ravel(),
         candidates.START_GAP: nodes.by_node(start_gaps(description)),
         report.GAP: np.full(nodes.count, settings.gap),
     }
-    program = step.program(potentials, barrier.ENERGIES[settings.barrier], scripts.has_any(description))
-    return Setup(nodes, potentials, program, tables)
+    energy = barrier.ENERGIES[settings.barrier]
+    kind = contact.Contact(energy, bool(nodes.is_rigid.any()), bool((friction != 1).any()))
+    return Setup(nodes, potentials, step.program(potentials, kind, scripts.has_any(description)), tables)
 
 
 def _bodies(nodes: Nodes, margin: np.ndarray, element_size: np.ndarray) -> Tables:
-    description, surface = nodes.description, nodes.surface
-    everything: list[Any] = [*description.bodies, *description.planes]
-    numbers = [numbers_of(own) for own in everything]
-    columns: dict[str, Any] = {
-        name: np.array([own.get(name, UNSET) for own in numbers]) for name in Material._fields
-    }
-    thickness, radius = columns["thickness"], columns["radius"]
-    columns["section"] = np.where(thickness > 0, thickness, np.where(radius > 0, np.pi * radius**2, 1))
-    # Rounded up, or a pair that is crushed to a gap of nothing would lie within its true thickness.
-    offset = (0.5 * thickness + radius) * (1 + 4 * float(np.finfo(np.float32).eps))
-    mass = np.add.reduceat(nodes.masses, surface.starts[:-1])[:, None]
+    description, mass = nodes.description, nodes.body_masses[:, None]
     pushed = np.array([body.force for body in description.bodies]) / np.where(mass > 0, mass, np.inf)
     flat = np.zeros((len(description.bodies), 2, 3))
     frames = np.concatenate(
         [flat, np.reshape([(own.point, own.normal) for own in description.planes], (-1, 2, 3))]
     )
+    fields: list[Any] = [description.settings.gravity + pushed, margin, element_size]
+    return {scene.BODY: scene.Body(*fields), planes.PLANE: planes.Plane(*frames.swapaxes(0, 1))}
+
+
+def _assemblies(nodes: Nodes) -> np.ndarray:
+    """As `Role.assembly`."""
+    row, moving = nodes.surface.number_of, nodes.numbering.nodes.keys()
+    ends = [[row[name] for name in names] for names in nodes.description.ties if set(names) <= moving]
+    labels = components(len(row), *np.array(ends, np.int64).reshape(-1, 2).T)
+    _, first, which = np.unique(labels, return_index=True, return_inverse=True)
+    return first[which]
+
+
+def _roles(nodes: Nodes, assemblies: np.ndarray, in_field: list[int]) -> scene.Role:
+    description, row, moving = nodes.description, nodes.surface.number_of, nodes.numbering.nodes.keys()
+    everything: list[Body | Plane] = [*description.bodies, *description.planes]
+    grounded = [
+        name for names in description.ties if not set(names) <= moving for name in set(names) & moving
+    ]
+    grounded += [pin.body for pin in description.pins if pin.stiffness] + [*row.keys() - moving]
+    is_held = np.isin(assemblies, assemblies[[*in_field, *(row[name] for name in grounded)]])
     roles = np.array([_role(own, description.settings.dt) for own in everything])
-    return {
-        scene.MATERIAL: Material(**columns),
-        scene.BODY: scene.Body(
-            description.settings.gravity + pushed, offset[: len(mass)], margin, element_size
-        ),  # type: ignore[arg-type]
-        scene.ROLE: scene.Role(*roles.T),
-        planes.PLANE: planes.Plane(*frames.swapaxes(0, 1)),
-    }
+    return scene.Role(*np.vstack([roles.T, assemblies, is_held]))
 
 
 def _role(own: Body | Plane, dt: float) -> tuple[int, ...]:
     if isinstance(own, Body) and own.kind != "collider":
         is_deformed = not np.allclose(np.ptp(own.mesh.points - own.rest_points, axis=0), 0, 0, 1e-12)
-        return False, False, _FOR_EVER, own.self_contact, 1 + is_deformed
+        return False, False, _FOR_EVER, own.self_contact and own.kind != "rigid", 1 + is_deformed
     if isinstance(own, Plane) or own.script is None:
         return True, True, 0, False, 0
     # It takes a step to come to rest, and one more to get tubes that stand still.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cubicsim.building.surface import labels
 from cubicsim.engine.collision import tree
 from cubicsim.engine.scene import Range
 from cubicsim.engine.setup.levels import Levels, Tables
@@ -39,6 +40,6 @@ def assemble(nodes: Nodes, edges: np.ndarray) -> Tables:
         tree.CHILDREN: children,
         tree.IN_EDGES: is_used & (np.repeat(levels.trees, TILE) == tree.EDGES),
         tree.LEAF: tree.Leaf(corners, body),
-        tree.CORNERS: corners,
+        tree.LABELS: nodes.by_node(labels(nodes.description, nodes.numbering, len(surface.points)))[corners],
         tree.BOX: tree.Box(np.full((count, 2, 3), np.inf), np.full((count, 2, 3), -np.inf)),
     }
