@@ -65,7 +65,8 @@ def main() -> int:
         )
     rows, ratios = [], []
     with tempfile.TemporaryDirectory() as other:
-        tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(other, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(other, filter="data")
         with stepping_in(CHECKOUT) as ours, stepping_in(Path(other)) as theirs:
             for name in arguments.scenes:
                 runs = [(ours(name), theirs(name))]  # this one may compile

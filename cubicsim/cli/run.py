@@ -66,7 +66,8 @@ def print_summary(run: "Run") -> None:
     print(f"{run.name}: {run.status}, {summary['sim_time']:g} s in {summary['steps']:,} steps")
     print_rows(
         {
-            "device": f"{device}, {summary['backend']}, {summary['precision']} precision, {summary['barrier']} barrier",
+            "device": f"{device}, {summary['backend']}, {summary['precision']} precision, "
+            f"{summary['barrier']} barrier",
             "time": f"{summary['run_seconds']:.2f} s to run, "
             + compile_time(summary["compile_seconds"], summary["compiles"]),
             "iterations": f"{summary['newton_iterations'] / steps:.1f} Newton and "

@@ -92,7 +92,10 @@ def find_drift(island: Array) -> None:
         group = root_of(_GROUP, body)
         sums, is_free = _SUMS[group], _IS_HELD[group] == 0
         DRIFT.shift[body] = shift = jnp.where(is_free, ratio(sums.error, sums.mass), 0)
-        when(is_free & (sums.company == 0) & (body == group), lambda: _find_turn(island, body, shift, sums.mass))
+        when(
+            is_free & (sums.company == 0) & (body == group),
+            lambda: _find_turn(island, body, shift, sums.mass),
+        )
 
     def with_loose_bodies() -> None:
         pairs.each_loaded(island, join)
@@ -152,7 +155,7 @@ def elastic_energy(body: Array) -> Array:
 
 
 def gained_energy(island: Array) -> Array:
-    """Whether the trial pose has more energy than the substep began with, and than all that works on it gave."""
+    """Whether the trial pose has more energy than the substep began with and was given."""
     settings, h = SETTINGS[0], SUBSTEP.h[island]
 
     def weigh(turn: Array, energies: tuple[Array, Array]) -> tuple[Array, Array]:

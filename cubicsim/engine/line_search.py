@@ -67,7 +67,8 @@ def take_step(island: Array, iteration: Array, damped: Array, may_extend: Array,
         lambda: each_member(island, by_secant, "max"),
     )
     scale = jnp.where(longest > trusted, ratio(trusted, longest), 1)
-    each_member(island, lambda body: (SOLVED.of_body(body, move), MOVE(body)))
+    SOLVED.of_island(island, move)
+    each_member(island, MOVE)
 
 
 def _measure(i: Array) -> None:

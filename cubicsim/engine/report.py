@@ -85,7 +85,7 @@ def record() -> None:
     when(is_frame, lambda: each(BODIES, 0, options.bodies, clear))
     contacts = pairs.each_listed(lambda p: either(LOADED[p] > 0, lambda: loaded(p), lambda: False), "add")
     *most, stuck = each_mesh(_counts, *["max"] * 5, "add")
-    COUNTS[row] = Counts(*most, stuck, contacts, trail.LENGTH[0])
+    COUNTS[row] = Counts._make([*most, stuck, contacts, trail.LENGTH[0]])
     FIGURES[row] = Figures(*each_mesh(_figures, "min", "add", "add", "add"))
     island = each_mesh(lambda body: jnp.where(cg.LONGEST[body] == most[3], body, 0), "max")
 

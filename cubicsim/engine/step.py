@@ -139,10 +139,10 @@ def program(potentials: Sequence[Potential], contacts: Contact, scripted: bool) 
 
 
 @cache
-def _routine(arguments: int, *function: Any) -> Routine:
+def _routine(arguments: int, function: Callable[..., None], *first: Any) -> Routine:
     """Of a function, with its first few arguments."""
     digest = source_digest(*(_PACKAGE / part for part in _SOURCES))
-    return Routine(f"{_key(function)} {digest}", partial(*function), arguments)
+    return Routine(f"{_key((function, *first))} {digest}", partial(function, *first), arguments)
 
 
 def _key(part: Any) -> str:

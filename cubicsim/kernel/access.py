@@ -161,7 +161,8 @@ class Access(Instructions):
                 continue
             value = self.spread(self.convert(values[0], self.kind(layout)))
             packed = self.pure(
-                f"call {value.type} @llvm.experimental.vector.compress({value}, {wanted}, {value.type} poison)"
+                f"call {value.type} @llvm.experimental.vector.compress"
+                f"({value}, {wanted}, {value.type} poison)"
             )
             target, used = self._start(layout, first), self.binary("lt", LANES, added)
             self.lines.append(f"call void @llvm.masked.store({value.type} {packed}, ptr {target}, {used})")

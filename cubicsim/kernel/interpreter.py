@@ -28,7 +28,7 @@ class Interpreter(ABC):
 
         def read(atom: Any) -> Any:
             if isinstance(atom, Literal):
-                return self.literal(np.asarray(atom.val, atom.aval.dtype))
+                return self.literal(np.asarray(atom.val, atom.aval.dtype))  # type: ignore[attr-defined]
             return values[atom]
 
         for equation in jaxpr.eqns:

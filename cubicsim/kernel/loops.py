@@ -5,6 +5,7 @@ loop, except that the TILE items of an innermost loop's tile take each statement
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -26,7 +27,8 @@ class Routine(NamedTuple):
     arguments: int = 0
 
 
-class Hook(NamedTuple):
+@dataclass(frozen=True)
+class Hook:
     """Calls the routines that a program binds to it, in turn. Its callers' code does not depend on them."""
 
     name: str
@@ -55,7 +57,7 @@ def when(condition: Any, body: Callable[[], Any]) -> None:
     either(condition, lambda: (body(), None)[1], lambda: None)
 
 
-def either(condition: Any, body: Callable[[], T], otherwise: Callable[[], T]) -> T:
+def either(condition: Any, body: Callable[[], T], otherwise: Callable[[], Any]) -> T:
     """The results have the types of the first's."""
     first, consts, like = traced(lambda: jax.tree.map(_strong, body()))
     second, others, _ = traced(lambda: _cast(otherwise(), like))

@@ -75,7 +75,7 @@ class Machine(ABC):
         return
 
     def take_over(self, other: "Machine", used: Mapping[Space, int]) -> None:
-        """Copies the tables of a machine that may have another precision. Of some spaces, only a part is used."""
+        """Copies the used rows of a machine that may have another precision."""
         counts = {space.name: count for space, count in used.items()}
         for name, length in other.lengths.items():
             self.reserve(Space(name), length)
@@ -215,13 +215,10 @@ def _traced(main: Routine, hooks: Any, real: Any) -> Traced:
 
 @lru_cache(maxsize=4)
 def _compiled(traced: Traced, lengths: Any, shapes: Any, device: Any) -> Any:
-    place = jax.sharding.SingleDeviceSharding(device)
     activity.announce(True)
     try:
-        with jax.enable_x64(True):
-            tables = {
-                name: jax.ShapeDtypeStruct(shape, dtype, sharding=place) for name, shape, dtype in shapes
-            }
+        with jax.enable_x64(True), jax.default_device(device):
+            tables = {name: jax.ShapeDtypeStruct(shape, dtype) for name, shape, dtype in shapes}
             lengths = defaultdict(lambda: TILE, lengths)
             program = jax.jit(lambda tables: traced(lengths, tables)).lower(tables).compile()
     finally:

@@ -115,7 +115,7 @@ class Table(Generic[T]):
 
     def __init__(self, layout: Layout, row: T, start: int | None = None) -> None:
         self._row: Any = row
-        self.fields: tuple[str, ...] = () if isinstance(row, Field) else self._row._fields
+        self.fields: tuple[str, ...] = () if isinstance(row, Field) else getattr(row, "_fields", ())
         self.place = Place(layout, start or 0, tuple(field.shape for field in _fields(row)), start is None)
 
     def __getattr__(self, name: str) -> "Table[Any]":

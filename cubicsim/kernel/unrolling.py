@@ -82,6 +82,9 @@ def _elementwise(code: Instructions, name: str, options: Any, dtype: Any) -> Cal
         "sign": sign,
         "not": lambda x: code.binary("xor", x, like(-1, x)),
         "square": lambda x: power(x, 2),
+        "one_minus_square": lambda x: code.binary(
+            "mul", *(code.binary(op, like(1, x), x) for op in ("add", "sub"))
+        ),
         "integer_pow": lambda x: power(x, options["y"]),
         "rsqrt": lambda x: power(code.intrinsic("sqrt", x), -1),
         "is_finite": lambda x: code.binary("lt", size(x), like(np.inf, x)),

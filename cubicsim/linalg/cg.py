@@ -199,8 +199,11 @@ def _add(partition: Partition, span: Span, sums: Array, by_quad: Array) -> Array
 
 
 def condition_numbers(coefficients: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Lower bounds for preconditioned matrices: those of the Lanczos matrices of solves' (solves, any, 2) α and β."""
+    """Lower bounds, from the Lanczos matrices of CG's α and β, which are (solves, any, 2)."""
     numbers = np.ones(len(lengths))
+    lengths = np.minimum(
+        lengths, np.cumprod(coefficients[..., 0] > 0, axis=1).sum(axis=1)
+    )  # before a breakdown
     for length in np.unique(lengths[lengths > 1]):  # one iteration estimates nothing
         solves, index = np.flatnonzero(lengths == length), np.arange(length)
         alpha, beta = np.moveaxis(coefficients[solves, :length].astype(np.float64), -1, 0)
@@ -217,5 +220,4 @@ def condition_numbers(coefficients: np.ndarray, lengths: np.ndarray) -> np.ndarr
 
 def condition_number(coefficients: np.ndarray) -> float:
     """Of one solve's (2, any) α and β, which end with zeros."""
-    length = np.argmin(np.append(coefficients[0], 0) > 0)
-    return float(condition_numbers(coefficients.T[None], length[None])[0])
+    return float(condition_numbers(coefficients.T[None], np.array([coefficients.shape[1]]))[0])

@@ -178,7 +178,7 @@ class KernelStepper:
         )
 
     def _figures(self, rows: int, fallbacks: list[int]) -> dict[str, np.ndarray]:
-        counts, figures = (self._machine.read(table, rows) for table in (report.COUNTS, report.FIGURES))
+        counts, figures = self._machine.read(report.COUNTS, rows), self._machine.read(report.FIGURES, rows)
         columns = counts._asdict() | figures._asdict()
         coefficients = self._machine.read(report.COEFFICIENTS, rows * cg.RECORDED)
         return {name: column.copy() for name, column in columns.items()} | {

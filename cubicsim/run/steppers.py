@@ -1,4 +1,4 @@
-"""Chooses what steps a run: the engine, in one of its two forms, or the whole-array solver for what it lacks."""
+"""Chooses what steps a run: the kernel engine, or the whole-array solver for what that lacks."""
 
 from collections.abc import Callable
 from typing import Any, Protocol

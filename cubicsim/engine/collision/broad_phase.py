@@ -161,8 +161,8 @@ def _against_planes(body: Array) -> None:
                 NEWS,
                 0,
                 0,
-                (NEW, Pair(i, body, plane, ON_PLANE)),
-            )  # type: ignore[arg-type]
+                (NEW, Pair(i, body, plane, ON_PLANE)),  # type: ignore[arg-type]
+            )
 
         when(exception(body, plane).collide > 0, lambda: ALL.of_body(body, node))
 

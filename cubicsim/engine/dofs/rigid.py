@@ -89,7 +89,7 @@ def _rotated(frame: Frame, change: Array, further: Array) -> Array:
 
 
 def carry(body: Array) -> None:
-    """Moves the vertices with the frame. In float64, since no force brings back one that rounding has moved."""
+    """Moves the vertices with the frame. In float64, since no force undoes their rounding."""
     with jax.enable_x64(True):
         corners = jnp.stack(
             [VALUE[i].astype(np.float64) + (REMAINDER[i] + DISPLACEMENT[i]) for i in _nodes(body)]

@@ -111,7 +111,7 @@ def solve_patch(i: Array, residual: Array) -> Array:
     """Sets a node's residual, and gives its part of its own patch's solution."""
     RESIDUAL[i], parent = residual, LEVELS.parent(i)
     parts = [dot(_ENTRY[_place(i, j)], RESIDUAL[(i & -TILE) + j]) for j in range(TILE)]
-    SOLUTION[i] = solution = -(sum(parts[::2]) + sum(parts[1::2]))
+    SOLUTION[i] = solution = -jnp.add(sum(parts[::2]), sum(parts[1::2]))
     when(parent >= 0, lambda: RESIDUAL.__setitem__(parent, across_tile(residual, "add")))
     return solution
 

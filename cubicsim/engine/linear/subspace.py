@@ -1,4 +1,4 @@
-"""Four nodes that may only shift together, or move in three given ways: a rigid body's, in Newton's system."""
+"""Confines four nodes of Newton's system to shifting together, and to three given ways of turning."""
 
 import jax.numpy as jnp
 from jax import Array

@@ -126,7 +126,9 @@ def _with_frames(pair: Pair, vertices: Quad) -> list[Quad]:
         )
         for node, side in zip(frames, (is_first, ~is_first), strict=True)
     )
-    loose = vertices._replace(weights=jnp.where(jnp.where(is_first, *frames) < 0, vertices.weights, 0))
+    loose = vertices._replace(
+        weights=jnp.where(jnp.where(is_first, frames[0], frames[1]) < 0, vertices.weights, 0)
+    )
     one, has_loose = choose(frames[0] >= 0, first, second), (loose.weights != 0).any()
     other = second._replace(weights=jnp.where(frames[0] >= 0, second.weights, 0))
     return [choose(has_loose, loose, one), choose(has_loose, one, other)]

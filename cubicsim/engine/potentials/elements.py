@@ -154,8 +154,8 @@ class Elements:
             self._each(body, lambda given: self._add(given, 1))
 
     def _add(self, given: Given, scale: Any) -> None:
-        (nodes, links, stand_in), response = self.topology[given.element], self._respond(given)
-        nodes, pairs, block = [*nodes], corner_pairs(len(nodes)), response.tangent or response.block
+        (corners, links, stand_in), response = self.topology[given.element], self._respond(given)
+        nodes, pairs, block = [*corners], corner_pairs(len(corners)), response.tangent or response.block
         for node, force in zip(nodes, with_first(-scale * response.gradient), strict=True):
             FORCE.add(node, force)
         if response.state is not None and not self.potential.multipliers:

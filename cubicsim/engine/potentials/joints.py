@@ -1,5 +1,6 @@
-"""What a substep asks of the joints, and what it leaves them with. `energies/library/joints.py` has their law.
+"""What a substep asks of the joints, and what it leaves them with.
 
+`energies/library/joints.py` has their law.
 Dampers, armatures and gains are implicit, with the bodies' own integrator on each joint's position.
 """
 
@@ -138,7 +139,7 @@ def _loads(given: Given, shape: JointShape, offsets: Array, axis: Array) -> tupl
         weight = dot(axis, jnp.where(shape.turns, cross(arms.sum(0), pull), 4 * pull))
         return sums[0] + mass * inertia, sums[1] + mass * weight
 
-    inertia, weight = count(*shape.moved, add, (jnp.zeros_like(point[0]),) * 2)
+    inertia, weight = count(shape.moved[0], shape.moved[1], add, (jnp.zeros_like(point[0]),) * 2)
     return inertia, shape.lifts * weight
 
 

@@ -44,7 +44,7 @@ class Form(NamedTuple):
     def tree(self, row: Array) -> Any:
         """Of one element."""
         parts = jnp.split(row, np.cumsum([int(np.prod(shape)) for shape, _ in self.leaves])[:-1])
-        types = {"b": bool, "i": np.int32, "f": row.dtype}
+        types: dict[str, Any] = {"b": bool, "i": np.int32, "f": row.dtype}
         leaves = (
             part.reshape(*shape, 1).astype(types[kind])
             for part, (shape, kind) in zip(parts, self.leaves, strict=True)
@@ -100,7 +100,8 @@ def respond(energy: element.Energy, given: Given, offsets: Array, shape: Any, dr
     with jax.enable_x64(True):
         step = DT[0].astype(real_type())
     own = element.Given(
-        *map(widened, (given.rest, start)),
+        widened(given.rest),
+        widened(start),
         shape,
         Material({name: widened(number) for name, number in vars(given.material).items()}),
         given.substep.dt,

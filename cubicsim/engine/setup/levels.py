@@ -26,7 +26,8 @@ class Levels:
 
         If there are several, their roots are the first items of one more tile.
         """
-        firsts, ranges, waiting, roots = [], [], [], {}
+        firsts: list[int] = []
+        ranges, roots = [], {}
         widths = {tree: max(tiles_for(count), 1) for tree, count in enumerate(counts)}
         while widths:
             start, waiting = len(self.parents), []

@@ -99,7 +99,11 @@ class Nodes:
         jointed = {
             self.surface.number_of.get(name) for each in self.description.joints for name in each.bodies
         }
-        tighter = np.isin(self.body, [*jointed - {None}]) * _SETTLING / self.description.settings.dt
+        tighter = (
+            np.isin(self.body, [row for row in jointed if row is not None])
+            * _SETTLING
+            / self.description.settings.dt
+        )
         return self.levels.tables(schwarz.LEVELS, self.is_collider | self.is_rigid) | {
             vertices.ALL.ranges: Range(first, last),
             vertices.SOLVED.ranges: Range(

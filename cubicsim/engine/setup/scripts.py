@@ -53,7 +53,7 @@ def assemble(nodes: Nodes) -> Tables:
     source[places] = held
     counts = np.array([len(keys_of(own)) for own in listed], np.int64)
     poses = np.hstack([poses_of(own, np.zeros(3)) for own in listed]).T
-    return tables | {
+    tables |= {
         scripts.WHO: scripts.Held(nodes.of_vertex[source], script[source], first_frame[source]),
         scripts.WHERE: scripts.Anchor(points[source], ends[source]),
         scripts.KEYS_OF: Range(np.cumsum(counts) - counts, np.cumsum(counts)),
@@ -61,3 +61,4 @@ def assemble(nodes: Nodes) -> Tables:
         scripts.KEYS: scripts.Key(*np.split(poses, 3, axis=1)),
         scripts.FRAMES: np.concatenate(frames),
     }
+    return tables

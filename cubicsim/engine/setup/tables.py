@@ -145,8 +145,8 @@ def _agreements(nodes: Nodes) -> Tables:
         [UNSET, *(UNSET if own.friction is None else own.friction for own in nodes.description.pairs)]
     )
     return {
-        candidates.GROUP: candidates.Group(group * len(entries), group),  # type: ignore[arg-type]
+        candidates.GROUP: candidates.Group(group * len(entries), group),
         candidates.EXCEPTIONS: candidates.Agreement(
             entries.ravel() >= 0, frictions[np.maximum(entries.ravel(), 0)]
-        ),  # type: ignore[arg-type]
+        ),
     }
