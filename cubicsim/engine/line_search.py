@@ -71,6 +71,18 @@ def take_step(island: Array, iteration: Array, damped: Array, may_extend: Array,
     each_member(island, MOVE)
 
 
+def finish_step(island: Array) -> None:
+    """Goes the rest of a damped step that ends a solve. The part left out may be much strain, in a stiff body."""
+
+    def node(i: Array) -> None:
+        direction, length, _ = LAST[i]
+        LAST.move[i] = move = (1 - length) * direction
+        DISPLACEMENT.add(i, move)
+
+    SOLVED.of_island(island, node)
+    each_member(island, MOVE)
+
+
 def _measure(i: Array) -> None:
     last = LAST.direction[i]
     change = X[i] - last

@@ -172,6 +172,7 @@ def _newton_step(island: Array, now: Solve, behind: Array, tolerance: Array, tru
     # An island's error is its last Newton step, or that of its multipliers if it is larger.
     error = jnp.maximum(size, either(is_sound, take_step, lambda: 0.0))
     solved = unblocked & (error <= tolerance) & step.converged
+    when(solved & now.watchdog.damped, lambda: line_search.finish_step(island))
     return now._replace(
         progress=Progress(iterations + 1, solved, unblocked),
         watchdog=choose(solved, now.watchdog, now.watchdog.after(jnp.maximum(error, behind))),

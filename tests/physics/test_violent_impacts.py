@@ -8,9 +8,7 @@ from cubicsim.audit.checking import audit
 from cubicsim.run.kernel_stepper import KernelStepper
 from cubicsim.run.stepper import Stepper
 from tools.soak import assert_paths_clear
-from tools.soak_scenes import random_scene
-
-pytestmark = pytest.mark.slow
+from tools.soak_scenes import material_scene, random_scene
 
 
 @pytest.mark.parametrize("seed", [2, 7, 11])
@@ -25,3 +23,12 @@ def test_the_motion_is_possible_and_keeps_momentum_and_energy(seed, monkeypatch)
     # A body that was held back would lose momentum with no force to show for it.
     for check, verdict in audit(run).items():
         assert not verdict.faults and not verdict.unjudged, check
+
+
+@pytest.mark.parametrize("precision", ["mixed", "float64"])
+def test_a_solve_that_ends_on_a_damped_step_leaves_no_strain_in_a_stiff_body(precision):
+    """A 4 mm block of 1 GPa, in which the tolerance is as much energy as it flies with."""
+    keys = {"simulation.duration": 0.1, "simulation.precision": precision}
+    stats = cs.simulate(material_scene("ties", 29)._with(keys)).stats
+    assert stats["contacts"].any()
+    assert (stats["kinetic_energy"] + stats["elastic_energy"]).max() < 1.002 * stats["kinetic_energy"][0]
