@@ -72,7 +72,7 @@ def take_step(island: Array, iteration: Array, damped: Array, may_extend: Array,
 
 
 def finish_step(island: Array) -> None:
-    """Goes the rest of a damped step that ends a solve. The part left out may be much strain, in a stiff body."""
+    """Goes the rest of a damped step that ends a solve. In a stiff body, that may be much strain."""
 
     def node(i: Array) -> None:
         direction, length, _ = LAST[i]
