@@ -146,6 +146,20 @@ def _follow(island: Array, now: Solve, last: Array) -> tuple[Solve, Array]:
     ), behind
 
 
+def _solve_linear(island: Array, h: Array, tolerance: Array) -> cg.Solution:
+    """Where CG finds the matrix indefinite, it tries again without the parts that may be."""
+
+    def attempt(loop: tuple[Array, cg.Solution]) -> tuple[Array, cg.Solution]:
+        matrix.IS_DEFINITE[island] = loop[0]
+        found = cg.solve(island, h, tolerance)
+        return loop[0] + 1, found._replace(iterations=found.iterations + loop[1].iterations)
+
+    none = cg.Solution(jnp.int32(0), jnp.bool_(False), jnp.bool_(True), jnp.bool_(True))
+    return repeat(
+        lambda loop: loop[1].broke_down & (loop[0] <= OPTIONS.indefinite[0]), attempt, (jnp.int32(0), none)
+    )[1]
+
+
 def _newton_step(island: Array, now: Solve, behind: Array, tolerance: Array, trusted: Array) -> Solve:
     h, (iterations, _, unblocked) = SUBSTEP.h[island], now.progress
 
@@ -163,10 +177,11 @@ def _newton_step(island: Array, now: Solve, behind: Array, tolerance: Array, tru
     each_member(island, lambda body: matrix.clear(body, h))
     each_member(island, elements.ASSEMBLE)
     each_member(island, lambda body: matrix.fill(body, h))
+    each_member(island, matrix.FILLED)
     contact.LINEARISE(island)
     each_member(island, schwarz.invert)
     each_member(island, subspace.CONFINE)
-    step = cg.solve(island, h, tolerance)
+    step = _solve_linear(island, h, tolerance)
     size = jnp.maximum(SOLVED.of_island(island, lambda i: largest(cg.X[i]), "max"), 0)
     is_sound = step.finite & jnp.isfinite(size)
     # An island's error is its last Newton step, or that of its multipliers if it is larger.

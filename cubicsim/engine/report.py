@@ -56,8 +56,8 @@ COEFFICIENTS = STEPS.times(cg.RECORDED).table("coefficients", real(2))
 BODY_FORCES = BODY_ROWS.table("forces", real(3), padded=False)
 STARTS = BODY_ROWS.table("starts", whole())  # as the trail's
 POSITIONS = VERTEX_ROWS.table("positions", wide(3), padded=False)
-VELOCITIES, FORCES, OFFSETS = (
-    VERTEX_ROWS.table(name, real(3), padded=False) for name in ("velocities", "forces", "offsets")
+VELOCITIES, FORCES, OFFSETS, MATERIAL = (
+    VERTEX_ROWS.table(name, real(3), padded=False) for name in ("velocities", "forces", "offsets", "material")
 )
 GAPS = VERTEX_ROWS.table("gaps", real())
 JOINT_ROWS = Space("joint_rows")

@@ -35,6 +35,7 @@ class Options(NamedTuple):
     vertices: Array
     joints: Array
     relieved: Array  # whether any potential gives Newton other blocks than it gives the barrier
+    indefinite: Array  # whether any potential may make Newton's matrix so
     excuses: Array  # the most bodies that a vertex passes through
 
 
@@ -77,7 +78,7 @@ class Range(NamedTuple):
 
 SETTINGS = WORLD.table("settings", Settings(real(3), real(), real(), real()))
 DT = WORLD.table("dt", wide())
-OPTIONS = WORLD.table("options", Options(*[whole()] * 11))
+OPTIONS = WORLD.table("options", Options(*[whole()] * 12))
 STEP = WORLD.table("step", whole())  # how many are complete
 MATERIAL = BODIES.table("material", Material(*[real()] * 11))
 BODY = BODIES.table("body", Body(real(3), real(), real()))

@@ -20,8 +20,8 @@ from jax import Array
 
 from cubicsim import barriers
 from cubicsim.engine import report, substeps, trail
-from cubicsim.engine.collision import broad_phase, planes, tubes
-from cubicsim.engine.dofs import rigid, scripts, vertices
+from cubicsim.engine.collision import broad_phase, tubes
+from cubicsim.engine.dofs import vertices
 from cubicsim.engine.linear import cg, matrix
 from cubicsim.engine.newton import HALT
 from cubicsim.engine.potentials import contact, elements
@@ -36,6 +36,8 @@ from cubicsim.kernel.tables import whole
 
 _PACKAGE = Path(__file__).parents[1]
 _SOURCES = "engine", "energies", "linalg", "model", "barriers.py", "base/status.py"  # of all that is traced
+
+Part = tuple[Any, ...]  # a hook, a function, and that function's first few arguments
 
 
 class Outcome(IntEnum):
@@ -117,21 +119,17 @@ def _end_step() -> Array:
     return jnp.where((report.ROWS[0] < WANTED[0]) & has_room, Outcome.GOING.value, Outcome.DONE.value)
 
 
-def program(potentials: Sequence[Potential], contacts: Contact, scripted: bool) -> Program:
-    """Only what a scene has is compiled, and each part only once for all scenes."""
-    parts: list[tuple[Any, ...]] = [
+def program(potentials: Sequence[Potential], contacts: Contact, others: Sequence[Part]) -> Program:
+    """Only what a scene has is compiled, each part once for all scenes. A hook's parts run in order."""
+    parts: list[Part] = [
         (broad_phase.SEARCH, broad_phase.search),
         (substeps.REWIND, substeps.rewind),
         (contact.LINEARISE, contact.linearise, contacts),
         (contact.REVISE, contact.revise, contacts._replace(barrier=barriers.cubic, varies_friction=False)),
         (matrix.MULTIPLY, matrix.multiply_springs, contacts.quads),
+        *(part for potential in potentials for part in elements.elements_of(potential).routines.items()),
+        *others,
     ]
-    if scripted:
-        parts += [(vertices.POSE, scripts.hold), (planes.MOVE_PLANES, scripts.move_planes)]
-    if contacts.has_rigid_bodies:
-        parts += [(hook, rigid.only_if_rigid, routine) for hook, routine in rigid.ROUTINES.items()]
-    for potential in potentials:
-        parts += elements.elements_of(potential).routines.items()
     hooks: dict[str, list[Routine]] = {}
     for hook, *function in parts:
         hooks.setdefault(hook.name, []).append(_routine(hook.arguments, *function))

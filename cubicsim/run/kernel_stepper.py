@@ -198,10 +198,12 @@ class KernelStepper:
             "contact_offsets": report.OFFSETS,
             "gaps": report.GAPS,
             "joint_positions": report.JOINT_POSITIONS,
+            "material": report.MATERIAL,
         }
         for name, table in tables.items():
             own = getattr(frames, name)[first : first + count]
-            own[...] = self._machine.read(table, count * own.shape[1]).reshape(own.shape)
+            if own.size:
+                own[...] = self._machine.read(table, count * own.shape[1]).reshape(own.shape)
         for column, joint in enumerate(self._description.joints):
             own = frames.joint_positions[first : first + count, column]
             own[...] = (own + joint.start) / joint.unit

@@ -43,6 +43,22 @@ def pressure(given: Given, offsets: Array) -> Response:
     return Response(energy, [each, each, jnp.zeros_like(each)], None, first=each)
 
 
+def gas_law(volume: Array, start: Array, first: Array, outside: Array, exponent: Array) -> tuple[Array, ...]:
+    """The gauge pressure, its fall with the volume, and the energy. It was `first` at the volume `start`."""
+    start = jnp.where(exponent > 0, start, abs(start) + (start == 0))  # a constant pressure may start flat
+    swell = jnp.maximum(volume / start, _CRUSHED)
+    inside, beyond, log = (first + outside) * swell**-exponent, volume - swell * start, jnp.log(swell)
+    stiffness = exponent * inside / (swell * start)
+    gauge = inside - outside - stiffness * beyond
+
+    bent = (1 - exponent) * log  # expm1(bent)/bent is 1 under Boyle's law
+    is_small = abs(bent) < 1e-6
+    given_up = log * jnp.where(is_small, 1 + bent / 2, jnp.expm1(bent) / jnp.where(is_small, 1, bent))
+    energy = start * (outside * (swell - 1) - (first + outside) * given_up)
+    energy -= beyond * (gauge + 0.5 * stiffness * beyond)
+    return gauge, stiffness, energy
+
+
 def _pool(given: Given, offsets: Array, of_body: Callable[[Array], Array]) -> Pooled:
     """`shape` is the starting volume, and the triangle's share of the energy.
 
@@ -55,18 +71,7 @@ def _pool(given: Given, offsets: Array, of_body: Callable[[Array], Array]) -> Po
     )
     normal = cross(offsets[0], offsets[1])
     volume = of_body(-dot(normal, offsets[2]) / 6)
-    start = jnp.where(exponent > 0, start, abs(start) + (start == 0))  # a constant pressure may start flat
-    swell = jnp.maximum(volume / start, _CRUSHED)
-    inside, beyond, log = (first + outside) * swell**-exponent, volume - swell * start, jnp.log(swell)
-    stiffness = exponent * inside / (swell * start)
-    gauge = inside - outside - stiffness * beyond
-
-    bent = (1 - exponent) * log  # expm1(bent)/bent is 1 under Boyle's law
-    is_small = abs(bent) < 1e-6
-    given_up = log * jnp.where(is_small, 1 + bent / 2, jnp.expm1(bent) / jnp.where(is_small, 1, bent))
-    energy = start * (outside * (swell - 1) - (first + outside) * given_up)
-    energy -= beyond * (gauge + 0.5 * stiffness * beyond)
-
+    gauge, stiffness, energy = gas_law(volume, start, first, outside, exponent)
     sides, normal, gauge, stiffness = once(
         tuple(each.astype(dtype) for each in (offsets[:2], normal / 6, gauge, stiffness))
     )

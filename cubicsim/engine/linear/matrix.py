@@ -4,6 +4,7 @@ No elastic potential resists a translation, so a node's own block is minus the s
 product takes differences instead, whose rounding cannot outweigh the mass of a stiff body.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -120,6 +121,15 @@ def fill(body: Array, h: Array) -> None:
     schwarz.LEVELS.upwards(body, 1, coarse_node)
 
 
+def over_links(i: Array, term: Callable[[Array, Array], Array]) -> Array:
+    """The sum of a (3, 3) term of each of a node's blocks, and the node at its other end."""
+
+    def add(s: Array, total: Array) -> Array:
+        return total + term(_BLOCK[TILE * s + (i & 7)], COLUMN[TILE * s + (i & 7)])
+
+    return count(SLOTS_OF.first[i >> 3], SLOTS_OF.last[i >> 3], add, jnp.zeros((3, 3)))
+
+
 def add_inside(i: Array, column: Array, block: Array) -> None:
     """To the block between a node and one of its own patch. The preconditioner does not get it."""
     _BLOCK.add(TILE * (SLOTS_OF.first[i >> 3] + column) + (i & 7), block)
@@ -165,6 +175,8 @@ _IMAGE, _SPRING_IMAGE = NODES.table("image", real(3), tiled=True), NODES.table("
 
 MULTIPLY = Hook("multiply")  # (island): adds to the image what has no blocks, and to PRODUCT its part
 PRODUCT = BODIES.table("product", real())
+IS_DEFINITE = BODIES.table("is_definite", whole())  # whether those routines must leave out what may not be
+FILLED = Hook("filled")  # (body): after `fill`, and before the contacts are added
 
 
 def set_vector(i: Array, value: Array) -> None:
@@ -173,6 +185,16 @@ def set_vector(i: Array, value: Array) -> None:
 
 def vector(i: Array) -> Array:
     return _BY_TILE[i]
+
+
+def vectors_at(nodes: Array) -> Array:
+    return gathered(_BY_ROW, nodes)
+
+
+def add_to_image(i: Array, force: Array) -> Array:
+    """Returns what that adds to the product."""
+    _SPRING_IMAGE.add(i, force)
+    return dot(force, _BY_ROW[i])
 
 
 def image(i: Array) -> Array:

@@ -13,7 +13,8 @@ from jax import Array
 from cubicsim.energies import element
 from cubicsim.energies.library.attachments import Pull
 from cubicsim.energies.registry import ENERGIES
-from cubicsim.engine.dofs import scripts
+from cubicsim.engine import readout
+from cubicsim.engine.dofs import scripts, spins
 from cubicsim.engine.dofs.vertices import INERTIA, gathered
 from cubicsim.engine.potentials.potential import Given, Potential, Response, corner_pairs
 from cubicsim.engine.scene import DT, SETTINGS, WORLD
@@ -73,20 +74,27 @@ def _can_yield(given: Given, place: Any) -> tuple[Any, Any]:
     return place, moves[0] | (moves[1:] & (abs(place.weights) > _BEARING)).any(0)
 
 
+def _clamped(given: Given, shape: Any) -> tuple[Any, Any]:
+    return shape, jnp.sign(shape.levers) * gathered(spins.CLAMPED, given.nodes[3:])[:, None]
+
+
 # From what the host has told of an element to its `shape` and its `drive`.
 _DRIVES: dict[str, Callable[[Given, Any], tuple[Any, Any]]] = {
     "tethers": _pull,
     "attachments": _can_yield,
+    "rod_twist": _clamped,
 }
 
 
+def widened(numbers: Any) -> Any:
+    return None if numbers is None else numbers[..., None]
+
+
+def narrowed(numbers: Any) -> Any:
+    return None if numbers is None else jnp.asarray(numbers)[..., 0].astype(real_type())
+
+
 def respond(energy: element.Energy, given: Given, offsets: Array, shape: Any, drive: Any) -> Response:
-    def widened(numbers: Any) -> Any:
-        return None if numbers is None else numbers[..., None]
-
-    def narrowed(numbers: Any) -> Any:
-        return None if numbers is None else jnp.asarray(numbers)[..., 0].astype(real_type())
-
     def blocks(block: Any) -> Callable[[int, int], Array] | None:
         if callable(block):
             return lambda a, b: narrowed(block(a, b))
@@ -127,6 +135,7 @@ def respond(energy: element.Energy, given: Given, offsets: Array, shape: Any, dr
         found.revise and (lambda step: tuple(map(narrowed, found.revise(widened(step))))),  # type: ignore[arg-type, misc]
         narrowed(found.state),
         0.0 if found.work is None else narrowed(found.work),
+        found.readout,
     )
 
 
@@ -134,6 +143,17 @@ def _evaluate(energy: element.Energy, form: Form, given: Given, offsets: Array) 
     shape = form.tree(given.shape)
     shape, drive = _DRIVES[energy.name](given, shape) if energy.name in _DRIVES else (shape, None)
     return respond(energy, given, offsets, shape, drive)
+
+
+def _show(energy: element.Energy, form: Form, given: Given) -> None:
+    response = _evaluate(energy, form, given, offsets := given.start())
+    plastic_strain, volume, twist = map(narrowed, response.readout[1:])
+    sums = readout.Sums(0, 0, 0, 0) if twist is None else readout.Sums(0, 0, twist, 1)
+    if volume is not None:
+        sums = sums._replace(moment=(response.gradient[:, :, None] * offsets[:, None]).sum(0), volume=volume)
+    for node in given.nodes[: response.readout.corners]:
+        readout.SUMS.add(node, sums)
+        readout.PLASTIC_STRAIN.lift(node, plastic_strain)
 
 
 @cache
@@ -154,6 +174,7 @@ def potential_of(name: str, corners: int, form: Form, parameters: tuple[str, ...
         multipliers=energy.duals,
         state=energy.state,
         damped=energy.damped,
+        show=partial(_show, energy, form) if energy.shown else None,
         parameters=parameters,
         exact=energy.exact,
         bases=energy.bases,

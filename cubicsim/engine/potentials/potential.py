@@ -37,6 +37,7 @@ class Response(NamedTuple):
     revise: Callable[[Array], tuple[Array, Array]] | None = None
     state: Array | None = None  # what it remembers, if the substep ends here
     work: Any = 0.0  # J: the most that it has put in during this substep
+    readout: Any = None  # for `Potential.show`
 
 
 @dataclass(frozen=True)

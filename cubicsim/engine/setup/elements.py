@@ -14,7 +14,7 @@ from cubicsim.building.values import joint_values
 from cubicsim.description.forest import forest_of
 from cubicsim.energies.element import Group
 from cubicsim.energies.registry import ENERGIES
-from cubicsim.engine.potentials import joints, library
+from cubicsim.engine.potentials import joints, library, pressure
 from cubicsim.engine.potentials.elements import Topology, elements_of
 from cubicsim.engine.potentials.membrane import MEMBRANE
 from cubicsim.engine.potentials.potential import Potential
@@ -61,8 +61,10 @@ def assemble(
         for name in ENERGIES
         if name in parts
     }
+    inflated = found.pop("pressure", None)
     linked, tables = links.assemble(nodes, [(rows.corners.T, rows.stand_in) for rows in found.values()])
 
+    tables |= _gas(nodes, numbers, inflated) if inflated else {}
     potentials, sizes, places_of = [], np.zeros(meshes), {}
     for name in sorted(found, key="mimics".__eq__):  # which must know where their joints are
         rows, own_links = found[name], linked[[*found].index(name)]
@@ -106,6 +108,7 @@ def _groups(nodes: Nodes) -> Iterator[tuple[str, str, Group]]:
                 yield energy.name, name, group._replace(corners=corners)
     yield from mechanisms.groups(description, numbering)
     yield from attachments.groups(description, numbering)
+    yield from attachments.grips(description, numbering)
 
 
 def _potential(nodes: Nodes, name: str, rows: Rows, joint_places: Any) -> tuple[Potential, np.ndarray]:
@@ -127,6 +130,14 @@ def _potential(nodes: Nodes, name: str, rows: Rows, joint_places: Any) -> tuple[
     declared = (each.name for each in (*COMMON, *ENERGIES[name].parameters) if each.name != "tear_stress")
     make = joints.potential_of if name in _OF_JOINTS else library.potential_of
     return make(name, len(rows.corners), form, tuple(declared)), numbers
+
+
+def _gas(nodes: Nodes, numbers: materials.Numbers, rows: Rows) -> Tables:
+    places, ranges = by_body(rows.body, len(nodes.description.bodies))
+    corners, gas = np.zeros((places[-1] + 1, 4), np.int64), np.zeros((4, len(numbers["gas"])))
+    corners[places], outside = rows.corners.T, np.full(len(places), nodes.description.settings.air_pressure)
+    gas[:, rows.body] = rows.shape[0], numbers["pressure"][rows.body], outside, numbers["gas"][rows.body]
+    return {pressure.TRIANGLES.ranges: ranges, pressure.CORNERS: corners, pressure.GAS: pressure.Gas(*gas)}
 
 
 def _drives(nodes: Nodes, source: np.ndarray) -> Tables:

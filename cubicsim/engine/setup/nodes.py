@@ -6,6 +6,7 @@ import numpy as np
 
 from cubicsim.building.nodes import Numbering
 from cubicsim.building.ordering import compact_order
+from cubicsim.building.spins import spin_measures, spin_vertices, unrolled
 from cubicsim.description.description import Description
 from cubicsim.description.masses import affine_weights, rigid_frame, starting_velocities, vertex_measures
 from cubicsim.description.surface import Surface
@@ -43,25 +44,38 @@ class Nodes:
             np.array([body.kind == kind for body in bodies]) for kind in ("collider", "rigid")
         )
         self.sizes = np.diff(surface.starts)
+        # Each spin's vertex, and the one at its segment's other end.
+        segments = [body.mesh.edges + surface.starts[row] for row, body in enumerate(bodies) if body.twist]
+        self.segments = np.concatenate([np.zeros((0, 2), np.int64), *segments])
+        owners = np.append(surface.body_of, surface.body_of[self.segments[:, 0]])
+        counts = np.bincount(owners) + TILE * self.is_rigid
         firsts = np.array(
             [
-                self.levels.add(size)[0] if body.kind in ELASTIC else self.levels.add_flat(size + TILE * own)
-                for body, size, own in zip(bodies, self.sizes.tolist(), self.is_rigid.tolist(), strict=True)
+                self.levels.add(count)[0] if body.kind in ELASTIC else self.levels.add_flat(count)
+                for body, count in zip(bodies, counts.tolist(), strict=True)
             ]
         )
-        self.of_vertex = in_patches(surface.points, surface.body_of, firsts + TILE * self.is_rigid)
+        points = np.vstack([surface.points, surface.points[self.segments[:, 0]]])
+        for row in np.unique(owners[len(surface.points) :]):
+            own = np.flatnonzero(owners == row)
+            own = own[np.append(surface.used[surface.span(row)], np.ones(len(bodies[row].mesh.edges), bool))]
+            points[own] = unrolled(bodies[row], points[own])
+        places = in_patches(points, owners, firsts + TILE * self.is_rigid)
+        self.of_vertex, self.of_spin = np.split(places, [len(surface.points)])
         self.of_frame = firsts[self.is_rigid, None] + np.arange(4)
         self.spans = self.levels.spans(0, 0)  # in tiles
         world = TILE * len(self.levels.parents) + np.arange(len(description.joints) + 1)
         self.count = int(world[0]) + TILE * tiles_for(len(world))
-        self.body = self.by_node(surface.body_of, -1)
+        self.body = self.with_spins(self.by_node(surface.body_of, -1))
         self.body[self.of_frame] = np.flatnonzero(self.is_rigid)[:, None]
 
         frames = {body.name: rigid_frame(body) for body in bodies if body.kind == "rigid"}
         measures = {body.name: vertex_measures(body) for body in bodies if body.kind in ELASTIC}
         nodes = {name: self.of_vertex[surface.span(surface.number_of[name])] for name in measures}
+        for name in (body.name for body in bodies if body.twist):
+            nodes[name] = places[owners == surface.number_of[name]]
         nodes |= dict(zip(frames, self.of_frame, strict=True))
-        self.points = self.by_node(surface.points)
+        self.points = self.with_spins(self.by_node(surface.points))
         self.points[self.of_frame] = np.reshape([frame.nodes for frame in frames.values()], (-1, 4, 3))
         self.points[world[:-1]] = np.reshape([joint.point for joint in description.joints], (-1, 3))
         first_vertex = dict(zip(surface.names, surface.starts[:-1].tolist(), strict=False))
@@ -71,7 +85,11 @@ class Nodes:
         )
         self.masses = np.zeros(self.count)
         for name, measure in measures.items():
-            self.masses[nodes[name]] = named[name].at_vertices("density") * named[name].sections * measure
+            body, own = named[name], nodes[name]
+            density = body.at_vertices("density") * body.sections
+            self.masses[own[: len(measure)]] = density * measure
+            if body.twist:
+                self.masses[own[len(measure) :]] = density[spin_vertices(body)] * spin_measures(body)
         for name, frame in frames.items():
             self.masses[nodes[name]] = named[name].density * (named[name].thickness or 1) * frame.volume / 4
         self.body_masses = np.bincount(self.body + 1, self.masses, len(bodies) + 1)[1:]
@@ -79,6 +97,12 @@ class Nodes:
     def by_node(self, by_vertex: np.ndarray, padding: float = 0) -> np.ndarray:
         rows = np.full((self.count, *by_vertex.shape[1:]), padding, by_vertex.dtype)
         rows[self.of_vertex] = by_vertex
+        return rows
+
+    def with_spins(self, by_node: np.ndarray) -> np.ndarray:
+        """In which each spin's node has its vertex's row."""
+        rows = by_node.copy()
+        rows[self.of_spin] = by_node[self.of_vertex[self.segments[:, 0]]]
         return rows
 
     def factors(self, name: str) -> np.ndarray:
@@ -111,7 +135,7 @@ class Nodes:
             ),
             vertices.VERTEX: self.by_node(np.arange(len(self.of_vertex)), -1),
             vertices.MASS: self.masses,
-            cg.BOUNDING_MASS: self.masses / np.maximum(tighter, 1),
+            cg.BOUNDING_MASS: self.with_spins(self.masses) / np.maximum(tighter, 1),
             vertices.START: start,
             **dict(zip((vertices.REST, vertices.REST_REMAINDER), split(rest, dtype), strict=True)),
             **positions(self.points, dtype),
@@ -121,7 +145,7 @@ class Nodes:
     def _frames(self) -> Tables:
         """Of the rigid bodies, and all the velocities."""
         numbering, first = self.numbering, self.spans[:, 0]
-        velocities = self.by_node(starting_velocities(self.description))
+        velocities = self.with_spins(self.by_node(starting_velocities(self.description)))
         weights, extents = np.zeros((self.count, 4)), np.zeros((len(first), 3))
         for name, frame in numbering.frames.items():
             body, row = numbering.bodies[name], numbering.row[name]

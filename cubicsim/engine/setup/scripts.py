@@ -8,7 +8,7 @@ from cubicsim.building.scripts import Script, handles, keys_of, poses_of, times_
 from cubicsim.building.values import air_of
 from cubicsim.description.description import Description, Frames, KeyedMotion
 from cubicsim.engine.collision import planes
-from cubicsim.engine.dofs import scripts
+from cubicsim.engine.dofs import scripts, spins
 from cubicsim.engine.potentials import library
 from cubicsim.engine.scene import Range
 from cubicsim.engine.setup.levels import Tables, by_body
@@ -47,18 +47,34 @@ def assemble(nodes: Nodes) -> Tables:
             first_frame[vertices] = sum(map(len, frames)) + shifts.shape[1] * np.arange(len(vertices))
             frames.append(shifts.reshape(-1, 3))
 
-    held = np.flatnonzero((ends > -np.inf) | (script >= 0))
-    places, tables[scripts.HELD.ranges] = by_body(nodes.surface.body_of[held], len(description.bodies))
-    source = np.zeros(places.max(initial=0) + 1, np.int64)
-    source[places] = held
+    # A segment that is held at both ends is clamped.
+    vertex = np.append(np.arange(len(points)), nodes.segments[:, 0])
+    node, ends = np.append(nodes.of_vertex, nodes.of_spin), np.append(ends, ends[nodes.segments].min(axis=1))
+    held = np.flatnonzero((ends > -np.inf) | (script[vertex] >= 0))
+    source, tables[scripts.HELD.ranges] = _listed(nodes, held, node)
+    segments, tables[spins.SEGMENTS.ranges] = _listed(nodes, np.arange(len(nodes.of_spin)), nodes.of_spin)
+    if len(nodes.of_spin):
+        own = nodes.segments[segments]
+        tables[spins.SEGMENT] = spins.Segment(
+            nodes.of_spin[segments], nodes.of_vertex[own], script[own[:, 0]]
+        )
     counts = np.array([len(keys_of(own)) for own in listed], np.int64)
     poses = np.hstack([poses_of(own, np.zeros(3)) for own in listed]).T
     tables |= {
-        scripts.WHO: scripts.Held(nodes.of_vertex[source], script[source], first_frame[source]),
-        scripts.WHERE: scripts.Anchor(points[source], ends[source]),
+        scripts.WHO: scripts.Held(node[source], script[vertex[source]], first_frame[vertex[source]]),
+        scripts.WHERE: scripts.Anchor(points[vertex[source]], ends[source]),
         scripts.KEYS_OF: Range(np.cumsum(counts) - counts, np.cumsum(counts)),
         scripts.TIMES: np.concatenate([*map(times_of, listed)]),
         scripts.KEYS: scripts.Key(*np.split(poses, 3, axis=1)),
         scripts.FRAMES: np.concatenate(frames),
     }
     return tables
+
+
+def _listed(nodes: Nodes, items: np.ndarray, node_of: np.ndarray) -> tuple[np.ndarray, Any]:
+    """The item in each row of a list that lies body by body, and that list's ranges."""
+    items = items[np.argsort(nodes.body[node_of[items]], kind="stable")]
+    places, ranges = by_body(nodes.body[node_of[items]], len(nodes.description.bodies))
+    source = np.zeros(places.max(initial=0) + 1, np.int64)
+    source[places] = items
+    return source, ranges

@@ -10,11 +10,14 @@ from cubicsim.description.description import ALPHA, Body, Description, Plane
 from cubicsim.description.tears import has_weak_seams
 from cubicsim.energies import barrier
 from cubicsim.energies.registry import ENERGIES
-from cubicsim.engine import report, scene, step
+from cubicsim.engine import readout, report, scene, step
 from cubicsim.engine.clocks import CLOCK
 from cubicsim.engine.collision import broad_phase, candidates, planes, tubes
-from cubicsim.engine.dofs import vertices
-from cubicsim.engine.potentials import contact
+from cubicsim.engine.dofs import rigid, spins, vertices
+from cubicsim.engine.dofs.scripts import hold, move_planes
+from cubicsim.engine.linear import matrix, turning
+from cubicsim.engine.potentials import contact, pressure
+from cubicsim.engine.potentials.elements import SHOW
 from cubicsim.engine.potentials.potential import Potential
 from cubicsim.engine.scene import TICKS, Material
 from cubicsim.engine.setup import elements, materials, scripts, trees
@@ -25,7 +28,10 @@ from cubicsim.mesh.topology import components, unique_edges
 from cubicsim.model.parameters import ELASTIC, UNSET
 
 LONGEST_SUBSTEP = TICKS
-_NUMBERS = *Material._fields, "drag", "weave.warp", "weave.weft", "weave.shear"
+_NUMBERS = (
+    *(*Material._fields, "drag", "pressure", "gas", "yield_stress", "hardening"),
+    *("weave.warp", "weave.weft", "weave.shear"),
+)
 _FOR_EVER = np.iinfo(np.int32).max
 
 
@@ -42,7 +48,6 @@ def lacks(description: Description) -> str | None:
     everything: list[Body | Plane] = [*description.bodies, *description.planes]
     found = {
         **{body.kind: body.kind not in (*ELASTIC, "rigid", "collider") for body in description.bodies},
-        "twist": any(body.twist for body in description.bodies),
         "seams that can part": has_weak_seams(description),
         "restitution": any(own.restitution is not None for own in (settings, *description.pairs)),  # type: ignore[attr-defined]
         "adhesion": any(pair.adhesion is not None for pair in description.pairs),
@@ -66,10 +71,15 @@ def set_up(description: Description, dtype: Any) -> Setup:
     thickness, radius = (material[name][nodes.body] * nodes.factors(name) for name in ("thickness", "radius"))
     friction = nodes.factors("friction")
     excused = nodes.by_node(surface.excused.T, -1) if description.overlaps else np.zeros((0, 0))
+    energies, roles = (
+        [ENERGIES[potential.name] for potential in potentials],
+        _roles(nodes, assemblies, in_field),
+    )
     options: list[Any] = [
         *(meshes, count, settings.max_iterations, settings.retry, settings.integrator == "bdf2"),
         *(LONGEST_SUBSTEP, settings.steps_per_frame, len(surface.points), len(description.joints)),
-        any(ENERGIES[potential.name].outside_kappa for potential in potentials),
+        any(energy.outside_kappa or energy.state for energy in energies),
+        pressure.GAS in tables,
         excused.shape[1],
     ]
     common: list[Any] = [settings.gravity, settings.tolerance, settings.gap, settings.friction]
@@ -78,7 +88,8 @@ def set_up(description: Description, dtype: Any) -> Setup:
         scene.DT: settings.dt,
         scene.OPTIONS: scene.Options(*options),
         scene.MATERIAL: Material(*materials.columns(material, Material._fields)),
-        scene.ROLE: _roles(nodes, assemblies, in_field),
+        scene.ROLE: roles,
+        turning.MAY_TURN: (material["yield_stress"] > 0) & _is_alone(nodes, roles),
         scene.ISLAND: np.arange(count),
         CLOCK.left: np.full(count, TICKS),
         CLOCK.wanted: np.full(count, TICKS),
@@ -92,9 +103,35 @@ def set_up(description: Description, dtype: Any) -> Setup:
         candidates.START_GAP: nodes.by_node(start_gaps(description)),
         report.GAP: np.full(nodes.count, settings.gap),
     }
-    energy = barrier.ENERGIES[settings.barrier]
-    kind = contact.Contact(energy, bool(nodes.is_rigid.any()), bool((friction != 1).any()))
-    return Setup(nodes, potentials, step.program(potentials, kind, scripts.has_any(description)), tables)
+    kind = contact.Contact(
+        barrier.ENERGIES[settings.barrier], bool(nodes.is_rigid.any()), bool((friction != 1).any())
+    )
+    return Setup(nodes, potentials, step.program(potentials, kind, _parts(nodes, tables)), tables)
+
+
+def _parts(nodes: Nodes, tables: Tables) -> list[step.Part]:
+    bodies, is_scripted = nodes.description.bodies, scripts.has_any(nodes.description)
+    twists = any(body.twist for body in bodies)
+    optional: list[tuple[Any, list[step.Part]]] = [
+        (is_scripted, [(vertices.POSE, hold), (planes.MOVE_PLANES, move_planes)]),
+        (nodes.is_rigid.any(), [(hook, rigid.only_if_rigid, own) for hook, own in rigid.ROUTINES.items()]),
+        (twists, [(vertices.LAND, spins.land)]),
+        (twists and is_scripted, [(vertices.POSE, spins.clamp)]),
+        (pressure.GAS in tables, [*pressure.ROUTINES.items()]),
+        (
+            tables[turning.MAY_TURN].any(),
+            [(matrix.FILLED, turning.prepare), (matrix.MULTIPLY, turning.multiply)],
+        ),
+        (any(body.remembers for body in bodies), [(SHOW, readout.write)]),
+    ]
+    return [part for has, parts in optional if has for part in parts]
+
+
+def _is_alone(nodes: Nodes, roles: Any) -> np.ndarray:
+    """Of the solids and the shells. A rod is left with no residual stress."""
+    kinds = [body.kind in ("solid", "shell") for body in nodes.description.bodies]
+    alone = (np.bincount(roles.assembly)[roles.assembly] == 1) & (roles.is_held == 0)
+    return alone & np.append(kinds, [False] * len(nodes.description.planes)).astype(bool)
 
 
 def _bodies(nodes: Nodes, margin: np.ndarray, element_size: np.ndarray) -> Tables:
