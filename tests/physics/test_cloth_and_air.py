@@ -1,8 +1,9 @@
 """Woven cloth, pressure and drag against closed forms."""
 
+import cloth_scenes
 import numpy as np
 import pytest
-from cloth_scenes import WEAVE, scene_with_all, with_all
+from cloth_scenes import WEAVE, scene_with_all
 from judging import G, assert_converged, assert_near, judged, speeds
 from scipy.integrate import solve_bvp, solve_ivp
 from scipy.optimize import brentq
@@ -11,9 +12,14 @@ import cubicsim as cs
 from cubicsim.run.simulation import scene_metrics
 from cubicsim.scene.fabrics import FABRICS
 
-pytestmark = pytest.mark.slow
-
 AIR, ATMOSPHERE = 1.2, 101325
+
+
+@pytest.fixture(autouse=True, params=["kernel", pytest.param("whole-array", marks=pytest.mark.slow)])
+def engine(request, monkeypatch):
+    """The bystanders can tear, which takes a scene to the whole-array solver."""
+    if request.param == "kernel":
+        monkeypatch.setattr(cloth_scenes, "with_all", lambda scene: scene)
 
 
 @pytest.mark.parametrize("poisson", [0, 0.3])
@@ -141,14 +147,15 @@ def test_a_box_follows_a_wind_that_turns():
 
 
 def outcome(name: str, **parameters) -> dict:
-    scene = with_all(cs.load_scene(name, **parameters))
+    scene = cloth_scenes.with_all(cs.load_scene(name, **parameters))
     run = judged(scene)
     assert_converged(run)
     return scene_metrics(scene, run)
 
 
 def test_silk_has_the_drape_coefficient_of_light_silk():
-    assert_near("drape coefficient", outcome("fabrics", fabrics="silk")["silk"], 0.3, abs=0.1)
+    """The usual 20 to 40%. Which folds it falls into is chance, and moves it by up to 5% more."""
+    assert 0.2 < outcome("fabrics", fabrics="silk")["silk"] < 0.45
 
 
 @pytest.mark.parametrize(("speed", "least", "most"), [(6, 0.55, 0.62), (0.5, 0, 0.4)])

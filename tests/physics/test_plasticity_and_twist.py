@@ -9,8 +9,6 @@ from judging import assert_clear
 import cubicsim as cs
 from cubicsim.audit.checking import audit
 
-pytestmark = pytest.mark.slow
-
 STEEL = {"young": 200e9, "poisson": 0.3, "density": 7800}
 YIELD, HARDENING = 250e6, 2e9
 SHEAR = STEEL["young"] / 2.6
@@ -77,6 +75,7 @@ def test_a_bar_that_was_drawn_keeps_its_set(kind, hardening):
 
 
 @pytest.mark.parametrize("kind", ["solid", "shell", "rod"])
+@pytest.mark.slow
 def test_a_bar_that_was_overloaded_keeps_its_set(kind):
     scene, (mesh, keys, area) = new_scene(), bar(kind, 1.0, 0.05, 20)
     scene.add_body("bar", kind, mesh, **keys, **STEEL, yield_stress=YIELD, hardening=10 * HARDENING)
@@ -108,7 +107,7 @@ def bent_strip(kind, times_yield):
     """Bent into an arc by its end, and let go. Its curvature then, in units of that at first yield."""
     length, depth, cells = 0.2, 1e-3, 40
     cell, first = length / cells, 2 * YIELD / STEEL["young"] / depth
-    scene = new_scene(duration=1.4, gap=1e-4)
+    scene = new_scene(duration=1.4, gap=1e-4, tolerance=1e-5)
     mesh, own, _ = bar(kind, length + 2 * cell, depth * (1 if kind == "rod" else 10), cells + 2)
     own |= STEEL | {"poisson": 0, "position": np.add(own.get("position", 0), (-cell, 0, 0))}
     # Let go without damping, it would whip and yield further.
@@ -158,6 +157,7 @@ def test_a_shaft_stores_the_energy_of_its_torsion(degrees, seconds):
     np.testing.assert_allclose(run.body("shaft").twist[-1], degrees, rtol=0.01)
 
 
+@pytest.mark.slow
 def test_a_lever_turns_a_shaft_by_its_torque_over_gj():
     points = [(x, 0, 0) for x in np.linspace(-0.025, 0.5, 22)] + [
         (0.5, y, 0) for y in np.linspace(0, 0.2, 9)[1:]
@@ -198,6 +198,7 @@ def test_a_flywheel_on_a_wire_swings_as_a_torsion_pendulum():
     close("swing back", twist.min(), -1500 / frequency, 0.02)
 
 
+@pytest.mark.slow
 def test_a_helical_spring_has_its_rate():
     turns, radius, wire, pitch = 8, 0.01, 5e-4, 3e-3
     angles = np.linspace(0, 2 * np.pi * turns, 24 * turns + 1)
@@ -277,6 +278,7 @@ def test_a_resumed_run_keeps_its_plastic_strain_and_its_frames(tmp_path):
     assert abs(resumed.body("rod").twist[-1]).max() > 10
 
 
+@pytest.mark.slow
 def test_gradients_agree_with_finite_differences():
     (model, state), ones = mangle().build(), np.ones((3, 3), np.float32)
     gradient = jax.grad(lambda scales: tips(model, state, scales))(ones).ravel()
@@ -286,6 +288,7 @@ def test_gradients_agree_with_finite_differences():
     np.testing.assert_allclose(gradient, expected, rtol=0.02, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_batch_agrees_with_its_worlds_alone():
     model, state = mangle().build()
     scales = np.random.default_rng(0).uniform(0.6, 1.4, (3, 3, 3)).astype(np.float32)
@@ -311,6 +314,7 @@ def test_what_a_press_has_crushed_stays_so():
 
 
 @pytest.mark.parametrize("kind", ["solid", "shell"])
+@pytest.mark.slow
 def test_residual_stress_does_not_keep_a_torque_from_turning_a_body(kind):
     scene, (mesh, keys, _) = new_scene(), bar(kind, 0.04, 0.02, 4)
     scene.add_body("bar", kind, mesh, **keys, **STEEL, yield_stress=YIELD, hardening=10 * HARDENING)
@@ -327,3 +331,22 @@ def test_residual_stress_does_not_keep_a_torque_from_turning_a_body(kind):
     end = cs.rollout(model, state, 3, forces=forces)[0]
     gained = np.cross(arms, masses * np.array((end.velocities - state.velocities)[own]))[:, 2].sum()
     close("spin", gained, 0.03 * np.cross(arms, forces[own])[:, 2].sum(), 0.02)
+
+
+@pytest.mark.parametrize("kind", ["solid", "shell"])
+def test_a_bar_with_residual_stress_tips_off_a_ledge_as_one_without(kind):
+    def fall(degrees):
+        scene, (mesh, keys, _) = (
+            cs.Scene(duration=0.16, gravity=(0, 0, -1), gap=1e-4),
+            bar(kind, 0.04, 0.02, 4),
+        )
+        scene.add_body("bar", kind, mesh, **keys, **STEEL, yield_stress=YIELD, hardening=10 * HARDENING)
+        scene.add_pin("bar", inside=between(0, 0), until=0.05)
+        motion = [{"time": 0.04, "rotate": (0, 0, degrees)}]
+        scene.add_pin("bar", inside=between(0.04, 0.04), motion=motion, until=0.05)
+        top = mesh.points[:, 2].min() - keys.get("thickness", 0) / 2 - 2e-4
+        scene.add_collider("ledge", cs.shapes.box(0.1), position=(-0.045, 0, top - 0.05))
+        run = simulated(scene)
+        return (run.body("bar").positions[0] - run.body("bar").positions[-1])[:, 2].max()
+
+    close("the far end's fall", fall(3), fall(0), 0.05)
