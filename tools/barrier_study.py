@@ -95,6 +95,7 @@ def study(arguments: argparse.Namespace, folder: Path) -> list[str]:
             "auto",
             arguments.budget,
             arguments.repeats,
+            None,
             lambda label: showing_progress(label, False),
         )
         failures += [f"{name}, {failure}" for failure in stopped]

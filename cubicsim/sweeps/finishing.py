@@ -21,7 +21,7 @@ from cubicsim.store.store import Arrays, FolderStore, MemoryStore, WriteError
 from cubicsim.sweeps.lanes import Lane
 
 if TYPE_CHECKING:
-    from cubicsim.run.stepper import Stepper
+    from cubicsim.run.steppers import Steps
 
 # Any other ending, such as a full disk, stops the sweep.
 _WORLD_ENDINGS = {status.name.lower() for status in Status}
@@ -34,7 +34,7 @@ class _BatchReplay:
         self.steps_done, self.compile_seconds, self.compiles = 0, 0.0, 0
         self._lane, self._device = lane, device
         self._description = lane.scene._describe()
-        self._alone: Stepper | None = None
+        self._alone: Steps | None = None
         self._unread = lane.records
 
     def start(self) -> FrameData:
@@ -48,11 +48,10 @@ class _BatchReplay:
             failure = failure_of(self._description, last, self.steps_done) if failed else None
             return chunk_of(self._description, records, 0, failure)
         if self._alone is None:
-            from cubicsim.run.stepper import Stepper
+            from cubicsim.run.steppers import stepper_for
 
-            self._alone = Stepper(
-                self._description, self._device, self.checkpoint() if self._lane.records else None
-            )
+            checkpoint = self.checkpoint() if self._lane.records else None
+            self._alone = stepper_for(self._description, self._device, None, checkpoint)[0]
         try:
             return self._alone.advance(steps)
         finally:

@@ -22,7 +22,7 @@ def thrown():
     return scene.build()
 
 
-def test_steps_a_rollout_and_a_run_give_the_same_bits():
+def test_steps_and_a_rollout_give_the_same_bits_and_a_run_the_same_motion():
     scene = cs.load_scene("domino-row", count=3, **{"simulation.duration": 0.4})
     model, state = scene.build()
     end, path = cs.rollout(model, state, 40)
@@ -30,7 +30,8 @@ def test_steps_a_rollout_and_a_run_give_the_same_bits():
         state, report = cs.step(model, state)
     assert_array_equal(state.positions, end.positions)
     assert_array_equal(report.contact_forces, path.reports.contact_forces[-1])
-    assert_array_equal(cs.simulate(scene).velocities[1:], path.velocities)
+    # A run is on the kernel engine. The two differ by less than the tolerance over the time.
+    assert_allclose(cs.simulate(scene).positions[1:], path.positions, atol=1e-3 * 0.4, rtol=0)
     assert_allclose(path.times, DT * np.arange(1, 41), rtol=1e-6)
 
 

@@ -107,7 +107,7 @@ def bent_strip(kind, times_yield):
     """Bent into an arc by its end, and let go. Its curvature then, in units of that at first yield."""
     length, depth, cells = 0.2, 1e-3, 40
     cell, first = length / cells, 2 * YIELD / STEEL["young"] / depth
-    scene = new_scene(duration=1.4, gap=1e-4, tolerance=1e-5)
+    scene = new_scene(duration=1.4, gap=1e-4)
     mesh, own, _ = bar(kind, length + 2 * cell, depth * (1 if kind == "rod" else 10), cells + 2)
     own |= STEEL | {"poisson": 0, "position": np.add(own.get("position", 0), (-cell, 0, 0))}
     # Let go without damping, it would whip and yield further.
@@ -337,7 +337,7 @@ def test_residual_stress_does_not_keep_a_torque_from_turning_a_body(kind):
 def test_a_bar_with_residual_stress_tips_off_a_ledge_as_one_without(kind):
     def fall(degrees):
         scene, (mesh, keys, _) = (
-            cs.Scene(duration=0.16, gravity=(0, 0, -1), gap=1e-4),
+            cs.Scene(duration=0.16, gravity=(0, 0, -1), gap=1e-4, tolerance=1e-5),
             bar(kind, 0.04, 0.02, 4),
         )
         scene.add_body("bar", kind, mesh, **keys, **STEEL, yield_stress=YIELD, hardening=10 * HARDENING)
