@@ -21,14 +21,51 @@ def everything(**settings) -> cs.Scene:
     rod = cs.shapes.line((1, 0, 0.02), (1.3, 0, 0.03), 9)
     scene.add_rod("rod", rod, radius=2e-3, young=1e5, strain_limit=0.01)
     scene.add_pin("rod", vertices=[9], until=0.05, motion=[{"time": 1, "translate": [0.3, 0, 0]}])
+    scene.add_rigid("rigid", cs.shapes.box((0.2, 0.02, 0.02)), position=(0.1, -0.5, 0.03))
+    scene.add_joint("hinge", ("rigid", "world"), point=(0, -0.5, 0.03), axis=(0, 1, 0))
     return scene
+
+
+def other_materials() -> cs.Scene:
+    scene = cs.Scene(duration=0.3, wind=(2, 0, 0))
+    scene.add_collider("floor", cs.shapes.plane())
+    scene.add_rigid("arm", cs.shapes.box((0.2, 0.02, 0.02)), position=(0.1, 0, 0.3))
+    motor, axis = {"speed": 30.0, "max_force": 5}, (0, 1, 0)
+    scene.add_joint("hinge", ("arm", "world"), point=(0, 0, 0.3), axis=axis, motor=motor, name="lead")
+    scene.add_rigid("gear", cs.shapes.box(0.05), position=(0, 0.3, 0.3))
+    mimic = {"joint": "lead", "multiplier": 2}
+    scene.add_joint("hinge", ("gear", "world"), point=(0, 0.3, 0.3), axis=axis, mimic=mimic)
+    scene.add_rod("cord", cs.shapes.line((0.22, 0, 0.3), (0.22, 0, 0.2), 4), radius=2e-3, twist=True)
+    scene.add_attachment("cord", "arm", vertices=[0, 1])
+    scene.add_rigid("box", cs.shapes.box(0.05), position=(0.5, 0, 0.03), velocity=(0.5, 0, 0), drag=1)
+    scene.add_rigid("top", cs.shapes.box(0.03), position=(0.5, 0, 0.075))
+    scene.add_shell("ball", cs.shapes.sphere(0.05, 1), position=(1, 0, 0.06), pressure=1e3, gas=True)
+    scene.add_solid(
+        "clay", cs.shapes.box(0.05), position=(-0.5, 0, 0.04), velocity=(0, 0, -1), yield_stress=2e3
+    )
+    return scene
+
+
+@pytest.mark.slow
+def test_the_two_forms_agree_on_the_other_materials():
+    native, xla = (cs.simulate(other_materials(), backend=backend) for backend in ("native", "xla"))
+    np.testing.assert_allclose(xla.positions, native.positions, atol=1e-3 * 0.3)
+
+
+def test_a_run_with_the_other_materials_resumes_bit_for_bit(tmp_path):
+    whole = cs.simulate(other_materials())
+    cs.simulate(other_materials()._with({"simulation.duration": 0.13}), tmp_path / "run")
+    resumed = cs.simulate(other_materials(), tmp_path / "run", resume=True)
+    assert resumed.summary["backend"] == "native"
+    for name, rows in vars(whole._frames).items():
+        np.testing.assert_array_equal(getattr(resumed._frames, name), rows, name)
 
 
 def test_native_code_and_xla_give_the_same_motion():
     native, xla = (cs.simulate(everything(), backend=backend) for backend in ("native", "xla"))
     assert (native.summary["backend"], xla.summary["backend"]) == ("native", "xla")
     assert not xla.summary["float64_fallbacks"]
-    for name in "solid", "springs", "shell", "rod":
+    for name in "solid", "springs", "shell", "rod", "rigid":
         assert abs(native.body(name).contact_force).max() > 0
     # Each step may be off by the tolerance, 1 mm/s.
     np.testing.assert_allclose(xla.positions, native.positions, atol=1e-3 * 0.12)
