@@ -15,7 +15,7 @@ from cubicsim.xla.activity import listening
 
 _LOG_SECONDS = 10.0
 _STARTING = "starting"
-_COMPILING = "compiling (slow only the first time for a scene of this size)"
+_COMPILING = "compiling (only the first time)"
 
 
 @contextmanager
@@ -55,14 +55,17 @@ def _bar(label: str) -> Iterator[Watcher]:
 
 @contextmanager
 def _log_lines(label: str) -> Iterator[Watcher]:
-    due = 0.0
+    due, has_said = 0.0, False
 
     def hear(compiling: bool) -> None:
-        if compiling:
+        nonlocal has_said
+        if compiling and not has_said:  # a program is many routines
+            has_said = True
             print(f"{label}: {_COMPILING}", file=sys.stderr, flush=True)
 
     def watch(progress: Progress) -> None:
-        nonlocal due
+        nonlocal due, has_said
+        has_said = False
         raise_if_interrupted()
         if not len(progress.stats["contacts"]):
             print(f"{label}: {_STARTING}", file=sys.stderr, flush=True)

@@ -37,6 +37,7 @@ _HALVINGS = 9
 
 def register(name: str, key: str, energy: Callable[..., Array]) -> None:
     REGISTERED[name], BY_KEY[key] = key, energy
+    energy.__qualname__ = key  # by which compiled kernels are known
 
 
 def energy_of(name: str) -> Callable[..., Array]:

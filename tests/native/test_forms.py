@@ -1,5 +1,6 @@
 """The engine's two forms, and its two modes, on scenes that hold every kind of body."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -96,3 +97,21 @@ def test_a_back_end_that_cannot_be_had_is_refused_with_the_reason(cli):
     with pytest.raises(cs.SceneError, match="cannot run a scene with restitution"):
         cs.simulate(cs.load_scene("bounce"), backend="native")  # where it is a number of the bodies
     assert cli("run", "slope", "--json").json["backend"] == "native"
+
+
+def test_a_users_barrier_runs_natively_and_is_compiled_again_when_it_changes(forgotten):
+    def gap(barrier):
+        return cs.simulate(cs.load_scene("slope", **{"contact.barrier": barrier}), backend="native").stats[
+            "min_gap"
+        ]
+
+    cs.register_barrier("mine", cs.barriers.cubic)
+    np.testing.assert_allclose(gap("mine"), gap("cubic"), rtol=1e-5)
+    cs.register_barrier("mine", cs.barriers.log)
+    np.testing.assert_allclose(gap("mine"), gap("log"), rtol=1e-5)
+    assert abs(gap("log")[-1] / gap("cubic")[-1] - 1) > 1e-3
+    cs.register_barrier(
+        "mine", lambda g, g_hat, kappa: kappa * g_hat**2 * jax.lax.erf(1 - g / g_hat) * (1 - g / g_hat) ** 2
+    )
+    with pytest.raises(cs.SceneError, match="what the barrier 'mine' computes"):
+        gap("mine")

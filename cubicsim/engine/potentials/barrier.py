@@ -5,7 +5,7 @@ force is differentiated: Newton's matrix so gets the term ψ′·(∂κ/∂g)/κ
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import jax
@@ -13,7 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.engine.vectors import ratio
-from cubicsim.kernel.loops import count
+from cubicsim.kernel.loops import Routine, count
+from cubicsim.kernel.native import emitted
 
 # The range over this is the speed hidden in the published M/g², 1 m/s at the default range. No time step
 # enters the force, so a smaller step solves the same physics more closely.
@@ -76,3 +77,17 @@ class Barrier(NamedTuple):
         anchor = self.gap_carrying(multiplier)
         force, stiffness = (jnp.where(multiplier > 0, value, 0) for value in self.tangent(anchor))
         return force + stiffness * (anchor - gap), stiffness, multiplier
+
+
+@cache
+def can_be_emitted(energy: Callable[..., Array]) -> bool:
+    """A user's barrier may need a primitive that has no native form."""
+
+    def use(number: Array) -> None:
+        gap = number.astype(jnp.float32)
+        Barrier(energy, gap, gap, gap).tangent(gap)
+
+    try:
+        return bool(emitted(Routine("", use, 1), jnp.float32, False))
+    except NotImplementedError:
+        return False

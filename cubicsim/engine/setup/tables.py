@@ -17,6 +17,7 @@ from cubicsim.engine.dofs import rigid, spins, vertices
 from cubicsim.engine.dofs.scripts import hold, move_planes
 from cubicsim.engine.linear import matrix, turning
 from cubicsim.engine.potentials import contact, pressure
+from cubicsim.engine.potentials.barrier import can_be_emitted
 from cubicsim.engine.potentials.elements import SHOW
 from cubicsim.engine.potentials.potential import Potential
 from cubicsim.engine.scene import TICKS, Material
@@ -52,7 +53,8 @@ def lacks(description: Description) -> str | None:
         "restitution": any(own.restitution is not None for own in (settings, *description.pairs)),  # type: ignore[attr-defined]
         "adhesion": any(pair.adhesion is not None for pair in description.pairs),
         f"the integrator {ALPHA}": settings.integrator == ALPHA,
-        "a barrier of your own": settings.barrier in barrier.REGISTERED,
+        f"what the barrier {settings.barrier!r} computes": settings.barrier in barrier.REGISTERED
+        and not can_be_emitted(barrier.energy_of(settings.barrier)),
         **{each.name: True for own in everything for each in own.numbers if each.name not in _NUMBERS},
     }
     return next((name for name, has in found.items() if has), None)
@@ -104,7 +106,7 @@ def set_up(description: Description, dtype: Any) -> Setup:
         report.GAP: np.full(nodes.count, settings.gap),
     }
     kind = contact.Contact(
-        barrier.ENERGIES[settings.barrier], bool(nodes.is_rigid.any()), bool((friction != 1).any())
+        barrier.energy_of(settings.barrier), bool(nodes.is_rigid.any()), bool((friction != 1).any())
     )
     return Setup(nodes, potentials, step.program(potentials, kind, _parts(nodes, tables)), tables)
 
