@@ -12,6 +12,7 @@ from cubicsim.engine import newton, report, step, substeps, trail
 from cubicsim.engine.collision import broad_phase, candidates, pairs, tubes
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.linear import cg
+from cubicsim.engine.potentials.elements import elements_of
 from cubicsim.engine.setup import checkpoints
 from cubicsim.engine.setup.levels import Tables
 from cubicsim.engine.setup.nodes import positions
@@ -70,6 +71,16 @@ class KernelStepper:
         """The vertices' positions and velocities."""
         nodes = self._setup.nodes.of_vertex
         return self._exact(self._machine)[nodes], self._machine.read(vertices.MOTION.velocity)[nodes]
+
+    def remembered(self) -> dict[str, np.ndarray]:
+        """For each potential that has one, its elements' state: (numbers, elements)."""
+        return {
+            potential.name: self._machine.read(elements_of(potential).memory[0])[
+                rows, potential.multipliers :
+            ].T
+            for potential, rows in self._setup.potentials.items()
+            if potential.state
+        }
 
     def halt(self) -> None:
         """From another thread: makes `advance` give up its step."""

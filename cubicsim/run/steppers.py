@@ -1,6 +1,7 @@
 """Chooses what steps a run: the kernel engine, or the whole-array solver for what that lacks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,6 +10,7 @@ from cubicsim.base.errors import SceneError
 from cubicsim.description.description import Description
 from cubicsim.engine.setup import checkpoints
 from cubicsim.engine.setup.tables import lacks
+from cubicsim.model.state import INTERNAL
 from cubicsim.run.kernel_stepper import KernelStepper
 from cubicsim.store.chunk import Chunk, FrameData
 
@@ -59,7 +61,7 @@ def stepper_for(
 
 
 def _handed_over(description: Description, stepper: KernelStepper) -> Arrays:
-    """As `State.replace` would: friction takes hold afresh."""
+    """Materials keep what they remember, and hinges their turns. Friction takes hold afresh."""
     from cubicsim.building.building import build_on_host
     from cubicsim.run.checkpoints import checkpoint_of
 
@@ -67,4 +69,8 @@ def _handed_over(description: Description, stepper: KernelStepper) -> Arrays:
     positions, velocities = stepper.motion()
     time = np.float64(stepper.steps_done * description.settings.dt)
     state = state.replace(positions=positions, velocities=velocities, time=time)
+    remembered = stepper.remembered()
+    turns: Any = remembered.pop("joints", [state._joints])[0]
+    duals: Any = state._memory.duals | {name + INTERNAL: rows for name, rows in remembered.items()}
+    state = replace(state, _joints=turns, _memory=state._memory._replace(duals=duals))
     return checkpoint_of(model, state, stepper.steps_done)

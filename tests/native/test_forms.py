@@ -115,3 +115,28 @@ def test_a_users_barrier_runs_natively_and_is_compiled_again_when_it_changes(for
     )
     with pytest.raises(cs.SceneError, match="what the barrier 'mine' computes"):
         gap("mine")
+
+
+@pytest.mark.slow
+def test_a_run_that_resumes_with_a_controller_keeps_its_dents_and_its_turns(tmp_path):
+    """A controller takes it to the whole-array solver."""
+
+    def scene(duration):
+        scene = cs.Scene(duration=duration)
+        scene.add_collider("floor", cs.shapes.plane())
+        keys = {"position": (1, 0, 0.05), "rotation": (0, 0, 20), "velocity": (0, 0, -1), "yield_stress": 3e3}
+        scene.add_solid("clay", cs.shapes.box(0.05, 3), **keys)
+        scene.add_rigid("wheel", cs.shapes.box(0.05), position=(0, 0, 0.3))
+        motor = {"speed": 1500.0, "max_force": 5}
+        scene.add_joint("hinge", ("wheel", "world"), point=(0, 0, 0.3), axis=(0, 1, 0), motor=motor)
+        return scene
+
+    whole = cs.simulate(scene(0.4))
+    cs.simulate(scene(0.3), tmp_path / "run")
+    resumed = cs.simulate(scene(0.4), tmp_path / "run", resume=True, controller=lambda state: None)
+    assert whole._frames.material[-1, :, 1].max() > 5e-3
+    np.testing.assert_allclose(
+        resumed._frames.material[-1, :, 1], whole._frames.material[-1, :, 1], atol=1e-3
+    )
+    np.testing.assert_allclose(resumed._frames.joint_positions[-1], 600, atol=1)
+    np.testing.assert_allclose(resumed.positions, whole.positions, atol=1e-3 * 0.1)

@@ -48,8 +48,8 @@ class Rows(NamedTuple):
 
 def assemble(
     nodes: Nodes, numbers: materials.Numbers, assemblies: np.ndarray
-) -> tuple[list[Potential], Tables, np.ndarray, list[int]]:
-    """Also returns the size of each mesh's largest element, and the bodies that lie in a field."""
+) -> tuple[dict[Potential, np.ndarray], Tables, np.ndarray, list[int]]:
+    """`Setup.potentials`, their tables, each mesh's largest element's size, and the bodies in a field."""
     meshes, parts = len(nodes.description.bodies), defaultdict(list)
     for name, body, group in _groups(nodes):
         if count := len(group.corners):
@@ -65,7 +65,7 @@ def assemble(
     linked, tables = links.assemble(nodes, [(rows.corners.T, rows.stand_in) for rows in found.values()])
 
     tables |= _gas(nodes, numbers, inflated) if inflated else {}
-    potentials, sizes, places_of = [], np.zeros(meshes), {}
+    potentials, sizes, places_of = {}, np.zeros(meshes), {}
     for name in sorted(found, key="mimics".__eq__):  # which must know where their joints are
         rows, own_links = found[name], linked[[*found].index(name)]
         corners = rows.corners.T
@@ -86,7 +86,7 @@ def assemble(
             tables |= _drives(nodes, source)
         if name != "tethers" and not ENERGIES[name].anchored:
             np.maximum.at(sizes, rows.body, abs(np.diff(nodes.points[corners], axis=1)).max(axis=(1, 2)))
-        potentials.append(potential)
+        potentials[potential] = places_of[name]
     for name, frame in nodes.numbering.frames.items():
         np.maximum.at(sizes, nodes.surface.number_of[name], frame.extents.max())
     in_field = [

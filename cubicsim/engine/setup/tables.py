@@ -1,6 +1,5 @@
 """A scene's program, and all the tables that it starts with."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +37,7 @@ _FOR_EVER = np.iinfo(np.int32).max
 
 class Setup(NamedTuple):
     nodes: Nodes
-    potentials: Sequence[Potential]
+    potentials: dict[Potential, np.ndarray]  # the row of each one's elements, as the bodies list them
     program: Program
     tables: Tables
 
@@ -108,7 +107,7 @@ def set_up(description: Description, dtype: Any) -> Setup:
     kind = contact.Contact(
         barrier.energy_of(settings.barrier), bool(nodes.is_rigid.any()), bool((friction != 1).any())
     )
-    return Setup(nodes, potentials, step.program(potentials, kind, _parts(nodes, tables)), tables)
+    return Setup(nodes, potentials, step.program([*potentials], kind, _parts(nodes, tables)), tables)
 
 
 def _parts(nodes: Nodes, tables: Tables) -> list[step.Part]:
