@@ -13,7 +13,6 @@ from cubicsim.description.masses import starting_spins, starting_velocities
 from cubicsim.energies.barrier import REGISTERED
 from cubicsim.energies.registry import ENERGIES, parameters_with
 from cubicsim.linalg.double_float import split
-from cubicsim.mesh.topology import components
 from cubicsim.model.model import Capacity, Layout, Lengths, Model, Names, Planes, Surface
 from cubicsim.model.parameters import RESTITUTION, ROLLING
 from cubicsim.model.state import State
@@ -86,7 +85,7 @@ def build_on_host(
         "nodes": node_arrays._replace(fixed=double_floats(node_arrays.fixed)),
         "rigid": mechanisms.rigid_bodies(description, numbering),
         "assemblies": assemblies,
-        "ties": _ties(description, numbering),
+        "ties": mechanisms.ties(description, numbering),
         "pattern": pattern,
         "elements": element_arrays,
         "element_size": float(max([element_size, *extents])),
@@ -140,15 +139,6 @@ def _capacity(moving: int, vertices: int, reserved: int) -> Capacity:
     plenty = np.clip(vertices, 256, 4096) if vertices > 8 else 0
     contacts = max(2 * moving + 3 * plenty, reserved)
     return rounded_capacity(16 * contacts, 4 * contacts, contacts)
-
-
-def _ties(description: Description, numbering: nodes.Numbering) -> np.ndarray:
-    """As `Model.ties`."""
-    moving = [names for names in description.ties if set(names) <= numbering.nodes.keys()]
-    ends = [[numbering.row[name] for name in names] for names in moving]
-    labels = components(len(description.order), *np.array(ends, np.int64).reshape(-1, 2).T)
-    _, first, which = np.unique(labels, return_index=True, return_inverse=True)
-    return first[which]
 
 
 def _names(description: Description, numbering: nodes.Numbering, parameters: list[str]) -> Names:

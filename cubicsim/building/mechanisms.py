@@ -41,6 +41,15 @@ def assemblies(description: Description, numbering: Numbering) -> np.ndarray:
     return np.where(own == labels[0], 0, 1 + np.unique(own, return_inverse=True)[1])
 
 
+def ties(description: Description, numbering: Numbering) -> np.ndarray:
+    """For each row, the first that joints, seams and attachments tie it to."""
+    moving = [names for names in description.ties if set(names) <= numbering.nodes.keys()]
+    ends = [[numbering.row[name] for name in names] for names in moving]
+    labels = components(len(description.order), *np.array(ends, np.int64).reshape(-1, 2).T)
+    _, first, which = np.unique(labels, return_index=True, return_inverse=True)
+    return first[which]
+
+
 def groups(description: Description, numbering: Numbering) -> Iterator[tuple[str, str, Group]]:
     """Each group, after its energy and the body whose material it takes."""
     for stitch in description.stitches:

@@ -16,7 +16,7 @@ from cubicsim.engine.linear.matrix import OWN
 from cubicsim.engine.linear.subspace import IS_CONFINED
 from cubicsim.engine.potentials.elements import ENERGY, WEIGH, WORK
 from cubicsim.engine.scene import BODIES, ROLE, SETTINGS, TICKS, each_member
-from cubicsim.engine.vectors import cross, dot, epsilon, identity, largest, outer, ratio
+from cubicsim.engine.vectors import cross, dot, epsilon, inverse_inertia, largest, outer, ratio
 from cubicsim.kernel.loops import count, each, when
 from cubicsim.kernel.tables import real, whole
 
@@ -131,10 +131,8 @@ def _find_turn(island: Array, first: Array, shift: Array, mass: Array) -> None:
 
     centre = summed(lambda i: INERTIA.mass[i] / mass * arm(i), "add")
     moment, spread = summed(node, "add", "add")
-    size = spread[0, 0] + spread[1, 1] + spread[2, 2]
-    a, b, c = identity(jnp.full_like(size, 1 + _SLENDER)) - ratio(spread, size)
-    adjugate = jnp.stack([cross(b, c), cross(c, a), cross(a, b)])
-    drift = Drift(shift, ratio(dot(adjugate, moment), size * dot(a, adjugate[0])), origin, centre)
+    adjugate, divisor = inverse_inertia(spread, _SLENDER)
+    drift = Drift(shift, ratio(dot(adjugate, moment), divisor), origin, centre)
     tied(lambda body: DRIFT.__setitem__(body, drift))
 
 

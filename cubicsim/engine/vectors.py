@@ -102,3 +102,11 @@ def unpacked(six: Array) -> Array:
 def choose(condition: Any, a: Any, b: Any) -> Any:
     """`jnp.where` on two trees."""
     return jax.tree.map(lambda x, y: jnp.where(condition, x, y), a, b)
+
+
+def inverse_inertia(spread: Array, padding: float = 0) -> tuple[Array, Array]:
+    """From the second moments of a mass, as a matrix and its divisor. `padding` is of their trace."""
+    size = spread[0, 0] + spread[1, 1] + spread[2, 2]
+    a, b, c = identity(jnp.full_like(size, 1 + padding)) - ratio(spread, size)
+    adjugate = jnp.stack([cross(b, c), cross(c, a), cross(a, b)])
+    return adjugate, size * dot(a, adjugate[0])

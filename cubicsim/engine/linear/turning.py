@@ -15,7 +15,7 @@ from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, MASS, NODES, SOLVED, TRIAL, VALUE
 from cubicsim.engine.linear import matrix
 from cubicsim.engine.scene import BODIES, ISLAND, each_member
-from cubicsim.engine.vectors import cross, dot, identity, outer, ratio
+from cubicsim.engine.vectors import dot, identity, inverse_inertia, outer, ratio
 from cubicsim.kernel.loops import when
 from cubicsim.kernel.tables import TILE, real, whole
 
@@ -69,10 +69,7 @@ def _prepare(body: Array) -> None:
 
     mass, moment = SOLVED.of_body(body, lambda i: (MASS[i], MASS[i] * between(first, i)), "add", "add")
     spread, virial = SOLVED.of_body(body, moments, "add", "add")
-    size = spread[0, 0] + spread[1, 1] + spread[2, 2]
-    a, b, c = identity(jnp.ones_like(size)) - ratio(spread, size)
-    adjugate = jnp.stack([cross(b, c), cross(c, a), cross(a, b)])
-    inverse = ratio(adjugate, size * dot(a, adjugate[0]))
+    inverse = ratio(*inverse_inertia(spread))
     _STIFFNESS[body] = SOLVED.of_body(body, node, "add") + identity(jnp.sqrt((virial**2).sum()))
 
 

@@ -12,13 +12,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.energies.barrier import RESPONSE_TIME
 from cubicsim.engine.vectors import ratio
 from cubicsim.kernel.loops import Routine, count
 from cubicsim.kernel.native import emitted
 
-# The range over this is the speed hidden in the published M/g², 1 m/s at the default range. No time step
-# enters the force, so a smaller step solves the same physics more closely.
-_RESPONSE_TIME = 1e-3
 # Below this fraction of the range, κ rises with another eighth power. With M/g² alone, a blow at 1,000 times
 # that speed would leave a gap of 10⁻⁶ of the range, which float32 cannot resolve and nothing can slide in.
 _CORE = 0.3
@@ -29,7 +27,7 @@ _HALVINGS = 9
 @partial(jax.jit, static_argnums=0)
 def _force(energy: Callable[..., Array], d_hat: Array, elastic: Array, mass: Array, gap: Array) -> Array:
     closeness = d_hat / gap
-    kappa = elastic + mass * _RESPONSE_TIME**-2 * closeness**2 * (1 + (_CORE * closeness) ** 8)
+    kappa = elastic + mass * RESPONSE_TIME**-2 * closeness**2 * (1 + (_CORE * closeness) ** 8)
     return jax.jvp(lambda gap: energy(gap, d_hat, kappa), (gap,), (-jnp.ones_like(gap),))[1]
 
 

@@ -1,7 +1,6 @@
 """Runs an energy of `energies/library/` as a potential. Those have a last axis, over their elements."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -161,16 +160,13 @@ def potential_of(name: str, corners: int, form: Form, parameters: tuple[str, ...
     energy = ENERGIES[name]
     with np.errstate(all="ignore"):
         rest_size = len(energy.rest(np.ones((corners - 1, 3, 1))))  # type: ignore[arg-type]
-    potential = Potential(
+    return Potential(
         name,
         corners,
         partial(_evaluate, energy, form),
         lambda offsets: energy.rest(offsets[..., None])[:, 0].astype(real_type()),
         rest_size,
         (form.size,),
-    )
-    return replace(
-        potential,
         multipliers=energy.duals,
         state=energy.state,
         damped=energy.damped,

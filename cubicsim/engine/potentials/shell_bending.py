@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from cubicsim.engine.potentials.potential import Given, Potential, Response
 from cubicsim.engine.vectors import cross, dot, norm, outer, ratio, unit
+from cubicsim.linalg.angles import arctan2
 
 _MAJORANT = 2
-_TERMS = 9  # of the arctangent's series, which then has float32's precision up to tan(π/8)
 
 
 class _Hinges(NamedTuple):
@@ -57,23 +56,6 @@ class _Hinges(NamedTuple):
         return at_tip, -(at_tip + at_far + at_second), at_second, at_far
 
 
-@jax.jit
-def _arctan2(y: Array, x: Array) -> Array:
-    """In vector instructions, where the C library's takes one number at a time."""
-    if x.dtype != jnp.float32:
-        return jnp.arctan2(y, x)
-    small, large = jnp.minimum(abs(x), abs(y)), jnp.maximum(abs(x), abs(y))
-    past = small > float(np.tan(np.pi / 8)) * large  # then the angle is measured from the diagonal
-    tangent = ratio(jnp.where(past, small - large, small), jnp.where(past, small + large, large))
-    series = jnp.full_like(tangent, 1 / (2 * _TERMS - 1))
-    for term in reversed(range(_TERMS - 1)):
-        series = 1 / (2 * term + 1) - tangent**2 * series
-    angle = jnp.where(past, np.pi / 4 + tangent * series, tangent * series)
-    angle = jnp.where(abs(y) > abs(x), np.pi / 2 - angle, angle)
-    angle = jnp.where(x < 0, np.pi - angle, angle)
-    return jnp.where(y < 0, -angle, angle)
-
-
 def _stiffness(given: Given) -> Array:
     """The matrix that turns the angles into moments."""
     material, poisson = given.material, given.material.poisson
@@ -92,7 +74,7 @@ def shell_bending(given: Given, offsets: Array) -> Response:
     """
     hinges, stiffness, shared = _Hinges.of(offsets), _stiffness(given), given.shape[0] > 0
     (sine, cosine), (rest_sine, rest_cosine) = hinges.angles(), given.rest.reshape(2, 3)
-    angles = _arctan2(
+    angles = arctan2(
         jnp.where(shared, sine * rest_cosine - cosine * rest_sine, 0),
         jnp.where(shared, cosine * rest_cosine + sine * rest_sine, 1),
     )

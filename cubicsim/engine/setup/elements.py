@@ -31,9 +31,8 @@ from cubicsim.model.parameters import COMMON
 from cubicsim.model.values import JointValues
 
 POTENTIALS = SPRINGS, SOLID, MEMBRANE, SHELL_BENDING, ROD_BENDING, SHELL_LIMIT, ROD_LIMIT
-_OWN = {
-    potential.name: potential for potential in POTENTIALS
-}  # the other energies run as the library has them
+# The other energies run as the library has them.
+_OWN = {potential.name: potential for potential in POTENTIALS}
 _OF_JOINTS = "joints", "mimics"
 
 
@@ -80,7 +79,8 @@ def assemble(
         tables[elements.parts.ranges], tables[elements.shape] = ranges, shape[source]
         tables[elements.topology] = Topology(corners[source], own_links[source], rows.stand_in[source])
         if potential.parameters:
-            own = materials.of_elements(nodes, numbers, ENERGIES[name], rows.body, corners)
+            read = {key: own for key, own in numbers.items() if key in potential.parameters}
+            own = materials.of_elements(nodes, read, ENERGIES[name], rows.body, corners)
             tables[elements.material] = np.stack(materials.columns(own, potential.parameters), axis=1)[source]
         if name == "joints":
             tables |= _drives(nodes, source)

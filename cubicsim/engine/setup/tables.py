@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cubicsim.building.mechanisms import ties
 from cubicsim.building.surface import exception_table, margins, start_gaps
 from cubicsim.description.description import ALPHA, Body, Description, Plane
 from cubicsim.description.tears import has_weak_seams
@@ -24,7 +25,7 @@ from cubicsim.engine.setup import elements, materials, scripts, trees
 from cubicsim.engine.setup.levels import Tables
 from cubicsim.engine.setup.nodes import Nodes
 from cubicsim.kernel.machines import Program
-from cubicsim.mesh.topology import components, unique_edges
+from cubicsim.mesh.topology import unique_edges
 from cubicsim.model.parameters import ELASTIC, UNSET
 
 LONGEST_SUBSTEP = TICKS
@@ -63,7 +64,7 @@ def set_up(description: Description, dtype: Any) -> Setup:
     nodes, settings = Nodes(description), description.settings
     surface, meshes = nodes.surface, len(description.bodies)
     edges = np.concatenate([unique_edges(surface.triangles), surface.lines])
-    material, assemblies = materials.of_bodies(description), _assemblies(nodes)
+    material, assemblies = materials.of_bodies(description), ties(description, nodes.numbering)
     potentials, tables, sizes, in_field = elements.assemble(nodes, material, assemblies)
     tables |= (
         nodes.tables(dtype) | trees.assemble(nodes, edges) | scripts.assemble(nodes) | _agreements(nodes)
@@ -144,15 +145,6 @@ def _bodies(nodes: Nodes, margin: np.ndarray, element_size: np.ndarray) -> Table
     )
     fields: list[Any] = [description.settings.gravity + pushed, margin, element_size]
     return {scene.BODY: scene.Body(*fields), planes.PLANE: planes.Plane(*frames.swapaxes(0, 1))}
-
-
-def _assemblies(nodes: Nodes) -> np.ndarray:
-    """As `Role.assembly`."""
-    row, moving = nodes.surface.number_of, nodes.numbering.nodes.keys()
-    ends = [[row[name] for name in names] for names in nodes.description.ties if set(names) <= moving]
-    labels = components(len(row), *np.array(ends, np.int64).reshape(-1, 2).T)
-    _, first, which = np.unique(labels, return_index=True, return_inverse=True)
-    return first[which]
 
 
 def _roles(nodes: Nodes, assemblies: np.ndarray, in_field: list[int]) -> scene.Role:
