@@ -11,9 +11,9 @@ import numpy as np
 from cubicsim.building.nodes import Numbering
 from cubicsim.description.description import Attachment, Description, Pin
 from cubicsim.description.masses import affine_weights, simplices, vertex_measures
-from cubicsim.energies.element import Group
-from cubicsim.energies.library.attachments import GIVE, Place
-from cubicsim.energies.library.rod_grips import Grip
+from cubicsim.engine.potentials.potential import Group
+from cubicsim.engine.potentials.library.attachments import GIVE, Place
+from cubicsim.engine.potentials.library.rod_grips import Grip
 from cubicsim.linalg.vectors import unit
 from cubicsim.mesh.embedding import embed
 from cubicsim.mesh.footing import coordinates, footing

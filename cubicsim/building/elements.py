@@ -13,12 +13,12 @@ from cubicsim.building.spins import spin_vertices
 from cubicsim.building.values import numbers_of
 from cubicsim.description.description import Body, Description
 from cubicsim.description.masses import cell_volumes, simplices
-from cubicsim.energies.element import Energy, Group, Part, corner_pairs
-from cubicsim.energies.registry import ENERGIES
+from cubicsim.engine.potentials.potential import Energy, Group, Part, corner_pairs
+from cubicsim.engine.potentials.registry import ENERGIES
 from cubicsim.linalg.indexing import NOWHERE
 from cubicsim.linalg.sparse import WIDTH, Pattern
 from cubicsim.model.model import Elements
-from cubicsim.model.parameters import ELASTIC, MOVING
+from cubicsim.engine.potentials.parameters import ELASTIC, MOVING
 
 
 def assemble(description: Description, numbering: Numbering) -> tuple[dict[str, Elements], Pattern, float]:

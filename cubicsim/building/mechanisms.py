@@ -10,9 +10,9 @@ from cubicsim.building.nodes import Numbering
 from cubicsim.description.description import Description, Joint
 from cubicsim.description.forest import Forest, forest_of
 from cubicsim.description.masses import affine_weights, simplices
-from cubicsim.energies.element import Group
-from cubicsim.energies.library.joints import HELD, JointShape
-from cubicsim.energies.library.mimics import MimicShape
+from cubicsim.engine.potentials.potential import Group
+from cubicsim.engine.potentials.library.joints import HELD, JointShape
+from cubicsim.engine.potentials.library.mimics import MimicShape
 from cubicsim.mesh.topology import components
 from cubicsim.model.model import RigidBodies
 

@@ -8,7 +8,7 @@ from cubicsim.building.ordering import aligned_places, compact_order
 from cubicsim.building.spins import spin_measures, spin_vertices, unrolled
 from cubicsim.description.description import Body, Description
 from cubicsim.description.masses import RigidFrame, affine_weights, rigid_frame, vertex_measures
-from cubicsim.energies.registry import ENERGIES
+from cubicsim.engine.potentials.registry import ENERGIES
 from cubicsim.linalg.schwarz import PATCH
 from cubicsim.model.model import Blend, Grains, Nodes
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.energies.registry import ENERGIES
+from cubicsim.engine.potentials.registry import ENERGIES
 from cubicsim.model.model import Model
-from cubicsim.model.parameters import YOUNG
+from cubicsim.engine.potentials.parameters import YOUNG
 from cubicsim.xla.calling import is_traced
 
 

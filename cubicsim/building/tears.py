@@ -18,7 +18,7 @@ from cubicsim.description.tears import (
     tearing_count,
     tearing_triangles,
 )
-from cubicsim.energies.registry import ENERGIES
+from cubicsim.engine.potentials.registry import ENERGIES
 from cubicsim.linalg.indexing import NOWHERE
 from cubicsim.mesh.topology import set_keys, unique_edges
 from cubicsim.model.model import Elements

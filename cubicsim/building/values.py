@@ -6,10 +6,10 @@ import numpy as np
 
 from cubicsim.description.description import ALPHA, Body, Description, Gusts, Joint, Motor, Plane, Settings
 from cubicsim.description.tears import has_weak_seams
-from cubicsim.energies import barrier
-from cubicsim.energies.registry import DECLARED, PARAMETERS
+from cubicsim.engine.potentials import barrier
+from cubicsim.engine.potentials.registry import DECLARED, PARAMETERS
 from cubicsim.model.air import Air
-from cubicsim.model.parameters import FRICTION, MOVING, RESTITUTION, UNSET
+from cubicsim.engine.potentials.parameters import FRICTION, MOVING, RESTITUTION, UNSET
 from cubicsim.model.values import JointValues, Keys, Material, Values
 
 _NO_LIMIT = 1e30  # a motor's force or speed, where none is given

@@ -11,7 +11,7 @@ from jax import Array
 
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import refusal
-from cubicsim.energies import barrier
+from cubicsim.engine.potentials import barrier
 from cubicsim.extensions.checking import tried
 
 

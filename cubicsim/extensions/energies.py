@@ -13,12 +13,12 @@ from jax import Array
 from cubicsim.base import values
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import refusal
-from cubicsim.energies import registry
-from cubicsim.energies.automatic import differentiated
-from cubicsim.energies.element import Energy, Family, Given, Group, Part, Response
-from cubicsim.energies.library import rod_bending, springs
+from cubicsim.engine.potentials import registry
+from cubicsim.engine.potentials.automatic import differentiated
+from cubicsim.engine.potentials.potential import Energy, Family, Given, Group, Part, Response
+from cubicsim.engine.potentials.library import rod_bending, springs
 from cubicsim.extensions.checking import one_number, tried
-from cubicsim.model.parameters import COMMON, ELASTIC, MOVING, Parameter
+from cubicsim.engine.potentials.parameters import COMMON, ELASTIC, MOVING, Parameter
 from cubicsim.model.values import Material
 from cubicsim.scene import schema
 

@@ -12,7 +12,7 @@ from jax import Array
 from cubicsim.base.errors import SceneError
 from cubicsim.linalg.indexing import take
 from cubicsim.model.air import Air
-from cubicsim.model.parameters import Range
+from cubicsim.engine.potentials.parameters import Range
 
 Keys = tuple[tuple[str, Range], ...]  # the numbers of a body or a motor that have an effect
 MATTER = ("density", "thickness", "radius")  # which give a vertex its mass

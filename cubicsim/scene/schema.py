@@ -14,11 +14,11 @@ from cubicsim import shapes
 from cubicsim.base import values as v
 from cubicsim.base.validation import Invalid, Reader, must_be, table
 from cubicsim.description.description import ALPHA, Body, Pair, Settings
-from cubicsim.energies import barrier
-from cubicsim.energies.library import pressure, weave
-from cubicsim.energies.registry import DECLARED
+from cubicsim.engine.potentials import barrier
+from cubicsim.engine.potentials.library import pressure, weave
+from cubicsim.engine.potentials.registry import DECLARED
 from cubicsim.mesh.mesh import Mesh
-from cubicsim.model.parameters import COMMON, Parameter
+from cubicsim.engine.potentials.parameters import COMMON, Parameter
 from cubicsim.scene.fabrics import FABRICS
 from cubicsim.scene.fields import or_field
 

@@ -15,7 +15,7 @@ from cubicsim.base.files import output_path, refuse_link, replacing
 from cubicsim.base.messages import refusal
 from cubicsim.base.values import choice, integer_in
 from cubicsim.description.description import Settings
-from cubicsim.energies.barrier import names as barrier_names
+from cubicsim.engine.potentials.barrier import names as barrier_names
 from cubicsim.run.devices import choose_device
 from cubicsim.run.driver import Watcher
 from cubicsim.run.endings import INTERRUPTED

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cubicsim.energies.barrier import energy_of
+from cubicsim.engine.potentials.barrier import energy_of
 from cubicsim.plot.figures import new_figure, style
 from cubicsim.store.run import Run
 from cubicsim.studies.measures import number

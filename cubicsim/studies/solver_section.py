@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cubicsim.energies.barrier import names as barrier_names
+from cubicsim.engine.potentials.barrier import names as barrier_names
 from cubicsim.plot.figures import COLORS, new_figure, style
 from cubicsim.store.chunk import STATS
 from cubicsim.store.run import Run

@@ -5,18 +5,28 @@ force is differentiated: Newton's matrix so gets the term ψ′·(∂κ/∂g)/κ
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.energies.barrier import RESPONSE_TIME
+from cubicsim import barriers
 from cubicsim.engine.vectors import ratio
-from cubicsim.kernel.loops import Routine, count
-from cubicsim.kernel.native import emitted
+from cubicsim.kernel.loops import count
 
+BUILT_IN = {
+    "cubic": barriers.cubic,
+    "quadratic": barriers.quadratic,
+    "quadratic-paper": barriers.quadratic_paper,
+    "log": barriers.log,
+}
+REGISTERED: dict[str, Callable[..., Array]] = {}  # users' own
+
+# The range over this is the speed hidden in the published M/g², 1 m/s at the default range. No time step
+# enters the force, so a smaller step solves the same physics more closely.
+RESPONSE_TIME = 1e-3
 # Below this fraction of the range, κ rises with another eighth power. With M/g² alone, a blow at 1,000 times
 # that speed would leave a gap of 10⁻⁶ of the range, which float32 cannot resolve and nothing can slide in.
 _CORE = 0.3
@@ -77,15 +87,15 @@ class Barrier(NamedTuple):
         return force + stiffness * (anchor - gap), stiffness, multiplier
 
 
-@cache
-def can_be_emitted(energy: Callable[..., Array]) -> bool:
-    """A user's barrier may need a primitive that has no native form."""
+def register(name: str, key: str, energy: Callable[..., Array]) -> None:
+    """`key` changes with what the energy computes."""
+    REGISTERED[name] = energy
+    energy.__qualname__ = key  # by which compiled routines are known
 
-    def use(number: Array) -> None:
-        gap = number.astype(jnp.float32)
-        Barrier(energy, gap, gap, gap).tangent(gap)
 
-    try:
-        return bool(emitted(Routine("", use, 1), jnp.float32, False))
-    except NotImplementedError:
-        return False
+def energy_of(name: str) -> Callable[..., Array]:
+    return REGISTERED.get(name) or BUILT_IN[name]
+
+
+def names() -> list[str]:
+    return [*BUILT_IN, *REGISTERED]

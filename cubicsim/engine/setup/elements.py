@@ -12,22 +12,22 @@ from cubicsim.building import attachments, mechanisms
 from cubicsim.building.elements import elastic_part, group_of, rigid_part
 from cubicsim.building.values import joint_values
 from cubicsim.description.forest import forest_of
-from cubicsim.energies.element import Group
-from cubicsim.energies.registry import ENERGIES
+from cubicsim.engine.potentials.potential import Group
+from cubicsim.engine.potentials.registry import ENERGIES
 from cubicsim.engine.potentials import joints, library, pressure
 from cubicsim.engine.potentials.elements import Topology, elements_of
-from cubicsim.engine.potentials.membrane import MEMBRANE
+from cubicsim.engine.potentials.library.membrane import MEMBRANE
 from cubicsim.engine.potentials.potential import Potential
-from cubicsim.engine.potentials.rod_bending import ROD_BENDING
-from cubicsim.engine.potentials.shell_bending import SHELL_BENDING
-from cubicsim.engine.potentials.solid import SOLID
-from cubicsim.engine.potentials.springs import SPRINGS
-from cubicsim.engine.potentials.strain_limits import ROD_LIMIT, SHELL_LIMIT
+from cubicsim.engine.potentials.library.rod_bending import ROD_BENDING
+from cubicsim.engine.potentials.library.shell_bending import SHELL_BENDING
+from cubicsim.engine.potentials.library.solid import SOLID
+from cubicsim.engine.potentials.library.springs import SPRINGS
+from cubicsim.engine.potentials.library.strain_limits import ROD_LIMIT, SHELL_LIMIT
 from cubicsim.engine.scene import Material
 from cubicsim.engine.setup import links, materials
 from cubicsim.engine.setup.levels import Tables, by_body
 from cubicsim.engine.setup.nodes import Nodes
-from cubicsim.model.parameters import COMMON
+from cubicsim.engine.potentials.parameters import COMMON
 from cubicsim.model.values import JointValues
 
 POTENTIALS = SPRINGS, SOLID, MEMBRANE, SHELL_BENDING, ROD_BENDING, SHELL_LIMIT, ROD_LIMIT

@@ -7,10 +7,10 @@ import numpy as np
 
 from cubicsim.building.values import numbers_of
 from cubicsim.description.description import Description
-from cubicsim.energies.element import Energy
-from cubicsim.energies.registry import PARAMETERS
+from cubicsim.engine.potentials.potential import Energy
+from cubicsim.engine.potentials.registry import PARAMETERS
 from cubicsim.engine.setup.nodes import Nodes
-from cubicsim.model.parameters import UNSET
+from cubicsim.engine.potentials.parameters import UNSET
 
 Numbers = dict[str, np.ndarray]
 

@@ -16,7 +16,7 @@ from cubicsim.engine.scene import Range
 from cubicsim.engine.setup.levels import Levels, Tables, tiles_for
 from cubicsim.kernel.tables import TILE
 from cubicsim.linalg.double_float import split
-from cubicsim.model.parameters import ELASTIC
+from cubicsim.engine.potentials.parameters import ELASTIC
 
 _SETTLING = 0.1  # s: for which a jointed body's error in acceleration stays within the tolerance
 

@@ -8,8 +8,8 @@ from cubicsim.building.mechanisms import ties
 from cubicsim.building.surface import exception_table, margins, start_gaps
 from cubicsim.description.description import ALPHA, Body, Description, Plane
 from cubicsim.description.tears import has_weak_seams
-from cubicsim.energies import barrier
-from cubicsim.energies.registry import ENERGIES
+from cubicsim.engine.potentials import barrier
+from cubicsim.engine.potentials.registry import ENERGIES
 from cubicsim.engine import readout, report, scene, step
 from cubicsim.engine.clocks import CLOCK
 from cubicsim.engine.collision import broad_phase, candidates, planes, tubes
@@ -26,7 +26,7 @@ from cubicsim.engine.setup.levels import Tables
 from cubicsim.engine.setup.nodes import Nodes
 from cubicsim.kernel.machines import Program
 from cubicsim.mesh.topology import unique_edges
-from cubicsim.model.parameters import ELASTIC, UNSET
+from cubicsim.engine.potentials.parameters import ELASTIC, UNSET
 
 LONGEST_SUBSTEP = TICKS
 _NUMBERS = (

@@ -1,1 +1,0 @@
-"""Distances, collision detection and the broad phase."""

@@ -1,1 +1,0 @@
-"""Contacts: finding them, and the barrier and friction forces they carry."""

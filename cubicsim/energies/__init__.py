@@ -1,1 +1,0 @@
-"""Elastic energies, one file a material."""

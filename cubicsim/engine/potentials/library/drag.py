@@ -1,0 +1,126 @@
+"""Air drag: ½ρCAv², where A is the area that a piece of surface shows to the air that passes it.
+
+A sheet is pushed along its normal, which gives it lift. A round or boxy body is pushed downwind, and each
+of its faces counts half, since it has a front and a back. A line feels the air that crosses it, and a
+grain is a ball.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from cubicsim.engine.potentials.potential import Corner, Energy, Family, Given, Group, Part, Response
+from cubicsim.linalg.indexing import pick
+from cubicsim.linalg.vectors import cross, dot, identity, norm, outer, ratio, total
+from cubicsim.mesh.closure import SOLID, closure
+from cubicsim.mesh.topology import components, open_edges, sides
+from cubicsim.engine.potentials.parameters import MOVING, Parameter
+from cubicsim.xla.fusion import once, stored
+
+_LARGE = 0.005  # of a rigid body's area: a face that is sampled at three points, for the sake of its torque
+_GAUSS = (1 + 3 * np.eye(3)) / 6
+
+DRAG = Parameter("drag", "", None, MOVING, "non-negative", "C in the air's force, ½ρCAv².", switches=True)
+
+
+class Patch(NamedTuple):
+    """A piece of surface, in terms of four nodes."""
+
+    middle: Array  # (4, n): their weights in the point at which the air acts
+    sides: Array  # (2, 4, n): the same for two sides of a triangle. A segment has only the first.
+    share: Array  # (n,): of the triangle's area; 0 for a segment
+    flatness: Array  # (n,): from 0, where the force is all downwind, to 1, where it is along the normal
+    is_grain: Array  # (n,), bool: a segment of no length
+
+
+def drag(given: Given, offsets: Array) -> Response:
+    patch, material, dtype = given.shape, given.material, given.rest.dtype
+
+    def weighted(weights: Array, values: Array) -> Array:
+        return total(weights[k] * values[k] for k in range(4))
+
+    arms, moves = once(((offsets - offsets[0]).astype(dtype), (offsets - given.start).astype(dtype)))
+    moved, first, second = once((weighted(patch.middle, moves), *(weighted(w, arms) for w in patch.sides)))
+    is_line = patch.share == 0
+    axis = jnp.where(is_line, first, cross(first, second))
+    size = norm(axis)
+    axis = once(axis / size)
+    passing = moved / given.dt - given.air.wind_at(given.time)[:, None]
+    passing = once(jnp.where(is_line, passing - dot(passing, axis) * axis, passing))
+    speed, facing = once((norm(passing), dot(passing, axis)))
+
+    area = size * jnp.where(is_line, 2 * material.radius, 0.5 * patch.share)
+    area = jnp.where(patch.is_grain, np.pi * material.radius**2, area)
+    scale = 0.5 * given.air.density * material.drag * area
+    downwind = once(scale * jnp.where(is_line, speed, (1 - patch.flatness) * abs(facing)))
+    sideways = once(scale * patch.flatness * speed)
+    resisting = once(downwind * passing + sideways * facing * axis)
+
+    # How that grows with the velocity, less what is not symmetric.
+    heading = ratio(passing, speed)
+    on_axis = jnp.where(is_line, -downwind, sideways * (1 + ratio(facing, speed) ** 2))
+    damper = identity(downwind) + outer(downwind * heading, heading) + outer(on_axis * axis, axis)
+    damper, weights = stored(damper / given.dt), stored(jnp.stack([-total(patch.middle), *patch.middle]))
+
+    def block(a: Corner, b: Corner) -> Array:
+        return pick(weights, a) * pick(weights, b) * damper
+
+    gradient = [weight * resisting for weight in patch.middle]
+    return Response(jnp.zeros_like(speed), gradient, block, work=jnp.maximum(-dot(resisting, moved), 0))
+
+
+def _elements(part: Part) -> Group | None:
+    if "drag" not in part.values:
+        return None
+    assert part.mesh is not None
+    points, faces = part.mesh.points, part.mesh.triangles
+    if not len(faces):
+        faces, none = part.mesh.edges[:, [0, 1, 1]], np.zeros(len(part.mesh.edges))
+        return _patches(faces[:, [0, 1, 2, 2]], np.eye(4)[[0, 1, 0]], np.array([0.5, 0.5, 0]), none, none)
+    normals = np.cross(points[faces[:, 1]] - points[faces[:, 0]], points[faces[:, 2]] - points[faces[:, 0]])
+    areas = np.linalg.norm(normals, axis=1)
+    piece = components(len(points), *sides(faces).T)
+    is_open = np.isin(piece[faces[:, 0]], piece[open_edges(faces)])
+    if is_open.any() and closure(points, faces) >= SOLID:  # a solid's surface, with a few holes
+        is_open[:] = False
+    spread = np.zeros((piece.max() + 1, 3, 3))
+    np.add.at(
+        spread, piece[faces[:, 0]], normals[:, :, None] * (normals / areas[:, None].clip(1e-300))[:, None]
+    )
+    _, middling, largest = np.linalg.eigvalsh(spread)[piece[faces[:, 0]]].T
+    share, flatness = np.where(is_open, 1, 0.5), np.where(is_open, 1, 1 - ratio(middling, largest))
+    if part.kind != "rigid":
+        return _patches(faces[:, [0, 1, 2, 2]], np.eye(4)[:3], np.full(3, 1 / 3), share, flatness)
+
+    others = np.linalg.solve((part.points[1:] - part.points[0]).T, (points - part.points[0]).T).T
+    weights = np.column_stack([1 - others.sum(axis=1), others])
+    counts = np.where(areas > _LARGE * areas.sum(), 3, 1)
+    face = np.repeat(np.arange(len(faces)), counts)
+    places = np.where(counts[face, None] > 1, _GAUSS[np.arange(len(face)) % 3], 1 / 3)
+    nodes = np.tile(np.arange(4), (len(face), 1))
+    return _patches(nodes, weights[faces[face]], places, (share / counts)[face], flatness[face])
+
+
+def _patches(nodes: np.ndarray, corners: Any, places: Any, share: Any, flatness: Any) -> Group:
+    """`corners` are a triangle's, as weights of the nodes. `places` are barycentric."""
+    corners, places = np.broadcast_to(corners, (len(nodes), 3, 4)), np.broadcast_to(places, (len(nodes), 3))
+    is_grain: Any = nodes[:, 0] == nodes[:, 1]
+    two_sides = (corners[:, 1:] - corners[:, :1]).transpose(1, 2, 0)
+    return Group(nodes, Patch(np.einsum("nc,nck->kn", places, corners), two_sides, share, flatness, is_grain))
+
+
+AIR_DRAG = Energy(
+    "drag",
+    Family.VOLUMES,
+    drag,
+    _elements,
+    per_node=2,
+    parameters=(DRAG,),
+    exact=True,
+    optional=True,
+    damped=False,
+    anchored=True,
+    sampled=3,
+)

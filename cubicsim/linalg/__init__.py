@@ -1,1 +1,0 @@
-"""Vectors, ragged lists, conjugate gradients and the preconditioner."""
