@@ -16,9 +16,9 @@ class Air(NamedTuple):
     pressure: Array  # Pa
 
 
-AIR = WORLD.table("air", Air(real(), real()))
+AIR = WORLD.table("air", Air(real(), real()), varies=True)
 GUSTS = WORLD.table("gusts", whole())  # how many keys the wind has
-GUST_TIMES, WIND = Space("gusts").table("times", real()), Space("gusts").table("wind", real(3))
+GUST_TIMES, WIND = Space("gusts").table("times", real()), Space("gusts").table("wind", real(3), varies=True)
 
 
 def wind_at(time: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.engine.clocks import CLOCK, SUBSTEP
+from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.collision import pairs, planes
 from cubicsim.engine.collision.islands import root_of, unite
 from cubicsim.engine.collision.pairs import ANCHOR, DUAL, PAIR
@@ -15,7 +15,7 @@ from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, INERTIA, MASS, SOLV
 from cubicsim.engine.linear.matrix import OWN
 from cubicsim.engine.linear.subspace import IS_CONFINED
 from cubicsim.engine.potentials.elements import ENERGY, WEIGH, WORK
-from cubicsim.engine.scene import BODIES, ROLE, SETTINGS, TICKS, each_member
+from cubicsim.engine.scene import BODIES, ROLE, SETTINGS, each_member
 from cubicsim.engine.vectors import cross, dot, epsilon, inverse_inertia, largest, outer, ratio
 from cubicsim.kernel.loops import count, each, when
 from cubicsim.kernel.tables import real, whole
@@ -140,7 +140,7 @@ def pushed(island: Array) -> Array:
     """The furthest that a script moves anything, in m."""
     by_nodes = ALL.of_island(island, lambda i: jnp.where(OWN.mass[i] > 0, 0, largest(DISPLACEMENT[i])), "max")
     by_planes = planes.each_pair(
-        island, lambda k, *_: abs(planes.HEIGHTS.end[k] - planes.HEIGHTS.start[k]), "max"
+        island, lambda p, *_: abs(planes.HEIGHTS.end[p] - planes.HEIGHTS.start[p]), "max"
     )
     return jnp.maximum(by_nodes, by_planes)
 
@@ -179,5 +179,5 @@ def gained_energy(island: Array) -> Array:
     # The barriers give back less than the first. The second is for the forces of an unconverged solve.
     had += jnp.minimum(jnp.minimum(settings.gap, 2 * longest) * before, had)
     had += pushed(island) * after + each_member(island, lambda body: WORK[body], "add")
-    slack = _ENERGY_SLACK * CLOCK.size[island].astype(h.dtype) / TICKS + _ROUNDINGS * epsilon(had)
+    slack = _ENERGY_SLACK * SUBSTEP.share[island] + _ROUNDINGS * epsilon(had)
     return ~(0.5 * moved / h**2 + elastic <= (1 + slack) * had + 0.5 * mass * settings.tolerance**2)

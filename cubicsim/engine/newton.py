@@ -14,14 +14,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.engine import line_search
-from cubicsim.engine.clocks import CLOCK, SUBSTEP
+from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.collision import narrow_phase, tubes
 from cubicsim.engine.collision.narrow_phase import Impact
 from cubicsim.engine.dofs.vertices import ALL, INERTIA, REMAINDER, SAFE, SOLVED, TRIAL
-from cubicsim.engine.linear import cg, matrix, schwarz, subspace
+from cubicsim.engine.linear import cg, system
 from cubicsim.engine.potentials import contact, elements
 from cubicsim.engine.safeguard import Watchdog
-from cubicsim.engine.scene import BODIES, BODY, OPTIONS, SETTINGS, TICKS, WORLD, each_member
+from cubicsim.engine.scene import BODIES, BODY, OPTIONS, SETTINGS, WORLD, each_member
 from cubicsim.engine.vectors import choose, largest
 from cubicsim.kernel.loops import either, repeat, when
 from cubicsim.kernel.tables import real, whole
@@ -30,6 +30,9 @@ _FOLLOW = 0.7  # of the way to an obstacle, so that the safe pose never gets too
 _SLACK = 0.1  # the fraction of a gap that a move must leave
 _SOLVED_SLACK = 1e-4  # the same for the move to a solution, whose gaps are what the barrier makes them
 
+_POLISHING = 12  # iterations
+# The fraction of the tolerance that a solve goes on towards, for a while. Derivatives need less than 1.
+POLISH = WORLD.table("polish", real())
 HALT = WORLD.table("halt", whole())  # another thread may set it, to have the program return soon
 
 
@@ -39,6 +42,7 @@ class Progress(NamedTuple):
     iterations: Any
     solved: Any
     unblocked: Any  # whether the last move of the safe pose reached the trial
+    polished: Any  # iterations that it has gone on for within the tolerance
 
 
 class Solve(NamedTuple):
@@ -59,7 +63,7 @@ class Solve(NamedTuple):
         return self.progress.solved & ~self.broke_down
 
 
-_PROGRESS = BODIES.table("progress", Progress(*[whole()] * 3))
+_PROGRESS = BODIES.table("progress", Progress(*[whole()] * 4))
 _WATCHDOG = BODIES.table("watchdog", Watchdog(*[real()] * 5))
 
 
@@ -74,8 +78,7 @@ def solve(island: Array, afresh: Array, may_abandon: Array) -> Solve:
     predicted = SOLVED.of_island(
         island, lambda i: jnp.where(INERTIA.mass[i] > 0, largest(INERTIA.predicted[i]), 0), "max"
     )
-    share = CLOCK.size[island].astype(tolerance.dtype) / TICKS
-    spare = 5 * share * each_member(island, lambda body: BODY.margin[body], "max")
+    spare = 5 * substep.share * each_member(island, lambda body: BODY.margin[body], "max")
 
     def iterate(now: Solve) -> Solve:
         is_covered, longest = tubes.place_within(island)
@@ -105,9 +108,8 @@ def solve(island: Array, afresh: Array, may_abandon: Array) -> Solve:
         return either(is_covered & (HALT[0] == 0), proceed, stop)
 
     kept, zero = _PROGRESS[island], jnp.zeros_like(tolerance)
-    progress = Progress(
-        jnp.where(afresh, 0, kept.iterations), ~afresh & (kept.solved > 0), kept.unblocked > 0
-    )
+    iterations, polished = (jnp.where(afresh, 0, own) for own in (kept.iterations, kept.polished))
+    progress = Progress(iterations, ~afresh & (kept.solved > 0), kept.unblocked > 0, polished)
     impact = Impact(zero, jnp.int32(-1), zero, jnp.int32(0))
     start = Solve(progress, _WATCHDOG[island], zero, impact, -1, 0, 0, False, True, False, False)
     end = repeat(lambda now: ~now.finished, iterate, start)
@@ -146,22 +148,8 @@ def _follow(island: Array, now: Solve, last: Array) -> tuple[Solve, Array]:
     ), behind
 
 
-def _solve_linear(island: Array, h: Array, tolerance: Array) -> cg.Solution:
-    """Where CG finds the matrix indefinite, it tries again without the parts that may be."""
-
-    def attempt(loop: tuple[Array, cg.Solution]) -> tuple[Array, cg.Solution]:
-        matrix.IS_DEFINITE[island] = loop[0]
-        found = cg.solve(island, h, tolerance)
-        return loop[0] + 1, found._replace(iterations=found.iterations + loop[1].iterations)
-
-    none = cg.Solution(jnp.int32(0), jnp.bool_(False), jnp.bool_(True), jnp.bool_(True))
-    return repeat(
-        lambda loop: loop[1].broke_down & (loop[0] <= OPTIONS.indefinite[0]), attempt, (jnp.int32(0), none)
-    )[1]
-
-
 def _newton_step(island: Array, now: Solve, behind: Array, tolerance: Array, trusted: Array) -> Solve:
-    h, (iterations, _, unblocked) = SUBSTEP.h[island], now.progress
+    iterations, _, unblocked, polished = now.progress
 
     def revise(body: Array) -> Array:
         elements.ERROR[body] = 0
@@ -174,23 +162,19 @@ def _newton_step(island: Array, now: Solve, behind: Array, tolerance: Array, tru
         contact.REVISE(island)
         return jnp.maximum(contact.ERROR[island], each_member(island, revise, "max"))
 
-    each_member(island, lambda body: matrix.clear(body, h))
-    each_member(island, elements.ASSEMBLE)
-    each_member(island, lambda body: matrix.fill(body, h))
-    each_member(island, matrix.FILLED)
+    system.ASSEMBLE(island)
     contact.LINEARISE(island)
-    each_member(island, schwarz.invert)
-    each_member(island, subspace.CONFINE)
-    step = _solve_linear(island, h, tolerance)
+    step = system.solve(island, POLISH[0] * tolerance)
     size = jnp.maximum(SOLVED.of_island(island, lambda i: largest(cg.X[i]), "max"), 0)
     is_sound = step.finite & jnp.isfinite(size)
     # An island's error is its last Newton step, or that of its multipliers if it is larger.
     error = jnp.maximum(size, either(is_sound, take_step, lambda: 0.0))
-    solved = unblocked & (error <= tolerance) & step.converged
+    will_do = unblocked & (error <= tolerance) & step.converged
+    solved = will_do & ((error <= POLISH[0] * tolerance) | (polished >= _POLISHING))
     when(solved & now.watchdog.damped, lambda: line_search.finish_step(island))
     return now._replace(
-        progress=Progress(iterations + 1, solved, unblocked),
-        watchdog=choose(solved, now.watchdog, now.watchdog.after(jnp.maximum(error, behind))),
+        progress=Progress(iterations + 1, solved, unblocked, polished + will_do),
+        watchdog=choose(will_do, now.watchdog, now.watchdog.after(jnp.maximum(error, behind))),
         newton_iterations=now.newton_iterations + 1,
         cg_iterations=now.cg_iterations + step.iterations,
         broke_down=step.broke_down | ~is_sound,

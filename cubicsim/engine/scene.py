@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from jax import Array
 
-from cubicsim.kernel.loops import count, each
-from cubicsim.kernel.tables import TILE, Space, real, whole, wide
+from cubicsim.kernel.loops import count, each, when
+from cubicsim.kernel.tables import TILE, Space, real, whole
 
 WORLD = Space("world")  # has one item
-BODIES = Space("bodies")  # the meshes, and then the planes
+BODIES = Space("bodies")  # the meshes, with each grain as one, and then the planes
 TICKS = 1 << 30  # in a step. Whole numbers let islands compare their times exactly.
 MOST_LEVELS = 12
 
@@ -22,14 +22,16 @@ class Settings(NamedTuple):
     tolerance: Array  # m/s
     gap: Array  # m: the barrier's range d̂
     friction: Array
+    restitution: Array
 
 
 class Options(NamedTuple):
     meshes: Array
     bodies: Array
+    sources: Array  # the bodies that the scene names
     max_iterations: Array
     retry: Array
-    bdf2: Array
+    integrator: Array
     longest_substep: Array  # in ticks: a whole step, but for tests of what cutting a step changes
     steps_per_frame: Array
     vertices: Array
@@ -37,6 +39,8 @@ class Options(NamedTuple):
     relieved: Array  # whether any potential gives Newton other blocks than it gives the barrier
     indefinite: Array  # whether any potential may make Newton's matrix so
     excuses: Array  # the most bodies that a vertex passes through
+    weak_seams: Array  # whether any can part
+    one_island: Array  # the body that all which move are solved with, or -1
 
 
 class Material(NamedTuple):
@@ -52,7 +56,10 @@ class Material(NamedTuple):
     stiffness: Array
     bending: Array
     strain_limit: Array
+    tear_stress: Array
     friction: Array
+    restitution: Array
+    rolling_resistance: Array
 
 
 class Body(NamedTuple):
@@ -64,11 +71,12 @@ class Body(NamedTuple):
 class Role(NamedTuple):
     is_collider: Array
     is_fixed: Array  # a collider that never moves is in no island
-    moves_until: Array  # the step from which a collider ties no bodies together
     self_contact: Array
     shapes: Array  # 2 if it starts in another shape than its rest shape, or else 1
     assembly: Array  # the first body that joints, seams and attachments tie it to
     is_held: Array  # whether that is tied to the world, or lies in a field
+    source: Array  # the body of the scene that it is, or of which it is one grain
+    adheres: Array  # whether its vertices bond to others
 
 
 class Range(NamedTuple):
@@ -76,13 +84,14 @@ class Range(NamedTuple):
     last: Array  # one past it
 
 
-SETTINGS = WORLD.table("settings", Settings(real(3), real(), real(), real()))
-DT = WORLD.table("dt", wide())
-OPTIONS = WORLD.table("options", Options(*[whole()] * 12))
+SETTINGS = WORLD.table("settings", Settings(real(3), *[real()] * 4), varies=True)
+OPTIONS = WORLD.table("options", Options(*[whole()] * 15))
 STEP = WORLD.table("step", whole())  # how many are complete
-MATERIAL = BODIES.table("material", Material(*[real()] * 11))
-BODY = BODIES.table("body", Body(real(3), real(), real()))
-ROLE = BODIES.table("role", Role(*[whole()] * 7))
+ROWS = WORLD.table("rows", whole())  # of those, how many the report holds
+MATERIAL = BODIES.table("material", Material(*[real()] * 14), varies=True)
+BODY = BODIES.table("body", Body(real(3), real(), real()), varies=True)
+ROLE = BODIES.table("role", Role(*[whole()] * 8))
+MOVES_UNTIL = BODIES.table("moves_until", real())  # s: infinite but for a collider, and negative if it never has
 ISLAND = BODIES.table("island", whole())  # of each body
 MEMBERS = BODIES.table("members", whole())  # the bodies, island by island
 MEMBERS_OF = BODIES.table("members_of", Range(whole(), whole()))
@@ -95,6 +104,10 @@ def each_mesh(body: Callable[[Array], Any], *reductions: str) -> Any:
 def each_member(island: Array, body: Callable[[Array], Any], *reductions: str) -> Any:
     """No number but an island's has any members."""
     return each(BODIES, *MEMBERS_OF[island], lambda k: body(MEMBERS[k]), *reductions)
+
+
+def each_island(body: Callable[[Array], None]) -> None:
+    each_mesh(lambda island: when(MEMBERS_OF.last[island] > MEMBERS_OF.first[island], lambda: body(island)))
 
 
 class Parts:

@@ -20,7 +20,8 @@ from cubicsim.engine.collision.islands import REGROUPED
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, VALUE
 from cubicsim.engine.potentials import elements
-from cubicsim.engine.scene import BODIES, BODY, OPTIONS, TICKS, each_member
+from cubicsim.engine.memory import SETTLE, Settling
+from cubicsim.engine.scene import BODIES, BODY, OPTIONS, TICKS, WORLD, each_member
 from cubicsim.engine.vectors import epsilon, largest
 from cubicsim.kernel.loops import Hook, either, repeat, when
 from cubicsim.kernel.tables import real, real_type, whole
@@ -32,7 +33,26 @@ _RETRIES = 256  # dropped substeps, after which an unconverged one will do if it
 _MOST_TRIES = 1 << 15  # substeps, kept or dropped, after which the step fails
 STALLED = len(Status)  # a status for where float64 might do better
 
-REWIND = Hook("rewind")  # (island)
+# Each is given an island.
+REWIND = Hook("rewind")
+LOAD = Hook("load")  # adds forces that are known as the substep begins to where inertia would take the nodes
+JUDGE = Hook("judge")  # may find an event in a solved substep, and then sets AGAIN
+CONCLUDE = Hook("conclude island")  # before a substep is kept
+AGAIN = BODIES.table("again", whole())  # the size at which to solve the substep again, or 0 to keep it
+
+
+class Stage(NamedTuple):
+    """A change of the state, which derivatives take one at a time: a substep that is kept, or a jump."""
+
+    kind: Any  # 0 for none
+    left: Any  # this and the next two are the `Clock` that it was posed with
+    size: Any
+    before: Any
+
+
+SUBSTEP_KEPT, JUMP = 1, 2
+POSED = BODIES.table("posed", Stage(*[whole()] * 4))
+STAGE = WORLD.table("stage", Stage(*[whole()] * 4))  # the last, in a world of one island. The program pauses on it.
 
 
 class Tally(NamedTuple):
@@ -45,6 +65,7 @@ class Tally(NamedTuple):
     stuck: Any  # pairs that float32 could not advance, for the first body of an island
     substeps: Any
     unconverged: Any
+    events: Any
 
 
 class Blame(NamedTuple):
@@ -54,17 +75,17 @@ class Blame(NamedTuple):
     node: Array
 
 
-TALLY = BODIES.table("tally", Tally(*[whole()] * 7))
+TALLY = BODIES.table("tally", Tally(*[whole()] * 8))
 MIN_GAP = BODIES.table("min_gap", real())
 BLAME, BLAMED_PLACE = BODIES.table("blame", Blame(whole(), whole())), BODIES.table("blamed_place", real(3))
-_FIRST_CLOCK = BODIES.table("first_clock", Clock(*[whole()] * 4))
+_FIRST_CLOCK = BODIES.table("first_clock", Clock(*[whole()] * 6))
 
 
 def begin_step(body: Array) -> None:
     _FIRST_CLOCK[body] = CLOCK[body] = CLOCK[body]._replace(left=TICKS, size=0)  # type: ignore[arg-type]
     TALLY[body] = 0
     vertices.remember(body)
-    elements.SETTLE(body, elements.BEGIN)
+    SETTLE(body, Settling.BEGIN.value)
 
 
 def rewind(island: Array) -> None:
@@ -72,14 +93,14 @@ def rewind(island: Array) -> None:
 
     def member(body: Array) -> None:
         CLOCK[body] = _FIRST_CLOCK[body]
-        TALLY.substeps[body], TALLY.unconverged[body] = 0, 0
+        TALLY.substeps[body], TALLY.unconverged[body], TALLY.events[body] = 0, 0, 0
         tubes.COVER.stale.lift(body, tubes.COVER.first[body] > 0)
         vertices.rewind(body)
         trail.rewind(body)
 
     def settle(body: Array) -> None:
-        when(CLOCK.left[body] < TICKS, lambda: member(body))
-        elements.SETTLE(body, elements.REWIND)
+        when((CLOCK.left[body] < TICKS) | (TALLY.events[body] > 0), lambda: member(body))
+        SETTLE(body, Settling.REWIND.value)
 
     each_member(island, settle)
     pairs.rewind(island)
@@ -100,7 +121,11 @@ def advance(island: Array) -> Array:
     start_again = (least < most) & (status == Status.OK)
     when(start_again, lambda: REWIND(island))
     start = jnp.where(start_again, TICKS, most), wanted, status, jnp.bool_(False)
-    return repeat(lambda loop: (loop[0] > 0) & (loop[2] == Status.OK) & ~loop[3], attempt, start)[3]
+
+    def going(loop: tuple[Array, Array, Array, Array]) -> Array:
+        return (loop[0] > 0) & (loop[2] == Status.OK) & ~loop[3] & (STAGE.kind[0] == 0)
+
+    return repeat(going, attempt, start)[3]
 
 
 def _fitted(wanted: Array, left: Array) -> Array:
@@ -109,16 +134,25 @@ def _fitted(wanted: Array, left: Array) -> Array:
     return jnp.minimum((left + parts - 1) // jnp.maximum(parts, 1) + (parts == 0) * left, left)
 
 
-def _pose(island: Array, left: Array, size: Array) -> Array:
+def _before(island: Array) -> Array:
+    """The size of the last substep, or 0 if the integrator must start afresh."""
+
+    def member(body: Array) -> tuple[Array, Array]:
+        return (jnp.where(CLOCK.plain[body] > 0, 0, CLOCK.before[body]),) * 2
+
+    shortest, longest = each_member(island, member, "min", "max")
+    return jnp.where(shortest == longest, shortest, 0)
+
+
+def pose(island: Array, left: Array, size: Array, before: Array) -> Array:
     """Sets up the substep. Returns whether its solve must begin afresh."""
-    shortest, longest = each_member(island, lambda body: (CLOCK.before[body],) * 2, "min", "max")
     dt = seconds(size)
-    h, past = integrators.scheme(dt, size, jnp.where(shortest == longest, shortest, 0))
+    h, past = integrators.scheme(dt, size, before)
     with jax.enable_x64(True):
         end, fraction = (
             own.astype(dt.dtype) for own in (time_with(left - size), size.astype(np.float64) / left)
         )
-    SUBSTEP[island] = substep = Substep(dt, h, past, end, fraction)
+    SUBSTEP[island] = substep = Substep(dt, h, past, end, fraction, size.astype(dt.dtype) / TICKS)
 
     def member(body: Array) -> Array:
         afresh = CLOCK.size[body] != size
@@ -130,17 +164,20 @@ def _pose(island: Array, left: Array, size: Array) -> Array:
     REGROUPED[island] = 0
     planes.pose(island)
     each_member(island, elements.POSE)
+    LOAD(island)
     return afresh
 
 
 def _try_substep(island: Array, left: Array, wanted: Array) -> tuple[Array, Array, Array, Array]:
     """Returns the time left, the size to want next, the status, and whether it waits for the broad phase."""
     size = _fitted(jnp.minimum(wanted, OPTIONS.longest_substep[0]), left)
-    afresh = _pose(island, left, size)
+    size = jnp.minimum(size, each_member(island, lambda body: jnp.where(CLOCK.exact[body] > 0, CLOCK.exact[body], TICKS), "min"))
+    POSED[island] = Stage(0, left, size, before := _before(island))
+    afresh = pose(island, left, size, before)
     room = _room(island)
 
     def shorten() -> tuple[Any, ...]:
-        _drop(island, following := _following(wanted, size, True, room))
+        _drop(island, following := _following(wanted, size, True, room), 0)
         return left, following, Status.OK.value, False
 
     is_too_long = (room < 1) & (size > 2 * _SHORTEST)
@@ -161,9 +198,11 @@ def _following(wanted: Array, size: Array, was_solvable: Any, room: Array) -> Ar
 def _solve_substep(
     island: Array, left: Array, wanted: Array, size: Array, afresh: Array
 ) -> tuple[Array, Array, Array, Array]:
-    dropped, tried = each_member(
-        island, lambda body: (TALLY.dropped[body], TALLY.dropped[body] + TALLY.substeps[body]), "max", "max"
-    )
+    def tries(body: Array) -> tuple[Array, Array]:
+        own = TALLY[body]
+        return own.dropped, own.dropped + own.substeps + own.events
+
+    dropped, tried = each_member(island, tries, "max", "max")
     is_shortest = size <= 2 * _SHORTEST
     retry = (OPTIONS.retry[0] > 0) & (dropped < _RETRIES) & ~is_shortest
     solve = newton.solve(island, afresh, retry)
@@ -185,8 +224,12 @@ def _solve_substep(
         kept = either(will_do, lambda: ~balances.gained_energy(island), lambda: possible & solve.converged)
         status = _status(island, solve, (~kept & is_shortest) | (tried >= _MOST_TRIES))
         kept &= status == Status.OK
-        following = _following(wanted, size, kept, room)
-        either(kept, lambda: _keep(island, solve, following), lambda: _drop(island, following))
+        AGAIN[island] = 0
+        when(kept, lambda: JUDGE(island))
+        again = AGAIN[island]
+        following = jnp.where(again > 0, wanted, _following(wanted, size, kept, room))
+        kept &= again == 0
+        either(kept, lambda: _keep(island, solve, following), lambda: _drop(island, following, again))
         when(status != Status.OK, lambda: _fail(island, solve, status))
         return left - kept * size, following, status
 
@@ -194,37 +237,55 @@ def _solve_substep(
     return *either(solve.waiting, wait, conclude), solve.waiting
 
 
-def _keep(island: Array, solve: newton.Solve, following: Array) -> None:
-    substep, clock = SUBSTEP[island], CLOCK[island]
-    left = clock.left - clock.size
-    when(left == 0, lambda: each_member(island, balances.elastic_energy))
+def pause(island: Array, kind: int) -> None:
+    when(OPTIONS.one_island[0] >= 0, lambda: STAGE.__setitem__(0, POSED[island]._replace(kind=kind)))
+
+
+def land(island: Array) -> None:
+    """Makes the solved substep's end the state."""
+    substep = SUBSTEP[island]
+    when(CLOCK.left[island] == CLOCK.size[island], lambda: each_member(island, balances.elastic_energy))
     each_member(island, elements.CONCLUDE)
     balances.find_drift(island)
-    pairs.keep(island, clock.size.astype(substep.h.dtype) / TICKS)
+    CONCLUDE(island)
+    pairs.keep(island, substep.share)
 
     def member(body: Array) -> None:
         drift = balances.DRIFT[body]
 
         def node(i: Array) -> None:
-            vertices.keep(i, substep, jnp.where(vertices.MASS[i] > 0, drift.at(i) * (1 / substep.h), 0))
+            error = jnp.where(vertices.MASS[i] > 0, drift.at(i) * (1 / substep.h), 0)
+            vertices.keep(i, substep, jax.lax.stop_gradient(error))
 
         ALL.of_body(body, node)
         vertices.LAND(body)
-        elements.SETTLE(body, elements.KEEP)
-        CLOCK[body] = Clock(left, 0, following, clock.size * OPTIONS.bdf2[0])  # type: ignore[arg-type]
+
+    each_member(island, member)
+
+
+def _keep(island: Array, solve: newton.Solve, following: Array) -> None:
+    left = CLOCK.left[island] - (size := CLOCK.size[island])
+    before = jnp.where(OPTIONS.integrator[0] == integrators.Integrator.BACKWARD_EULER, 0, size)
+
+    def member(body: Array) -> None:
+        SETTLE(body, Settling.KEEP.value)
+        CLOCK[body] = Clock(left, 0, following, before, 0, jnp.maximum(CLOCK.plain[body] - 1, 0))  # type: ignore[arg-type]
         TALLY.substeps.add(body, 1)
         TALLY.unconverged.add(body, ~solve.converged)
         MIN_GAP[body] = solve.impact.min_gap
         when(left > 0, lambda: trail.add(body, left))
 
+    land(island)
     each_member(island, member)
+    pause(island, SUBSTEP_KEPT)
 
 
-def _drop(island: Array, following: Array) -> None:
+def _drop(island: Array, following: Array, again: Any) -> None:
     def member(body: Array) -> None:
-        CLOCK.size[body], CLOCK.wanted[body] = 0, following
-        TALLY.dropped.add(body, 1)
-        elements.SETTLE(body, elements.DROP)
+        CLOCK.size[body], CLOCK.wanted[body], CLOCK.exact[body] = 0, following, again
+        TALLY.dropped.add(body, again == 0)
+        TALLY.events.add(body, again > 0)
+        SETTLE(body, Settling.DROP.value)
 
     each_member(island, member)
     pairs.drop(island)

@@ -17,10 +17,10 @@ from cubicsim.engine.collision.distance import closest, heights, polygon_of, siz
 from cubicsim.engine.collision.pairs import EDGE_EDGE, ON_PLANE, PAIRS, POINT_TRIANGLE, Pair
 from cubicsim.engine.collision.tree import CHILDREN, LABELS, LEAF, QUEUE, QUEUED, TOP
 from cubicsim.engine.collision.tubes import COVER, TUBE
-from cubicsim.engine.dofs.vertices import ALL, IS_USED
+from cubicsim.engine.dofs.vertices import ALL, IS_BALL, IS_USED, NODES, gathered
 from cubicsim.engine.scene import OPTIONS, ROLE, SETTINGS, WORLD, each_mesh
 from cubicsim.engine.vectors import choose, dot, epsilon
-from cubicsim.kernel.loops import Hook, append, count, each, when
+from cubicsim.kernel.loops import Hook, append, count, each, either, when
 from cubicsim.kernel.tables import TILE, Space, whole
 
 NEIGHBOURS, OVERLAPS = Space("neighbours"), Space("overlaps")  # pairs of bodies, and pairs of leaves
@@ -31,6 +31,7 @@ EXCUSED = Space("excuses").table(
     "body", whole()
 )  # for each node, those that its elements pass through; or -1
 
+SEAM = NODES.table("seam", whole())  # the same for nodes that a weak seam has not let come apart
 SEARCH = Hook("search")  # (whether only to rebuild what follows from the tubes and the pairs)
 
 
@@ -102,7 +103,7 @@ def _find_overlaps() -> None:
         touches_itself = (FRESH[body] & ROLE.self_contact[body] > 0) & (exception(body, body).collide > 0)
         when(
             touches_itself,
-            lambda: tree.ALL.of_body(body, lambda i: tree.enqueue(tree.IN_EDGES[i] > 0, i, i >> 3)),
+            lambda: tree.ALL.of_body(body, lambda i: tree.enqueue(tree.ROOT[i] == tree.EDGES, i, i >> 3)),
         )
 
     def found(meets: Array, leaf: Array, other: Array) -> None:
@@ -118,9 +119,8 @@ def _cull(k: Array) -> None:
     """Keeps two leaves whose boxes meet, unless one direction parts their tubes throughout."""
     one, other = _FIRST_LEAF[k], _SECOND_LEAF[k]
     a, b = LEAF[one], LEAF[other]
-    a_is_point, b_is_point = (leaf.corners[0] == leaf.corners[1] for leaf in (a, b))
-    edges = ~(a_is_point | b_is_point)
-    a, b = choose(jnp.where(edges, one < other, a_is_point), (a, b), (b, a))
+    edges = tree.ROOT[one] == tree.EDGES
+    a, b = choose(jnp.where(edges, one < other, tree.ROOT[one] == tree.POINTS), (a, b), (b, a))
     (a0, a1, _), (b0, b1, b2) = a.corners, b.corners
     nodes = jnp.stack([a0, b0, jnp.where(edges, a1, b1), b2])
     own = jax.tree.map(lambda *fields: jnp.stack(fields), *(TUBE[node] for node in nodes))
@@ -132,7 +132,15 @@ def _cull(k: Array) -> None:
     _, direction = closest(before + 0.5 * path, edges)
     apart = (heights(before, direction, edges) > within) & (heights(before + path, direction, edges) > within)
     pair = Pair(nodes, a.body, b.body, jnp.where(edges, EDGE_EDGE, POINT_TRIANGLE))
-    append(~apart.all() & ~_is_excused(nodes, a.body, b.body), NEWS, 0, 0, (NEW, pair))
+    # A sphere is among the triangles only for other spheres to meet, once.
+    is_repeat = (b0 == b1) & ~((IS_BALL[a0] > 0) & (a0 < b0))
+    is_sewn = either(OPTIONS.weak_seams[0] > 0, lambda: _meet_at_a_seam(nodes, edges), lambda: False)
+    append(~(apart.all() | is_repeat | is_sewn | _is_excused(nodes, a.body, b.body)), NEWS, 0, 0, (NEW, pair))
+
+
+def _meet_at_a_seam(nodes: Array, edges: Array) -> Array:
+    a, b, c, d = gathered(SEAM, nodes)
+    return (a == b) | (a == d) | jnp.where(edges, (c == b) | (c == d), a == c)
 
 
 def _is_excused(nodes: Any, *bodies: Array) -> Array:

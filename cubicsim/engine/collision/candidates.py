@@ -21,9 +21,9 @@ from cubicsim.engine.collision.pairs import (
     Law,
     Pair,
 )
-from cubicsim.engine.dofs.vertices import NODES, OFFSET, REST, START, gathered
+from cubicsim.engine.dofs.vertices import NODES, OFFSET, gathered
 from cubicsim.engine.scene import BODIES, MATERIAL, ROLE, SETTINGS, WORLD
-from cubicsim.kernel.loops import append, count, each, either, repeat, when
+from cubicsim.kernel.loops import append, count, each, repeat, when
 from cubicsim.kernel.tables import Space, real, whole
 
 _NEIGHBOURS = 0.8  # of their distance at rest: the most offset and range that two elements of a mesh have
@@ -32,7 +32,10 @@ _MIXER = -1640531535  # 2³² over the golden ratio
 
 class Agreement(NamedTuple):
     collide: Array
-    friction: Array  # negative if the pair of bodies gives none
+    friction: Array  # this and the next are negative if the pair of bodies gives none
+    restitution: Array
+    adhesion: Array  # Pa
+    bonded: Array  # the source of the body whose vertices bond, or -1
 
 
 class Group(NamedTuple):
@@ -47,15 +50,15 @@ NEW = FOUND.table("pair", PAIR_ROW)
 NEWS = WORLD.table("found", whole())
 FRESH = BODIES.table("fresh", whole())  # whether a body has new tubes in this search
 START_GAP = NODES.table("start_gap", real())  # of a vertex's closest pair at time 0, if that is within d̂
+SHAPES = NODES.times(2).table("shapes", real(3))  # where the scene has each at rest, and then at the start
 GROUP = BODIES.table("group", Group(whole(), whole()))
-EXCEPTIONS = Space("exceptions").table("entry", Agreement(real(), real()))
+EXCEPTIONS = Space("exceptions").table("entry", Agreement(*[real()] * 5), varies=True)
 ROWS_USED = WORLD.table("rows_used", whole())  # of PAIRS, ever
 
-_STAYING, _FREE, _HELD = (PAIRS.table(name, whole()) for name in ("staying", "free", "held"))
+FREE, FREES = PAIRS.table("free", whole()), WORLD.table("frees", whole())  # the rows among those not in use
+_STAYING, _HELD = PAIRS.table("staying", whole()), PAIRS.table("held", whole())
 _ADDED = FOUND.table("added", whole())
-_STAYERS, _FREES, _HOLDS, _ADDS = (
-    WORLD.table(name, whole()) for name in ("stayers", "frees", "holds", "adds")
-)
+_STAYERS, _HOLDS, _ADDS = (WORLD.table(name, whole()) for name in ("stayers", "holds", "adds"))
 _HASHED = PAIRS.times(4).table("hashed", whole())  # the held pairs by their nodes, or -1
 
 
@@ -63,15 +66,16 @@ def exception(a: Array, b: Array) -> Agreement:
     return EXCEPTIONS[GROUP.row[a] + GROUP.column[b]]
 
 
+def agreed(first: Array, second: Array, special: Array, usual: Array) -> Array:
+    """A coefficient is the pair's, or else the smaller of the bodies', or else the scene's."""
+    own = jnp.where((first >= 0) & (second >= 0), jnp.minimum(first, second), jnp.maximum(first, second))
+    return jnp.where(special >= 0, special, jnp.where(own >= 0, own, usual))
+
+
 def friction_of(pair: Pair, first_factor: Any, second_factor: Any) -> Array:
     """The factors are on the two bodies' own coefficients."""
-    first, second = (
-        MATERIAL.friction[pair.first] * first_factor,
-        MATERIAL.friction[pair.second] * second_factor,
-    )
-    own = jnp.where((first >= 0) & (second >= 0), jnp.minimum(first, second), jnp.maximum(first, second))
-    special = exception(pair.first, pair.second).friction
-    return jnp.where(special >= 0, special, jnp.where(own >= 0, own, SETTINGS.friction[0]))
+    first, second = MATERIAL.friction[pair.first] * first_factor, MATERIAL.friction[pair.second] * second_factor
+    return agreed(first, second, exception(pair.first, pair.second).friction, SETTINGS.friction[0])
 
 
 def replace_stale() -> None:
@@ -82,24 +86,25 @@ def replace_stale() -> None:
         is_stale, is_loaded = FRESH[pair.first] | FRESH[pair.second] > 0, LOADED[p] > 0
         append(~is_stale | is_loaded, _STAYERS, 0, 0, (_STAYING, p))
         append(is_stale & is_loaded, _HOLDS, 0, 0, (_HELD, p))
-        append(is_stale & ~is_loaded, _FREES, 0, 0, (_FREE, p))
+        append(is_stale & ~is_loaded, FREES, 0, 0, (FREE, p))
 
     pairs.each_listed(sort_out)
     size = _hash_held()
     each(FOUND, 0, NEWS[0], lambda k: append(~_is_held(NEW[k], size), _ADDS, 0, 0, (_ADDED, k)))
-    staying, added, free, used = _STAYERS[0], _ADDS[0], _FREES[0], ROWS_USED[0]
+    staying, added, free, used = _STAYERS[0], _ADDS[0], FREES[0], ROWS_USED[0]
 
     def stay(k: Array) -> None:
         LISTED[k] = _STAYING[k]
 
     def add(k: Array) -> None:
-        LISTED[staying + k] = p = jnp.where(k < free, _FREE[jnp.maximum(free - 1 - k, 0)], used + k - free)
+        LISTED[staying + k] = p = jnp.where(k < free, FREE[jnp.maximum(free - 1 - k, 0)], used + k - free)
         PAIR[p] = pair = NEW[_ADDED[k]]
-        LAW[p], SEPARATION[p] = _law(pair), 0
+        LAW[p], SEPARATION[p] = law_of(pair), 0
+        pairs.release(p)
 
     each(PAIRS, 0, staying, stay)
     each(FOUND, 0, added, add)
-    LENGTH[0], _FREES[0] = staying + added, jnp.maximum(free - added, 0)
+    LENGTH[0], FREES[0] = staying + added, jnp.maximum(free - added, 0)
     ROWS_USED[0] = used + jnp.maximum(added - free, 0)
 
 
@@ -137,7 +142,7 @@ def _is_held(pair: Pair, size: Array) -> Array:
     return repeat(lambda loop: loop[1] >= 0, probe, (first, _HASHED[first], jnp.bool_(False)))[2]
 
 
-def _law(pair: Pair) -> Law:
+def law_of(pair: Pair) -> Law:
     settings = SETTINGS[0]
     (a, b, c, d), edges = gathered(OFFSET, pair.nodes), pair.kind == EDGE_EDGE
     # An element is as thick as its thickest corner.
@@ -146,7 +151,7 @@ def _law(pair: Pair) -> Law:
 
     def in_shape(shape: Array, scale: Array) -> Array:
         """Neighbours that lie closer at rest than their thickness and range must not inflate their mesh."""
-        corners = either(shape == 0, lambda: gathered(REST, pair.nodes), lambda: gathered(START, pair.nodes))
+        corners = gathered(SHAPES, 2 * pair.nodes + shape)
         distance = closest(polygon_of(corners, edges), edges)[0].distance
         return jnp.minimum(scale, jnp.maximum(_NEIGHBOURS * distance / (offset + settings.gap), 1e-3))
 

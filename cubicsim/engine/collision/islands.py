@@ -5,17 +5,19 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.engine.clocks import DT, TIME
 from cubicsim.engine.collision import pairs
 from cubicsim.engine.collision.pairs import KINDS, LISTED, ORDER, PAIR, PAIRS, RANGES, Pair, Ranges
-from cubicsim.engine.scene import BODIES, ISLAND, MEMBERS, MEMBERS_OF, ROLE, STEP, WORLD, Range, each_mesh
+from cubicsim.engine.scene import BODIES, ISLAND, MEMBERS, MEMBERS_OF, MOVES_UNTIL, OPTIONS, ROLE, STEP, WORLD, Range, each_mesh
 from cubicsim.kernel.loops import claim, each, repeat, when
 from cubicsim.kernel.tables import TILE, Table, whole
 
+_SETTLING = 3.5  # steps
 REGROUPED = BODIES.table("regrouped", whole())  # whether an island has changed since it last looked
 _BEFORE, _PLACE, _SIZE, _SPLITS = (
     BODIES.table(name, whole()) for name in ("before", "place", "size", "splits")
 )
-_SEARCHED_IN = BODIES.table("searched_in", whole())  # 1 more than the step of a body's last search
+SEARCHED_IN = BODIES.table("searched_in", whole())  # 1 more than the step of a body's last search
 _COUNTS, _STARTS = (BODIES.times(len(KINDS)).table(name, whole()) for name in ("counts", "starts"))
 _KEY, _RANK = PAIRS.table("key", whole()), PAIRS.table("rank", whole())
 _TAKEN = WORLD.times(2).table("taken", whole())
@@ -43,7 +45,8 @@ def unite(labels: Table[Array], a: Array, b: Array, condition: Any = True) -> No
 
 
 def can_tie(body: Array) -> Array:
-    return STEP[0] < ROLE.moves_until[body]
+    """A collider takes a step to come to rest, and one more to get tubes that stand still."""
+    return TIME[0][0] < MOVES_UNTIL[body] + _SETTLING * DT[0][0]
 
 
 def split(is_fresh: Table[Array]) -> None:
@@ -57,9 +60,9 @@ def split(is_fresh: Table[Array]) -> None:
 
     def mark(body: Array) -> None:
         def first_search() -> None:
-            _SPLITS[ISLAND[body]], _SEARCHED_IN[body] = 1, STEP[0] + 1
+            _SPLITS[ISLAND[body]], SEARCHED_IN[body] = 1, STEP[0] + 1
 
-        when((is_fresh[body] > 0) & (_SEARCHED_IN[body] <= STEP[0]), first_search)
+        when((is_fresh[body] > 0) & (SEARCHED_IN[body] <= STEP[0]), first_search)
 
     def undo(body: Array) -> None:
         ISLAND[body] = jnp.where(_SPLITS[ISLAND[body]] > 0, body, ISLAND[body])
@@ -75,7 +78,8 @@ def tie(a: Array, b: Array) -> None:
 def regroup() -> None:
     """Lists each island's members and its pairs, in the order that they had: a counting sort."""
     _TAKEN[0], _TAKEN[1] = 0, 0
-    each_mesh(lambda body: unite(ISLAND, body, ROLE.assembly[body]))
+    one = OPTIONS.one_island[0]
+    each_mesh(lambda body: unite(ISLAND, body, jnp.where(one < 0, ROLE.assembly[body], one), ROLE.is_fixed[body] == 0))
     pairs.each_listed(lambda p: tie(*PAIR[p][1:3]))
 
     def find(body: Array) -> None:

@@ -11,22 +11,26 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.engine.collision import accd, planes
-from cubicsim.engine.collision.distance import heights, point_at, polygon_of
+from cubicsim.engine.collision.distance import closest, heights, point_at, polygon_of
 from cubicsim.engine.collision.pairs import (
+    EDGE_EDGE,
     LAW,
+    ON_PLANE,
     ORDER,
     PAIR,
     PAIRS,
     RANGES,
     SEPARATION,
+    Pair,
     Separation,
+    each_pair,
     has_force,
 )
-from cubicsim.engine.dofs.vertices import ROUNDED, SAFE, TRIAL, VALUE, gathered
+from cubicsim.engine.dofs.vertices import REMAINDER, ROUNDED, SAFE, TRIAL, VALUE, gathered
 from cubicsim.engine.scene import BODIES, SETTINGS
 from cubicsim.engine.vectors import cross, dot, epsilon, largest, ratio, unit
-from cubicsim.kernel.loops import append, each
-from cubicsim.kernel.tables import real, whole
+from cubicsim.kernel.loops import append, each, either
+from cubicsim.kernel.tables import Table, real, whole
 
 _ACCD_LIMIT = 64
 _PARALLEL = 1e-2  # sin² of the angle below which two edges leave their contact to their ends
@@ -51,7 +55,7 @@ class Impact(NamedTuple):
 
 _REDUCTIONS = "min", "max", "min", "add"
 CONTACT = PAIRS.table("contact", whole())  # the pairs that are pressed, in each island's range
-TOUCH = PAIRS.table("touch", Touch(real(), real(), real(), real(), real(3), real(3)))
+TOUCH = PAIRS.table("touch", Touch(real(), real(), real(), real(), real(3), real(3)), varies=True)
 _CONTACTS = BODIES.table("contacts", whole())
 _NEAR = PAIRS.table("near", whole())  # twice each pair, plus 1 if it is two edges
 _NEARS = BODIES.table("nears", whole())
@@ -79,8 +83,8 @@ def detect(island: Array, slack: Array, planes_safe: Array, from_start: Array) -
         append(in_range | has_force(p), _CONTACTS, island, first, (CONTACT, p), (TOUCH, touch))
         return Impact(toi, jnp.where(toi >= 1, -1, p), jnp.where(in_range, nearest, d_hat), stuck)
 
-    def against_plane(k: Array, node: Array, _: Array) -> Impact:
-        own, safe, trial = planes.HEIGHTS[k], SAFE[node], TRIAL[node]
+    def against_plane(p: Array, node: Array, _: Array) -> Impact:
+        own, safe, trial = planes.HEIGHTS[p], SAFE[node], TRIAL[node]
         gap = own.end + dot(own.normal, trial)
         before = own.start + planes_safe * (own.end - own.start) + dot(own.normal, safe)
         error = 4 * epsilon(gap) * (largest(safe) + largest(trial) + abs(own.start))
@@ -88,7 +92,7 @@ def detect(island: Array, slack: Array, planes_safe: Array, from_start: Array) -
         clear = (gap > floor) | ((gap >= before) & (before > 0))
         toi = jnp.where(clear, 1, ratio(jnp.maximum(before - floor, 0), before - gap))
         nearest = jnp.where(clear, gap, jnp.minimum(floor, before))
-        return noted(ORDER[k], Touch(0, 0, gap, 1, own.normal, own.travel), gap < d_hat, toi, nearest, 0)
+        return noted(p, Touch(0, 0, gap, 1, own.normal, own.travel), gap < d_hat, toi, nearest, 0)
 
     def sift(k: Array) -> None:
         """A direction that parts a pair in two poses does so all the way between them."""
@@ -124,6 +128,34 @@ def detect(island: Array, slack: Array, planes_safe: Array, from_start: Array) -
         jnp.minimum(jnp.minimum(a.min_gap, b.min_gap), d_hat),
         a.stuck + b.stuck,
     )
+
+
+def relist(island: Array, is_wanted: Callable[[Array], Array]) -> None:
+    """Makes the contacts those of the island's pairs that are wanted. They are still to be measured."""
+    _CONTACTS[island] = 0
+    each_pair(island, lambda p: append(is_wanted(p), _CONTACTS, island, _start(island), (CONTACT, p)))
+
+
+def polygon_at(pair: Pair, remainders: Table[Array]) -> Array:
+    edges = pair.kind == EDGE_EDGE
+    return polygon_of(gathered(VALUE, pair.nodes), edges) + polygon_of(gathered(remainders, pair.nodes), edges)
+
+
+def measured(p: Array, at_end: bool) -> Touch:
+    """A pair in the trial pose, or else as the substep began."""
+    pair, remainders = PAIR[p], TRIAL if at_end else REMAINDER
+
+    def against_plane() -> Touch:
+        own = planes.HEIGHTS[p]
+        gap = (own.end if at_end else own.start) + dot(own.normal, remainders[pair.nodes[0]])
+        return Touch(0.0, 0.0, gap, 1.0, own.normal, own.travel)
+
+    def between_elements() -> Touch:
+        polygon, edges = polygon_at(pair, remainders), pair.kind == EDGE_EDGE
+        s, t, normal, distance = closest(polygon, edges)[0]
+        return Touch(s, t, distance - LAW.offset[p], _strength(polygon, edges), normal, 0 * normal)
+
+    return either(pair.kind == ON_PLANE, against_plane, between_elements)
 
 
 def _strength(polygon: Array, edges: Array) -> Array:

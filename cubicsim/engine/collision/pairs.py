@@ -13,7 +13,7 @@ from jax import Array
 
 from cubicsim.engine.scene import BODIES, WORLD
 from cubicsim.kernel.loops import each, when
-from cubicsim.kernel.tables import Space, real, whole
+from cubicsim.kernel.tables import Space, Table, real, whole
 
 PAIRS = Space("pairs")
 ON_PLANE, POINT_TRIANGLE, EDGE_EDGE = KINDS = range(3)
@@ -66,14 +66,18 @@ class Ranges(NamedTuple):
 
 PAIR_ROW = Pair(whole(4), whole(), whole(), whole())
 PAIR = PAIRS.table("pair", PAIR_ROW)
-LAW = PAIRS.table("law", Law(*[real()] * 4))
+LAW = PAIRS.table("law", Law(*[real()] * 4), varies=True)
 SEPARATION = PAIRS.table("separation", Separation(real(3), real()))
 LOADED = PAIRS.table("loaded", whole())  # whether it has had a force in this step. If not, the rest is zero.
-DUAL = PAIRS.table("dual", Dual(real(), real(3), real(3), real(), real(4)))
-ANCHOR = PAIRS.table("anchor", Grip(real(), real(3)))  # as the substep began
+DUAL = PAIRS.table("dual", Dual(real(), real(3), real(3), real(), real(4)), varies=True)
+ANCHOR = PAIRS.table("anchor", Grip(real(), real(3)), varies=True)  # as the substep began
 FIRST_ANCHOR = PAIRS.table("first_anchor", Grip(real(), real(3)))  # as the step began
-MEAN_FORCE = PAIRS.table("mean_force", real(3))  # N: over the step
+MEAN_FORCE = PAIRS.table("mean_force", real(3), varies=True)  # N: over the step
 
+# The torque against rolling, as a fraction of its limit: likewise now, as the substep began, and as the step did.
+ROLL, ROLL_ANCHOR = (PAIRS.table(name, real(3), varies=True) for name in ("roll", "roll_anchor"))
+FIRST_ROLL = PAIRS.table("first_roll", real(3))
+LEVER = PAIRS.table("lever", real(3))  # m: from between its closest points to where its round surfaces meet
 LISTED = PAIRS.table("listed", whole())  # the rows in use
 LENGTH = WORLD.table("pairs", whole())  # of LISTED
 ORDER = PAIRS.table("order", whole())  # the same, by island and kind
@@ -104,6 +108,7 @@ def keep(island: Array, share: Array) -> None:
     def loaded(p: Array) -> None:
         dual = DUAL[p]
         ANCHOR[p] = Grip(dual.multiplier, jnp.where(dual.multiplier > 0, dual.traction, 0))
+        ROLL_ANCHOR[p] = jnp.where(dual.multiplier > 0, ROLL[p], 0)
         MEAN_FORCE.add(p, share * dual.force)
 
     each_loaded(island, loaded)
@@ -113,7 +118,7 @@ def drop(island: Array) -> None:
     """Puts the duals back to where the substep began."""
 
     def loaded(p: Array) -> None:
-        anchor = ANCHOR[p]
+        anchor, ROLL[p] = ANCHOR[p], ROLL_ANCHOR[p]
         DUAL[p], SEPARATION[p] = Dual(anchor.multiplier, 0, anchor.traction, 0, 0), 0  # type: ignore[arg-type]
 
     each_loaded(island, loaded)
@@ -124,6 +129,7 @@ def rewind(island: Array) -> None:
 
     def pair(p: Array) -> None:
         ANCHOR[p], MEAN_FORCE[p], SEPARATION[p] = FIRST_ANCHOR[p], 0, 0
+        ROLL_ANCHOR[p] = FIRST_ROLL[p]
 
     each_pair(island, pair)
     drop(island)
@@ -131,10 +137,12 @@ def rewind(island: Array) -> None:
 
 def end_step(p: Array) -> None:
     """Of a loaded pair."""
-    FIRST_ANCHOR[p] = anchor = ANCHOR[p]
-    MEAN_FORCE[p] = 0
+    FIRST_ANCHOR[p], FIRST_ROLL[p], MEAN_FORCE[p] = ANCHOR[p], ROLL_ANCHOR[p], 0
+    when(ANCHOR.multiplier[p] <= 0, lambda: release(p))
 
-    def release() -> None:
-        LOADED[p], DUAL[p] = 0, 0
 
-    when(anchor.multiplier <= 0, release)
+def release(p: Array) -> None:
+    """Leaves a pair with no force and no history."""
+    tables: tuple[Table, ...] = LOADED, DUAL, ANCHOR, FIRST_ANCHOR, ROLL, ROLL_ANCHOR, FIRST_ROLL, MEAN_FORCE
+    for table in tables:
+        table[p] = 0

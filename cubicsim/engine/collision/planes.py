@@ -31,33 +31,34 @@ class Heights(NamedTuple):
 
 PLANE = BODIES.table("plane", Plane(wide(3), wide(3)))
 SCRIPT = BODIES.table("plane_script", whole())  # or -1
-HEIGHTS = PAIRS.table("heights", Heights(real(), real(), real(3), real(3)), tiled=True)  # as ORDER
+TURN = BODIES.table("plane_turn", real(3))  # radians: in the substep that it was last measured for
+HEIGHTS = PAIRS.table("heights", Heights(real(), real(), real(3), real(3)), varies=True)
 
 MOVE_PLANES = Hook("move planes")  # (island): measures again against those that have a script
 
 
 def each_pair(island: Array, body: Callable[[Array, Array, Array], Any], *reductions: str) -> Any:
-    """`body` is given the place in ORDER, the node and the plane."""
+    """`body` is given the pair, its node and the plane."""
 
     def pair(k: Array) -> Any:
-        own = PAIR[ORDER[k]]
-        return body(k, own.nodes[0], own.second)
+        own = PAIR[p := ORDER[k]]
+        return body(p, own.nodes[0], own.second)
 
     return each(PAIRS, *RANGES[island][:2], pair, *reductions)
 
 
 @jax.enable_x64(True)
-def measure(k: Array, node: Array, start: Plane, end: Plane, travel: Any) -> None:
+def measure(p: Array, node: Array, start: Plane, end: Plane, travel: Any) -> None:
     remainder = REMAINDER[node].astype(np.float64)
-    position, level = VALUE[node] + remainder, LAW.offset[ORDER[k]] + dot(end.normal, remainder)
+    position, level = VALUE[node] + remainder, LAW.offset[p] + dot(end.normal, remainder)
     first, last = (dot(plane.normal, position - plane.point) - level for plane in (start, end))
-    HEIGHTS[k] = Heights(first, last, end.normal, travel)
+    HEIGHTS[p] = Heights(first, last, end.normal, travel)
 
 
 def pose(island: Array) -> None:
-    def still(k: Array, node: Array, plane: Array) -> None:
+    def still(p: Array, node: Array, plane: Array) -> None:
         own = PLANE[plane]
-        measure(k, node, own, own, 0)
+        measure(p, node, own, own, 0)
 
     each_pair(island, still)
     MOVE_PLANES(island)

@@ -35,7 +35,8 @@ class Leaf(NamedTuple):
 
 BOX = TREE.table("box", Box(real(2, 3), real(2, 3)), tiled=True)
 CHILDREN = TREE.table("children", whole())  # their tile; -1 for a leaf
-IN_EDGES = TREE.table("in_edges", whole())  # whether it lies under a root of edges
+ROOT = TREE.table("root", whole())  # which of those it lies under, or -1
+IS_GONE = TREE.table("is_gone", whole())  # whether a tear has taken a leaf away
 LEAF = TREE.table("leaf", Leaf(whole(3), whole()))
 LABELS = TREE.table("labels", whole(3), tiled=True)  # of its corners. Leaves that share one do not collide.
 TOP = BODIES.table("top", whole())  # each tree's top tile
@@ -49,7 +50,7 @@ def fit(body: Array) -> None:
 
     def leaf(i: Array) -> None:
         corners, owner = LEAF[i]
-        tubes, is_used = [TUBE[corner] for corner in corners], owner >= 0
+        tubes, is_used = [TUBE[corner] for corner in corners], (owner >= 0) & (IS_GONE[i] == 0)
         ends = jnp.stack([jnp.stack([tube.start, tube.start + tube.path]) for tube in tubes])
         radii = jnp.stack([tube.radius for tube in tubes])[:, None, None]
         BOX[i] = Box(

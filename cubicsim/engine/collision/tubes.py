@@ -12,10 +12,10 @@ from jax import Array
 from cubicsim.engine.clocks import CLOCK
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, IS_USED, NODES, OFFSET, REMAINDER, VALUE
-from cubicsim.engine.scene import BODIES, BODY, SETTINGS, TICKS, each_member
+from cubicsim.engine.scene import BODIES, BODY, ROLE, SETTINGS, TICKS, each_member
 from cubicsim.engine.vectors import dot, epsilon, largest, norm, ratio
 from cubicsim.kernel.loops import when
-from cubicsim.kernel.tables import real, whole
+from cubicsim.kernel.tables import real, real_type, whole
 
 _LEAST_MARGIN = 0.2
 _SLOW = 0.5  # of its margin: a body that moves less in a substep gets tubes that stand still
@@ -101,7 +101,7 @@ def refit(body: Array) -> None:
         margin = jnp.maximum(margin, 1.2 * ahead * length)
         start, path = VALUE[i] + (REMAINDER[i] + ahead * move), jnp.where(moving, move, 0)
         rounding = 4 * epsilon(start) * (largest(start) + length)
-        radius = OFFSET[i] + 0.5 * SETTINGS.gap[0] + margin + 2 * rounding
+        radius = _reach(body, i) + margin + 2 * rounding
         TUBE[i] = Tube(start, margin + rounding, path, radius)
         outward = jnp.where(IS_USED[i] > 0, radius, -jnp.inf)
         return start + jnp.minimum(path, 0) - outward, start + jnp.maximum(path, 0) + outward
@@ -110,6 +110,21 @@ def refit(body: Array) -> None:
     before = jnp.where(now > 0, SWEPT[body], jnp.stack([low, high]))
     SWEPT[body] = jnp.stack([jnp.minimum(low, before[0]), jnp.maximum(high, before[1])])
     COVER[body] = Cover(now, jnp.where(moving, now + clock.size, TICKS), moving, 1)  # type: ignore[arg-type]
+
+
+def _reach(body: Array, i: Array) -> Array:
+    """A bond pulls across twice the barrier's range."""
+    return OFFSET[i] + jnp.where(ROLE.adheres[body] > 0, 1.5, 0.5).astype(real_type()) * SETTINGS.gap[0]
+
+
+def are_too_thin(body: Array) -> Array:
+    """Whether they were made for a smaller gap or thickness."""
+
+    def node(i: Array) -> Array:
+        tube = TUBE[i]
+        return tube.radius * (1 + 1e-6) < _reach(body, i) + tube.margin
+
+    return ALL.of_body(body, node, "max") > 0
 
 
 def comparable(a: Array, b: Array) -> Array:

@@ -8,12 +8,16 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from cubicsim.engine.angles import arctan2
 from cubicsim.engine.vectors import blend, cross, dot, norm, ratio, root, unit
 from cubicsim.kernel.loops import count
-from cubicsim.model.model import TETRAHEDRON
 
+# The nodes, in the principal axes. Four equal masses here have the identity as their covariance.
+TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, -1, 1], [-1, 1, -1]], float)
+_SLIGHT = 1e-6  # the squared sine of an angle, below which a series serves
 _FLIGHT_ROUNDS = 16  # each cuts the error to under 0.4, at the largest turn that a substep may take
 
 
@@ -105,6 +109,13 @@ class Frame(NamedTuple):
     def turn(self, change: Array) -> Array:
         """2·sin(θ/2) of a rotation."""
         return 2 * root(self._half_sine_squared(self._chords(change)))
+
+    def rotation(self, change: Array) -> Array:
+        """Its axis times its angle."""
+        sine = 0.5 * moment(self.directions, change * (1 / self.extents)[:, None])
+        cosine, square = 1 - 2 * self._half_sine_squared(change), dot(sine, sine)
+        size = jnp.sqrt(jnp.where(square > _SLIGHT, square, 1))
+        return sine * jnp.where(square > _SLIGHT, arctan2(size, cosine) / size, 1 + square * (1 / 6))
 
     def landing(self, momentum: Array, flight: Array, change: Array, h: Array) -> Array:
         """The angular momentum of a body whose axes would have changed by `flight`, and did by `change`.

@@ -12,16 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.engine import line_search
+from cubicsim.engine import integrators, line_search
 from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.dofs.frames import Frame, across, at_nodes, moment, split, turned
-from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, MOTION, NODES, REMAINDER, VALUE, gathered
-from cubicsim.engine.integrators import flight
+from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, MASS, MOTION, NODES, REMAINDER, VALUE, gathered
+from cubicsim.engine.integrators import Motion, flight
 from cubicsim.engine.linear import matrix, subspace
+from cubicsim.engine.memory import SETTLE, Memory
+from cubicsim.engine.positive import positive_part
 from cubicsim.engine.scene import BODIES, ISLAND, Parts
-from cubicsim.engine.vectors import blend, dot, identity, outer
-from cubicsim.kernel.loops import Hook, count, when
+from cubicsim.engine.vectors import blend, dot, identity, outer, ratio
+from cubicsim.kernel.loops import Hook, either, when
 from cubicsim.kernel.tables import Table, real, real_type, whole, wide
 
 _TURN = 0.8  # radians: a body's vertices move in straight lines, which cut inside its true path
@@ -29,6 +31,7 @@ _SIGN_ROUNDS = 6
 
 FIRST_NODE = BODIES.table("first_frame_node", whole())  # or -1, for a body that is not rigid
 EXTENTS = BODIES.table("extents", real(3))
+IS_SPHERE = BODIES.table("is_sphere", whole())  # in its shape and its inertia
 CARRIED = Parts(NODES, "carried")  # its vertices
 WEIGHTS = NODES.table("frame_weights", real(4))  # of the frame's nodes in each
 EXACT_WEIGHTS = NODES.table("exact_weights", wide(3), tiled=True)  # the last three
@@ -42,44 +45,79 @@ class _Start(NamedTuple):
     flight: Array  # how the axes would change under inertia alone
 
 
-_START = BODIES.table("frame", _Start(real(3, 3), real(3), real(3, 3)))
+_START = BODIES.table("frame", _Start(real(3, 3), real(3), real(3, 3)), varies=True)
+# The integrator takes a body's angular momentum as a velocity. This is the rest of that `Motion`.
+SPINNING = Memory(BODIES, 12, forces=12, name="spinning.")
 
 
-def _nodes(body: Array) -> list[Array]:
+def nodes_of(body: Array) -> list[Array]:
     first = FIRST_NODE[body]
     return [first + k for k in range(4)]
 
 
 def _add(table: Table[Array], body: Array, by_axis: Array) -> None:
-    for node, own in zip(_nodes(body), at_nodes(by_axis), strict=True):
+    for node, own in zip(nodes_of(body), at_nodes(by_axis), strict=True):
         table.add(node, own)
 
 
 def _change(table: Table[Array], body: Array) -> Array:
-    return split(gathered(table, _nodes(body)))[1]
+    return split(gathered(table, nodes_of(body)))[1]
 
 
 def _frame(body: Array) -> Frame:
     return Frame(_START.axes[body], EXTENTS[body])
 
 
-def pose(body: Array, afresh: Array) -> None:
-    """Under backward Euler it flies freely, so only forces cost it any spin."""
-    substep, nodes = SUBSTEP[ISLAND[body]], _nodes(body)
+def frame_of(body: Array) -> Frame:
+    """Where the body is, between substeps."""
+    nodes = nodes_of(body)
     offsets = vertices.offsets_of(gathered(VALUE, nodes), gathered(REMAINDER, nodes))
-    frame = Frame(split(jnp.pad(offsets, ((1, 0), (0, 0))))[1], EXTENTS[body])
-    momentum = moment(frame.axes, _change(MOTION.velocity, body))
-    turning, angle = frame.flight(substep.dt * momentum)
-    straight = split(jnp.stack([flight(MOTION[node], substep) for node in nodes]))[1]
-    own = jnp.where(substep.past > 0, straight, turning)  # carried on as any nodes are, for the second order
-    _START[body], vertices.ROOM[body] = _Start(frame.axes, momentum, own), _TURN / angle
-    _add(INERTIA.predicted, body, own - straight)
+    return Frame(split(jnp.pad(offsets, ((1, 0), (0, 0))))[1], EXTENTS[body])
+
+
+def momentum_of(body: Array, frame: Frame) -> Array:
+    """Angular, of a unit mass."""
+    return moment(frame.axes, _change(MOTION.velocity, body))
+
+
+def trial_frame(body: Array) -> tuple[Frame, Array]:
+    """Also the rotation that takes it there."""
+    frame, change = _frame(body), _change(DISPLACEMENT, body)
+    return frame.after(change), frame.rotation(change)
+
+
+def _spinning(body: Array, momentum: Array) -> Motion:
+    return Motion(momentum, *SPINNING.carried[body].reshape(4, 3))
+
+
+def pose(body: Array, afresh: Array) -> None:
+    """Under inertia alone it flies freely, so only forces cost it any spin."""
+    substep, frame = SUBSTEP[ISLAND[body]], frame_of(body)
+    momentum = momentum_of(body, frame)
+    turning, angle = frame.flight(flight(_spinning(body, momentum), substep))
+    moves = Motion._make(_change(getattr(MOTION, name), body) for name in Motion._fields)
+    straight = flight(moves, substep)
+    _START[body], vertices.ROOM[body] = _Start(frame.axes, momentum, turning), _TURN / angle
+    _add(INERTIA.predicted, body, turning - straight)
 
     def guess() -> None:
         linear = _change(DISPLACEMENT, body)
-        _add(DISPLACEMENT, body, _rotated(frame, turning, (own - turning) + (linear - straight)) - linear)
+        _add(DISPLACEMENT, body, _rotated(frame, turning, linear - straight) - linear)
 
     when(afresh > 0, guess)
+
+
+def push(body: Array, i: Array, force: Array, h: Array) -> None:
+    """Adds an outside force on any body's vertex to where inertia would take it."""
+
+    def on(node: Array, own: Array) -> None:
+        INERTIA.predicted.add(node, own * ratio(h**2, MASS[node]))
+
+    def on_frame() -> None:
+        for node, weight in zip(nodes_of(body), WEIGHTS[i], strict=True):
+            on(node, weight * force)
+
+    either(FIRST_NODE[body] >= 0, on_frame, lambda: on(i, force))
 
 
 def _rotated(frame: Frame, change: Array, further: Array) -> Array:
@@ -92,7 +130,7 @@ def carry(body: Array) -> None:
     """Moves the vertices with the frame. In float64, since no force undoes their rounding."""
     with jax.enable_x64(True):
         corners = jnp.stack(
-            [VALUE[i].astype(np.float64) + (REMAINDER[i] + DISPLACEMENT[i]) for i in _nodes(body)]
+            [VALUE[i].astype(np.float64) + (REMAINDER[i] + DISPLACEMENT[i]) for i in nodes_of(body)]
         )
         origin, sides = corners[0], corners[1:] - corners[0]
 
@@ -105,25 +143,12 @@ def carry(body: Array) -> None:
 
 def confine(body: Array) -> None:
     """Its load resists turning it, as a pendulum's does."""
-    frame, forces = _frame(body).after(_change(DISPLACEMENT, body)), gathered(matrix.FORCE, _nodes(body))
+    frame, forces = _frame(body).after(_change(DISPLACEMENT, body)), gathered(matrix.FORCE, nodes_of(body))
     scale = 1 / jnp.sqrt(frame.inertia)
     turns = [0.5 * at_nodes(across(axis, frame.axes)) for axis in frame.directions * scale[:, None]]
     virial = frame.extents[:, None] * dot(split(forces)[1][:, None], frame.directions)
     turning = identity(virial[0, 0] + virial[1, 1] + virial[2, 2]) - 0.5 * (virial + virial.T)
-    subspace.confine(FIRST_NODE[body], jnp.stack(turns), _positive_part(turning * outer(scale, scale)))
-
-
-def _positive_part(symmetric: Array) -> Array:
-    """By Newton and Schulz's iteration for its sign. It is never indefinite."""
-
-    def times(a: Array, b: Array) -> Array:
-        return dot(a[:, None], b.T)
-
-    size = abs(symmetric).sum(1).max()
-    scaled = symmetric * (1 / jnp.where(size > 0, size, 1))
-    sign = count(0, _SIGN_ROUNDS, lambda _, x: 1.5 * x - 0.5 * times(x, times(x, x)), scaled)
-    keep = 0.5 * (sign + identity(jnp.ones_like(size)))
-    return size * times(times(keep, keep), times(scaled, sign))
+    subspace.confine(body, FIRST_NODE[body], jnp.stack(turns), positive_part(turning * outer(scale, scale), _SIGN_ROUNDS), frame.directions * (0.5 * scale)[:, None])
 
 
 def move(body: Array) -> None:
@@ -138,26 +163,48 @@ def measure_turn(body: Array) -> None:
 
 def land(body: Array) -> None:
     """Once its nodes are kept as any others are."""
-    substep, frame, start, change = (
-        SUBSTEP[ISLAND[body]],
-        _frame(body),
-        _START[body],
-        _change(DISPLACEMENT, body),
-    )
+    substep, frame, start = SUBSTEP[ISLAND[body]], _frame(body), _START[body]
+    change, spinning = _change(DISPLACEMENT, body), _spinning(body, start.momentum)
     after = frame.after(change)
-    spinning = across(
-        after.spin_of(frame.landing(start.momentum, start.flight, change, substep.h)), after.axes
+    # The solve's torque is that of the end pose. Under backward Euler only a sphere can take it as it is.
+    swept = either(
+        (substep.past > 0) | (IS_SPHERE[body] > 0),
+        lambda: flight(spinning, substep) + moment(after.axes, change - start.flight),
+        lambda: substep.h * frame.landing(start.momentum, start.flight, change, substep.h),
     )
-    _add(MOTION.velocity, body, jnp.where(substep.past > 0, 0, spinning - _change(MOTION.velocity, body)))
+    momentum, *history = integrators.advanced(spinning, substep, swept, True)
+    SPINNING.latest[body] = jnp.concatenate(history)
+    _add(MOTION.velocity, body, across(after.spin_of(momentum), after.axes) - _change(MOTION.velocity, body))
     _add(
         MOTION.acceleration, body, (change - start.flight) / substep.h**2 - _change(MOTION.acceleration, body)
     )
-    velocities = gathered(MOTION.velocity, _nodes(body))
+    carry_velocities(body)
+
+
+def carry_velocities(body: Array) -> None:
+    velocities = gathered(MOTION.velocity, nodes_of(body))
 
     def vertex(i: Array) -> None:
         MOTION.velocity[i] = velocities[0] + blend(WEIGHTS[i][1:], velocities[1:] - velocities[0])
 
     CARRIED.of_body(body, vertex)
+
+
+def turn_with_start(body: Array) -> None:
+    """For derivatives: the same rotation, of a frame that began otherwise, ends otherwise too."""
+    frame = _frame(body)
+    fixed, change = jax.lax.stop_gradient((frame, _change(DISPLACEMENT, body)))
+    ended = dot(dot(frame.squared_up().axes[:, None], fixed.directions)[:, None], fixed.after(change).directions.T)
+    _add(DISPLACEMENT, body, ended - frame.axes)
+
+
+def resultant(body: Array) -> None:
+    """For derivatives: leaves of the forces on its nodes only what shifts or turns it."""
+    frame, (centre, by_axis) = trial_frame(body)[0], split(gathered(matrix.FORCE, nodes_of(body)))
+    fixed = jax.lax.stop_gradient(frame)
+    turning = at_nodes(across(fixed.spin_of(moment(frame.axes, by_axis)), fixed.axes))
+    for node, own in zip(nodes_of(body), turning, strict=True):
+        matrix.FORCE[node] = centre + own
 
 
 def only_if_rigid(routine: Callable[..., None], body: Array, *others: Array) -> None:
@@ -171,4 +218,5 @@ ROUTINES: dict[Hook, Callable[..., None]] = {
     vertices.MOVE: move,
     vertices.MEASURE_ROOM: measure_turn,
     vertices.LAND: land,
+    SETTLE: SPINNING.settle,
 }

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.engine.clocks import CLOCK, time_with
+from cubicsim.engine.clocks import CLOCK, SUBSTEP, time_with
 from cubicsim.engine.collision import planes
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, NODES, REMAINDER, VALUE
-from cubicsim.engine.scene import Parts, Range
+from cubicsim.engine.inputs import TARGETS
+from cubicsim.engine.scene import ISLAND, Parts, Range
 from cubicsim.engine.vectors import cross, norm
 from cubicsim.kernel.loops import either, repeat, when
 from cubicsim.kernel.tables import Space, whole, wide
@@ -42,6 +43,7 @@ class Key(NamedTuple):
 
 class Held(NamedTuple):
     node: Array
+    vertex: Array  # by which a caller controls it
     script: Array  # or -1, to stay where it is
     first_frame: Array  # its row of FRAMES for the script's first key, or -1
 
@@ -55,8 +57,8 @@ KEYS_OF = Space("scripts").table("keys", Range(whole(), whole()))  # each has at
 TIMES = Space("keys").table("times", wide())
 KEYS = Space("keys").table("poses", Key(*[wide(3)] * 3))
 FRAMES = Space("frames").table("shifts", wide(3))
-TARGET = NODES.table("target", wide(3))  # m: where its script has a node when the substep ends
-WHO = HELD.space.table("who", Held(*[whole()] * 3), tiled=True)
+TARGET = NODES.table("target", wide(3), varies=True)  # m: where its script has a node when the substep ends
+WHO = HELD.space.table("who", Held(*[whole()] * 4), tiled=True)
 WHERE = HELD.space.table("where", Anchor(wide(3), wide()), tiled=True)
 
 
@@ -76,12 +78,12 @@ def pose_at(script: Array, time: Array) -> tuple[Key, Array, Array]:
 
 @jax.enable_x64(True)
 def hold(body: Array, _: Array) -> None:
-    """Takes the nodes that follow a script from the solver, and gives them their moves."""
+    """Takes the nodes that follow a script or a control from the solver, and gives them their moves."""
     clock = CLOCK[body]
     start, end = time_with(clock.left), time_with(clock.left - clock.size)
 
     def held(k: Array) -> None:
-        (node, script, first_frame), anchor = WHO[k], WHERE[k]
+        (node, vertex, script, first_frame), anchor = WHO[k], WHERE[k]
 
         def scripted() -> Array:
             pose, key, fraction = pose_at(script, end)
@@ -92,12 +94,18 @@ def hold(body: Array, _: Array) -> None:
 
             return either(first_frame >= 0, between_frames, lambda: pose.shift(anchor.start))
 
-        def take() -> None:
+        def by_script() -> tuple[Array, Array]:
+            shift = either(script >= 0, scripted, lambda: 0.0)
             towards = ((anchor.start - VALUE[node]) - REMAINDER[node]) + shift
-            INERTIA.mass[node], DISPLACEMENT[node] = 0, jnp.where(script >= 0, towards, 0)
+            return anchor.start + shift, jnp.where(script >= 0, towards, 0)
 
-        shift = either(script >= 0, scripted, lambda: 0.0)
-        TARGET[node] = anchor.start + shift
+        def by_control(target: Array) -> tuple[Array, Array]:
+            return target, SUBSTEP.fraction[ISLAND[body]] * ((target - VALUE[node]) - REMAINDER[node])
+
+        def take() -> None:
+            INERTIA.mass[node], DISPLACEMENT[node] = 0, move
+
+        TARGET[node], move = TARGETS.of(vertex, by_control, by_script)
         when(end < anchor.until + PIN_SLACK * (end - start), take)
 
     HELD.of_body(body, held)
@@ -107,7 +115,7 @@ def hold(body: Array, _: Array) -> None:
 def move_planes(island: Array) -> None:
     clock = CLOCK[island]
 
-    def measure(k: Array, node: Array, plane: Array) -> None:
+    def measure(p: Array, node: Array, plane: Array) -> None:
         def moving() -> None:
             own, position = planes.PLANE[plane], VALUE[node].astype(np.float64) + REMAINDER[node]
             before, after = (pose_at(script, time_with(clock.left - part))[0] for part in (0, clock.size))
@@ -117,7 +125,7 @@ def move_planes(island: Array) -> None:
                 planes.Plane(own.point + pose.shift(own.point), own.normal + pose.turn(own.normal))
                 for pose in (before, after)
             ]
-            planes.measure(k, node, ends[0], ends[1], after.shift(under) - before.shift(under))
+            planes.measure(p, node, ends[0], ends[1], after.shift(under) - before.shift(under))
 
         script = planes.SCRIPT[plane]
         when(script >= 0, moving)

@@ -1,6 +1,6 @@
 """The spins of a twisting rod's segments. Each is a node that begins a substep on its segment's first vertex.
 
-`energies/library/rod_twist.py` says how it tells the angle.
+`potentials/library/rod_twist.py` says how it tells the angle.
 """
 
 from typing import NamedTuple
@@ -37,7 +37,7 @@ class Segment(NamedTuple):
 
 SEGMENTS = Parts(Space("segments"), "segments")
 SEGMENT = SEGMENTS.space.table("segment", Segment(whole(), whole(2), whole()), tiled=True)
-CLAMPED = NODES.table("clamped_spin", real())  # radians, by which a pin spins it in this substep
+CLAMPED = NODES.table("clamped_spin", real(), varies=True)  # radians, by which a pin spins it in this substep
 
 
 def land(body: Array) -> None:

@@ -37,16 +37,17 @@ class Inertia(NamedTuple):
 
 VERTEX = NODES.table("vertex", whole())  # in the user's numbering; -1 for padding
 IS_USED = NODES.table("is_used", whole())  # whether it is a vertex of an element. The others touch nothing.
-OFFSET = NODES.table("offset", real())  # m: from a vertex to its contact surface
-MASS = NODES.table("mass", real())
-VALUE = NODES.table("value", real(3))
-REMAINDER = NODES.table("remainder", real(3))
-MOTION = NODES.table("motion", Motion(*[real(3)] * 5), tiled=True)
-REST, REST_REMAINDER, START = (NODES.table(name, real(3)) for name in ("rest", "rest_remainder", "start"))
+IS_BALL = NODES.table("is_ball", whole())  # whether it is the centre of a sphere
+OFFSET = NODES.table("offset", real(), varies=True)  # m: from a vertex to its contact surface
+MASS = NODES.table("mass", real(), varies=True)
+VALUE = NODES.table("value", real(3), varies=True)
+REMAINDER = NODES.table("remainder", real(3), varies=True)
+MOTION = NODES.table("motion", Motion(*[real(3)] * 5), tiled=True, varies=True)
+REST, REST_REMAINDER = NODES.table("rest", real(3), varies=True), NODES.table("rest_remainder", real(3))
 
-INERTIA = NODES.table("inertia", Inertia(real(), real(3)), tiled=True)
-DISPLACEMENT = NODES.table("displacement", real(3))  # to the trial pose
-TRIAL = NODES.table("trial", real(3))  # that pose's remainder
+INERTIA = NODES.table("inertia", Inertia(real(), real(3)), tiled=True, varies=True)
+DISPLACEMENT = NODES.table("displacement", real(3), varies=True)  # to the trial pose
+TRIAL = NODES.table("trial", real(3), varies=True)  # that pose's remainder
 SAFE = NODES.table("safe", real(3))  # likewise
 ROUNDED = NODES.table("rounded", Rounded(real(3), real()))  # the trial pose in one number
 
@@ -82,10 +83,10 @@ def pose(body: Array, substep: Substep, afresh: Array) -> None:
 
     def node(i: Array) -> None:
         motion, mass = MOTION[i], MASS[i]
-        INERTIA[i] = Inertia(mass, integrators.flight(motion, substep) + substep.h**2 * acceleration)
+        INERTIA[i] = Inertia(mass, (flown := integrators.flight(motion, substep)) + substep.h**2 * acceleration)
 
         def guess() -> None:
-            DISPLACEMENT[i] = jnp.where(mass > 0, integrators.first_guess(motion, substep), 0)
+            DISPLACEMENT[i] = jnp.where(mass > 0, integrators.first_guess(motion, substep, flown), 0)
 
         when(afresh, guess)
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from cubicsim.engine.dofs.vertices import INERTIA, NODES, SOLVED
@@ -135,3 +136,23 @@ def _advance(body: Array, now: _Loop, h: Array, noise: Array) -> tuple[Array, ..
 
     fine = _Measures(*SOLVED.of_body(body, node, *_REDUCTIONS))
     return *either(schwarz.LEVELS.depths[body] > 1, with_coarse_levels, lambda: fine[:2]), *fine[2:]
+
+
+def condition_numbers(coefficients: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Lower bounds, from the Lanczos matrices of CG's α and β, which are (solves, any, 2)."""
+    numbers = np.ones(len(lengths))
+    lengths = np.minimum(
+        lengths, np.cumprod(coefficients[..., 0] > 0, axis=1).sum(axis=1)
+    )  # before a breakdown
+    for length in np.unique(lengths[lengths > 1]):  # one iteration estimates nothing
+        solves, index = np.flatnonzero(lengths == length), np.arange(length)
+        alpha, beta = np.moveaxis(coefficients[solves, :length].astype(np.float64), -1, 0)
+        lanczos = np.zeros((len(solves), length, length))
+        lanczos[:, index, index] = 1 / alpha
+        lanczos[:, index[1:], index[1:]] += (beta / alpha)[:, :-1]
+        lanczos[:, index[1:], index[:-1]] = (np.sqrt(abs(beta)) / alpha)[:, :-1]
+        least, *_, most = np.linalg.eigvalsh(np.nan_to_num(lanczos, posinf=0, neginf=0)).T
+        numbers[solves] = np.divide(
+            most, least, np.full(len(solves), float(np.finfo(np.float32).max)), where=least > 0
+        )
+    return numbers

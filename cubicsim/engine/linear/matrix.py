@@ -53,11 +53,11 @@ CROSSINGS = Parts(Space("crossings"), "crossings")
 CROSSING = CROSSINGS.space.table("crossing", Crossing(whole(), whole(), whole(2)), tiled=True)
 SLOTS_OF = NODES.table("slots", Range(whole(), whole()))  # a row for each patch; in tiles
 COLUMN, SLOT_LINK = SLOTS.table("column", whole()), SLOTS.table("link", whole())
-LINK = LINKS.space.table("block", real(3, 3))  # from its lower node to its higher
-_BLOCK = SLOTS.table("block", real(3, 3), tiled=True)
-OWN = NODES.table("own", Own(real(6), real()))
-RELIEF = NODES.table("relief", real(6))  # what the barrier takes of that, less what Newton does
-FORCE = NODES.table("force", real(3))  # N
+LINK = LINKS.space.table("block", real(3, 3), varies=True)  # from its lower node to its higher
+_BLOCK = SLOTS.table("block", real(3, 3), tiled=True, varies=True)
+OWN = NODES.table("own", Own(real(6), real()), varies=True)
+RELIEF = NODES.table("relief", real(6), varies=True)  # what the barrier takes of that, less what Newton does
+FORCE = NODES.table("force", real(3), varies=True)  # N
 # A spring's nodes are a quad. One between a rigid body and another body has a second.
 STIFFNESS = PAIRS.table("stiffness", real(6), tiled=True)  # N/m
 QUADS = [
@@ -121,13 +121,13 @@ def fill(body: Array, h: Array) -> None:
     schwarz.LEVELS.upwards(body, 1, coarse_node)
 
 
-def over_links(i: Array, term: Callable[[Array, Array], Array]) -> Array:
-    """The sum of a (3, 3) term of each of a node's blocks, and the node at its other end."""
+def over_links(i: Array, term: Callable[[Array, Array], Array], *shape: int) -> Array:
+    """The sum of a term of each of a node's blocks, and the node at its other end."""
 
     def add(s: Array, total: Array) -> Array:
         return total + term(_BLOCK[TILE * s + (i & 7)], COLUMN[TILE * s + (i & 7)])
 
-    return count(SLOTS_OF.first[i >> 3], SLOTS_OF.last[i >> 3], add, jnp.zeros((3, 3)))
+    return count(SLOTS_OF.first[i >> 3], SLOTS_OF.last[i >> 3], add, jnp.zeros(shape))
 
 
 def add_inside(i: Array, column: Array, block: Array) -> None:
@@ -170,7 +170,7 @@ def _add_quad(nodes: Array, weights: Array, stiffness: Array, force: Array) -> N
 
 # The vector that is multiplied: by tiles, and again by rows for other patches and the springs to pick from.
 _BY_TILE, _BY_ROW = NODES.table("vector", real(3), tiled=True), NODES.table("vector_rows", real(3))
-_IMAGE, _SPRING_IMAGE = NODES.table("image", real(3), tiled=True), NODES.table("spring_image", real(3))
+_IMAGE, SPRING_IMAGE = NODES.table("image", real(3), tiled=True), NODES.table("spring_image", real(3))
 
 
 MULTIPLY = Hook("multiply")  # (island): adds to the image what has no blocks, and to PRODUCT its part
@@ -180,7 +180,7 @@ FILLED = Hook("filled")  # (body): after `fill`, and before the contacts are add
 
 
 def set_vector(i: Array, value: Array) -> None:
-    _BY_TILE[i], _BY_ROW[i], _SPRING_IMAGE[i] = value, value, 0
+    _BY_TILE[i], _BY_ROW[i], SPRING_IMAGE[i] = value, value, 0
 
 
 def vector(i: Array) -> Array:
@@ -193,12 +193,12 @@ def vectors_at(nodes: Array) -> Array:
 
 def add_to_image(i: Array, force: Array) -> Array:
     """Returns what that adds to the product."""
-    _SPRING_IMAGE.add(i, force)
+    SPRING_IMAGE.add(i, force)
     return dot(force, _BY_ROW[i])
 
 
 def image(i: Array) -> Array:
-    return jnp.where(INERTIA.mass[i] > 0, _IMAGE[i] + _SPRING_IMAGE[i], 0)
+    return jnp.where(INERTIA.mass[i] > 0, _IMAGE[i] + SPRING_IMAGE[i], 0)
 
 
 def multiply(island: Array, h: Array) -> Array:
@@ -231,7 +231,7 @@ def multiply_springs(quads: int, island: Array) -> None:
             moved = blend(weights[:corners], gathered(_BY_ROW, nodes[:corners]))
             load = dot(unpacked(STIFFNESS[c]), moved)
             for weight, own in zip(weights[:corners], nodes[:corners], strict=True):
-                _SPRING_IMAGE.add(own, weight * load)
+                SPRING_IMAGE.add(own, weight * load)
             return dot(load, moved)
 
         nodes, weights = map(jnp.concatenate, zip(*quads_of(c, quads), strict=True))

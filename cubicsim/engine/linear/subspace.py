@@ -12,6 +12,7 @@ from cubicsim.kernel.tables import TILE, real, whole
 
 CONFINE = Hook("confine")  # (body): calls `confine`, once all forces are known
 IS_CONFINED = BODIES.table("is_confined", whole())
+RESISTANCE = BODIES.table("resistance", real(3, 3))  # N·m: to turning, that only a product hook applies
 _TURNS = NODES.table("turns", real(3, 3), tiled=True)  # each node's part in each of the three
 
 
@@ -25,12 +26,14 @@ def projected(i: Array, vector: Array) -> Array:
     return shift * across_tile(shift * vector, "add") + blend(across_tile(dot(turns, vector), "add"), turns)
 
 
-def confine(first: Array, turns: Array, stiffness: Array) -> None:
+def confine(body: Array, first: Array, turns: Array, stiffness: Array, angles: Array) -> None:
     """`turns` are (3, node, 3), orthonormal and square to the shifts, and have this stiffness of their own.
+    Each is a rotation by its row of `angles`.
 
     The preconditioner gets the inverse of the patch's matrix within those six directions.
     """
     first &= -TILE
+    unstored, RESISTANCE[body] = dot(dot(angles[:, None], RESISTANCE[body])[:, None], angles), 0
     for k in range(4):
         _TURNS[first + k] = turns[:, k]
 
@@ -48,7 +51,7 @@ def confine(first: Array, turns: Array, stiffness: Array) -> None:
 
         product = count(0, 4, on_modes, jnp.zeros((3, 6)))
         upper, lower = across_tile(0.5 * product, "add"), across_tile(dot(own[:, None], product.T[3:]), "add")
-        shifting, mixed, turning = _inverse(upper[:, :3], upper[:, 3:], lower + stiffness)
+        shifting, mixed, turning = _inverse(upper[:, :3], upper[:, 3:], lower + stiffness + unstored)
         shift = _shift(i, own[0, 0])
         by_shift = shift * shifting + dot(own.T[:, None], mixed)
         by_turn = shift * mixed + dot(own.T[:, None], turning)

@@ -70,6 +70,11 @@ class Barrier(NamedTuple):
         limit = 0.1 * jnp.minimum(gap, self.d_hat - gap)
         return gap + jnp.clip(ratio(force - multiplier, stiffness), -limit, limit)
 
+    def converged(self, gap: Array, multiplier: Array) -> Array:
+        """The force, to be differentiated where it is the solve's `multiplier`, which the gap's error would miss."""
+        carrying = jnp.where(multiplier > 0, self.gap_carrying(multiplier), self.d_hat)
+        return self.force(gap + jax.lax.stop_gradient(carrying - gap))
+
     def linearised(self, gap: Array, multiplier: Array, dt: Array) -> tuple[Array, Array, Array]:
         """Newton's model of the force at `gap`, its stiffness, and the multiplier that it was taken at.
 

@@ -5,25 +5,14 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.collision.candidates import friction_of
 from cubicsim.engine.collision.distance import vertex_weights
-from cubicsim.engine.collision.narrow_phase import CONTACT, TOUCH, each_contact
-from cubicsim.engine.collision.pairs import (
-    ANCHOR,
-    DUAL,
-    EDGE_EDGE,
-    LAW,
-    LOADED,
-    ON_PLANE,
-    PAIR,
-    PAIRS,
-    Dual,
-    Pair,
-)
-from cubicsim.engine.dofs import rigid
+from cubicsim.engine.collision.narrow_phase import CONTACT, TOUCH, Touch, each_contact
+from cubicsim.engine.collision.pairs import ANCHOR, DUAL, EDGE_EDGE, LAW, LOADED, ON_PLANE, PAIR, PAIRS, Dual, Pair
+from cubicsim.engine.dofs import rigid, rounds
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, NODES, gathered
 from cubicsim.engine.linear import matrix
 from cubicsim.engine.linear.matrix import NEWTON_STEP, OWN, STIFFNESS, Quad
@@ -31,14 +20,14 @@ from cubicsim.engine.potentials import friction
 from cubicsim.engine.potentials.barrier import Barrier
 from cubicsim.engine.scene import BODIES, SETTINGS
 from cubicsim.engine.vectors import blend, choose, dot, outer, packed, ratio, tangential, unpacked
+from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import Hook
 from cubicsim.kernel.tables import real
 
 LINEARISE, REVISE = Hook("linearise"), Hook("revise contacts")  # (island)
 ERROR = BODIES.table("contact_error", real())
-FRICTION_FACTOR = NODES.table("friction_factor", real())  # on its body's coefficient
-
-_SETTLED = 0.02  # the fraction of a contact's multiplier by which its predicted force may miss the law
+FRICTION_FACTOR = NODES.table("friction_factor", real(), varies=True)  # on its body's coefficient
+SETTLED = 0.02  # the fraction of a contact's multiplier by which its predicted force may miss the law
 # In ranges a second. A pair that starts within the barrier's range has at first only its own gap for a
 # range, so that the barrier holds no energy that nothing put there.
 _OPENING = 10
@@ -51,10 +40,11 @@ class Model(NamedTuple):
     slip: Array  # (3,), m
     mu: Array
     inertia: Array  # N/m: the pair's mass, over dt²
+    give: Array  # m: the slip at which friction reaches its limit
 
 
-_MODEL = PAIRS.table("model", Model(real(3), real(3), real(), real()), tiled=True)
-_BEFORE = PAIRS.table("before", Dual(real(), real(3), real(3), real(), real(4)), tiled=True)  # the step
+MODEL = PAIRS.table("model", Model(real(3), real(3), real(), real(), real()), tiled=True)
+BEFORE = PAIRS.table("before", Dual(real(), real(3), real(3), real(), real(4)), tiled=True)  # Newton's step
 
 
 class Contact(NamedTuple):
@@ -62,6 +52,7 @@ class Contact(NamedTuple):
 
     barrier: Callable[..., Array]  # its energy
     has_rigid_bodies: bool
+    has_rounds: bool
     varies_friction: bool
 
     @property
@@ -69,18 +60,21 @@ class Contact(NamedTuple):
         return 1 + self.has_rigid_bodies
 
 
+def weights_of(pair: Pair, touch: Touch) -> Array:
+    weights = vertex_weights(touch.s, touch.t, pair.kind == EDGE_EDGE)
+    return jnp.where((pair.kind == ON_PLANE) & (np.arange(4) > 0), 0, weights)
+
+
 def linearise(kind: Contact, island: Array) -> None:
     """Makes each contact a spring on its nodes."""
-    substep, gap = SUBSTEP[island], SETTINGS.gap[0]
-    give, opened = friction.GIVE * gap, _OPENING * gap * jnp.maximum(substep.end, 0)
+    substep, settings = SUBSTEP[island], SETTINGS[0]
+    opened = _OPENING * settings.gap * jnp.maximum(substep.end, 0)
 
     def contact(c: Array) -> None:
         p, touch = CONTACT[c], TOUCH[c]
-        pair, law, dual, normal = PAIR[p], LAW[p], DUAL[p], touch.normal
-        weights = vertex_weights(touch.s, touch.t, pair.kind == EDGE_EDGE)
-        weights = jnp.where((pair.kind == ON_PLANE) & (np.arange(4) > 0), 0, weights)
+        pair, law, dual, normal = PAIR[p], LAW[p], lax.stop_gradient(DUAL[p]), touch.normal
+        weights = weights_of(pair, touch)
         blocks, masses = map(jnp.stack, zip(*(OWN[node] for node in pair.nodes), strict=True))
-
         # κ = ŵᵀ(H + M/g²)ŵ, in which a vertex that can't move borrows the pair's largest mass. The mean
         # is harmonic, as of the mass that an impulse moves: a barrier as stiff as the heavier side would
         # hold, within the tolerance, more energy than the lighter has.
@@ -89,18 +83,31 @@ def linearise(kind: Contact, island: Array) -> None:
         elastic = jnp.maximum(dot(normal, dot(unpacked(blend(fractions, blocks)), normal)), 0)
         d_hat = jnp.minimum(law.d_hat, law.start_gap + opened)
         barrier = Barrier(kind.barrier, d_hat, touch.strength * elastic, touch.strength * mass)
-        pushing, firmness, multiplier = barrier.linearised(touch.gap, dual.multiplier, substep.dt)
 
-        moved = blend(weights, gathered(DISPLACEMENT, pair.nodes)) - touch.travel
+        rims = rounds.rims_of(pair, touch) if kind.has_rounds else None
+        give = settings.gap * (jnp.where(rims.any, friction.ROUND_GIVE, friction.GIVE) if rims else friction.GIVE)
+        moved = blend(weights, gathered(DISPLACEMENT, pair.nodes)) - touch.travel + (rims.moved if rims else 0)
         slip = tangential(moved + give * ANCHOR.traction[p], normal)
         mu = _varied_friction(pair, weights) if kind.varies_friction else law.mu
+        quads = quads_of(kind, pair, jnp.where(masses > 0, weights, 0), rims)
+        if is_differentiating():
+            acts = (mass > 0) & (dual.multiplier > 0)
+            multiplier = jnp.where(acts, barrier.converged(touch.gap, dual.multiplier), 0)
+            traction = friction.converged(slip, give, dual.traction, settings.tolerance * substep.dt)
+            force = multiplier * (normal - mu * traction)
+            DUAL[p] = Dual(multiplier, force, jnp.where(acts, traction, 0), touch.gap, weights)
+            for quad in quads:
+                for node, weight in zip(*quad, strict=True):
+                    matrix.FORCE.add(node, weight * force)
+            return
+
+        pushing, firmness, multiplier = barrier.linearised(touch.gap, dual.multiplier, substep.dt)
         rubbing, grip = friction.linearised(slip, mu * multiplier, give, dual.traction, normal)
         force = jnp.where(mass > 0, pushing * normal + rubbing, 0)
         stiffness = jnp.where(mass > 0, packed(outer(firmness * normal, normal) + grip), 0)
-        _MODEL[c] = Model(normal, slip, mu, mass * (1 / substep.dt**2))
-        _BEFORE[c] = Dual(multiplier, force, dual.traction, touch.gap, weights)
-        own = Quad(pair.nodes, jnp.where(masses > 0, weights, 0))
-        matrix.add_spring(c, _with_frames(pair, own) if kind.has_rigid_bodies else [own], stiffness, force)
+        MODEL[c] = Model(normal, slip, mu, mass * (1 / substep.dt**2), give)
+        BEFORE[c] = Dual(multiplier, force, dual.traction, touch.gap, weights)
+        matrix.add_spring(c, quads, stiffness, force)
 
     each_contact(island, contact)
 
@@ -109,50 +116,44 @@ def _varied_friction(pair: Pair, weights: Array) -> Array:
     """The first body's weights are positive. Rounding must not make a friction of 0 read as not given."""
     excess = weights * (gathered(FRICTION_FACTOR, pair.nodes) - 1)
     factors = 1 + jnp.where(weights > 0, excess, 0).sum(), 1 - jnp.where(weights < 0, excess, 0).sum()
-    return friction_of(pair, *(jnp.maximum(factor, 0) for factor in factors))
+    return friction_of(pair, *(jnp.where(factor < 0, 0, factor) for factor in factors))
 
 
-def _with_frames(pair: Pair, vertices: Quad) -> list[Quad]:
-    """A rigid side's weights go to its frame's nodes."""
+def quads_of(kind: Contact, pair: Pair, weights: Array, rims: rounds.Rims | None) -> list[Quad]:
+    """The nodes that move a pair's point of contact. A rigid side's weights go to its frame's."""
+    if not kind.has_rigid_bodies:
+        return [Quad(pair.nodes, weights)]
     is_first = jnp.array([True, False, pair.kind == EDGE_EDGE, False])
-    frames, blends = (
-        [rigid.FIRST_NODE[body] for body in (pair.first, pair.second)],
-        gathered(rigid.WEIGHTS, pair.nodes),
-    )
+    frames = [rigid.FIRST_NODE[body] for body in (pair.first, pair.second)]
+    blends = gathered(rigid.WEIGHTS, pair.nodes)
     first, second = (
-        Quad(
-            jnp.maximum(node, 0) + np.arange(4, dtype=np.int32),
-            blend(jnp.where(side, vertices.weights, 0), blends),
-        )
-        for node, side in zip(frames, (is_first, ~is_first), strict=True)
+        Quad(jnp.maximum(node, 0) + np.arange(4, dtype=np.int32), blend(jnp.where(side, weights, 0), blends) + more)
+        for node, side, more in zip(frames, (is_first, ~is_first), rims.weights if rims else (0, 0), strict=True)
     )
-    loose = vertices._replace(
-        weights=jnp.where(jnp.where(is_first, frames[0], frames[1]) < 0, vertices.weights, 0)
-    )
+    loose = Quad(pair.nodes, jnp.where(jnp.where(is_first, frames[0], frames[1]) < 0, weights, 0))
     one, has_loose = choose(frames[0] >= 0, first, second), (loose.weights != 0).any()
     other = second._replace(weights=jnp.where(frames[0] >= 0, second.weights, 0))
     return [choose(has_loose, loose, one), choose(has_loose, one, other)]
 
 
-def revise(kind: Contact, island: Array) -> None:
+def revise(quads: int, island: Array) -> None:
     """Moves the duals by their nodes' step lengths towards the predicted forces, made admissible.
 
     ERROR is how far they were from that, in metres: a small step alone proves nothing while a contact
     pulls, or holds more than Coulomb allows.
     """
     negligible = SETTINGS.tolerance[0] * SUBSTEP.dt[island]
-    stuck = jnp.maximum(negligible, friction.GIVE * SETTINGS.gap[0])  # a slip that is no slide
 
     def contact(c: Array) -> Array:
-        model, before, p = _MODEL[c], _BEFORE[c], CONTACT[c]
-        nodes, weights = map(jnp.concatenate, zip(*matrix.quads_of(c, kind.quads), strict=True))
+        model, before, p = MODEL[c], BEFORE[c], CONTACT[c]
+        nodes, weights = map(jnp.concatenate, zip(*matrix.quads_of(c, quads), strict=True))
         steps, lengths = map(jnp.stack, zip(*(NEWTON_STEP[node] for node in nodes), strict=True))
         moved = blend(weights, steps)
         predicted = before.force - dot(unpacked(STIFFNESS[c]), moved)
         pushing, opened = dot(predicted, model.normal), dot(moved, model.normal)
         admissible, slip = jnp.maximum(pushing, 0), model.slip + moved - opened * model.normal
         traction, missed = friction.revised(
-            predicted - pushing * model.normal, slip, model.mu * admissible, stuck
+            predicted - pushing * model.normal, slip, model.mu * admissible, jnp.maximum(negligible, model.give)
         )
         sizes = abs(weights)
         fraction = 1 - ratio(dot(sizes, 1 - lengths), sizes.sum())
@@ -160,6 +161,6 @@ def revise(kind: Contact, island: Array) -> None:
         traction = jnp.where(multiplier > 0, before.traction + fraction * (traction - before.traction), 0)
         DUAL[p] = Dual(multiplier, predicted, traction, before.gap + fraction * opened, before.weights)
         LOADED[p] = 1
-        return ratio(missed + admissible - pushing - _SETTLED * admissible, model.inertia)
+        return ratio(missed + admissible - pushing - SETTLED * admissible, model.inertia)
 
     ERROR[island] = each_contact(island, contact, "max")

@@ -9,25 +9,21 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from cubicsim.engine.clocks import SUBSTEP
-from cubicsim.engine.dofs.vertices import (
-    REMAINDER,
-    REST,
-    REST_REMAINDER,
-    SAFE,
-    TRIAL,
-    VALUE,
-    gathered,
-    offsets_of,
-)
+from cubicsim.engine import readout
+from cubicsim.engine.clocks import SUBSTEP, seconds
+from cubicsim.engine.dofs.vertices import REMAINDER, REST, REST_REMAINDER, SAFE, TRIAL, VALUE, gathered, offsets_of
+from cubicsim.engine.events import tears
 from cubicsim.engine.linear.matrix import FORCE, NEWTON_STEP, RELIEF, add_block
+from cubicsim.engine.memory import SETTLE, Memory
+from cubicsim.engine.potentials.forms import Form
 from cubicsim.engine.potentials.potential import Given, Potential, Response, corner_pairs, with_first
-from cubicsim.engine.scene import BODIES, ISLAND, MATERIAL, Parts
+from cubicsim.engine.scene import BODIES, ISLAND, MATERIAL, SETTINGS, TICKS, Parts
 from cubicsim.engine.vectors import packed
-from cubicsim.kernel.loops import Hook, count, either
-from cubicsim.kernel.tables import Space, Table, real, whole
+from cubicsim.kernel.derivatives import is_differentiating
+from cubicsim.kernel.loops import Hook, count, either, when
+from cubicsim.kernel.tables import Space, Table, real, real_type, whole
 
 # Each is given a body.
 AT_REST = Hook("at rest")  # measures its rest shape
@@ -36,12 +32,11 @@ ASSEMBLE = Hook("assemble")  # adds its forces and its Hessian, in the trial pos
 WEIGH = Hook("weigh")  # adds to ENERGY and WORK
 LIMIT = Hook("limit")  # lowers FRACTION, for the move from the safe pose to the trial
 REVISE = Hook("revise")  # moves its multipliers by Newton's step, and lifts ERROR
+OVERLOAD = Hook("overload")  # adds to the loads of what can tear, in the trial pose
 CONCLUDE = Hook("conclude")  # has its elements remember the trial pose, which is about to be kept
-SETTLE = Hook("settle", 2)  # is also given one of the following, for what its elements remember
-BEGIN, KEEP, DROP, REWIND = range(4)
 SHOW = Hook("show")  # adds what its elements tell to a frame
 
-ENERGY, WORK = BODIES.table("energy", real()), BODIES.table("work", real())  # J
+ENERGY, WORK = BODIES.table("energy", real(), varies=True), BODIES.table("work", real())  # J
 SLACK = BODIES.table("slack", real())  # the fraction of a gap that the move must leave
 FRACTION = BODIES.table("fraction", real())  # of the move, that passes no limit
 STRAINED = BODIES.table("strained", whole())  # a node of an element that stops it
@@ -55,88 +50,105 @@ class Topology(NamedTuple):
 
 
 class Elements:
-    def __init__(self, potential: Potential) -> None:
-        self.potential, space, corners = potential, Space(potential.name), potential.corners
+    """A potential's tables in a scene.
+
+    With `columns`, each element has those numbers of its own, in place of its body's `Material`.
+    With `can_tear`, each has a `support`: the item that it goes with, and those across its hinges, or -1.
+    """
+
+    def __init__(
+        self, potential: Potential, corners: int, form: Form, columns: tuple[str, ...], can_tear: bool
+    ) -> None:
+        self.potential, self._form, self.columns, self.can_tear = potential, form, columns, can_tear
+        self.key = f"{potential.name} {corners} {form.leaves} {columns} {can_tear}"
+        space = Space(potential.name)
         self.parts = Parts(space, potential.name)
         row = Topology(whole(corners), whole(len(corner_pairs(corners))), whole())
         self.topology = space.table("topology", row, tiled=True)
-        self.shape = space.table("shape", real(*potential.shape), tiled=True)
-        self.material = space.table("material", real(len(potential.parameters)), tiled=True)
-        self._rest = space.table("rest", real(potential.rest_size), tiled=True)
+        self.shape = space.table("shape", real(*form.shape), tiled=True)
+        self.material = space.table("material", real(len(columns)), tiled=True, varies=True)
+        self.support = space.table("support", whole(4), tiled=True)
+        self._corners, self._space = corners, space
         size = potential.multipliers + potential.state
-        # What it remembers: now, as the substep began, and as the step did.
-        names = ("latest", "carried", "first_carried") if size else ()
-        self.memory: list[Table] = [space.table(name, real(size), tiled=True) for name in names]
+        self.memory = Memory(space, size, potential.multipliers)
+
         wanted: dict[Hook, tuple[Any, Callable[..., None]]] = {
             AT_REST: (True, self.at_rest),
-            POSE: (potential.pose, self.pose),
             ASSEMBLE: (True, self.assemble),
             WEIGH: (not potential.safe_fraction, self.weigh),
             LIMIT: (potential.safe_fraction, self.limit),
             REVISE: (potential.multipliers, self.revise),
-            CONCLUDE: (potential.state, self.conclude),
+            OVERLOAD: (can_tear and potential.overload, self.overload),
+            CONCLUDE: (size and not potential.safe_fraction, self.conclude),
             SETTLE: (size, self.settle),
-            SHOW: (potential.show, self.show),
+            SHOW: (potential.shown, self.show),
         }
         self.routines = {hook: routine for hook, (has, routine) in wanted.items() if has}
+        for hook, routine in (potential.routines or {}).items():
+            self.routines[hook] = routine.__get__(self)
 
-    def _offsets(self, e: Array, remainders: Table, values: Table = VALUE) -> Array:
-        nodes, bases = self.topology.nodes[e], self.potential.bases
+    def _rest(self) -> Table[Array]:
+        like = jax.eval_shape(self.potential.rest, jax.ShapeDtypeStruct((self._corners - 1, 3), real_type()))
+        return self._space.table("rest", real(*like.shape), tiled=True, varies=True)
+
+    def _offsets(self, nodes: Array, remainders: Table, values: Table = VALUE) -> Array:
         parts = gathered(values, nodes), gathered(remainders, nodes)
         if not self.potential.exact:
             return offsets_of(*parts)
-        with jax.enable_x64(True):
-            value, remainder = (
-                own[1:] - jnp.stack([own[base] for base in bases])
-                for own in (x.astype(np.float64) for x in parts)
-            )
-            return value + remainder
+        value, remainder = (
+            own[1:] - jnp.stack([own[base] for base in self.potential.bases])
+            for own in (x.astype(np.float64) for x in parts)
+        )
+        return value + remainder
 
-    def _given(self, body: Array) -> Callable[[Array], Given]:
-        of_body, substep, names = MATERIAL[body], SUBSTEP[ISLAND[body]], self.potential.parameters
+    def trial(self, given: Given) -> Array:
+        return self._offsets(given.nodes, TRIAL)
 
-        def given(e: Array) -> Given:
-            material = (
-                SimpleNamespace(**dict(zip(names, self.material[e], strict=True))) if names else of_body
-            )
-            latest, carried = [table[e] for table in self.memory[:2]] or (None, None)
-            start, nodes = partial(self._offsets, e, REMAINDER), self.topology.nodes[e]
-            return Given(
-                self._rest[e], self.shape[e], material, False, substep, latest, carried, start, e, nodes
-            )
-
-        return given
-
-    def _each(self, body: Array, item: Callable[[Given], Any], *reductions: str) -> Any:
-        given = self._given(body)
+    def each(self, body: Array, item: Callable[[Given], Any], *reductions: str) -> Any:
+        """Over the body's elements."""
+        of_body, substep, potential, rest = MATERIAL[body], SUBSTEP[ISLAND[body]], self.potential, self._rest()
+        times = substep.dt, seconds(TICKS), substep.end, SETTINGS.gap[0]
 
         def element(e: Array) -> Any:
-            with jax.enable_x64(True) if self.potential.exact else nullcontext():
-                return item(given(e))
+            nodes, material = self.topology.nodes[e], of_body
+            if self.columns:
+                material = SimpleNamespace(**dict(zip(self.columns, self.material[e], strict=True)))  # type: ignore[assignment]
+            given = Given(rest[e], self._form.tree(self.shape[e]), material, False, *times)._replace(
+                start=partial(self._offsets, nodes, REMAINDER), converged=is_differentiating(), nodes=nodes, element=e
+            )
+            if potential.multipliers + potential.state:
+                given = given._replace(latest=lax.stop_gradient(self.memory.latest[e]), carried=self.memory.carried[e])
+            if self.can_tear:
+                given = given._replace(intact=jnp.stack([tears.is_whole(own) for own in self.support[e][1:]]))
+            with jax.enable_x64(True) if potential.exact else nullcontext():
+                return item(given)
 
         return self.parts.of_body(body, element, *reductions)
 
-    def _respond(self, given: Given) -> Response:
-        return self.potential.evaluate(given, self._offsets(given.element, TRIAL))
+    def _standing(self, given: Given, value: Any, otherwise: Any = 0) -> Any:
+        """What has torn does nothing."""
+        if not self.can_tear:
+            return value
+        is_whole = tears.is_whole(self.support[given.element][0])
+        return jax.tree.map(lambda own: jnp.where(is_whole, own, otherwise), value)
+
+    def respond(self, given: Given, offsets: Array | None = None) -> Response:
+        if self.potential.drive:
+            given = given._replace(drive=self.potential.drive(given))
+        return self.potential.evaluate(given, self.trial(given) if offsets is None else offsets)
 
     def at_rest(self, body: Array) -> None:
         def element(given: Given) -> None:
-            self._rest[given.element] = self.potential.rest(
-                self._offsets(given.element, REST_REMAINDER, REST)
-            )
+            self._rest()[given.element] = self.potential.rest(self._offsets(given.nodes, REST_REMAINDER, REST))
 
-        self._each(body, element)
-
-    def pose(self, body: Array) -> None:
-        assert self.potential.pose
-        self._each(body, self.potential.pose)
+        self.each(body, element)
 
     def weigh(self, body: Array) -> None:
         def element(given: Given) -> tuple[Any, Any]:
-            response = self._respond(given)
-            return 0.0 if self.potential.multipliers else response.energy, response.work
+            response = self.respond(given)
+            return self._standing(given, (0.0 if self.potential.multipliers else response.energy, response.work))
 
-        energy, work = self._each(body, element, "add", "add")
+        energy, work = self.each(body, element, "add", "add")
         ENERGY.add(body, energy)
         WORK.add(body, work)
 
@@ -144,30 +156,31 @@ class Elements:
         """Damping is a second turn of the same potential, about the shape in which the substep began."""
 
         def damped(turn: Array, given: Given) -> None:
-            rest = either(turn > 0, lambda: self.potential.rest(given.start()), lambda: given.rest)
-            scale = jnp.where(turn > 0, given.material.damping / given.substep.dt, 1)
+            rest = either(turn == 0, lambda: given.rest, lambda: self.potential.rest(given.start()))
+            scale = jnp.where(turn > 0, given.material.damping / given.dt, 1)
             self._add(given._replace(rest=rest, viscous=turn > 0), scale)
 
         if self.potential.damped and not self.potential.multipliers:
-            count(0, 1 + (MATERIAL.damping[body] > 0), lambda turn: self._each(body, partial(damped, turn)))
+            is_damped = (MATERIAL.damping[body] > 0) | is_differentiating()  # 0 has a derivative too
+            count(0, 1 + is_damped, lambda turn: self.each(body, partial(damped, turn)))
         else:
-            self._each(body, lambda given: self._add(given, 1))
+            self.each(body, lambda given: self._add(given, 1))
 
     def _add(self, given: Given, scale: Any) -> None:
-        (corners, links, stand_in), response = self.topology[given.element], self._respond(given)
+        (corners, links, stand_in), response = self.topology[given.element], self.respond(given)
         nodes, pairs, block = [*corners], corner_pairs(len(corners)), response.tangent or response.block
-        for node, force in zip(nodes, with_first(-scale * response.gradient), strict=True):
+        for node, force in zip(nodes, with_first(self._standing(given, -scale * response.gradient)), strict=True):
             FORCE.add(node, force)
-        if response.state is not None and not self.potential.multipliers:
-            self.memory[0][given.element] = jnp.where(given.viscous, given.latest, response.state)
+        if response.state is not None and not (self.potential.multipliers or given.converged):
+            self.memory.latest[given.element] = jnp.where(given.viscous, given.latest, response.state)
 
         def whole_hessian() -> None:
             assert block
             relief = [jnp.zeros(6, given.rest.dtype)] * len(nodes)
             for link, (a, b) in zip(links, pairs, strict=True):
-                add_block(link, own := scale * block(a, b))
+                add_block(link, own := self._standing(given, scale * block(a, b)))
                 if response.tangent:
-                    lost = own - (scale * response.block(a, b) if response.block else 0)
+                    lost = own - self._standing(given, scale * response.block(a, b) if response.block else 0)
                     lost = jnp.where(nodes[a] == nodes[b], 0, 0.5 * packed(lost + lost.T))
                     relief[a], relief[b] = relief[a] + lost, relief[b] + lost
             for node, own in zip(nodes, relief if response.tangent else (), strict=False):
@@ -175,21 +188,19 @@ class Elements:
 
         def in_its_place() -> None:
             for link in links[:3]:
-                add_block(link, scale * response.stand_in, symmetric=True)
+                add_block(link, self._standing(given, scale * response.stand_in), symmetric=True)
 
         if block:
-            whole_hessian() if response.stand_in is None else either(
-                stand_in > 0, in_its_place, whole_hessian
-            )
+            whole_hessian() if response.stand_in is None else either(stand_in > 0, in_its_place, whole_hessian)
 
     def limit(self, body: Array) -> None:
         def element(given: Given) -> tuple[Array, Array]:
             assert self.potential.safe_fraction
-            start, end = (self._offsets(given.element, table) for table in (SAFE, TRIAL))
-            fraction = self.potential.safe_fraction(given, start, end, SLACK[body])
+            start, end = (self._offsets(given.nodes, table) for table in (SAFE, TRIAL))
+            fraction = self._standing(given, self.potential.safe_fraction(given, start, end, SLACK[body]), 1)
             return fraction, jnp.where(fraction >= 1, -1, given.nodes[0])
 
-        fraction, node = self._each(body, element, "min", "max")
+        fraction, node = self.each(body, element, "min", "max")
         FRACTION.lower(body, fraction)
         STRAINED.lift(body, node)
 
@@ -197,34 +208,45 @@ class Elements:
         """The trial pose is still the one that Newton's model was taken at."""
 
         def element(given: Given) -> Array:
-            revise, step = self._respond(given).revise, gathered(NEWTON_STEP.direction, given.nodes)
+            revise, step = self.respond(given).revise, gathered(NEWTON_STEP.direction, given.nodes)
             assert revise
-            multipliers, error = revise(step[1:] - step[0])
-            self.memory[0][given.element] = jnp.concatenate([multipliers, given.latest[len(multipliers) :]])
+            multipliers, error = self._standing(given, revise(step[1:] - step[0]))
+            self.memory.latest[given.element] = jnp.concatenate([multipliers, given.latest[len(multipliers) :]])
             return error
 
-        ERROR.lift(body, self._each(body, element, "max"))
+        ERROR.lift(body, self.each(body, element, "max"))
+
+    def overload(self, body: Array) -> None:
+        def element(given: Given) -> None:
+            assert self.potential.overload
+            item = self.support[given.element][0]
+            when(item >= 0, lambda: tears.LOAD.add(item, self.potential.overload(given, self.trial(given))))  # type: ignore[misc]
+
+        self.each(body, element)
+
+    def remember(self, given: Given) -> Array:
+        """Returns the multipliers. They are the solve's own, with the derivative of the law's."""
+        response, multipliers = self.respond(given), given.latest[: self.potential.multipliers]
+        if given.converged and response.multipliers is not None:
+            multipliers += self._standing(given, response.multipliers - lax.stop_gradient(response.multipliers))
+        state = multipliers[:0] if response.state is None else response.state
+        self.memory.latest[given.element] = jnp.concatenate([multipliers, state])
+        return multipliers
 
     def conclude(self, body: Array) -> None:
-        def element(given: Given) -> None:
-            multipliers, state = given.latest[: self.potential.multipliers], self._respond(given).state
-            assert state is not None
-            self.memory[0][given.element] = jnp.concatenate([multipliers, state])
-
-        self._each(body, element)
+        if self.potential.state or is_differentiating():
+            self.each(body, self.remember)
 
     def settle(self, body: Array, event: Array) -> None:
-        def element(e: Array) -> None:
-            latest, carried, first = (table[e] for table in self.memory)
-            settled = jnp.where(event == REWIND, first, jnp.where(event == DROP, carried, latest))
-            self.memory[0][e] = self.memory[1][e] = settled
-            self.memory[2][e] = jnp.where(event == BEGIN, latest, first)
-
-        self.parts.of_body(body, element)
+        self.parts.of_body(body, lambda e: self.memory.settle(e, event))
 
     def show(self, body: Array) -> None:
-        assert self.potential.show
-        self._each(body, self.potential.show)
+        def element(given: Given) -> None:
+            response = self.respond(given, offsets := given.start())
+            assert response.readout
+            readout.add(given.nodes, response.readout, (response.gradient[:, :, None] * offsets[:, None]).sum(0))
+
+        self.each(body, element)
 
 
 elements_of = cache(Elements)

@@ -5,11 +5,14 @@ and is as far stretched at the start of a step as it was at the end of the last.
 """
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from cubicsim.engine.vectors import identity, norm, outer, ratio, tangential
+from cubicsim.engine.vectors import dot, identity, norm, outer, ratio, tangential
 
 GIVE = 1e-3
+# That of a sphere or a capsule. It makes one that sticks about as stiff sideways as along the normal, as an
+# elastic sphere is. With less, the linear solves of a heap take far longer.
+ROUND_GIVE = 0.05
 
 
 def linearised(slip: Array, limit: Array, give: Array, traction: Array, normal: Array) -> tuple[Array, Array]:
@@ -22,6 +25,13 @@ def linearised(slip: Array, limit: Array, give: Array, traction: Array, normal: 
     grip = limit / jnp.maximum(length, give)
     turning = outer(tangential(traction, normal), slip * jnp.where(length > give, 0.5 / length, 0))
     return -grip * slip, grip * (identity(jnp.ones_like(grip)) - outer(normal, normal) - turning - turning.T)
+
+
+def converged(slip: Array, give: Array, traction: Array, error: Array) -> Array:
+    """The law's traction, to be differentiated where the solve's lies on it, which an `error` in m would miss."""
+    sticks = (dot(traction, traction) < 0.99) & (norm(slip) < give + error)
+    slip += lax.stop_gradient(jnp.where(sticks, give * traction - slip, 0))
+    return slip / jnp.maximum(norm(slip), give)
 
 
 def revised(predicted: Array, slip: Array, limit: Array, negligible: Array) -> tuple[Array, Array]:

@@ -1,52 +1,63 @@
-"""What a substep asks of the joints, and what it leaves them with.
+"""What a substep asks of the joints, and what it leaves them with. `library/joints.py` has their law.
 
-`energies/library/joints.py` has their law.
 Dampers, armatures and gains are implicit, with the bodies' own integrator on each joint's position.
 """
 
-from dataclasses import replace
-from functools import cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.engine.potentials.library.joints import JOINTS, Drive, JointShape, Measure, axes
-from cubicsim.engine.potentials.library.mimics import MIMICS
 from cubicsim.engine import report
+from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.dofs.rigid import FIRST_NODE
 from cubicsim.engine.dofs.vertices import MASS, MOTION, REMAINDER, VALUE, gathered
-from cubicsim.engine.potentials import library
-from cubicsim.engine.potentials.library import Form
-from cubicsim.engine.potentials.potential import Given, Potential, Response
-from cubicsim.engine.scene import BODY, DT, OPTIONS
+from cubicsim.engine.inputs import GOALS
+from cubicsim.engine.integrators import bdf_h
+from cubicsim.engine.memory import SETTLE, Memory, Settling
+from cubicsim.engine.potentials import elements
+from cubicsim.engine.potentials.elements import Elements
+from cubicsim.engine.potentials.joint_frames import LIMIT, MOTOR, Measure, axes, placed_anew, wrench
+from cubicsim.engine.potentials.potential import Given
+from cubicsim.engine.scene import BODY, ISLAND, OPTIONS
 from cubicsim.engine.vectors import blend, cross, dot, ratio
-from cubicsim.kernel.loops import count, either
+from cubicsim.kernel.loops import Hook, count, either, when
 from cubicsim.kernel.tables import Space, real, real_type, whole, wide
-from cubicsim.model.values import JointValues
 
 _BRAKING = 0.5  # of the force that a motor has to spare. The rest is for what it cannot know, as a payload.
 _LEAST_SPARE = 0.05  # of its force: a motor that cannot hold its load still heads for its target
 _UNLIMITED = 1e18
+# A goal is a speed, a target or a force. Gains are for each radian or metre, and the rest in degrees or metres.
+NUMBERS = (
+    *("goal", "max_force", "motor_stiffness", "motor_damping", "max_speed"),
+    *("damping", "friction", "armature", "stiffness", "rest"),
+)
+ENTRIES = tuple(f"joint.{name}" for name in NUMBERS)
 
 
-class Told(NamedTuple):
-    """By the host, of each joint."""
+class Drive(NamedTuple):
+    """What the substep asks of a joint. Travels are from `position`."""
 
-    shape: JointShape
-    values: JointValues
-    max_force: Array
     mass: Array  # kg: of its heavier body
-    column: Array  # its place among the scene's joints
+    position: Array  # when the substep began, in float64
+    goal: Array  # the travel at which the motor has no force
+    fraction: Array  # of how far a rigid motor lags, that it makes up in this substep
+    gain: Array  # the motor's force for each unit of travel, or 0 if it is rigid
+    max_force: Array  # N or N·m: of a motor with a speed or a target
+    friction: Array
+    # A spring, a damper, an armature and a motor's plain force resist with preload + stiffness·travel.
+    preload: Array
+    stiffness: Array
 
 
-class Remembered(NamedTuple):
+class JointMotion(NamedTuple):
     """Of its last substep, in radians or metres. An armature needs the integrator's own speed."""
 
     position: Array  # from the starting pose
-    known: Array  # 0 at the start, when the speed is read from the bodies' velocities
+    known: Array  # 0 at the start and after a reset, when the speed is read from the bodies' velocities
     speed: Array
     travel: Array
     speed_before: Array
@@ -57,83 +68,82 @@ class _Servo(NamedTuple):
     speed: Array  # when the substep began
     drift: Array  # the travel that the past gives this one
     target: Array  # where the motor is to be when it ends
+    force: Array  # of a motor that is given one
 
 
-SPACE = Space(JOINTS.name)
-GOAL = SPACE.table("goal", real())  # of its motor: a speed or a target, in degrees or metres; or a force
+COLUMNS = Space("joint_columns")  # the joints in the scene's order
+MOTION_OF = Memory(COLUMNS, len(JointMotion._fields))
+BORNE = COLUMNS.table("borne", real(7), varies=True)  # over the step: its `wrench`, and its motor's force
 RANKED = Space("ranks").table("body", whole())  # in an order in which all that hangs from a joint is one run
-_DRIVE = SPACE.table("drive", Drive(*[wide()] * len(Drive._fields)))
-_SERVO = SPACE.table("servo", _Servo(real(), real(), real()))
+_DRIVE = COLUMNS.table("drive", Drive(*[wide()] * len(Drive._fields)), varies=True)
+_SERVO = COLUMNS.table("servo", _Servo(*[real()] * 4), varies=True)
 
 
-def _drive_of(joint: Array) -> Drive:
-    exact = _DRIVE[joint]
-    return Drive(*(own[None].astype(real_type()) for own in exact))._replace(position=exact.position[None])
+def drive_of(column: Array) -> Drive:
+    exact = _DRIVE[column]
+    return Drive(*(own.astype(real_type()) for own in exact))._replace(position=exact.position)
 
 
-def _pose(form: Form, given: Given) -> None:
-    told, (dt, h, past, _, fraction) = form.tree(given.shape), given.substep
-    last, offsets = Remembered(*given.carried[JOINTS.duals :]), given.start()[..., None]
-    measure = Measure.of(told.shape, offsets, last.position)
-    shape, own, most, mass, _ = jax.tree.map(lambda numbers: numbers[..., 0], told)
-    position, unit = (
-        measure.position[0].astype(dt.dtype),
-        jnp.where(shape.turns, np.pi / 180, jnp.ones_like(dt)),
-    )
-    velocities = gathered(MOTION.velocity, given.nodes)
-    speed = jnp.where(
-        last.known > 0, last.speed, (measure.slope[..., 0].T * (velocities - velocities[0])).sum()
-    )
-    drift, coasting = past * last.travel, speed + past * (speed - last.speed_before)
+def _pose(joints: Elements, body: Array) -> None:
+    substep = SUBSTEP[ISLAND[body]]
+    dt, h, past, fraction = substep.dt, bdf_h(substep), substep.past, substep.fraction
 
-    goal, by_target = GOAL[given.element], ~(shape.by_speed | shape.by_force)
-    force = jnp.where(shape.by_force, jnp.clip(goal, -most, most), 0)
-    wanted_speed, target = jnp.where(shape.by_speed, goal * unit, 0), goal * unit - shape.start
-    gain = own.motor_stiffness + own.motor_damping / h
-    pulled = own.motor_stiffness * (target - position) + own.motor_damping * (wanted_speed + drift / h)
+    def joint(given: Given) -> None:
+        shape, offsets = given.shape, given.start()
+        own = SimpleNamespace(**{name: getattr(given.material, f"joint.{name}") for name in NUMBERS})
+        last, most = JointMotion(*MOTION_OF.carried[shape.column]), own.max_force
+        measure = Measure.of(shape, offsets, last.position)
+        exact = placed_anew(shape, measure.position, last.position)
+        position, unit = exact.astype(dt.dtype), jnp.where(shape.turns, np.pi / 180, jnp.ones_like(dt))
+        velocities = gathered(MOTION.velocity, given.nodes)
+        speed = jnp.where(last.known > 0, last.speed, (measure.slope * (velocities - velocities[0])).sum())
+        drift, coasting = past * last.travel, speed + past * (speed - last.speed_before)
 
-    # A rigid motor keeps pace with a target that moves, and makes up what it lags by as fast as it can stop.
-    aimed = jnp.where(last.known > 0, last.target, target)
-    ahead, behind = fraction * (target - aimed), aimed - position
+        goal = GOALS.of(shape.column, lambda goal: goal, lambda: own.goal)
+        by_target = ~(shape.by_speed | shape.by_force)
+        force = jnp.where(shape.by_force, jnp.clip(goal, -most, most), 0)
+        wanted_speed, target = jnp.where(shape.by_speed, goal * unit, 0), goal * unit - shape.start
+        gain = own.motor_stiffness + own.motor_damping / h
+        pulled = own.motor_stiffness * (target - position) + own.motor_damping * (wanted_speed + drift / h)
+        # A rigid motor keeps pace with a target that moves, and makes up what it lags by as fast as it can stop.
+        aimed = jnp.where(last.known > 0, last.target, target)
+        ahead, behind = fraction * (target - aimed), aimed - position
 
-    def braking() -> Array:
-        inertia, weight = _loads(
-            given, shape, offsets[..., 0].astype(dt.dtype), axes(told.shape, offsets)[:, 5, 0]
+        def braking() -> Array:
+            inertia, weight = _loads(given, offsets.astype(dt.dtype), axes(shape, offsets)[5])
+            spare, step = _BRAKING * jnp.maximum(most - jnp.sign(behind) * weight, _LEAST_SPARE * most), given.step
+            stopping = step / 2 + jnp.sqrt(step**2 / 4 + 2 * abs(behind) * (inertia + own.armature) / spare)
+            return jnp.minimum(fraction, 2 * dt / stopping)
+
+        share = either(by_target & (gain == 0) & (most > 0) & (most < _UNLIMITED), braking, lambda: fraction)
+        furthest = own.max_speed * unit * dt
+        towards = jnp.clip(ahead + share * behind, -furthest, furthest)
+        spring = own.stiffness * (position + shape.start - own.rest * unit)
+        _SERVO[shape.column] = _Servo(speed, drift, aimed + ahead, force)
+        _DRIVE[shape.column] = Drive(
+            mass=4 * jnp.maximum(MASS[given.nodes[0]], MASS[given.nodes[4]]),
+            position=exact,
+            goal=jnp.where(gain > 0, ratio(pulled, gain), jnp.where(by_target, towards, wanted_speed * dt)),
+            fraction=jnp.where(by_target & (abs(towards) < furthest), share, 0),
+            gain=gain,
+            max_force=jnp.where(shape.by_force, 0, most),
+            friction=own.friction,
+            preload=spring - force - (own.damping * drift + own.armature * (coasting + drift / h)) / h,
+            stiffness=own.stiffness + (own.damping + own.armature / h) / h,
         )
-        spare, step = _BRAKING * jnp.maximum(most - jnp.sign(behind) * weight, _LEAST_SPARE * most), DT[0]
-        stopping = step / 2 + jnp.sqrt(step**2 / 4 + 2 * abs(behind) * (inertia + own.armature) / spare)
-        return jnp.minimum(fraction, 2 * dt / stopping).astype(dt.dtype)
 
-    share = either(by_target & (gain == 0) & (most > 0) & (most < _UNLIMITED), braking, lambda: fraction)
-    furthest = own.motor_max_speed * unit * dt
-    towards = jnp.clip(ahead + share * behind, -furthest, furthest)
-    spring = own.stiffness * (position + shape.start - own.rest * unit)
-    _SERVO[given.element] = _Servo(speed, drift, aimed + ahead)
-    _DRIVE[given.element] = Drive(
-        mass=mass,
-        position=measure.position[0],
-        goal=jnp.where(gain > 0, ratio(pulled, gain), jnp.where(by_target, towards, wanted_speed * dt)),
-        fraction=jnp.where(by_target & (abs(towards) < furthest), share, 0),
-        gain=gain,
-        max_force=jnp.where(shape.by_force, 0, most),
-        friction=own.friction,
-        preload=spring - force - (own.damping * drift + own.armature * (coasting + drift / h)) / h,
-        stiffness=own.stiffness + (own.damping + own.armature / h) / h,
-    )
+    joints.each(body, joint)
 
 
-def _loads(given: Given, shape: JointShape, offsets: Array, axis: Array) -> tuple[Array, Array]:
+def _loads(given: Given, offsets: Array, axis: Array) -> tuple[Array, Array]:
     """The inertia of all that a joint moves, taken as one rigid body, and the weight on it."""
-    origin, point = given.nodes[0], blend(shape.weights[1:4, 0], offsets[:3])
+    shape, origin = given.shape, given.nodes[0]
+    point = blend(shape.weights[1:4, 0], offsets[:3])
 
     def add(rank: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         body = RANKED[rank]
         nodes = FIRST_NODE[body] + np.arange(4, dtype=np.int32)
-        arms = (
-            (gathered(VALUE, nodes) - VALUE[origin])
-            + (gathered(REMAINDER, nodes) - REMAINDER[origin])
-            - point
-        )
+        arms = (gathered(VALUE, nodes) - VALUE[origin]) + (gathered(REMAINDER, nodes) - REMAINDER[origin]) - point
         mass, pull = MASS[nodes[0]], BODY.acceleration[body]
         inertia = jnp.where(shape.turns, jnp.maximum((dot(arms, arms) - dot(arms, axis) ** 2).sum(), 0), 4)
         weight = dot(axis, jnp.where(shape.turns, cross(arms.sum(0), pull), 4 * pull))
@@ -143,35 +153,48 @@ def _loads(given: Given, shape: JointShape, offsets: Array, axis: Array) -> tupl
     return inertia, shape.lifts * weight
 
 
-def _evaluate(form: Form, given: Given, offsets: Array) -> Response:
-    shape, drive, servo = form.tree(given.shape).shape, _drive_of(given.element), _SERVO[given.element]
-    exact = Measure.of(shape, offsets[..., None], drive.position).position
-    position, travel = (own[0].astype(real_type()) for own in (exact, exact - drive.position))
-    speed = (travel - servo.drift) / given.substep.h
-    state = jnp.stack(Remembered(position, jnp.ones_like(travel), speed, travel, servo.speed, servo.target))
-    return library.respond(JOINTS, given, offsets, shape, drive)._replace(state=state)
+def _conclude(joints: Elements, body: Array) -> None:
+    substep = SUBSTEP[ISLAND[body]]
+
+    def joint(given: Given) -> None:
+        shape, offsets = given.shape, joints.trial(given)
+        drive, servo = drive_of(shape.column), _SERVO[shape.column]
+        multipliers = joints.remember(given) if given.converged else given.latest
+        exact = Measure.of(shape, offsets, drive.position).position
+        position, travel = (own.astype(real_type()) for own in (exact, exact - drive.position))
+        speed = (travel - servo.drift) / bdf_h(substep)
+        motion = JointMotion(position, jnp.ones_like(travel), speed, travel, servo.speed, servo.target)
+        MOTION_OF.latest[shape.column] = jnp.stack(motion)
+        along = multipliers[LIMIT:].sum() + drive.preload + drive.stiffness * travel
+        borne = jnp.append(wrench(shape, offsets, multipliers[:LIMIT], along), servo.force - multipliers[MOTOR])
+        BORNE.add(shape.column, substep.share * borne)
+
+    joints.each(body, joint)
 
 
-def _show(form: Form, given: Given) -> None:
-    row = report.FRAMES[0] * OPTIONS.joints[0] + form.tree(given.shape).column[0]
-    report.JOINT_POSITIONS[row] = Remembered(*given.carried[JOINTS.duals :]).position
+def _settle(joints: Elements, body: Array, event: Array) -> None:
+    def joint(given: Given) -> None:
+        # A state's own methods see to new positions, since they must know what the next step will find.
+        MOTION_OF.settle(given.shape.column, jnp.where(event >= Settling.RELEASE, Settling.KEEP.value, event))
+        when((event == Settling.BEGIN) | (event == Settling.REWIND), lambda: BORNE.__setitem__(given.shape.column, 0))
+
+    joints.settle(body, event)
+    joints.each(body, joint)
 
 
-def _evaluate_mimic(form: Form, given: Given, offsets: Array) -> Response:
-    shape = form.tree(given.shape)
-    both = jax.tree.map(lambda *own: jnp.stack(own), *(_drive_of(row[0]) for row in shape.rows))
-    return library.respond(MIMICS, given, offsets, shape, (both.mass, both.position))
+def _show(joints: Elements, body: Array) -> None:
+    def joint(given: Given) -> None:
+        shape, row = given.shape, report.FRAMES[0] * OPTIONS.joints[0] + given.shape.column
+        position = MOTION_OF.latest[shape.column][0] + shape.start
+        report.JOINT_POSITIONS[row] = jnp.where(shape.turns, jnp.degrees(position), position)
+        report.JOINT_FORCES[row], BORNE[shape.column] = BORNE[shape.column], 0
+
+    joints.each(body, joint)
 
 
-@cache
-def potential_of(name: str, corners: int, form: Form, parameters: tuple[str, ...]) -> Potential:
-    plain: Any = library.potential_of(name, corners, form, parameters)
-    if name == MIMICS.name:
-        return replace(plain, evaluate=partial(_evaluate_mimic, form))
-    return replace(
-        plain,
-        evaluate=partial(_evaluate, form),
-        pose=partial(_pose, form),
-        show=partial(_show, form),
-        state=len(Remembered._fields),
-    )
+ROUTINES: dict[Hook, Callable[..., None]] = {
+    elements.POSE: _pose,
+    elements.CONCLUDE: _conclude,
+    SETTLE: _settle,
+    elements.SHOW: _show,
+}

@@ -1,93 +1,147 @@
-"""Pressure in a closed shell. It couples all the nodes, so its Hessian is applied and never stored."""
+"""Pressure in a closed shell. A gas keeps (pressure + the air's)·volume^gas constant, and with gas = 0 so is
+the pressure itself.
 
-from collections.abc import Callable
-from typing import NamedTuple
+It couples all the nodes, so its Hessian is applied and never stored. An element is a triangle, and the vertex
+from which the volume is measured.
+"""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.engine.potentials.library.pressure import gas_law
-from cubicsim.engine.dofs.vertices import TRIAL, VALUE, gathered, offsets_of
+from cubicsim.engine.air import AIR
+from cubicsim.engine.clocks import seconds
+from cubicsim.engine.events.tears import HOLE
 from cubicsim.engine.linear import matrix
 from cubicsim.engine.potentials import elements
-from cubicsim.engine.scene import BODIES, Parts, each_member
+from cubicsim.engine.potentials.elements import Elements
+from cubicsim.engine.potentials.parameters import Parameter
+from cubicsim.engine.potentials.potential import Given, Group, Part, Potential
+from cubicsim.engine.scene import BODIES, TICKS, each_member
 from cubicsim.engine.vectors import cross, dot
-from cubicsim.kernel.loops import Hook
-from cubicsim.kernel.tables import Space, real, real_type, whole, wide
+from cubicsim.kernel.tables import Space, real, real_type
 
+_CRUSHED = 1e-2  # of the starting volume. Below it the pressure rises in a straight line.
 
-class Gas(NamedTuple):
-    volume: Array  # m³: at the start
-    pressure: Array  # Pa: likewise, above the air's
-    outside: Array  # Pa: the air's
-    exponent: Array
-
-
-TRIANGLES = Parts(Space("pressure"), "pressure")
-CORNERS = TRIANGLES.space.table(
-    "corners", whole(4), tiled=True
-)  # the last is where the volume is measured from
-GAS = BODIES.table("gas", Gas(*[wide()] * 4))
-_SIDES = TRIANGLES.space.table("sides", real(2, 3), tiled=True)
+PRESSURE = Parameter(
+    "pressure",
+    "Pa",
+    None,
+    ("shell",),
+    "any",
+    "In a closed shell, above the air's.",
+    switches=True,
+    uniform=True,
+)
+GAS = Parameter(
+    "gas",
+    "",
+    None,
+    ("shell",),
+    "non-negative",
+    "true seals the shell, so that pressure follows Boyle's law. A number is the exponent: 1.4 is adiabatic.",
+    switches=True,
+    uniform=True,
+)
+_SIDES = Space("pressure").table("sides", real(2, 3), tiled=True)
 _GAUGE, _STIFFNESS = BODIES.table("gauge", real()), BODIES.table("gas_stiffness", real())
 
 
+def gas_law(volume: Array, start: Array, first: Array, outside: Array, exponent: Array) -> tuple[Array, ...]:
+    """The gauge pressure, its fall with the volume, and the energy. It was `first` at the volume `start`."""
+    start = jnp.where(exponent > 0, start, abs(start) + (start == 0))  # a constant pressure may start flat
+    swell = jnp.maximum(volume / start, _CRUSHED)
+    inside, beyond, log = (first + outside) * swell**-exponent, volume - swell * start, jnp.log(swell)
+    stiffness = exponent * inside / (swell * start)
+    gauge = inside - outside - stiffness * beyond
+
+    bent = (1 - exponent) * log  # expm1(bent)/bent is 1 under Boyle's law
+    is_small = abs(bent) < 1e-6
+    given_up = log * jnp.where(is_small, 1 + bent / 2, jnp.expm1(bent) / jnp.where(is_small, 1, bent))
+    energy = start * (outside * (swell - 1) - (first + outside) * given_up)
+    energy -= beyond * (gauge + 0.5 * stiffness * beyond)
+    return gauge, stiffness, energy
+
+
 @jax.enable_x64(True)
-def _state(body: Array) -> list[Array]:
-    """As `gas_law`, in the trial pose."""
+def _state(triangles: Elements, body: Array) -> list[Array]:
+    """As `gas_law`, in the trial pose. It is in float64, as the gauge pressure is a small difference.
 
-    def volume(k: Array) -> Array:
-        a, b, apex = offsets_of(*(gathered(table, CORNERS[k]).astype(np.float64) for table in (VALUE, TRIAL)))
-        return -dot(cross(a, b), apex) / 6
+    A pressure drives the crack that it starts, until the hole would empty the shell within a step. It is
+    gone after that substep in any case. The gas leaves at about its speed of sound, √(p/ρ).
+    """
 
-    return [own.astype(real_type()) for own in gas_law(TRIANGLES.of_body(body, volume, "add"), *GAS[body])]
+    def triangle(given: Given) -> Array:
+        a, b, apex = triangles.trial(given)
+        own = given.shape.astype(np.float64).sum(), given.material.pressure, given.material.gas
+        return jnp.stack([-dot(cross(a, b), apex) / 6, *own, 1.0])
+
+    volume, *sums, count = triangles.each(body, triangle, "add")
+    (start, first, exponent), (density, outside) = (own / jnp.maximum(count, 1) for own in sums), AIR[0]
+    hole, speed = HOLE[body], jnp.sqrt((outside + abs(first)) / density)
+    holds = (hole.is_old == 0) & ((hole.area == 0) | (hole.area * speed * seconds(TICKS) <= abs(start)))
+    found = gas_law(volume, start, first, outside.astype(np.float64), exponent)
+    return [jnp.where(holds, own, 0).astype(real_type()) for own in found]
 
 
-def weigh(body: Array) -> None:
-    elements.ENERGY.add(body, _state(body)[2])
+def _weigh(triangles: Elements, body: Array) -> None:
+    elements.ENERGY.add(body, _state(triangles, body)[2])
 
 
-def assemble(body: Array) -> None:
-    def triangle(k: Array) -> None:
-        corners = CORNERS[k][:3]
-        _SIDES[k] = sides = offsets_of(gathered(VALUE, corners), gathered(TRIAL, corners))
-        for node in corners:
+def _assemble(triangles: Elements, body: Array) -> None:
+    def triangle(given: Given) -> None:
+        _SIDES[given.element] = sides = triangles.trial(given)[:2].astype(real_type())
+        for node in given.nodes[:3]:
             matrix.FORCE.add(node, gauge / 6 * cross(sides[0], sides[1]))
 
-    gauge, _STIFFNESS[body], _ = _state(body)
+    gauge, _STIFFNESS[body], _ = _state(triangles, body)
     _GAUGE[body] = gauge
-    TRIANGLES.of_body(body, triangle)
+    triangles.each(body, triangle)
 
 
-def multiply(island: Array) -> None:
+def _multiply(triangles: Elements, island: Array) -> None:
     """Without the part by which a pressure follows its surface, its tension would seem to resist a turn.
 
     With it the matrix is indefinite until that tension has built up.
     """
 
     def member(body: Array) -> Array:
-        def swelling(k: Array) -> Array:
-            a, b = _SIDES[k]
-            return dot(cross(a, b), matrix.vectors_at(CORNERS[k][:3]).sum(0)) / 6
+        def swelling(given: Given) -> Array:
+            a, b = _SIDES[given.element]
+            return dot(cross(a, b), matrix.vectors_at(given.nodes[:3]).sum(0)) / 6
 
-        def triangle(k: Array) -> Array:
-            corners, (a, b) = CORNERS[k][:3], _SIDES[k]
+        def triangle(given: Given) -> Array:
+            corners, (a, b) = given.nodes[:3], _SIDES[given.element]
             moves = matrix.vectors_at(corners)
             turned = cross(moves[1] - moves[0], b) + cross(a, moves[2] - moves[0])
             force = (squeezed * cross(a, b) - following * turned) / 6
             return sum((matrix.add_to_image(node, force) for node in corners), jnp.zeros_like(squeezed))
 
-        squeezed = _STIFFNESS[body] * TRIANGLES.of_body(body, swelling, "add")
+        squeezed = _STIFFNESS[body] * triangles.each(body, swelling, "add")
         following = jnp.where(matrix.IS_DEFINITE[island] > 0, 0, _GAUGE[body])
-        return TRIANGLES.of_body(body, triangle, "add")
+        return triangles.each(body, triangle, "add")
 
     matrix.PRODUCT.add(island, each_member(island, member, "add"))
 
 
-ROUTINES: dict[Hook, Callable[[Array], None]] = {
-    elements.WEIGH: weigh,
-    elements.ASSEMBLE: assemble,
-    matrix.MULTIPLY: multiply,
-}
+def _elements(part: Part) -> Group | None:
+    """`shape` is the starting volume, as a double-float."""
+    if "pressure" not in part.values:
+        return None
+    assert part.mesh is not None
+    triangles, apex = part.simplices, part.simplices[0, 0]
+    volume = np.linalg.det(part.mesh.points[triangles] - part.mesh.points[apex]).sum() / 6
+    rounded = float(np.float32(volume))
+    return Group(np.insert(triangles, 3, apex, axis=1), np.outer([rounded, volume - rounded], np.ones(len(triangles))))
+
+
+INFLATION = Potential(
+    "pressure",
+    None,
+    _elements,
+    rest=lambda offsets: 0 * offsets[0, :1],
+    parameters=(PRESSURE, GAS),
+    exact=True,
+    routines={elements.WEIGH: _weigh, elements.ASSEMBLE: _assemble, matrix.MULTIPLY: _multiply},
+)

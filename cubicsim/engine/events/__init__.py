@@ -1,0 +1,1 @@
+"""What happens at an instant, and has a solved substep taken again."""
