@@ -157,6 +157,8 @@ class Instructions:
 
     def binary(self, operation: str, a: Value, b: Value) -> Value:
         if operation in ("min", "max"):
+            if a.kind == "i1":  # LLVM's true is negative
+                return self.binary("and" if operation == "min" else "or", a, b)
             return self._extreme("lt" if operation == "min" else "gt", a, b)
         if simpler := self._simplified(operation, a, b):
             return simpler

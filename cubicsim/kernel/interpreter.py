@@ -54,6 +54,13 @@ class Interpreter(ABC):
     def emit_custom_jvp_call(self, arguments: list[Any], call_jaxpr: Any, **_: Any) -> list[Any]:
         return self.call(call_jaxpr.jaxpr, call_jaxpr.consts, arguments)
 
+    emit_custom_vjp_call = emit_closed_call = emit_custom_jvp_call
+
+
+def opened(jaxpr: Any) -> tuple[Any, Sequence[Any]]:
+    """With its constants, whether or not this version of JAX has closed it."""
+    return getattr(jaxpr, "jaxpr", jaxpr), getattr(jaxpr, "consts", ())
+
 
 def split(arguments: list[Any], *jaxprs: Any) -> list[list[Any]]:
     """What each of the jaxprs closes over, and then the rest."""

@@ -8,9 +8,9 @@ import numpy as np
 
 from cubicsim.kernel.access import Access, Slot
 from cubicsim.kernel.instructions import LANES, Value, constant, kind_of
-from cubicsim.kernel.interpreter import Interpreter, split
+from cubicsim.kernel.interpreter import Interpreter, opened, split
 from cubicsim.kernel.loops import Routine, has_loops, traced
-from cubicsim.kernel.tables import TILE, Place, Space, precision
+from cubicsim.kernel.tables import INDEX, TILE, Place, Space, precision, real_type
 from cubicsim.kernel.unrolling import array_of, constants, mapped, unrolled
 
 Arrays = list[np.ndarray]  # of `Value`s
@@ -28,6 +28,22 @@ def emitted(routine: Routine, real: Any, checked: bool) -> tuple[str, list[Slot]
     return "\n".join([head, *code.variables, *code.lines, "ret ptr null", "}", *code.declarations]), list(
         code.slots
     )
+
+
+def can_be_emitted(function: Callable[..., Any], *example_arguments: Any) -> bool:
+    """Whether all the primitives of a function that touches no table have a native form."""
+    jaxpr, consts, _ = traced(function, *example_arguments)
+    emitter, given = _Emitter(Access(real_type(), False)), [own.aval for own in jaxpr.invars]
+    try:
+        unknown = [Value(emitter.code.name(), kind, True) for kind in _kinds(given)]
+        emitter.call(jaxpr, consts, _shaped(unknown, [own.shape for own in given]))
+    except NotImplementedError:
+        return False
+    return True
+
+
+def _kinds(types: Sequence[Any]) -> list[str]:
+    return [kind_of(own.dtype) for own in types for _ in range(own.size)]
 
 
 def _flat(arrays: Sequence[np.ndarray]) -> list[Value]:
@@ -59,7 +75,38 @@ class _Emitter(Interpreter):
         return np.asarray(results, object)
 
     def emit_jit(self, arguments: Arrays, jaxpr: Any, **_: Any) -> Arrays:
-        return self.call(jaxpr.jaxpr, jaxpr.consts, arguments)
+        return self.call(*opened(jaxpr), arguments)
+
+    emit_remat2 = emit_jit
+
+    def emit_scan(self, arguments: Arrays, jaxpr: Any, length: int, reverse: bool, **options: Any) -> Arrays:
+        """Unrolled, unless it has no array to go through or to fill."""
+        if "ft_in" in options:
+            fixed, carried, _ = map(len, options["ft_in"].unpack())
+        else:
+            fixed, carried = options["num_consts"], options["num_carry"]
+        consts, now, given = (
+            arguments[:fixed],
+            arguments[fixed : fixed + carried],
+            arguments[fixed + carried :],
+        )
+        if not given and len(jaxpr.out_avals) == carried:
+            return self._looped(
+                lambda own: self.code.binary("lt", own[0].item(), constant(length)),
+                lambda own: [
+                    array_of([self.code.binary("add", own[0].item(), constant(1))]),
+                    *self.emit_jit([*consts, *own[1:]], jaxpr),
+                ],
+                [array_of([constant(0)]), *now],
+                [INDEX, *jaxpr.out_avals],
+            )[1:]
+        stacks = [np.empty((length, *own.shape), object) for own in jaxpr.out_avals[carried:]]
+        for turn in range(length)[:: -1 if reverse else 1]:
+            found = self.emit_jit([*consts, *now, *(own[turn, ...] for own in given)], jaxpr)
+            now = found[:carried]
+            for stack, own in zip(stacks, found[carried:], strict=True):
+                stack[turn, ...] = own
+        return [*now, *stacks]
 
     def emit_load(self, arguments: Arrays, place: Place, dtype: Any) -> Arrays:
         return _shaped(self.code.load(place, arguments[0].item()), place.shapes)
@@ -152,16 +199,26 @@ class _Emitter(Interpreter):
         return _shaped(results, [own.aval.shape for own in body.outvars])
 
     def emit_either(self, arguments: Arrays, body: Any, otherwise: Any) -> Arrays:
-        code, test = self.code, arguments[0].item()
-        sides = list(zip((body, otherwise), split(arguments[1:], body, otherwise), strict=False))
+        test, (first, second, _) = arguments[0].item(), split(arguments[1:], body, otherwise)
+        opposite = self.code.binary("xor", test, constant(1, "i1"))
+        return self._branched(test, [(test, body, first), (opposite, otherwise, second)])
+
+    def emit_cond(self, arguments: Arrays, branches: Any, **_: Any) -> Arrays:
+        index, sides = arguments[0].item(), []
+        for k, (jaxpr, consts) in enumerate(map(opened, branches)):
+            given = [*(constants(np.asarray(own)) for own in consts), *arguments[1:]]
+            sides.append((self.code.binary("eq", index, constant(k)), jaxpr, given))
+        return self._branched(index, sides)
+
+    def _branched(self, test: Value, sides: list[tuple[Value, Any, Arrays]]) -> Arrays:
+        """Each side has its own condition, which follows from the test."""
+        code = self.code
 
         def emit(variables: list[Value]) -> list[bool]:
             varying = [test.varying] * len(variables)
             for variable in variables:
                 code.assign(variable, constant(0, variable.kind))
-            for (jaxpr, consts), own in zip(
-                sides, (test, code.binary("xor", test, constant(1, "i1"))), strict=True
-            ):
+            for own, jaxpr, consts in sides:
                 if not (jaxpr.eqns or variables):
                     continue
                 inside, after = code.name(), code.name()
@@ -178,9 +235,23 @@ class _Emitter(Interpreter):
                 code.label(after)
             return varying
 
-        return self._settled(body, emit, test.varying)
+        return self._settled([own.aval for own in sides[0][1].outvars], emit, test.varying)
 
     def loop(self, going: Any, body: Any, asked: Arrays, consts: Arrays, start: Arrays) -> Arrays:
+        return self._looped(
+            lambda now: self.run(going, [*asked, *now])[0].item(),
+            lambda now: self.run(body, [*consts, *now]),
+            start,
+            [own.aval for own in body.outvars],
+        )
+
+    def _looped(
+        self,
+        going: Callable[[Arrays], Value],
+        body: Callable[[Arrays], Arrays],
+        start: Arrays,
+        types: list[Any],
+    ) -> Arrays:
         code = self.code
         shapes = [each.shape for each in start]
 
@@ -197,7 +268,7 @@ class _Emitter(Interpreter):
             def test() -> str:
                 nonlocal mask, diverges
                 now[:] = map(code.read, variables)
-                own = self.run(going, [*asked, *_shaped(now, shapes)])[0].item()
+                own = going(_shaped(now, shapes))
                 if diverges := own.varying:
                     mask = own = code.binary("and", code.read(staying), own)
                     code.assign(staying, own)
@@ -205,14 +276,14 @@ class _Emitter(Interpreter):
 
             def turn() -> None:
                 with code.masked(mask):
-                    for k, new in enumerate(_flat(self.run(body, [*consts, *_shaped(now, shapes)]))):
+                    for k, new in enumerate(_flat(body(_shaped(now, shapes)))):
                         varying[k] |= new.varying or diverges
                         code.assign(variables[k], code.where_on(new, now[k]) if diverges else new)
 
             self._while(test, turn)
             return varying
 
-        return self._settled(body, emit, False)
+        return self._settled(types, emit, False)
 
     def _while(self, test: Callable[[], str], turn: Callable[[], None]) -> None:
         code = self.code
@@ -227,16 +298,16 @@ class _Emitter(Interpreter):
         code.lines.append(f"br label {head}")
         code.label(end)
 
-    def _settled(self, jaxpr: Any, emit: Callable[[list[Value]], list[bool]], all_vary: bool) -> Arrays:
+    def _settled(self, types: list[Any], emit: Callable[[list[Value]], list[bool]], all_vary: bool) -> Arrays:
         """Emits with results that are the same in all lanes, and again while more turn out to differ."""
         code, start = self.code, len(self.code.lines)
-        kinds = [kind_of(own.aval.dtype) for own in jaxpr.outvars for _ in range(own.aval.size)]
+        kinds = _kinds(types)
         varying = [all_vary] * len(kinds)
         while True:
             variables = list(map(code.variable, kinds, varying))
             with code.scope():
                 found = [a or b for a, b in zip(varying, emit(variables), strict=True)]
             if found == varying:
-                return _shaped([*map(code.read, variables)], [own.aval.shape for own in jaxpr.outvars])
+                return _shaped([*map(code.read, variables)], [own.shape for own in types])
             varying = found
             del code.lines[start:]

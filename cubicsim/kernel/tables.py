@@ -71,6 +71,7 @@ class Layout(NamedTuple):
     kind: str
     width: int  # numbers in a row, with any padding
     tiled: bool  # whether each number of TILE consecutive rows lies together
+    varies: bool  # whether derivatives pass through it
 
 
 class Space(NamedTuple):
@@ -82,16 +83,20 @@ class Space(NamedTuple):
     def times(self, factor: int) -> "Space":
         return Space(self.name, self.factor * factor)
 
-    def table(self, name: str, row: T, tiled: bool = False, padded: bool = True) -> "Table[T]":
+    def table(
+        self, name: str, row: T, tiled: bool = False, padded: bool = True, varies: bool = False
+    ) -> "Table[T]":
         """`row` is a field, or a named tuple of fields of one kind.
 
         A `tiled` table is the quicker to go through in order, and a plain one to pick rows from.
+        Only one that `varies` has a `derivative` that routines' derivatives use.
         """
         fields = _fields(row)
         (kind,), width = {field.kind for field in fields}, _size(fields)
+        assert not (varies and kind == "whole"), "whole numbers have no derivatives"
         if padded and not tiled and width > 2:
             width += -width % QUAD
-        return Table(Layout(f"{self.name}.{name}", self.name, self.factor, kind, width, tiled), row)
+        return Table(Layout(f"{self.name}.{name}", self.name, self.factor, kind, width, tiled, varies), row)
 
     def capacity(self) -> Array:
         return capacity_p.bind(space=self)
@@ -109,6 +114,10 @@ class Place(NamedTuple):
     def size(self) -> int:
         return sum(map(math.prod, self.shapes))
 
+    @property
+    def derivative(self) -> "Place":
+        return self._replace(layout=self.layout._replace(name=self.layout.name + "'", varies=False))
+
 
 class Table(Generic[T]):
     """`table[i]` is a row. `table.name[i]` is one field of it."""
@@ -117,6 +126,12 @@ class Table(Generic[T]):
         self._row: Any = row
         self.fields: tuple[str, ...] = () if isinstance(row, Field) else getattr(row, "_fields", ())
         self.place = Place(layout, start or 0, tuple(field.shape for field in _fields(row)), start is None)
+
+    @property
+    def derivative(self) -> "Table[T]":
+        """Its tangents in forward mode, and its cotangents in reverse."""
+        place = self.place.derivative
+        return Table(place.layout, self._row, None if place.is_whole else place.start)
 
     def __getattr__(self, name: str) -> "Table[Any]":
         if name.startswith("_") or name not in self.fields:

@@ -21,21 +21,26 @@ class Traced:
     """A routine with all that its hooks call."""
 
     def __init__(self, main: Routine, hooks: Mapping[str, Sequence[Routine]], real: Any) -> None:
-        def trace(routine: Routine) -> tuple[Any, list[Any]]:
-            with precision(real):
-                return traced(routine.function, *[np.int32(0)] * routine.arguments)[:2]
+        self._real, self._routines = real, hooks
+        self._hooks: dict[str, list[tuple[Any, list[Any]]]] = {}
+        self.main = self._trace(main)
 
-        self.main = trace(main)
-        self.hooks = {name: [*map(trace, routines)] for name, routines in hooks.items()}
+    def _trace(self, routine: Routine) -> tuple[Any, list[Any]]:
+        with precision(self._real):
+            return traced(routine.function, *[np.int32(0)] * routine.arguments)[:2]
+
+    def hook(self, name: str) -> list[tuple[Any, list[Any]]]:
+        """Traced when it is first reached, since a program may have many that it never calls."""
+        if name not in self._hooks:
+            self._hooks[name] = [*map(self._trace, self._routines.get(name, ()))]
+        return self._hooks[name]
 
     def tables(self, *jaxprs: Any, written: bool = False) -> set[Layout]:
         found: set[Layout] = set()
         for equation in (equation for jaxpr in jaxprs for equation in equations(jaxpr)):
             name, options = equation.primitive.name, equation.params
             if name == "hook":
-                found |= self.tables(
-                    *(own for own, _ in self.hooks.get(options["hook"], ())), written=written
-                )
+                found |= self.tables(*(own for own, _ in self.hook(options["hook"])), written=written)
             elif name in ("store", "claim", "append") or (name == "load" and not written):
                 found |= {place.layout for place in (options["place"], *options.get("lists", ()))}
         return found
@@ -161,7 +166,7 @@ class _Emitter(Interpreter):
 
     def emit_hook(self, arguments: list[_Value], hook: str) -> None:
         whole = [_Value(jnp.asarray(each.array, jnp.int32), each.depth) for each in arguments]
-        for routine in self.program.hooks.get(hook, ()):
+        for routine in self.program.hook(hook):
             self.call(*routine, whole)
 
     def emit_each(

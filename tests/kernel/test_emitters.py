@@ -12,7 +12,7 @@ import random_programs as rp
 from cubicsim.kernel.compiling import Target, machine_code
 from cubicsim.kernel.loops import Hook, Routine, across_tile, append, each
 from cubicsim.kernel.machines import NativeMachine, Program, XlaMachine
-from cubicsim.kernel.native import emitted
+from cubicsim.kernel.native import can_be_emitted, emitted
 from cubicsim.kernel.tables import Space, real, whole, wide
 
 FORMS = ["native", "checked", "xla"]
@@ -83,16 +83,66 @@ def mixture(x):
     return jnp.concatenate([jnp.asarray(part, x.dtype) for part in parts])
 
 
+@jax.custom_vjp
+def doubled(x):
+    return 2 * x
+
+
+doubled.defvjp(lambda x: (2 * x, None), lambda _, slope: (3 * slope,))
+
+
+def energies(x):
+    """What a user's function may hold, with its gradient."""
+    lax, twice = jax.lax, np.array([0, 2, 0])
+    k = (x > 0).sum() + (x[0] > 1)  # which may be past the end
+
+    def smooth(x):
+        matrix, inside = jnp.outer(x, x + 1), 0.9 * jnp.tanh(x)
+        parts = [
+            lax.fori_loop(0, 3, lambda j, y: y.at[j].add(jnp.sin(y[j + 1])), x),
+            lax.scan(lambda total, own: (total * own + x[0], total), x[1], x, reverse=True)[1],
+            lax.cond(x[0] > 0, jnp.sin, lambda y: y * np.arange(4, dtype=y.dtype), x),
+            lax.switch(k, [jnp.cos, jnp.square, jnp.negative], x),
+            doubled(x) + jax.checkpoint(lambda y: jnp.sin(y) * y)(x) + lax.optimization_barrier(x),
+            x.at[twice].add(x[1:]) + x.at[1].mul(x[2]) + x.at[twice[:2]].set(x[2:]) + x.at[k].set(x[0]),
+            matrix[twice, 1:] + matrix.at[:, twice].add(x[:3])[1:, :3],
+            jnp.take_along_axis(matrix, jnp.argmax(matrix, 1)[:, None], 1),
+            x.at[k + twice].get(mode="fill", fill_value=2),
+            lax.dynamic_update_slice(matrix, matrix[:2, :3], (k - 1, k)),
+            jnp.cumsum(matrix, 1) + lax.cumsum(x, reverse=True) + jnp.prod(x),
+            lax.pad(x, x[0], [(-1, 2, 1)]),
+            *(own(inside) for own in (jnp.tan, jnp.arcsin, jnp.arccos, jnp.arctanh)),
+            *(own(x) for own in (jax.nn.sigmoid, jnp.arctan, jnp.cosh, jnp.cbrt, jnp.exp2)),
+            jnp.arccosh(2 + x * x) + lax.erf(lax.stop_gradient(x)),  # whose slope may work on bits
+        ]
+        return jnp.concatenate([part.ravel() for part in parts])
+
+    whole = [jnp.argmin(x), jnp.argmax(x > 0), jnp.maximum(x[0] > 0, x[1] > 0)]
+    x = jnp.where(jnp.isfinite(x), x, 0.5)
+    values, pullback = jax.vjp(smooth, x)
+    return jnp.concatenate([values, *pullback(jnp.cos(values) / 16), jnp.array(whole, x.dtype)])
+
+
+def test_it_is_known_beforehand_what_can_be_emitted():
+    x = np.ones(4, np.float32)
+    assert can_be_emitted(lambda own, k: own["x"][k] * jnp.cumsum(own["x"]), {"x": x}, 1)
+    for function in (jnp.sort, lambda x: x.astype(np.uint32) // 3, lambda x: x.at[0].apply(jnp.sin)):
+        assert not can_be_emitted(function, x)
+    assert not can_be_emitted(lambda x: x * jax.random.normal(jax.random.key(0)), x)
+    assert not can_be_emitted(lambda x: jax.debug.print("{}", x), x)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("form", ["native", "xla"])
-def test_primitives_have_their_values_and_hide_no_nan(form, dtype):
+@pytest.mark.parametrize("function", [mixture, energies])
+def test_primitives_have_their_values_and_hide_no_nan(function, form, dtype):
     given = np.random.default_rng(0).normal(size=(21, 4)).astype(dtype)
     given[3, 2], given[4, 1] = np.nan, np.inf
     with jax.enable_x64(dtype == np.float64):
-        wanted = np.asarray(jax.jit(jax.vmap(mixture))(given))
+        wanted = np.asarray(jax.jit(jax.vmap(function))(given))
     results = ITEMS.table("results", real(wanted.shape[1]))
     machine = machine_for(
-        form, lambda: each(ITEMS, 0, 21, lambda i: results.add(i, mixture(GIVEN[i]))), dtype
+        form, lambda: each(ITEMS, 0, 21, lambda i: results.add(i, function(GIVEN[i]))), dtype
     )
     machine.write(GIVEN, given)
     machine.run()
