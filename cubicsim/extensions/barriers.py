@@ -19,7 +19,7 @@ def register_barrier(name: str, energy: Callable[[Any, Any, Any], Any]) -> None:
     """Makes `barrier = name` select `energy(g, g_hat, kappa)`, in J, as those in `cubicsim.barriers` are."""
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
         raise refusal("a barrier's name", "in small letters, digits, - and _", name)
-    if name in barrier.ENERGIES:
+    if name in barrier.BUILT_IN:
         raise SceneError(f"the barrier {name!r} is built in: give yours another name")
 
     def within_range(g: Array, g_hat: Array, kappa: Array) -> Array:

@@ -23,7 +23,7 @@ def tried(place: str, function: Any, use: Callable[..., Any], *arguments: Any) -
         raise refusal(f"{place}: the energy", "a function", function)
     try:
         with jax.enable_x64(True), jax.core.eval_context():
-            lowered = jax.jit(use).lower(*arguments)
+            lowered = jax.jit(use, keep_unused=True).lower(*arguments)  # or all keys would look alike
             result = jax.device_get(lowered.compile()(*arguments))
     except SceneError as error:
         raise SceneError(f"{place}: {error}") from None

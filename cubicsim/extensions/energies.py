@@ -3,6 +3,7 @@
 import keyword
 from collections.abc import Callable, Mapping
 from itertools import combinations
+from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -15,14 +16,20 @@ from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import refusal
 from cubicsim.engine.potentials import registry
 from cubicsim.engine.potentials.automatic import differentiated
-from cubicsim.engine.potentials.potential import Energy, Family, Given, Group, Part, Response
 from cubicsim.engine.potentials.library import rod_bending, springs
-from cubicsim.extensions.checking import one_number, tried
 from cubicsim.engine.potentials.parameters import COMMON, ELASTIC, MOVING, Parameter
-from cubicsim.model.values import Material
+from cubicsim.engine.potentials.potential import Given, Group, Part, Potential, Response
+from cubicsim.extensions.checking import one_number, tried
 from cubicsim.scene import schema
 
 _POINTS = np.array([[0, 0, 0], [1, 0.1, 0.2], [0.3, 0.9, 0.1], [0.6, -0.5, 0.8]]) / 10
+
+
+class _Material(SimpleNamespace):
+    """Stands in for an element's numbers while a user's function is tried."""
+
+    def __getattr__(self, name: str) -> Array:
+        raise AttributeError(f"no energy declares the parameter {name!r}")
 
 
 def _edges(part: Part) -> np.ndarray:
@@ -76,12 +83,12 @@ def register_energy(
     kind = values.choice(*_ELEMENTS)(elements, f"{place}: elements")
     (corners, find), keys = _ELEMENTS[kind], _keys(name, parameters, ELASTIC, place)
 
-    def of_one(offsets: Array, data: tuple[Array, Material]) -> Array:
-        x, rest = (jnp.pad(each.reshape(-1, 3), ((1, 0), (0, 0))) for each in (offsets, data[0]))
-        return one_number(energy(x, rest, data[1]))
+    def of_one(offsets: Array, rest: Array, material: Any) -> Array:
+        x, rest = (jnp.vstack([jnp.zeros(3, each.dtype), each.reshape(-1, 3)]) for each in (offsets, rest))
+        return one_number(energy(x, rest, material))
 
     def evaluate(given: Given, offsets: Array) -> Response:
-        return differentiated(of_one, offsets, (given.rest, given.material))
+        return differentiated(lambda offsets: of_one(offsets, given.rest, given.material), offsets)
 
     def group(part: Part) -> Group | None:
         if name not in part.values:
@@ -90,15 +97,16 @@ def register_energy(
             raise SceneError(f"{name} acts on {kind}, and this body has none")
         return Group(found)
 
-    def slopes(rest: Array, material: Material) -> list[Array]:
-        return [jax.grad(of_one)(scale * rest, (rest, material)) for scale in (1, np.array([1.1, 1.2, 0.9]))]
+    def slopes(rest: Array, numbers: dict[str, Array]) -> list[Array]:
+        scales = 1, np.array([1.1, 1.2, 0.9])
+        return [jax.grad(of_one)(scale * rest, rest, _Material(**numbers)) for scale in scales]
 
-    (at_rest, strained), digest = tried(place, energy, slopes, _POINTS[1:corners], _material(keys))
+    (at_rest, strained), digest = tried(place, energy, slopes, _POINTS[1:corners], _numbers(keys))
     if not np.isfinite([at_rest, strained]).all():
         raise SceneError(f"{place} has no finite force at or near rest. Is there a norm of zero?")
     # Damping is the energy again about the last pose, which would double a force that acts at rest.
     damped = bool(abs(at_rest).max() <= 1e-9 * abs(strained).max())
-    _declare(Energy(f"{name}@{digest}", Family.VOLUMES, evaluate, group, 2, damped=damped), keys)
+    _declare(Potential(f"{name}@{digest}", evaluate, group, damped=damped), keys)
 
 
 def register_force(
@@ -111,20 +119,22 @@ def register_force(
     place = f"the force {name!r}"
     keys = _keys(name, parameters, MOVING, place)
 
-    def of_one(offsets: Array, data: tuple[Array, Array, Material]) -> Array:
-        return data[0] * one_number(energy(offsets[0], data[1], data[2]))
+    def of_one(offsets: Array, mass: Array, time: Array, material: Any) -> Array:
+        return mass * one_number(energy(offsets[0], time, material))
 
     def evaluate(given: Given, offsets: Array) -> Response:
         mass = given.material.density * given.material.section * given.shape
-        return differentiated(of_one, offsets, (mass, jnp.full_like(mass, given.time), given.material))
+        return differentiated(lambda offsets: of_one(offsets, mass, given.time, given.material), offsets)
 
     def group(part: Part) -> Group | None:
         massive = np.flatnonzero(part.measures)
         return Group(massive[:, None], part.measures[massive]) if name in part.values else None
 
-    digest = tried(place, energy, jax.grad(of_one), _POINTS[1:2], (1.0, 0.5, _material(keys)))[1]
-    own = Energy(f"{name}@{digest}", Family.VOLUMES, evaluate, group, 1, damped=False, anchored=True)
-    _declare(own, keys)
+    def slope(offsets: Array, mass: Array, time: Array, numbers: dict[str, Array]) -> Array:
+        return jax.grad(of_one)(offsets, mass, time, _Material(**numbers))
+
+    digest = tried(place, energy, slope, _POINTS[1:2], 1.0, 0.5, _numbers(keys))[1]
+    _declare(Potential(f"{name}@{digest}", evaluate, group, damped=False, anchored=True), keys)
 
 
 def _keys(name: Any, further: Any, kinds: tuple[str, ...], place: str) -> tuple[Parameter, ...]:
@@ -133,7 +143,7 @@ def _keys(name: Any, further: Any, kinds: tuple[str, ...], place: str) -> tuple[
     for key in name, *further:
         if not isinstance(key, str) or not key.isidentifier() or keyword.iskeyword(key) or key[0] == "_":
             raise refusal(f"{place}: a name", "of letters, digits and _, and start with a letter", key)
-        taken = key in schema.BODY or key in registry.PARAMETERS or hasattr(Material, key)
+        taken = key in schema.BODY or key in registry.PARAMETERS or key == "section"
         if (taken and registry.OWNERS.get(key) != name) or (key == name and key in further):
             raise SceneError(f"{place}: bodies have a key {key!r} already. Choose another name.")
     return (
@@ -145,10 +155,12 @@ def _keys(name: Any, further: Any, kinds: tuple[str, ...], place: str) -> tuple[
     )
 
 
-def _material(keys: tuple[Parameter, ...]) -> Material:
-    return Material({each.name: np.float64(each.default or 0.7) for each in (*COMMON, *keys)})
+def _numbers(keys: tuple[Parameter, ...]) -> dict[str, np.float64]:
+    """To try a function with."""
+    defaults = {each.name: each.default for each in (*COMMON, *keys)} | {"section": None}
+    return {name: np.float64(default or 0.7) for name, default in defaults.items()}
 
 
-def _declare(energy: Energy, keys: tuple[Parameter, ...]) -> None:
-    registry.register(energy, keys)
+def _declare(potential: Potential, keys: tuple[Parameter, ...]) -> None:
+    registry.register(potential, keys)
     schema.declare(keys)

@@ -1,4 +1,4 @@
-"""The numbers that describe a body. An energy declares those that only it reads in its own file."""
+"""The numbers that describe a body. A potential declares those that only it reads in its own file."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -21,8 +21,7 @@ class Parameter:
     kinds: tuple[str, ...]  # of the bodies that it applies to
     range: Range
     help: str
-    switches: bool = False  # whether giving it is what adds the energy, so that only then can it change
-    optional: bool = False  # whether a model has it only if some body gives it, whatever energies read it
+    switches: bool = False  # whether giving it is what adds the potential, so that only then can it change
     uniform: bool = False  # whether it is one number for a whole body, and so takes no array
 
 
@@ -53,5 +52,5 @@ RESTITUTION = Parameter(
     uniform=True,
 )
 
-OF_CONTACT = (ROLLING, RESTITUTION)  # a model holds each only if it has a use for it
+OF_CONTACT = (ROLLING, RESTITUTION)  # which no potential of elements declares
 COMMON = (DENSITY, YOUNG, POISSON, DAMPING, THICKNESS, RADIUS, FRICTION)

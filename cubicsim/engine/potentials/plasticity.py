@@ -10,11 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.engine.potentials.potential import Given, Part
 from cubicsim.engine.angles import arctan2
-from cubicsim.linalg.vectors import ratio, root, total
 from cubicsim.engine.potentials.parameters import Parameter
-from cubicsim.xla.fusion import once
+from cubicsim.engine.potentials.potential import Given, Part
+from cubicsim.engine.vectors import dot, norm, ratio, root
 
 _KINDS = ("solid", "shell", "rod")
 YIELD_STRESS = Parameter(
@@ -76,16 +75,15 @@ def unless_crushed(limit: Array, size: Array) -> Array:
 
 def plastic_state(given: Given) -> Array:
     """The state, which damping's turn must not see."""
-    assert given.state is not None
-    return jnp.where(given.viscous, 0, given.state)
+    return jnp.where(given.viscous, 0, given.carried)
 
 
 class Flow(NamedTuple):
-    kept: Array  # (n,): the fraction of the trial strain that stays elastic
-    hardened: Array  # (n,): the accumulated plastic strain
-    normal: Array  # (k, n): the slope of the strain's norm
-    load: Array  # (n,): that norm after the return
-    softening: Array  # (n,): the fraction of the secant stiffness that the tangent lacks along the normal
+    kept: Array  # the fraction of the trial strain that stays elastic
+    hardened: Array  # the accumulated plastic strain
+    normal: Array  # the slope of the strain's norm
+    load: Array  # that norm after the return
+    softening: Array  # the fraction of the secant stiffness that the tangent lacks along the normal
 
 
 def flow(
@@ -96,15 +94,15 @@ def flow(
     The square of the strain's norm is trial · weighted.
     """
     weighted = trial if weighted is None else weighted
-    size = once(root(total(trial * weighted)))
+    size = root(dot(trial, weighted))
     reached = jnp.maximum((size + hardened) / limit, 1)  # had it been loaded one way all along
     fixed, share = lax.stop_gradient(reached), hardening / (1 + hardening)
-    load, slope = once(curve(fixed))
+    load, slope = curve(fixed)
     load = (1 - share) * (load + slope * (reached - fixed)) + share * reached
     yielding = load * limit < size
-    kept = once(jnp.where(yielding, load * limit, 1) / jnp.where(yielding, size, 1))
+    kept = jnp.where(yielding, load * limit, 1) / jnp.where(yielding, size, 1)
     softening = jnp.where(yielding, 1 - ((1 - share) * slope + share) / kept, 0)
-    normal = once(weighted / jnp.maximum(size, 1e-12))
+    normal = weighted / jnp.maximum(size, 1e-12)
     return Flow(kept, hardened + (1 - kept) * size, normal, kept * size, softening)
 
 
@@ -119,13 +117,12 @@ def softened(
     it leaves out the stretch that a straight step gives whatever turns, which the next step takes back.
     It has two rows more than `point`, and begins at `row` of the state.
     """
-    assert given.state is not None and given.latest is not None
-    point, secant = (each.reshape(-1, len(load)) for each in (point, secant))
-    carried, last = (each[row : row + len(point) + 2] for each in (given.state, given.latest))
+    point, secant = point.ravel(), secant.ravel()
+    carried, last = (each[row : row + len(point) + 2] for each in (given.carried, given.latest))
     point, secant, load, softening, last = lax.stop_gradient((point, secant, load, softening, last))
-    slope, is_guess = last[2:], (last == carried).all(axis=0)  # no solve has foreseen the first iterate
-    foreseen = last[0] + jnp.where(is_guess, 0, total(slope * point) - last[1])
-    alike = ratio(total(slope * secant), root(total(slope**2)) * root(total(secant**2)))
-    lost = once(jnp.clip(ratio(foreseen * alike, load), -1, 1) * jnp.clip(softening, 0, 1 - _SOFTEST))
+    slope, is_guess = last[2:], (last == carried).all()  # no solve has foreseen the first iterate
+    foreseen = last[0] + jnp.where(is_guess, 0, dot(slope, point) - last[1])
+    alike = ratio(dot(slope, secant), norm(slope) * norm(secant))
+    lost = jnp.clip(ratio(foreseen * alike, load), -1, 1) * jnp.clip(softening, 0, 1 - _SOFTEST)
     slope = (1 - lost) * secant
-    return lost, jnp.concatenate([load[None], total(slope * point)[None], slope])
+    return lost, jnp.concatenate([load[None], dot(slope, point)[None], slope])

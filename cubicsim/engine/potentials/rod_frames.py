@@ -6,12 +6,13 @@ A frame is carried from one pose to the next by the least rotation of its tangen
 
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from cubicsim.engine.angles import arctan2
-from cubicsim.linalg.vectors import cross, dot, namespace, norm, root, unit
-from cubicsim.xla.fusion import once
+from cubicsim.engine.vectors import cross, dot, norm, outer, root, unit
 
 _FOLDED = 1e-6  # keeps a half turn finite, which has no one axis
 _SLIGHT = 0.01  # the squared sine of half a bend, below which a series is the more exact
@@ -19,93 +20,135 @@ _STRAIGHT = 1e-8  # rad², summed over a rod's bends
 
 
 class Bend(NamedTuple):
-    angles: Array  # (2, n), rad: about the two directors of the frame half way between the segments'
-    axes: Array  # (3, 3, n): the slopes of those and of the twist, as the second frame turns
+    angles: Array  # (2,), rad: about the two directors of the frame half way between the segments'
+    axes: Array  # (3, 3): the slopes of those and of the twist, as the second frame turns
 
 
 class Joint(NamedTuple):
-    before: Array  # (3, n): the tangent of the segment that leads to it
-    after: Array  # (3, n): and of that which leads on
-    director: Array  # (3, n): of the first segment's frame
-    twist: Array  # (n,), rad: by which the second frame is spun against the first
+    before: Array  # (3,): the tangent of the segment that leads to it
+    after: Array  # (3,): and of that which leads on
+    director: Array  # (3,): of the first segment's frame
+    twist: Array  # rad: by which the second frame is spun against the first
 
     @staticmethod
     def of(rows: Array) -> "Joint":
         return Joint(rows[:3], rows[3:6], rows[6:9], rows[9])
 
     def rows(self) -> Array:
-        return namespace(self.twist).concatenate([*self[:3], self.twist[None]])
+        return jnp.concatenate([*self[:3], self.twist[None]])
 
     def moved(self, before: Array, after: Array, spins: Array | None = None) -> "Joint":
-        director = once(unit(_carried(self.director, self.before, before)))
-        second = once(_carried(_carried(self.director, self.before, self.after), self.after, after))
-        twist = self.twist + _angle(once(_carried(director, before, after)), second, after)
+        director = unit(_carried(self.director, self.before, before))
+        second = _carried(_carried(self.director, self.before, self.after), self.after, after)
+        twist = self.twist + _angle(_carried(director, before, after), second, after)
         if spins is not None:
             director, twist = _spun(director, before, spins[0]), twist + (spins[1] - spins[0])
-        return once(Joint(before, after, director, twist))
+        return Joint(before, after, director, twist)
 
+    @jax.jit
     def bend(self) -> Bend:
-        xp, chord = namespace(self.twist), self.after - self.before
-        cosine = once(xp.maximum(0.5 * norm(self.before + self.after), _FOLDED))
-        middle, squared = once((0.5 * (self.before + self.after) / cosine, 0.25 * dot(chord, chord)))
-        large = xp.maximum(squared, _SLIGHT)
-        longer = xp.where(  # the arc over its chord, less 1, and over `squared`
+        chord, cosine = self.after - self.before, jnp.maximum(0.5 * norm(self.before + self.after), _FOLDED)
+        middle, squared = 0.5 * (self.before + self.after) / cosine, 0.25 * dot(chord, chord)
+        large = jnp.maximum(squared, _SLIGHT)
+        longer = jnp.where(  # the arc over its chord, less 1, and over `squared`
             squared < _SLIGHT,
             1 / 6 + squared * (3 / 40 + squared * (5 / 112 + squared * 35 / 1152)),
-            (_arctan2(root(large), cosine) / root(large) - 1) / large,
+            (arctan2(root(large), cosine) / root(large) - 1) / large,
         )
-        longer, first = once((longer, _carried(self.director, self.before, middle)))
-        first = once(_spun(first, middle, 0.5 * self.twist))
-        second = once(cross(middle, first))
-        across = once([dot(chord, each) for each in (first, second)])
-        axes = [
-            each + 0.25 * longer * part * chord for each, part in zip((first, second), across, strict=True)
-        ]
-        angles = (1 + longer * squared) * xp.stack([-across[1], across[0]])
-        return once(Bend(angles, xp.stack([*axes, middle / cosine])))
+        first = _spun(_carried(self.director, self.before, middle), middle, 0.5 * self.twist)
+        directors = jnp.stack([first, cross(middle, first)])
+        across = dot(directors, chord)
+        axes = jnp.concatenate([directors + outer(0.25 * longer * across, chord), (middle / cosine)[None]])
+        return Bend((1 + longer * squared) * jnp.stack([-across[1], across[0]]), axes)
 
 
+@jax.jit
 def spin_slope(start: Array, tangent: Array) -> Array:
     """How far a frame that is carried from `start` spins, as its tangent turns further."""
-    return cross(tangent, start) / namespace(start).maximum(1 + dot(start, tangent), _FOLDED)
+    return cross(tangent, start) / jnp.maximum(1 + dot(start, tangent), _FOLDED)
 
 
 def spin_between(start: Array, first: Array, tangent: Array, director: Array) -> Array:
     """How far a director has spun from the `first`, which went with the tangent at the `start`."""
-    return _angle(once(_carried(first, start, tangent)), director, tangent)
+    return _angle(_carried(first, start, tangent), director, tangent)
 
 
-def first_joints(rest: Any, start: Any, segments: Any, senses: Any) -> tuple[Joint, Joint]:
-    """The joints at rest and at the start, on the host, from each segment's (3, segments) tangent in both.
+@jax.jit
+def _carried(director: Array, start: Array, end: Array) -> Array:
+    """By the least rotation from one tangent to another."""
+    return director - dot(director, end) / jnp.maximum(1 + dot(start, end), _FOLDED) * (start + end)
+
+
+@jax.jit
+def _spun(director: Array, tangent: Array, angle: Array) -> Array:
+    return jnp.cos(angle) * director + jnp.sin(angle) * cross(tangent, director)
+
+
+@jax.jit
+def _angle(first: Array, second: Array, axis: Array) -> Array:
+    return arctan2(dot(cross(first, second), axis), dot(first, second))
+
+
+class _Joints(NamedTuple):
+    """All of a rod's on the host, where nothing is compiled. Vectors are (joints, 3).
+
+    A direction across a tangent is a complex number: its parts along a director, and along tangent × that.
+    """
+
+    before: np.ndarray
+    after: np.ndarray
+    director: np.ndarray
+    twist: np.ndarray
+
+    def rows(self) -> np.ndarray:
+        return np.column_stack(self).T
+
+    def across(self, vector: np.ndarray, tangent: np.ndarray) -> np.ndarray:
+        """In the first segment's frame, carried to this tangent."""
+        turned = _dots(self.director, tangent) / np.maximum(1 + _dots(self.before, tangent), _FOLDED)
+        director = self.director - turned[:, None] * (self.before + tangent)
+        return _dots(vector, director) + 1j * _dots(vector, np.cross(tangent, director))
+
+    def bends(self) -> np.ndarray:
+        """`Bend.angles`."""
+        chord, both = self.after - self.before, self.before + self.after
+        cosine = np.maximum(0.5 * np.linalg.norm(both, axis=1), _FOLDED)
+        half = np.arctan2(0.5 * np.linalg.norm(chord, axis=1), cosine)
+        across = self.across(chord, 0.5 * both / cosine[:, None]) * np.exp(-0.5j * self.twist)
+        return 1j * across / np.sinc(half / np.pi)
+
+
+def first_joints(rest: Any, start: Any, segments: Any, senses: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The (10, joints) `Joint.rows` at rest and at the start, from the (segments, 3) sides in both.
 
     `segments` are the (2, joints) that meet, and `senses` is -1 for each that runs against its joint.
     A rod starts without twist, and rolled about itself so that its bends lie most nearly as they do at rest.
     """
     (at_rest, offset), (begun, own) = (_with_any_frames(each, segments, senses) for each in (rest, start))
     twist = _wrapped(own - offset)
-    spins, rolls, pieces = _untwisting(twist, segments, senses, rest.shape[1])
+    spins, rolls, pieces = _untwisting(twist, segments, senses, len(rest))
 
-    def spun(spins: Any) -> Joint:
+    def spun(spins: Any) -> _Joints:
         first, second = senses * spins[segments]
-        director = _spun(begun.director, begun.before, first)
+        aside = np.cross(begun.before, begun.director)
+        director = np.cos(first)[:, None] * begun.director + np.sin(first)[:, None] * aside
         return begun._replace(director=director, twist=_wrapped(twist + second - first))
 
-    natural, now = (np.array([1, 1j]) @ each.bend().angles for each in (at_rest, spun(spins)))
-    turned, (first, second) = natural.conj() * now, senses * rolls[segments]
+    turned, (first, second) = at_rest.bends().conj() * spun(spins).bends(), senses * rolls[segments]
     turned = np.where(first > 0, turned, turned.conj()) * (first == second)  # at a fork, some roll apart
     sums = np.zeros(len(pieces), complex)
     np.add.at(sums, pieces[segments[0]], turned)
-    return at_rest, spun(spins + rolls * np.where(abs(sums) > _STRAIGHT, np.angle(sums), 0)[pieces])
+    rolled = spun(spins + rolls * np.where(abs(sums) > _STRAIGHT, np.angle(sums), 0)[pieces])
+    return at_rest.rows(), rolled.rows()
 
 
-def _with_any_frames(tangents: Any, segments: Any, senses: Any) -> tuple[Joint, Any]:
+def _with_any_frames(sides: Any, segments: Any, senses: Any) -> tuple[_Joints, Any]:
     """Joints without twist, and that which they would have if each segment kept a director of its own."""
-    aside: Any = np.eye(3)[:, abs(tangents).argmin(axis=0)]
-    directors = unit(cross(tangents, aside))
-    before, after = (senses * tangents[:, segments]).swapaxes(0, 1)
-    first, second = directors[:, segments].swapaxes(0, 1)
-    twist = _angle(_carried(first, before, after), second, after)
-    return Joint(before, after, first, 0 * twist), twist
+    tangents = _units(sides)
+    directors = _units(np.cross(tangents, np.eye(3)[abs(tangents).argmin(axis=1)]))
+    (before, after), (first, second) = senses[..., None] * tangents[segments], directors[segments]
+    joints = _Joints(before, after, first, np.zeros(len(first)))
+    return joints, np.angle(joints.across(second, after))
 
 
 def _untwisting(twist: Any, segments: Any, senses: Any, count: int) -> tuple[Any, Any, Any]:
@@ -129,24 +172,12 @@ def _untwisting(twist: Any, segments: Any, senses: Any, count: int) -> tuple[Any
     return np.array(spins), np.array(rolls), np.array(pieces)
 
 
-def _carried(director: Array, start: Array, end: Array) -> Array:
-    """By the least rotation from one tangent to another."""
-    return director - dot(director, end) / namespace(end).maximum(1 + dot(start, end), _FOLDED) * (
-        start + end
-    )
+def _dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return (a * b).sum(axis=1)
 
 
-def _spun(director: Array, tangent: Array, angle: Array) -> Array:
-    xp = namespace(angle)
-    return once(xp.cos(angle)) * director + once(xp.sin(angle)) * cross(tangent, director)
-
-
-def _angle(first: Array, second: Array, axis: Array) -> Array:
-    return _arctan2(dot(cross(first, second), axis), dot(first, second))
-
-
-def _arctan2(y: Array, x: Array) -> Any:
-    return np.arctan2(y, x) if namespace(x) is np else arctan2(y, x)
+def _units(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
 def _wrapped(angle: Any) -> Any:

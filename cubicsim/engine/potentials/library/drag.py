@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.engine.potentials.potential import Corner, Energy, Family, Given, Group, Part, Response
-from cubicsim.linalg.indexing import pick
-from cubicsim.linalg.vectors import cross, dot, identity, norm, outer, ratio, total
+from cubicsim.engine.air import AIR, wind_at
+from cubicsim.engine.potentials.library.attachments import no_rest
+from cubicsim.engine.potentials.parameters import MOVING, Parameter
+from cubicsim.engine.potentials.potential import Given, Group, Part, Potential, Response, with_first
+from cubicsim.engine.vectors import blend, cross, dot, identity, norm, outer, tangential, unit
 from cubicsim.mesh.closure import SOLID, closure
 from cubicsim.mesh.topology import components, open_edges, sides
-from cubicsim.engine.potentials.parameters import MOVING, Parameter
-from cubicsim.xla.fusion import once, stored
 
 _LARGE = 0.005  # of a rigid body's area: a face that is sampled at three points, for the sake of its torque
 _GAUSS = (1 + 3 * np.eye(3)) / 6
@@ -28,47 +28,52 @@ DRAG = Parameter("drag", "", None, MOVING, "non-negative", "C in the air's force
 class Patch(NamedTuple):
     """A piece of surface, in terms of four nodes."""
 
-    middle: Array  # (4, n): their weights in the point at which the air acts
-    sides: Array  # (2, 4, n): the same for two sides of a triangle. A segment has only the first.
-    share: Array  # (n,): of the triangle's area; 0 for a segment
-    flatness: Array  # (n,): from 0, where the force is all downwind, to 1, where it is along the normal
-    is_grain: Array  # (n,), bool: a segment of no length
+    middle: Array  # (4,): their weights in the point at which the air acts
+    sides: Array  # (2, 4): the same for two sides of a triangle. A segment has only the first.
+    share: Array  # of the triangle's area; 0 for a segment
+    flatness: Array  # from 0, where the force is all downwind, to 1, where it is along the normal
+    is_grain: Array  # bool: a segment of no length
+
+
+class Breeze(NamedTuple):
+    """The air, as a substep ends."""
+
+    density: Array  # kg/m³
+    wind: Array  # (3,), m/s
 
 
 def drag(given: Given, offsets: Array) -> Response:
-    patch, material, dtype = given.shape, given.material, given.rest.dtype
-
-    def weighted(weights: Array, values: Array) -> Array:
-        return total(weights[k] * values[k] for k in range(4))
-
-    arms, moves = once(((offsets - offsets[0]).astype(dtype), (offsets - given.start).astype(dtype)))
-    moved, first, second = once((weighted(patch.middle, moves), *(weighted(w, arms) for w in patch.sides)))
+    patch, material, air, dtype = given.shape, given.material, given.drive, given.shape.share.dtype
+    arms, moves = (offsets - offsets[0]).astype(dtype), (offsets - given.start()).astype(dtype)
+    moved, (first, second) = blend(patch.middle, moves), dot(patch.sides[:, None], arms.T)
     is_line = patch.share == 0
-    axis = jnp.where(is_line, first, cross(first, second))
-    size = norm(axis)
-    axis = once(axis / size)
-    passing = moved / given.dt - given.air.wind_at(given.time)[:, None]
-    passing = once(jnp.where(is_line, passing - dot(passing, axis) * axis, passing))
-    speed, facing = once((norm(passing), dot(passing, axis)))
+    spanned = jnp.where(is_line, first, cross(first, second))
+    axis, passing = unit(spanned), moved / given.dt - air.wind
+    passing = jnp.where(is_line, tangential(passing, axis), passing)
+    speed, facing = norm(passing), dot(passing, axis)
 
-    area = size * jnp.where(is_line, 2 * material.radius, 0.5 * patch.share)
+    area = norm(spanned) * jnp.where(is_line, 2 * material.radius, 0.5 * patch.share)
     area = jnp.where(patch.is_grain, np.pi * material.radius**2, area)
-    scale = 0.5 * given.air.density * material.drag * area
-    downwind = once(scale * jnp.where(is_line, speed, (1 - patch.flatness) * abs(facing)))
-    sideways = once(scale * patch.flatness * speed)
-    resisting = once(downwind * passing + sideways * facing * axis)
+    scale = 0.5 * air.density * material.drag * area
+    downwind = scale * jnp.where(is_line, speed, (1 - patch.flatness) * abs(facing))
+    sideways = scale * patch.flatness * speed
+    resisting = downwind * passing + sideways * facing * axis
 
     # How that grows with the velocity, less what is not symmetric.
-    heading = ratio(passing, speed)
-    on_axis = jnp.where(is_line, -downwind, sideways * (1 + ratio(facing, speed) ** 2))
+    heading = unit(passing)
+    on_axis = jnp.where(is_line, -downwind, sideways * (1 + dot(heading, axis) ** 2))
     damper = identity(downwind) + outer(downwind * heading, heading) + outer(on_axis * axis, axis)
-    damper, weights = stored(damper / given.dt), stored(jnp.stack([-total(patch.middle), *patch.middle]))
+    damper, weights = damper / given.dt, [*with_first(patch.middle)]
+    return Response(
+        jnp.zeros_like(speed),
+        outer(patch.middle, resisting),
+        lambda a, b: weights[a] * weights[b] * damper,
+        work=jnp.maximum(-dot(resisting, moved), 0),
+    )
 
-    def block(a: Corner, b: Corner) -> Array:
-        return pick(weights, a) * pick(weights, b) * damper
 
-    gradient = [weight * resisting for weight in patch.middle]
-    return Response(jnp.zeros_like(speed), gradient, block, work=jnp.maximum(-dot(resisting, moved), 0))
+def _breeze(given: Given) -> Breeze:
+    return Breeze(AIR[0].density, wind_at(given.time))
 
 
 def _elements(part: Part) -> Group | None:
@@ -90,7 +95,8 @@ def _elements(part: Part) -> Group | None:
         spread, piece[faces[:, 0]], normals[:, :, None] * (normals / areas[:, None].clip(1e-300))[:, None]
     )
     _, middling, largest = np.linalg.eigvalsh(spread)[piece[faces[:, 0]]].T
-    share, flatness = np.where(is_open, 1, 0.5), np.where(is_open, 1, 1 - ratio(middling, largest))
+    share = np.where(is_open, 1, 0.5)
+    flatness = np.where(is_open, 1, 1 - middling / largest.clip(1e-300))
     if part.kind != "rigid":
         return _patches(faces[:, [0, 1, 2, 2]], np.eye(4)[:3], np.full(3, 1 / 3), share, flatness)
 
@@ -111,16 +117,15 @@ def _patches(nodes: np.ndarray, corners: Any, places: Any, share: Any, flatness:
     return Group(nodes, Patch(np.einsum("nc,nck->kn", places, corners), two_sides, share, flatness, is_grain))
 
 
-AIR_DRAG = Energy(
+AIR_DRAG = Potential(
     "drag",
-    Family.VOLUMES,
     drag,
     _elements,
-    per_node=2,
+    no_rest,
     parameters=(DRAG,),
-    exact=True,
-    optional=True,
     damped=False,
+    exact=True,
     anchored=True,
     sampled=3,
+    drive=_breeze,
 )

@@ -1,14 +1,25 @@
 """A shell's stretch: co-rotated plane stress, Ψ = μ·Σ(σ − 1)² + λ/2·(Σσ − 2)² in principal stretches σ."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from cubicsim.engine.potentials.potential import Given, Potential, Response, with_first
-from cubicsim.engine.vectors import cross, dot, norm, outer, root
+from cubicsim.engine.potentials.parameters import Parameter
+from cubicsim.engine.potentials.plasticity import yields
+from cubicsim.engine.potentials.potential import Block, Given, Group, Part, Potential, Response, with_first
+from cubicsim.engine.vectors import cross, dot, epsilon, norm, outer, ratio, root
+
+TEAR_STRESS = Parameter(
+    "tear_stress",
+    "Pa",
+    None,
+    ("shell",),
+    "positive",
+    "The pull, over its section at rest, at which a shell tears. By default, it never does.",
+    switches=True,
+)
 
 
 def triangle_at_rest(offsets: Array) -> Array:
@@ -40,7 +51,9 @@ class Deformation(NamedTuple):
         larger = root(half**2 + mixed**2) + abs(half)
         axis = jnp.where(half >= 0, jnp.stack([larger, mixed]), jnp.stack([mixed, larger]))
         length = norm(axis)
-        cos, sin = jnp.where(length > 1e-12, axis * (1 / length), jnp.array([1, 0], axis.dtype))
+        axis = jnp.where(length > 1e-12, axis * (1 / length), jnp.array([1, 0], axis.dtype))
+        # Where the stretches are equal but for rounding, so is how their axes turn.
+        cos, sin = jnp.where(length > 100 * epsilon(length), axis, lax.stop_gradient(axis))
 
         def turned(rows: Array) -> Array:
             along, across = rows
@@ -48,9 +61,10 @@ class Deformation(NamedTuple):
 
         return Deformation(self.area, turned(self.slopes), turned(self.columns))
 
-    def blocks(self, stress: Array, stiffness: Any, mixed: Any, shear: Array) -> Callable[[int, int], Array]:
+    def blocks(self, stress: Array, stiffness: Any, mixed: Any, shear: Array) -> Block:
         """The Hessian of a function of the principal stretches, less its negative modes.
 
+        Keeping as much of those as inertia outweighs saves too few iterations to pay for itself.
         Given are its first and second derivatives, and shear = (stress₁ − stress₂)/(σ₁ − σ₂).
         """
         stretches = norm(self.columns)
@@ -97,4 +111,17 @@ def membrane(given: Given, offsets: Array) -> Response:
     )
 
 
-MEMBRANE = Potential("membrane", 3, membrane, triangle_at_rest, 4)
+def _overload(given: Given, offsets: Array) -> Array:
+    material, columns = given.material, Deformation.of(given.rest, offsets).principal().columns
+    larger, smaller = norm(columns) - 1
+    stress = material.young / (1 - material.poisson**2) * (larger + material.poisson * smaller)
+    return ratio(stress, material.tear_stress)
+
+
+def _elements(part: Part) -> Group | None:
+    return Group(part.simplices) if part.kind == "shell" and part.warp is None and not yields(part) else None
+
+
+MEMBRANE = Potential(
+    "membrane", membrane, _elements, triangle_at_rest, parameters=(TEAR_STRESS,), overload=_overload
+)

@@ -6,11 +6,11 @@ is lower triangular since its rotation is of no account; the plastic strain; and
 
 from dataclasses import replace
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.engine.potentials.potential import Corner, Given, Group, Part, Readout, Response, with_first
 from cubicsim.engine.potentials.library import solid as elastic
 from cubicsim.engine.potentials.plasticity import (
     PLASTIC,
@@ -22,24 +22,30 @@ from cubicsim.engine.potentials.plasticity import (
     yield_strain,
     yields,
 )
-from cubicsim.linalg.indexing import pick
-from cubicsim.linalg.vectors import apply, cross, dot, identity, outer, root, total
-from cubicsim.xla.fusion import once, stored
+from cubicsim.engine.potentials.potential import (
+    Given,
+    Group,
+    Part,
+    Readout,
+    Response,
+    with_first,
+)
+from cubicsim.engine.vectors import cross, dot, identity, norm, outer, root
 
 _ENTRIES = ((0, 0), (1, 1), (2, 2), (1, 0), (2, 0), (2, 1))  # of a symmetric or a triangular matrix
-_EYE = np.array([1, 1, 1, 0, 0, 0], np.float32)[:, None]
+_EYE = np.array([1, 1, 1, 0, 0, 0], np.float32)
 _ROUNDS = 5
 _GEOMETRIC = 0.5  # of the stress: about what a yielding element's change of shape adds to its stiffness
 
 
 def plastic_solid(given: Given, offsets: Array) -> Response:
-    material, state, slopes = given.material, plastic_state(given), given.rest[:9].reshape(3, 3, -1)
+    material, state, at_rest = given.material, plastic_state(given), given.rest[:9].reshape(3, 3).T
     mu = material.young / (2 * (1 + material.poisson))
     before = state[:6] + _EYE
-    columns = _columns(offsets, _times(slopes.swapaxes(0, 1), before))
+    columns = dot(_times(at_rest, before)[:, None], offsets.T)  # of Fe
     jacobian = dot(offsets[0], cross(offsets[1], offsets[2])) * given.rest[9]
-    metric = once(jnp.stack([dot(columns[i], columns[j]) for i, j in _ENTRIES]))
-    mean = total(metric[:3]) / 3
+    metric = _entries(dot(columns[:, None], columns))
+    mean = metric[:3].sum() / 3
     deviator = metric - mean * _EYE
     limit = unless_crushed(yield_strain(given, 3 * mu), jacobian)
     weighted = deviator * (2 - _EYE) / 6  # the norm is then von Mises's stress over 3μ
@@ -47,32 +53,27 @@ def plastic_solid(given: Given, offsets: Array) -> Response:
 
     kept, yielding = flowed.kept, flowed.kept < 1
     sound = [jnp.where(yielding, a, b) for a, b in ((deviator, 0), (mean, 1), (jacobian, 1))]
-    step = _step(sound[0], sound[1], sound[2], kept)
-    rows = _times(jnp.stack([_dense(before)[:, j] for j in range(3)]), step)
-    after = once(jnp.stack([rows[j, i] for i, j in _ENTRIES]))
-    slopes = once(_times(slopes.swapaxes(0, 1), after))
-    rest = jnp.concatenate([slopes.swapaxes(0, 1).reshape(9, -1), given.rest[9:]])
-    response = elastic.solid(given._replace(rest=rest), offsets)
+    after = _entries(_times(_columns(before), _step(sound[0], sound[1], sound[2], kept)).T)
+    slopes = _times(at_rest, after).T
+    response = elastic.solid(given._replace(rest=jnp.concatenate([slopes.ravel(), given.rest[9:]])), offsets)
 
     # The small-strain tangent, carried along by Fe.
-    pushed = [total(columns[j] * slopes[j, k] for j in range(3)) for k in range(3)]
-    left = total(outer(column, column) for column in columns) - identity(mean)
-    size = root(total((left**2).reshape(9, -1)))
-    along = [apply(once(left / size), each) for each in once(pushed)]
-    secant = kept * (2 / 3) ** 0.5 * jnp.stack(along)
-    lost, forecast = softened(given, 7, offsets, secant, flowed.load, flowed.softening)
-    corners = stored(jnp.stack([jnp.stack(with_first(each)) for each in (pushed, along)], 1))
+    pushed, left = dot(slopes[:, None], columns.T), dot(columns.T[:, None], columns.T) - identity(mean)
+    size = norm(left.ravel())
+    along = dot(pushed[:, None], left * (1 / size))
+    lost, forecast = softened(given, 7, offsets, kept * (2 / 3) ** 0.5 * along, flowed.load, flowed.softening)
+    all_pushed, all_along = [*with_first(pushed)], [*with_first(along)]
     shear, volume, bulk = kept * mu, given.rest[10], material.young / (3 - 6 * material.poisson)
-    spread = once(shear * (1 + _GEOMETRIC * size))
+    spread, swelling, softer = shear * (1 + _GEOMETRIC * size), bulk - 2 / 3 * shear, 2 * shear * lost
 
-    def tangent(a: Corner, b: Corner) -> Array:
-        assert callable(response.block)
-        (first, first_along), (second, second_along) = pick(corners, a), pick(corners, b)
+    def tangent(a: int, b: int) -> Array:
+        assert response.block
+        first, second = all_pushed[a], all_pushed[b]
         own = (
-            identity(once(spread * dot(first, second)))
-            + outer((bulk - 2 / 3 * shear) * first, second)
+            identity(spread * dot(first, second))
+            + outer(swelling * first, second)
             + outer(shear * second, first)
-            - outer(2 * shear * lost * first_along, second_along)
+            - outer(softer * all_along[a], all_along[b])
         )
         return jnp.where(yielding, volume * own, response.block(a, b))
 
@@ -82,24 +83,24 @@ def plastic_solid(given: Given, offsets: Array) -> Response:
     return response._replace(state=state, tangent=tangent, readout=readout)
 
 
-def _columns(offsets: Array, slopes: Array) -> Array:
-    """Of Fe, from slopes (axis, corner, n)."""
-    return once(jnp.stack([total(offsets[k] * slopes[j, k] for k in range(3)) for j in range(3)]))
+@jax.jit
+def _entries(matrix: Array) -> Array:
+    return jnp.stack([matrix[place] for place in _ENTRIES])
 
 
+def _columns(lower: Array) -> Array:
+    xx, yy, zz, yx, zx, zy = lower
+    return jnp.array([[xx, yx, zx], [0, yy, zy], [0, 0, zz]], lower.dtype)
+
+
+@jax.jit
 def _times(columns: Array, lower: Array) -> Array:
     """The columns of a matrix times a triangular one."""
-    return jnp.stack(
-        [total(columns[i] * lower[k] for k, (i, to) in enumerate(_ENTRIES) if to == j) for j in range(3)]
-    )
+    (x, y, z), (xx, yy, zz, yx, zx, zy) = columns, lower
+    return jnp.stack([x * xx + y * yx + z * zx, y * yy + z * zy, z * zz])
 
 
-def _dense(lower: Array) -> Array:
-    xx, yy, zz, yx, zx, zy = lower
-    zero = jnp.zeros_like(xx)
-    return jnp.stack([xx, zero, zero, yx, yy, zero, zx, zy, zz]).reshape(3, 3, -1)
-
-
+@jax.jit
 def _adjugate(symmetric: Array) -> tuple[Array, Array]:
     """Also the determinant."""
     xx, yy, zz, yx, zx, zy = symmetric
@@ -110,16 +111,15 @@ def _adjugate(symmetric: Array) -> tuple[Array, Array]:
 
 def _step(deviator: Array, mean: Array, jacobian: Array, kept: Array) -> Array:
     """The triangular factor of Fp⁻¹ that leaves so much of the deviator of FeᵀFe, and all its determinant."""
-    second = 0.5 * total((kept * deviator) ** 2 * (2 - _EYE))
-    third, new = once(_adjugate(kept * deviator)[1] - jacobian**2), mean
+    second = 0.5 * ((kept * deviator) ** 2 * (2 - _EYE)).sum()
+    third, new = _adjugate(kept * deviator)[1] - jacobian**2, mean
     for _ in range(_ROUNDS):  # Newton's method on a cubic, from above its largest root
-        new = once(new - (new**3 - second * new + third) / (3 * new**2 - second))
+        new = new - (new**3 - second * new + third) / (3 * new**2 - second)
     inverse = _adjugate(deviator + mean * _EYE)[0] / jacobian**2
-    xx, yy, _, yx, zx, zy = once(kept * _EYE + (new - kept * mean) * inverse)
-    first = once(root(xx))
-    middle = once(root(yy - yx**2 / xx))
-    return once(
-        jnp.stack([first, middle, 1 / (first * middle), yx / first, zx / first, (zy - yx * zx / xx) / middle])
+    xx, yy, _, yx, zx, zy = kept * _EYE + (new - kept * mean) * inverse
+    first, middle = root(xx), root(yy - yx**2 / xx)
+    return jnp.stack(
+        [first, middle, 1 / (first * middle), yx / first, zx / first, (zy - yx * zx / xx) / middle]
     )
 
 
@@ -134,6 +134,6 @@ PLASTIC_SOLID = replace(
     elements=_elements,
     parameters=PLASTIC,
     state=18,
-    optional=True,
+    relieved=True,
     shown=True,
 )

@@ -6,10 +6,18 @@ The state is the plastic strain, what has accumulated of it, and a forecast.
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.engine.potentials.potential import Corner, Energy, Family, Given, Group, Part, Readout, Response
-from cubicsim.engine.potentials.library.springs import length_at_rest
-from cubicsim.engine.potentials.plasticity import PLASTIC, flow, plastic_state, softened, uniform, yield_strain, yields
-from cubicsim.linalg.vectors import identity, norm, outer
+from cubicsim.engine.potentials.library.springs import length_at_rest, taut_block
+from cubicsim.engine.potentials.plasticity import (
+    PLASTIC,
+    flow,
+    plastic_state,
+    softened,
+    uniform,
+    yield_strain,
+    yields,
+)
+from cubicsim.engine.potentials.potential import Given, Group, Part, Potential, Readout, Response
+from cubicsim.engine.vectors import norm, unit
 
 
 def plastic_stretch(given: Given, offsets: Array) -> Response:
@@ -19,26 +27,16 @@ def plastic_stretch(given: Given, offsets: Array) -> Response:
     flowed = flow(trial[None], limit, state[1], material.hardening / young, uniform)
     # `shape` is the length that was built, which damping's `rest` is not.
     strain, stiffness = flowed.kept * trial, young * material.section * given.shape / rest**2
-    tension, direction = stiffness * rest * strain, offsets[0] / length
+    tension, direction = stiffness * rest * strain, unit(offsets[0])
     secant = flowed.kept * flowed.normal * direction / rest
     lost, forecast = softened(given, 2, offsets, secant, flowed.load, flowed.softening)
     sideways = jnp.maximum(tension, 0) / length
-
-    def with_stiffness(along: Array) -> Array:
-        return -identity(sideways) - outer((along - sideways) * direction, direction)
-
-    def block(a: Corner, b: Corner) -> Array:
-        return with_stiffness(stiffness)
-
-    def tangent(a: Corner, b: Corner) -> Array:
-        return with_stiffness(stiffness * flowed.kept * (1 - lost))
-
     return Response(
         0.5 * tension * rest * strain,
-        [tension * direction],
-        block,
-        state=jnp.stack([state[0] + (1 - flowed.kept) * trial, flowed.hardened, *forecast]),
-        tangent=tangent,
+        (tension * direction)[None],
+        lambda a, b: taut_block(direction, stiffness, sideways),
+        tangent=lambda a, b: taut_block(direction, stiffness * flowed.kept * (1 - lost), sideways),
+        state=jnp.concatenate([jnp.stack([state[0] + (1 - flowed.kept) * trial, flowed.hardened]), forecast]),
         readout=Readout(2, flowed.hardened, material.section * length),
     )
 
@@ -47,15 +45,13 @@ def _elements(part: Part) -> Group | None:
     return Group(part.simplices, part.sizes) if part.kind == "rod" and yields(part) else None
 
 
-PLASTIC_STRETCH = Energy(
+PLASTIC_STRETCH = Potential(
     "plastic_stretch",
-    Family.SHEETS,
     plastic_stretch,
     _elements,
-    per_node=1,
-    rest=length_at_rest,
+    length_at_rest,
     parameters=PLASTIC,
     state=7,
-    optional=True,
+    relieved=True,
     shown=True,
 )

@@ -1,9 +1,10 @@
 """A rod's bending, EI/2ℓ·(|t₂ − t₁| − its value at rest)² at each joint of two segments. Twist is free."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from cubicsim.engine.potentials.potential import Given, Potential, Response, with_first
+from cubicsim.engine.potentials.potential import Given, Group, Part, Potential, Response, with_first
 from cubicsim.engine.vectors import dot, identity, norm, outer, unit
 
 _STRAIGHT = 1e-4  # a rest angle below this is rounding
@@ -32,4 +33,28 @@ def rod_bending(given: Given, offsets: Array) -> Response:
     return Response(0.5 * stiffness * (size - at_rest) ** 2, dot(turning, stiffness * bent * bend), block)
 
 
-ROD_BENDING = Potential("rod_bending", 3, rod_bending, lambda offsets: norm(_bend(offsets))[None], 1)
+def _elements(part: Part) -> Group | None:
+    if part.simplices.shape[1] != 2 or part.twist:
+        return None
+    corners, _, lengths = joints_of(part)
+    return Group(corners, lengths)
+
+
+def joints_of(part: Part) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their (joints, 3) corners, their (2, joints) segments, and the length that each stands for."""
+    edges, clamped = part.simplices, part.clamped
+    order = np.argsort(edges.ravel(), kind="stable")
+    joint, far, segment = edges.ravel()[order], edges[:, ::-1].ravel()[order], order // 2
+    halves = np.where(clamped[edges].all(axis=1), 1e-6, 0.5) * part.sizes  # a clamped segment doesn't bend
+    found = [np.zeros((0, 2), np.int64)]
+    for apart in range(1, np.bincount(joint).max()):
+        first = np.flatnonzero(joint[apart:] == joint[:-apart])
+        found.append(np.stack([first, first + apart], axis=1))
+    a, b = np.concatenate(found).T
+    loose = ~(clamped[joint[a]] & clamped[far[a]] & clamped[far[b]])
+    a, b = a[loose], b[loose]
+    segments = np.stack([segment[a], segment[b]])
+    return np.stack([joint[a], far[a], far[b]], axis=1), segments, halves[segments].sum(axis=0)
+
+
+ROD_BENDING = Potential("rod_bending", rod_bending, _elements, lambda offsets: norm(_bend(offsets))[None])

@@ -10,42 +10,38 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.engine.potentials.potential import Corner, Energy, Family, Given, Response, with_first
+from cubicsim.engine.potentials.library.attachments import no_rest
+from cubicsim.engine.potentials.potential import Given, Potential, Response, with_first
 from cubicsim.engine.potentials.rod_frames import spin_between, spin_slope
-from cubicsim.linalg.indexing import pick
-from cubicsim.linalg.vectors import cross, outer, total, unit
-from cubicsim.xla.fusion import once, stored
+from cubicsim.engine.vectors import blend, cross, outer, unit
 
 _FIRM = 30  # times the segment's own GJ/ℓ
-_X = np.array([1, 0, 0], np.float32)[:, None]
+_X = np.array([1, 0, 0], np.float32)
 
 
 class Grip(NamedTuple):
-    length: Any  # (n,), m: of the segment at rest
-    weights: Any  # (2, 4, n), 1/m: of the body's nodes, in the segment's tangent and in a director
+    length: Any  # m: of the segment at rest
+    weights: Any  # (2, 4), 1/m: of the body's nodes, in the segment's tangent and in a director
 
 
 def rod_grips(given: Given, offsets: Array) -> Response:
-    assert given.state is not None
-    grip, material = given.shape, given.material
+    material, length, weights = given.material, given.shape.length, [*given.shape.weights]
 
     def axes(offsets: Array) -> list[Array]:
-        return once([unit(total(own[k] * offsets[1 + k] for k in range(4))) for own in grip.weights])
+        return [unit(blend(own, offsets[1:])) for own in weights]
 
-    (began, first), (tangent, director) = axes(given.start), axes(offsets)
-    slip = once(given.state[0] + offsets[0, 0] / grip.length - spin_between(began, first, tangent, director))
+    (began, first), (tangent, director) = axes(given.start()), axes(offsets)
+    slip = given.carried[0] + offsets[0, 0] / length - spin_between(began, first, tangent, director)
     stiffness = _FIRM * material.young / (4 * (1 + material.poisson)) * material.section * material.radius**2
-    stiffness = once(stiffness / grip.length)
-    by_axis = once((spin_slope(began, tangent), cross(director, tangent)))
-    by_node = [grip.weights[0, k] * by_axis[0] + grip.weights[1, k] * by_axis[1] for k in range(4)]
-    slopes = stored(jnp.stack(with_first([_X / grip.length, *by_node])))
+    stiffness /= length
+    by_node = outer(weights[0], spin_slope(began, tangent)) + outer(weights[1], cross(director, tangent))
+    slopes = jnp.concatenate([(_X / length)[None], by_node])
+    corners = [*with_first(slopes)]
 
-    def block(a: Corner, b: Corner) -> Array:
-        return outer(stiffness * pick(slopes, a), pick(slopes, b))
+    def block(a: int, b: int) -> Array:
+        return outer(stiffness * corners[a], corners[b])
 
-    return Response(0.5 * stiffness * slip**2, stiffness * slip * slopes[1:], block, state=slip[None])
+    return Response(0.5 * stiffness * slip**2, stiffness * slip * slopes, block, state=slip[None])
 
 
-ROD_GRIPS = Energy(
-    "rod_grips", Family.RIGID, rod_grips, None, per_node=1 / 16, state=1, optional=True, damped=False
-)
+ROD_GRIPS = Potential("rod_grips", rod_grips, rest=no_rest, state=1, damped=False)

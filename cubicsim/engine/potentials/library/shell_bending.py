@@ -2,22 +2,35 @@
 
 One spring a hinge would be a fifth too soft on a square grid, and would know no Poisson's ratio.
 An element is a triangle and the three vertices across its sides. Hinge k is opposite corner k.
-`shape` has five rows for each hinge: the triangle's share of it, which is 0 on a free edge; its length
-over the area's root; and the squared cosines to all three.
 """
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from cubicsim.engine.potentials.potential import Given, Potential, Response
-from cubicsim.engine.vectors import cross, dot, norm, outer, ratio, unit
 from cubicsim.engine.angles import arctan2
+from cubicsim.engine.potentials.parameters import Parameter
+from cubicsim.engine.potentials.plasticity import yields
+from cubicsim.engine.potentials.potential import Given, Group, Part, Potential, Response
+from cubicsim.engine.vectors import cross, dot, norm, outer, ratio, unit
 
 _MAJORANT = 2
+_SOFT = 0.5
+_FEW = 256  # triangles, whose whole Hessian costs next to nothing
+
+BENDING = Parameter(
+    "bending",
+    "N·m",
+    None,
+    ("shell",),
+    "non-negative",
+    "The flexural rigidity for each unit of width. By default, a plate's: E·t³/12(1 − ν²).",
+    switches=True,
+)
 
 
 class _Hinges(NamedTuple):
@@ -56,28 +69,41 @@ class _Hinges(NamedTuple):
         return at_tip, -(at_tip + at_far + at_second), at_second, at_far
 
 
-def _stiffness(given: Given) -> Array:
+def rigidity(material: Any) -> Array:
+    plate = material.young * material.thickness**3 / (12 * (1 - material.poisson**2))
+    return jnp.where(material.bending >= 0, material.bending, plate)
+
+
+def _stiffness(given: Given, shares: Array) -> Array:
     """The matrix that turns the angles into moments."""
-    material, poisson = given.material, given.material.poisson
-    plate = material.young * material.thickness**3 / (12 * (1 - poisson**2))
-    shares, sizes, aligned = given.shape[0], given.shape[1], given.shape[2:]
+    poisson, sizes, aligned = given.material.poisson, given.shape[1], given.shape[2:]
     matrix = outer(sizes, sizes) * ((1 - poisson) * aligned + poisson)
     for k in range(3):  # a free edge carries no moment: its angle is solved for
         matrix -= outer(matrix[k] * jnp.where(shares[k] > 0, 0, ratio(1, matrix[k, k])), matrix[k])
-    return outer(jnp.where(material.bending >= 0, material.bending, plate) * shares, shares) * matrix
+    return outer(rigidity(given.material) * shares, shares) * matrix
 
 
 def shell_bending(given: Given, offsets: Array) -> Response:
-    """In cloth, whose bending is weak beside its inertia, springs on the triangle's sides stand in for the
-    Hessian and are at least as stiff. That leaves a third of the matrix, and where bending isn't weak after
-    all Newton is only slower.
-    """
-    hinges, stiffness, shared = _Hinges.of(offsets), _stiffness(given), given.shape[0] > 0
+    return bent(*measured(given, offsets))
+
+
+def measured(given: Given, offsets: Array) -> tuple[_Hinges, Array, Array]:
+    """The hinges, their stiffness, and their angles from the rest shape. A torn hinge is a free edge."""
+    shares = given.shape[0] if given.intact is None else jnp.where(given.intact, given.shape[0], 0)
+    hinges, stiffness, shared = _Hinges.of(offsets), _stiffness(given, shares), shares > 0
     (sine, cosine), (rest_sine, rest_cosine) = hinges.angles(), given.rest.reshape(2, 3)
     angles = arctan2(
         jnp.where(shared, sine * rest_cosine - cosine * rest_sine, 0),
         jnp.where(shared, cosine * rest_cosine + sine * rest_sine, 1),
     )
+    return hinges, stiffness, angles
+
+
+def bent(hinges: _Hinges, stiffness: Array, angles: Array) -> Response:
+    """In cloth, whose bending is weak beside its inertia, springs on the triangle's sides stand in for the
+    Hessian and are at least as stiff. That leaves a third of the matrix, and where bending isn't weak after
+    all Newton is only slower.
+    """
     moments, slopes = dot(stiffness, angles), hinges.slopes()
     by_role = [[*own] for own in slopes]
 
@@ -98,6 +124,44 @@ def shell_bending(given: Given, offsets: Array) -> Response:
     return Response(0.5 * dot(moments, angles), jnp.array(gradient), block, outer(-bound * normal, normal))
 
 
-SHELL_BENDING = Potential(
-    "shell_bending", 6, shell_bending, lambda x: _Hinges.of(x).angles().ravel(), 6, (5, 3)
-)
+def _rest(offsets: Array) -> Array:
+    return _Hinges.of(offsets).angles().ravel()
+
+
+def _elements(part: Part) -> Group | None:
+    return None if yields(part) else hinged(part)
+
+
+def hinged(part: Part) -> Group | None:
+    """`shape` has five rows for each hinge: the triangle's share of it, which is 0 on a free edge; its length
+    over the area's root; and the squared cosines to all three.
+    """
+    triangles, areas = part.simplices, part.sizes
+    if triangles.shape[1] != 3:
+        return None
+    ends = np.sort(triangles[:, [[1, 2], [2, 0], [0, 1]]].reshape(-1, 2))
+    keys = ends[:, 0] * len(part.points) + ends[:, 1]
+    order = np.argsort(keys, kind="stable")
+    across = np.arange(len(keys))
+    meeting = np.flatnonzero(keys[order[1:]] == keys[order[:-1]])
+    across[order[meeting + 1]], across[order[meeting]] = order[meeting], order[meeting + 1]
+    # A hinge is shared by area, except that a triangle held flat by pins takes none of it.
+    bending = np.repeat(np.where(part.clamped[triangles].all(axis=1), 1e-6 * areas, areas), 3)
+    shares = np.where(across != np.arange(len(keys)), bending / (bending + bending[across]), 0)
+
+    sides = (part.points[ends[:, 1]] - part.points[ends[:, 0]]).reshape(-1, 3, 3)
+    lengths = np.linalg.norm(sides, axis=2)
+    aligned = np.einsum("tic,tjc->ijt", *[sides / lengths[..., None]] * 2) ** 2
+    shape = np.concatenate([[shares.reshape(-1, 3).T, lengths.T / np.sqrt(areas)], aligned])
+
+    # Soft means that even the finest wrinkle is held more by inertia than by bending.
+    # On a stiffer sheet the stand-in, whose matrix is a third as wide, ends steps far from the solution.
+    values, height = part.values, (2 * areas / lengths.max(axis=1)).min()
+    plate = values["young"] * values["thickness"] ** 2
+    stiffness = 12 * values["bending"] / values["thickness"] if "bending" in values else plate
+    bending_term = stiffness * part.dt * (part.dt + values["damping"])
+    soft = len(areas) > _FEW and bending_term < _SOFT * values["density"] * height**4
+    return Group(np.hstack([triangles, triangles.ravel()[across].reshape(-1, 3)]), shape, bool(soft))
+
+
+SHELL_BENDING = Potential("shell_bending", shell_bending, _elements, _rest, parameters=(BENDING,), sampled=3)

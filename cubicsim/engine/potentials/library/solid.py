@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.engine.potentials.potential import Given, Potential, Response, with_first
+from cubicsim.engine.potentials.plasticity import yields
+from cubicsim.engine.potentials.potential import Given, Group, Part, Potential, Response, with_first
 from cubicsim.engine.vectors import cross, dot, identity, outer, packed, ratio, root, skew, unpacked
 
 
@@ -79,4 +80,8 @@ def _stress(columns: Array, jacobian: Array, mu: Array, pressure: Array) -> Arra
     return dot(second[:, None], columns.T) + jnp.where(sound, 0, pressure) * cofactors
 
 
-SOLID = Potential("solid", 4, solid, _rest, 11)
+def _elements(part: Part) -> Group | None:
+    return Group(part.simplices) if part.kind == "solid" and not yields(part) else None
+
+
+SOLID = Potential("solid", solid, _elements, _rest)

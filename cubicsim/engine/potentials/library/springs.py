@@ -1,10 +1,21 @@
 """Springs: nets of them, and a rod's stretch."""
 
+from itertools import combinations
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from cubicsim.engine.potentials.potential import Given, Potential, Response
+from cubicsim.engine.potentials.parameters import Parameter
+from cubicsim.engine.potentials.plasticity import yields
+from cubicsim.engine.potentials.potential import Given, Group, Part, Potential, Response
 from cubicsim.engine.vectors import identity, norm, outer
+
+_EDGE_SHARE = 17 / 36  # of a diagonal's, at which a cubic cell of 28 springs is isotropic
+
+STIFFNESS = Parameter(
+    "stiffness", "N/m", None, ("springs",), "positive", "Of each spring. By default, it follows from young."
+)
 
 
 def springs(given: Given, offsets: Array) -> Response:
@@ -26,4 +37,21 @@ def length_at_rest(offsets: Array) -> Array:
     return norm(offsets[0])[None]
 
 
-SPRINGS = Potential("springs", 2, springs, length_at_rest, 1)
+def _elements(part: Part) -> Group | None:
+    """A net has Young's modulus E when each simplex gives each of its edges k·L² = E·volume."""
+    if part.kind not in ("springs", "rod") or yields(part):
+        return None
+    elements, sizes = (part.cells, part.cell_volumes) if len(part.cells) else (part.simplices, part.sizes)
+    pairs = np.array(list(combinations(range(elements.shape[1]), 2)))
+    shares = np.ones(len(pairs))
+    if len(part.cells):
+        shares = np.where(np.isin(pairs[:, 0] ^ pairs[:, 1], (1, 2, 4)), _EDGE_SHARE, 1)
+        shares *= 6 / shares.sum()
+    ends, count = np.sort(elements[:, pairs].reshape(-1, 2)), len(part.points)
+    keys, which = np.unique(ends[:, 0] * count + ends[:, 1], return_inverse=True)
+    return Group(
+        np.stack(np.divmod(keys, count), axis=1), np.bincount(which, np.outer(sizes, shares).ravel())
+    )
+
+
+SPRINGS = Potential("springs", springs, _elements, length_at_rest, parameters=(STIFFNESS,))

@@ -2,37 +2,51 @@
 
 import jax.numpy as jnp
 from jax import Array
-from jax.tree_util import Partial
 
 from cubicsim.engine.potentials.barrier import RESPONSE_TIME
-from cubicsim.engine.potentials.potential import Energy, Family, Given, Response
-from cubicsim.engine.potentials.library.springs import spring
-from cubicsim.linalg.vectors import norm
+from cubicsim.engine.potentials.library.attachments import no_rest
+from cubicsim.engine.potentials.library.springs import taut_block
+from cubicsim.engine.potentials.potential import Given, Potential, Response
+from cubicsim.engine.vectors import norm, ratio, unit
 
 _FIRMNESS = 100  # times the stiffness of what the seam holds
+_LIMITS = "seam.strength", "seam.tear_stress"  # N and Pa; negative if not given
 
 
 def stitches(given: Given, offsets: Array) -> Response:
-    """`shape` is a vertex's measure and its spacing.
+    """`shape` is a vertex's measure, its spacing, and the measure of the section that the stitch holds.
 
-    The duals are how far each is stretched, and its tension. A substep carries on from that stretch,
+    The multipliers are how far it is stretched, and its tension. A substep carries on from that stretch,
     and no seam lags by more than it closes in a step.
     """
-    assert given.dual is not None and given.carried is not None
-    material, (measure, spacing) = given.material, given.shape
+    material, (measure, spacing, _), side = given.material, given.shape, offsets[0]
     held = material.section * measure * (material.density / given.step**2 + material.young / spacing**2)
     speed, stiffness = given.gap / RESPONSE_TIME, _FIRMNESS * held
     lag = jnp.clip(given.carried[0], 0, speed * (given.step - given.dt))
-    length = jnp.maximum(norm(given.start[0]) - lag - speed * given.dt, 0)
-    revise = Partial(_revise, offsets[0], length, stiffness)
-    return spring(offsets[0], length, stiffness)._replace(
-        revise=revise, work=abs(given.dual[1]) * speed * given.dt, duals=revise(jnp.zeros_like(offsets))[0]
+    wanted = jnp.maximum(norm(given.start()[0]) - lag - speed * given.dt, 0)
+
+    def multipliers(side: Array) -> Array:
+        stretch = norm(side) - wanted
+        return jnp.stack([stretch, stiffness * stretch])
+
+    stretch, tension = found = multipliers(side)
+    # Once it has closed it is a linear spring, even where it has no length to divide by.
+    per_length = jnp.where(wanted > 0, tension / norm(side), stiffness)
+    block = taut_block(unit(side), stiffness, jnp.maximum(per_length, 0))
+    return Response(
+        0.5 * tension * stretch,
+        per_length * offsets,
+        lambda a, b: block,
+        revise=lambda step: (multipliers(side + step[0]), jnp.zeros_like(stretch)),
+        multipliers=found,
+        work=abs(given.latest[1]) * speed * given.dt,
     )
 
 
-def _revise(side: Array, length: Array, stiffness: Array, step: Array) -> tuple[Array, Array]:
-    stretch = norm(side + step[0]) - length
-    return jnp.stack([stretch, stiffness * stretch]), jnp.zeros_like(stretch)
+def _overload(given: Given, offsets: Array) -> Array:
+    tension, (strength, stress) = given.latest[1], (getattr(given.material, name) for name in _LIMITS)
+    section = given.material.section * given.shape[2]
+    return jnp.maximum(ratio(tension, strength), ratio(tension, stress * section))
 
 
-STITCHES = Energy("stitches", Family.SHEETS, stitches, None, per_node=1, duals=2)
+STITCHES = Potential("stitches", stitches, rest=no_rest, entries=_LIMITS, multipliers=2, overload=_overload)

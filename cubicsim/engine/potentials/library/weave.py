@@ -2,17 +2,16 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.engine.potentials.potential import Corner, Energy, Family, Given, Group, Part, Response, with_first
-from cubicsim.engine.potentials.library.membrane import TEAR_STRESS
 from cubicsim.engine.angles import arctan2
-from cubicsim.linalg.indexing import pick
-from cubicsim.linalg.vectors import cross, dot, norm, outer, ratio, root, unit
+from cubicsim.engine.potentials.library.membrane import TEAR_STRESS
 from cubicsim.engine.potentials.parameters import Parameter
-from cubicsim.xla.fusion import once, stored
+from cubicsim.engine.potentials.potential import Given, Group, Part, Potential, Response, with_first
+from cubicsim.engine.vectors import cross, dot, norm, outer, ratio, root, unit
 
 WARP, WEFT, SHEAR = MODULI = tuple(
     Parameter(f"weave.{name}", "Pa", None, ("shell",), "positive", text, switches=True)
@@ -27,17 +26,18 @@ WARP, WEFT, SHEAR = MODULI = tuple(
 class _Threads(NamedTuple):
     """What has become of a unit of warp, and of a unit of weft."""
 
-    lengths: list[Array]
-    directions: list[Array]
+    lengths: Array  # (2,)
+    directions: Array  # (2, 3)
     cosine: Array  # of the angle between them
     sine: Array
 
     @staticmethod
+    @jax.jit
     def of(shape: Array, offsets: Array) -> "_Threads":
-        threads = once([p * offsets[0] + q * offsets[1] for p, q in (shape[1:3], shape[3:])])
-        lengths = once([norm(thread) for thread in threads])
-        u, v = once([thread / length for thread, length in zip(threads, lengths, strict=True)])
-        return _Threads(lengths, [u, v], *once((dot(u, v), norm(cross(u, v)))))
+        threads = dot(shape[1:].reshape(2, 1, 2), offsets.T)
+        lengths = norm(threads)
+        u, v = directions = threads * (1 / lengths)[:, None]
+        return _Threads(lengths, directions, dot(u, v), norm(cross(u, v)))
 
 
 def _moduli(given: Given) -> tuple[Array, Array, Array, Array]:
@@ -48,56 +48,49 @@ def _moduli(given: Given) -> tuple[Array, Array, Array, Array]:
     return confined * warp, confined * weft, confined * poisson * softer, shear
 
 
-def _strained(given: Given, offsets: Array) -> tuple[_Threads, _Threads, list[Array], list[Array]]:
+def _strained(given: Given, offsets: Array) -> tuple[_Threads, _Threads, Array, Array]:
     """Now and at rest; the strains of warp, weft and shear; and their stresses."""
     now, rest = (_Threads.of(given.shape, each) for each in (offsets, given.rest.reshape(offsets.shape)))
-    warp, weft = (length / before - 1 for length, before in zip(now.lengths, rest.lengths, strict=True))
+    warp, weft = now.lengths / rest.lengths - 1
     # An angle, since its cosine would stop resisting just as the threads fold onto each other.
     angle = arctan2(
         now.cosine * rest.sine - now.sine * rest.cosine, now.sine * rest.sine + now.cosine * rest.cosine
     )
     along, across, mixed, shear = _moduli(given)
     stresses = [along * warp + mixed * weft, across * weft + mixed * warp, shear * angle]
-    return now, rest, once([warp, weft, angle]), once(stresses)
+    return now, rest, jnp.stack([warp, weft, angle]), jnp.stack(stresses)
 
 
 def weave(given: Given, offsets: Array) -> Response:
     """`shape` is the area, and how much of each offset makes a unit of warp, and then a unit of weft."""
     now, rest, strains, stresses = _strained(given, offsets)
     volume, (u, v), (long, wide) = given.shape[0] * given.material.thickness, now.directions, now.lengths
-    pulls = [volume * stress / length for stress, length in zip(stresses, rest.lengths, strict=False)]
+    amounts, pulls = given.shape[1:].reshape(2, 2), volume * stresses[:2] / rest.lengths
     # The threads times a symmetric matrix: rounding then exerts no torque, which only inertia would resist.
     lean = volume * stresses[2] / jnp.maximum(now.sine, 1e-3)
-    uu, vv, uv = once(
-        (
-            pulls[0] / long - lean * now.cosine / long**2,
-            pulls[1] / wide - lean * now.cosine / wide**2,
-            lean / (long * wide),
-        )
-    )
-    on_warp, on_weft = once((uu * long * u + uv * wide * v, vv * wide * v + uv * long * u))
-    gradient = [given.shape[1 + k] * on_warp + given.shape[3 + k] * on_weft for k in range(2)]
+    (uu, vv), uv = pulls / now.lengths - lean * now.cosine / now.lengths**2, lean / (long * wide)
+    on_warp, on_weft = uu * long * u + uv * wide * v, vv * wide * v + uv * long * u
+    gradient = outer(amounts[0], on_warp) + outer(amounts[1], on_weft)
 
     along, across, mixed, shear = (volume * modulus for modulus in _moduli(given))
-    normal = once(unit(cross(u, v)))
-    closing = once((cross(normal, u) / long, cross(v, normal) / wide))  # the slopes of the angle
-    pulled = once((u / rest.lengths[0], v / rest.lengths[1]))  # and of the two stretches
-    taut = [jnp.maximum(pull, 0) * length for pull, length in zip(pulls, now.lengths, strict=True)]
-    flat = once(_positive_part(uu, vv, uv))
-    slopes = stored(jnp.stack([jnp.stack(with_first(given.shape[k : k + 2])) for k in (1, 3)], 1))
+    normal = unit(cross(u, v))
+    closing = cross(normal, u) / long, cross(v, normal) / wide  # the slopes of the angle
+    pulled = [*(now.directions / rest.lengths[:, None])]  # and of the two stretches
+    taut, flat = [*(jnp.maximum(pulls, 0) * now.lengths)], _positive_part(uu, vv, uv)
+    slopes = [tuple(own) for own in with_first(amounts.T)]
 
-    def block(a: Corner, b: Corner) -> Array:
-        (pa, qa), (pb, qb) = pick(slopes, a), pick(slopes, b)
+    def block(a: int, b: int) -> Array:
+        (pa, qa), (pb, qb) = slopes[a], slopes[b]
         angle = shear * (pb * closing[0] + qb * closing[1])
         return (
-            outer(pulled[0], once(pa * (along * pb * pulled[0] + mixed * qb * pulled[1])))
-            + outer(pulled[1], once(qa * (across * qb * pulled[1] + mixed * pb * pulled[0])))
-            + outer(closing[0], once(pa * (angle + taut[0] * pb * closing[0])))
-            + outer(closing[1], once(qa * (angle + taut[1] * qb * closing[1])))
+            outer(pulled[0], pa * (along * pb * pulled[0] + mixed * qb * pulled[1]))
+            + outer(pulled[1], qa * (across * qb * pulled[1] + mixed * pb * pulled[0]))
+            + outer(closing[0], pa * (angle + taut[0] * pb * closing[0]))
+            + outer(closing[1], qa * (angle + taut[1] * qb * closing[1]))
             + outer(normal, (flat[0] * pa * pb + flat[1] * qa * qb + flat[2] * (pa * qb + qa * pb)) * normal)
         )
 
-    return Response(0.5 * volume * dot(jnp.stack(stresses), jnp.stack(strains)), gradient, block)
+    return Response(0.5 * volume * dot(stresses, strains), gradient, block)
 
 
 def _overload(given: Given, offsets: Array) -> Array:
@@ -123,13 +116,4 @@ def _elements(part: Part) -> Group | None:
     return Group(part.simplices, np.vstack([part.sizes, amounts.reshape(-1, 4).T]))
 
 
-WEAVE = Energy(
-    "weave",
-    Family.SHEETS,
-    weave,
-    _elements,
-    per_node=2,
-    parameters=(*MODULI, TEAR_STRESS),
-    optional=True,
-    overload=_overload,
-)
+WEAVE = Potential("weave", weave, _elements, parameters=(*MODULI, TEAR_STRESS), overload=_overload)
