@@ -15,7 +15,7 @@ from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
 from cubicsim.base.validation import Invalid, Reader, must_be
 from cubicsim.mesh.icosphere import unit_ball
-from cubicsim.mesh.mesh import Mesh
+from cubicsim.mesh.mesh import Core, Mesh
 from cubicsim.mesh.topology import solid_mesh
 
 __all__ = ["PlaneShape", "box", "capsule", "cylinder", "line", "plane", "sheet", "sphere"]
@@ -53,7 +53,7 @@ def sphere(radius: float = 0.5, subdivisions: int = 2) -> Mesh:
     vertices = 1 + sum(10 * 4**level + 2 for level in range(min(levels, 64) + 1))
     limits.check_vertices(vertices, "sphere.subdivisions")
     points, tets = unit_ball(levels)
-    return solid_mesh(scale * points, tets)
+    return solid_mesh(scale * points, tets)._drawing(Core(np.zeros((2, 3)), scale))
 
 
 def cylinder(radius: float = 0.5, height: float = 1.0, segments: int = 32, cells: int = 1) -> Mesh:
@@ -87,7 +87,8 @@ def _round(shape: str, radius: Any, height: Any, segments: Any, cells: Any) -> M
     if shape == "capsule":
         tets += [np.insert(fans[end], 3, len(points) - end, axis=1) for end in (0, -1)]
         points = np.vstack([points, np.outer([-1, 1], [0, 0, tall / 2 + wide])])
-    return solid_mesh(points, np.concatenate(tets))
+    core = Core(np.outer([-1, 1], [0, 0, tall / 2]), wide) if shape == "capsule" else None
+    return solid_mesh(points, np.concatenate(tets))._drawing(core)
 
 
 def sheet(size: ArrayLike = (1, 1), cells: int | Sequence[int] = 1) -> Mesh:

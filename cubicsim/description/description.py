@@ -97,6 +97,16 @@ class Landmark:
 
 
 @dataclass(frozen=True)
+class Round:
+    """A true sphere or capsule of a rigid body: all that lies within `radius` of a segment."""
+
+    ends: np.ndarray  # (2, 3), m, in the world as the body starts; equal for a sphere
+    radius: float
+    first: int  # the run of the body's vertices that only draws it
+    count: int
+
+
+@dataclass(frozen=True)
 class Body:
     """A body with a mesh.
 
@@ -134,6 +144,7 @@ class Body:
     weave: Weave | None = None  # its moduli are among the numbers
     variation: tuple[Variation, ...] = ()
     twist: bool = False  # whether a rod resists it
+    rounds: tuple[Round, ...] = ()  # their vertices and triangles touch nothing
 
     @property
     def remembers(self) -> bool:

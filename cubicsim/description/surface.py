@@ -2,12 +2,29 @@
 
 import copy
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from cubicsim.description.description import Description
 from cubicsim.description.tears import tearing_triangles
 from cubicsim.mesh.topology import components, used_vertices
+
+
+class Rounds(NamedTuple):
+    """All bodies' true spheres and capsules, in order."""
+
+    ends: np.ndarray  # (rounds, 2, 3), m, at the start
+    radius: np.ndarray  # (rounds,), m
+    first: np.ndarray  # (rounds,): the first vertex that draws each
+    drawn: np.ndarray  # (drawn,): all the vertices that draw one
+    start: np.ndarray  # (drawn, 3), m: where those start
+    weights: np.ndarray  # (drawn, 2): of each in its round's ends
+
+    def ends_at(self, points: np.ndarray) -> np.ndarray:
+        """(rounds, 2, 3), m: where the vertices, at these points, have carried the ends."""
+        moves = self.weights[:, :, None] * (points[self.drawn] - self.start)[:, None]
+        return self.ends + np.add.reduceat(moves, np.searchsorted(self.drawn, self.first))
 
 
 class Surface:
@@ -101,6 +118,27 @@ class Surface:
     def grains(self) -> np.ndarray:
         """The vertices that are grains. Each is among the `lines`, as one from itself to itself."""
         return self.lines[self.lines[:, 0] == self.lines[:, 1], 0]
+
+    @cached_property
+    def rounds(self) -> Rounds:
+        shapes, first, drawn, weights = [], [], [np.zeros(0, np.int64)], [np.zeros((0, 2))]
+        for body, start in zip(self.bodies, self.starts, strict=False):
+            for each in body.rounds:
+                shapes.append(each)
+                first.append(start + each.first)
+                drawn.append(first[-1] + np.arange(each.count))
+                middle = self.points[drawn[-1]].mean(axis=0)
+                fit = np.linalg.pinv(self.points[drawn[-1]] - middle)
+                weights.append(1 / each.count + ((each.ends - middle) @ fit).T)
+        vertices = np.concatenate(drawn)
+        return Rounds(
+            np.reshape([each.ends for each in shapes], (-1, 2, 3)),
+            np.array([each.radius for each in shapes]),
+            np.array(first, np.int64),
+            vertices,
+            self.points[vertices],
+            np.concatenate(weights),
+        )
 
     @cached_property
     def excused(self) -> np.ndarray:

@@ -17,6 +17,13 @@ class Animation(NamedTuple):
     positions: np.ndarray  # (frames, vertices, 3), m
 
 
+class Core(NamedTuple):
+    """The true shape of a sphere's or a capsule's mesh: all that lies within `radius` of a segment."""
+
+    ends: np.ndarray  # (2, 3), m
+    radius: float
+
+
 class Mesh:
     """Points, with the triangles, tetrahedra and line segments that join them.
 
@@ -46,6 +53,20 @@ class Mesh:
         self._groups: dict[str, list[np.ndarray]] = {}  # the vertices of each, in pieces
         self._notes: list[str] = []
         self._as_read = (0, 0)  # checksums, by which edits to the arrays are noticed
+        self._drawn: tuple[Core, tuple[int, ...]] | None = None  # with the checksums that it holds for
+
+    @property
+    def _core(self) -> Core | None:
+        """The sphere or capsule that it draws, unless its arrays have been edited since."""
+        return self._drawn[0] if self._drawn and self._drawn[1] == self._solid_checksums() else None
+
+    def _drawing(self, core: Core | None) -> "Mesh":
+        """Marks it as drawing that shape, and returns it."""
+        self._drawn = core and (core, self._solid_checksums())
+        return self
+
+    def _solid_checksums(self) -> tuple[int, ...]:
+        return *self._checksums(), zlib.crc32(np.ascontiguousarray(self.tets).data)
 
     def _checksums(self) -> tuple[int, int]:
         points, triangles = (np.ascontiguousarray(each) for each in (self.points, self.triangles))

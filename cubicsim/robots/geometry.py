@@ -8,7 +8,7 @@ from scipy.spatial import ConvexHull, QhullError
 from cubicsim import shapes
 from cubicsim.base.errors import SceneError
 from cubicsim.mesh.mending import mend_and_join
-from cubicsim.mesh.mesh import Mesh
+from cubicsim.mesh.mesh import Core, Mesh
 from cubicsim.robots.robot import carried
 
 SIZES = {"box": 3, "sphere": 1, "ellipsoid": 3, "cylinder": 2, "capsule": 2}  # the numbers that each has
@@ -33,7 +33,9 @@ def primitive(kind: str, size: np.ndarray) -> Mesh:
     if kind in ("cylinder", "capsule"):
         return getattr(shapes, kind)(size[0], 2 * size[1], _SEGMENTS)
     ball = shapes.sphere(1, 2)
-    return Mesh(ball.points * (size if kind == "ellipsoid" else size[0]), ball.triangles)
+    if kind == "ellipsoid":
+        return Mesh(ball.points * size, ball.triangles)
+    return Mesh(ball.points * size[0], ball.triangles)._drawing(Core(np.zeros((2, 3)), float(size[0])))
 
 
 def surface(mesh: Mesh, convex: bool) -> Mesh:
@@ -53,4 +55,7 @@ def surface(mesh: Mesh, convex: bool) -> Mesh:
 
 
 def placed(mesh: Mesh, pose: np.ndarray) -> Mesh:
-    return Mesh(carried(pose, mesh.points), mesh.triangles)
+    """`pose` may have a uniform scale in it."""
+    if core := mesh._core:
+        core = Core(carried(pose, core.ends), core.radius * float(np.linalg.norm(pose[:3, 0])))
+    return Mesh(carried(pose, mesh.points), mesh.triangles)._drawing(core)

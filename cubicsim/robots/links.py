@@ -4,7 +4,8 @@ import numpy as np
 
 from cubicsim import shapes
 from cubicsim.description.description import Body, Inertia, Landmark, Vector
-from cubicsim.description.masses import spread_of, uniform_inertia, with_depth
+from cubicsim.description.masses import spread_of, with_depth
+from cubicsim.description.rounds import rounds_of, solid_inertia
 from cubicsim.mesh.joining import joined_solids
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.thickening import slab
@@ -18,8 +19,13 @@ _FLAT = 1e-3  # of a link's size
 _ROUNDING = 1e-3
 
 
-def body_of(robot: Robot, lump: Lump, poses: list[np.ndarray], scale: float, gravity: Vector) -> Body | None:
-    """Under the link's own name. `poses` are in the scene, and have the `scale` in them."""
+def body_of(
+    robot: Robot, lump: Lump, poses: list[np.ndarray], scale: float, gravity: Vector, faceted: bool
+) -> Body | None:
+    """Under the link's own name. `poses` are in the scene, and have the `scale` in them.
+
+    With `faceted`, its spheres and capsules stay meshes.
+    """
     links = [(robot.links[index], poses[index]) for index in lump.members]
     name, notes = links[0][0].name, robot.notes
     solids = [placed(each, pose) for link, pose in links for each in link.shapes]
@@ -36,6 +42,7 @@ def body_of(robot: Robot, lump: Lump, poses: list[np.ndarray], scale: float, gra
         mesh = joined_solids(solids)
         return Body(name, "collider", mesh, mesh.points, **looks)
 
+    rounds = () if faceted else rounds_of(solids)
     masses = scale**3 * np.array([link.mass for link, _ in links])
     size = _TOKEN_SIZE * (np.ptp([pose[:3, 3] for pose in poses], axis=0).max() or scale)
     if mass := float(masses.sum()):
@@ -48,7 +55,10 @@ def body_of(robot: Robot, lump: Lump, poses: list[np.ndarray], scale: float, gra
         if variances[0] < -_ROUNDING * variances[-1]:
             notes.append(f"no body has the inertia of {name!r}, so its two smaller moments are raised")
     elif solids:
-        whole = uniform_inertia(joined_solids([surface(_with_volume(each), convex=True) for each in solids]))
+        hulls = [
+            each if rounds and each._core else surface(_with_volume(each), convex=True) for each in solids
+        ]
+        whole = solid_inertia(joined_solids(hulls), rounds_of(hulls))
         mass, centre, spread = Body.density * whole.volume, whole.centre, whole.spread
         notes.append(
             f"{name!r} has no mass, and gets {mass:.3g} kg from its shapes at {Body.density:g} kg/m³"
@@ -57,7 +67,8 @@ def body_of(robot: Robot, lump: Lump, poses: list[np.ndarray], scale: float, gra
         mass = _TOKEN_MASS * scale**3 * _lightest(robot)
         centre, spread = links[0][1][:3, 3], size**2 * np.eye(3)
         notes.append(f"{name!r} moves and has no mass, so it gets {mass:.3g} kg")
-    mesh = _with_volume(joined_solids(shown or [_box_like(centre, spread, size)]))
+    joined = joined_solids(shown or [_box_like(centre, spread, size)])
+    mesh = _with_volume(joined)
     lifted = float(masses @ [link.lift for link, _ in links])
     return Body(
         name,
@@ -67,6 +78,7 @@ def body_of(robot: Robot, lump: Lump, poses: list[np.ndarray], scale: float, gra
         force=tuple((0.0 - lifted * np.array(gravity)).tolist()),
         inertia=Inertia(mass / Body.density, centre, with_depth(spread, mesh)),
         ghost=not solids,
+        rounds=rounds if mesh is joined else (),
         **looks,
     )
 

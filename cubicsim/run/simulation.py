@@ -12,8 +12,7 @@ import numpy as np
 
 from cubicsim.base.errors import SceneError, SimulationError
 from cubicsim.base.messages import refusal
-from cubicsim.base.validation import Table
-from cubicsim.description.description import Description, Settings
+from cubicsim.description.description import Description
 from cubicsim.run.devices import choose_device
 from cubicsim.run.driver import Driver, Watcher
 from cubicsim.run.endings import INTERRUPTED, way_on
@@ -24,6 +23,7 @@ from cubicsim.scene.scene import Scene
 from cubicsim.store import layout
 from cubicsim.store.chunk import STATS
 from cubicsim.store.encoding import first_difference, jsonable
+from cubicsim.store.migrations import completed_checkpoint, described_as_stored
 from cubicsim.store.records import amended, new_record, starting_frame
 from cubicsim.store.run import Run
 from cubicsim.store.salvage import what_is_saved
@@ -165,11 +165,8 @@ def _stored_state(store: FolderStore, scene: Scene) -> tuple[Description, Arrays
     """The stored scene with its new duration and looks, and the state to go on from, if it has stepped."""
     if isinstance(summary := store.committed.get("summary"), dict) and summary.get("frames") == 0:
         return scene._describe(), None
-    run, wanted = store.run(store.committed), scene._describe()
-    if first_difference(run._description.bodies, wanted.bodies):
-        wanted = scene._described_like(run._description)
-    settings = _with_stored_step(wanted.settings, run.settings, scene._tables["simulation"])
-    wanted = replace(wanted, settings=settings)
+    run = store.run(store.committed)
+    wanted = described_as_stored(scene, run._description)
     stored = replace(run._description, settings=replace(run.settings, duration=wanted.settings.duration))
     if difference := first_difference(stored, wanted):
         raise SceneError(
@@ -198,22 +195,12 @@ def _stored_state(store: FolderStore, scene: Scene) -> tuple[Description, Arrays
         raise SceneError(f"cannot resume {store.folder}: it was stored without a checkpoint")
     path = store.folder / Path(store.committed["checkpoint"]).name
     steps = run.summary["steps"]
-    checkpoint = {"steps_done": np.array(steps)} | layout.read_arrays(path)
+    checkpoint = completed_checkpoint(layout.read_arrays(path), steps)
     if not np.array_equal(checkpoint["steps_done"], steps):
         raise layout.Damaged(f"{path.name} is not the state after the {steps:,} steps in {layout.RECORD}")
     if unknown := sorted(run._steps.keys() - set(STATS)):
         raise layout.Damaged(f"{layout.RECORD} names the unknown stat {unknown[0]!r}")
     return stored, checkpoint
-
-
-def _with_stored_step(wanted: Settings, stored: Settings, keys: Table) -> Settings:
-    """Early runs kept `dt` and rounded `fps` to whole steps. They go on as they began."""
-    dt, fps = keys.get("dt", Settings.dt), keys.get("fps")
-    if fps and (stored.dt, stored.steps_per_frame) == (dt, max(1, round(1 / (fps * dt)))):
-        if wanted.dt != dt:
-            _log.warning("the stored run has a step of %g s, which it keeps", dt)
-        return replace(wanted, dt=dt, steps_per_frame=stored.steps_per_frame)
-    return wanted
 
 
 def scene_metrics(scene: Scene, run: Run) -> dict:

@@ -8,6 +8,7 @@ import numpy as np
 from cubicsim.base.errors import SceneError
 from cubicsim.base.validation import Table
 from cubicsim.description.description import Attachment, Body, Description, Overlap, Pin, Plane, Settings
+from cubicsim.description.rounds import near_rounds
 from cubicsim.description.surface import Surface
 from cubicsim.mesh.enclosure import points_inside
 from cubicsim.mesh.intersections import find_close_pairs
@@ -77,6 +78,7 @@ def _touching(
             surface.points, triangles, lines, offset, body_of=surface.body_of, collides=between
         ):
             touching |= np.isin(vertices, np.hstack([pairs.first_vertices, pairs.second_vertices]))
+    touching |= np.isin(vertices, near_rounds(surface, surface.points, (), margin).vertices)
     if is_solid and not other.thickness and is_closed(other.mesh.triangles):
         touching |= points_inside(points, other.mesh.points, other.mesh.triangles)
     return touching

@@ -64,12 +64,15 @@ _COPIED = (
 
 
 def read_body(
-    entry: Table, files: MeshFiles, notes: list[str], earlier: Body | None = None
+    entry: Table, files: MeshFiles, notes: list[str], earlier: Body | None = None, faceted: bool = False
 ) -> tuple[Body | Plane, Source]:
-    """`earlier` is this body in a stored run. Its tetrahedra serve again if they fill the same surface."""
+    """`earlier` is this body in a stored run. Its tetrahedra serve again if they fill the same surface.
+
+    With `faceted`, its spheres and capsules stay meshes.
+    """
     place, kind = f"bodies.{entry['name']}", entry["kind"]
     _check_keys_suit_kind(entry, place, notes)
-    geometry = _geometry(entry, files, place, notes)
+    geometry, solids = _geometry(entry, files, place, notes)
     entry = with_arrays(entry, None if isinstance(geometry, shapes.PlaneShape) else geometry, place)
     entry = with_pressure(with_moduli(with_fabric(entry), place, notes))
     placement = Placement.of(entry)
@@ -138,7 +141,8 @@ def read_body(
     if "weave" in entry:
         body = replace(body, weave=weave_of(body, entry["weave"], placement, place, notes))
     if kind == "rigid":
-        body = with_stated_mass(body, entry, placement, place)
+        exact = not (faceted or elements.thickness or elements.spent)
+        body = with_stated_mass(body, (solids or [geometry]) if exact else [], entry, placement, place)
     return with_animation(body, geometry, source, place, notes), source
 
 
@@ -199,7 +203,8 @@ def _check_keys_suit_kind(entry: Table, place: str, notes: list[str]) -> None:
 
 def _geometry(
     entry: Table, files: MeshFiles, place: str, notes: list[str], known: tuple[str, ...] = GEOMETRIES
-) -> Mesh | shapes.PlaneShape:
+) -> tuple[Mesh | shapes.PlaneShape, list[Mesh]]:
+    """Also returns the solids that it is joined from, if it is."""
     given = [key for key in GEOMETRIES if key in entry]
     if len(given) != 1:
         found = f"it has {' and '.join(given)}" if given else "it has none"
@@ -207,27 +212,26 @@ def _geometry(
     key = given[0]
     if isinstance(entry[key], str):
         choice = Choice(entry.get("part"), entry.get("animation", True))
-        return files.mesh(entry[key], f"{place}.mesh", choice)
+        return files.mesh(entry[key], f"{place}.mesh", choice), []
     for chooser in ("part", "animation"):
         if chooser in entry:
             raise SceneError(f"{place}.{chooser} applies only where mesh is a file's name")
     if key == "mesh":
-        return entry[key]
+        return entry[key], []
     if key == "shapes":
         if not entry[key]:
             raise SceneError(f"{place}.shapes is empty")
-        return joined_solids(
-            [_solid(each, files, f"{place}.shapes[{at}]", notes) for at, each in enumerate(entry[key])]
-        )
+        solids = [_solid(each, files, f"{place}.shapes[{at}]", notes) for at, each in enumerate(entry[key])]
+        return joined_solids(solids), solids
     try:
-        return getattr(shapes, key)(**entry[key])
+        return getattr(shapes, key)(**entry[key]), []
     except SceneError as error:
         raise SceneError(f"{place}.{error}") from None
 
 
 def _solid(shape: Table, files: MeshFiles, place: str, notes: list[str]) -> Mesh:
     """One of a body's `shapes`, in the body's frame."""
-    given, placement = _geometry(shape, files, place, notes, SHAPES), Placement.of(shape)
+    given, placement = _geometry(shape, files, place, notes, SHAPES)[0], Placement.of(shape)
     if isinstance(given, shapes.PlaneShape):
         raise SceneError(f"{place}: a plane is endless, so it must be a collider of its own")
     notes.extend(f"{place}: {note}" for note in given._notes)
@@ -235,7 +239,8 @@ def _solid(shape: Table, files: MeshFiles, place: str, notes: list[str]) -> Mesh
     notes.extend(mended)
     if is_thin(mesh):
         raise SceneError(f"{place} must be a solid, and not a sheet or a line")
-    return Mesh(placement.pose(mesh.points), mesh.triangles)
+    core = given._core
+    return Mesh(placement.pose(mesh.points), mesh.triangles)._drawing(core and placement.core(*core))
 
 
 def _plane(entry: Table, shape: shapes.PlaneShape, placement: Placement, place: str) -> Plane:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 
 from cubicsim.base.messages import format_point
+from cubicsim.description.rounds import near_rounds
 from cubicsim.description.surface import Surface
 from cubicsim.mesh.enclosure import points_inside
 from cubicsim.mesh.intersections import Pairs, find_close_pairs
@@ -67,9 +68,35 @@ def find_clashes(
     ]
     if within_bodies:
         clashes += _between_elements(surface, points, np.zeros(len(points)), collides & itself)
-    known = {frozenset(clash.bodies) for clash in clashes}
-    enclosed = _enclosed(surface, points, solid_colliders)
-    return clashes + [clash for clash in enclosed if frozenset(clash.bodies) not in known]
+    # A round's mesh lies within it, so what meets the mesh meets the round.
+    for more in (_enclosed(surface, points, solid_colliders), _of_rounds(surface, points, time, margin)):
+        known = {frozenset(clash.bodies) for clash in clashes}
+        clashes += [clash for clash in more if frozenset(clash.bodies) not in known]
+    return clashes
+
+
+def _of_rounds(surface: Surface, points: np.ndarray, time: float, margin: float) -> Iterator[Clash]:
+    planes = [plane_at(plane, time) for plane in surface.description.planes]
+    near, rounds = near_rounds(surface, points, planes, margin), surface.rounds
+    groups: dict[frozenset[int], list[int]] = defaultdict(list)
+    owners = surface.body_of[rounds.first[near.round]]
+    for row in np.lexsort((near.round, near.gap)):
+        rows = groups[frozenset((owners[row], near.other[row]))]
+        if not rows or owners[row] == owners[rows[0]]:  # two rounds each find the other
+            rows.append(row)
+    for rows in groups.values():
+        name, other = surface.names[owners[rows[0]]], surface.names[near.other[rows[0]]]
+        examples = []
+        for row in rows[:_EXAMPLES]:
+            shape = "capsule" if np.ptp(rounds.ends[near.round[row]], axis=0).any() else "sphere"
+            relation = f"reaches {-near.gap[row]:.3g} m into" if near.gap[row] < -abs(margin) else "touches"
+            examples.append(
+                f"the true {shape} of {name!r} {relation} {other!r} at {format_point(near.place[row])}"
+            )
+        corners = near.vertices[rows]
+        marks = Marks(triangles=corners[corners[:, 1] != corners[:, 2]], places=near.place[rows])
+        relation = "intersect" if near.gap[rows[0]] < -abs(margin) else "touch"
+        yield Clash((name, other), f"{name!r} and {other!r} {relation}", len(rows), examples, marks)
 
 
 def _against_planes(surface: Surface, points: np.ndarray, time: float, margin: float) -> Iterator[Clash]:

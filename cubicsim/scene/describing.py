@@ -35,13 +35,16 @@ class Draft:
     remade: bool  # a surface is filled, or dt shortened: the first release did each in another way
 
 
-def describe(tables: Table, folder: Path, earlier: Description | None = None) -> Draft:
+def describe(
+    tables: Table, folder: Path, earlier: Description | None = None, faceted: frozenset[str] = frozenset()
+) -> Draft:
+    """The spheres and capsules of the bodies named in `faceted` stay meshes."""
     notes: list[str] = []
     settings = _settings(tables["simulation"] | tables["contact"], notes)
     _check_names(tables, [])
     files = MeshFiles(folder)
-    bodies, sources = _bodies(tables["bodies"], files, notes, earlier)
-    robots = [read_robot(entry, files, settings, notes) for entry in tables["robots"]]
+    bodies, sources = _bodies(tables["bodies"], files, notes, earlier, faceted)
+    robots = [read_robot(entry, files, settings, notes, faceted) for entry in tables["robots"]]
     _check_names(
         tables, [part.name for robot in robots for part in (*robot.bodies, *robot.joints) if part.name]
     )
@@ -138,7 +141,11 @@ def _check_names(tables: Table, of_robots: list[str]) -> None:
 
 
 def _bodies(
-    entries: list[Table], files: MeshFiles, notes: list[str], earlier: Description | None
+    entries: list[Table],
+    files: MeshFiles,
+    notes: list[str],
+    earlier: Description | None,
+    faceted: frozenset[str],
 ) -> tuple[links.Bodies, dict[str, Source]]:
     for entry, total in zip(entries, accumulate(map(_least_vertices, entries)), strict=True):
         limits.check_vertices(total, f"the scene, up to bodies.{entry['name']}")
@@ -147,7 +154,7 @@ def _bodies(
     vertices = 0
     for entry in entries:
         name = entry["name"]
-        bodies[name], sources[name] = read_body(entry, files, notes, stored.get(name))
+        bodies[name], sources[name] = read_body(entry, files, notes, stored.get(name), name in faceted)
         vertices += int(sources[name].kept.sum())
         limits.check_vertices(vertices, f"the scene, up to bodies.{name}")
     return bodies, sources

@@ -1,7 +1,7 @@
 """Whether a scene is fit to start: overlaps, strain limits, and likely mistakes."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,7 +56,32 @@ class Inspection:
         return " ".join(filter(None, [f"at the start, {first}.", more, self.advice(first)]))
 
 
-def inspect(draft: Draft, separate: bool) -> Inspection:
+def inspect(draft: Draft, separate: bool, redraft: Callable[[frozenset[str]], Draft]) -> Inspection:
+    """A body whose rounds leave it no room to start stays a mesh. `redraft` makes the named bodies so."""
+    found = _inspected(draft, separate)
+    reasons: dict[str, str] = {}
+    while found.clashes and (rounded := [body.name for body in found.description.bodies if body.rounds]):
+        touching = {
+            name: f"would touch {other!r} at the start"
+            for clash in reversed(found.clashes)
+            for name, other in (clash.bodies, clash.bodies[::-1])
+            if name in rounded
+        }
+        if not (touching or separate):
+            break
+        reasons |= touching or dict.fromkeys(rounded, "would leave contact.separate no room")
+        found = _inspected(redraft(frozenset(reasons)), separate)
+    if found.clashes:  # advice should clear the true shapes
+        return found if separate else replace(found, description=draft.description)
+    notes = [
+        f"bodies.{name} stays a mesh, because its true sphere or capsule {reasons[name]}"
+        for name in found.description.order
+        if name in reasons
+    ]
+    return replace(found, notes=found.notes + notes)
+
+
+def _inspected(draft: Draft, separate: bool) -> Inspection:
     description, notes = draft.description, list(draft.notes)
     clashes = _starting_clashes(description, draft.solid_colliders)
     if clashes and separate:

@@ -14,7 +14,7 @@ from cubicsim.base.errors import SceneError
 from cubicsim.base.validation import Table
 from cubicsim.mesh.filling import fill
 from cubicsim.mesh.formats.scenes import Choice
-from cubicsim.mesh.mesh import Mesh
+from cubicsim.mesh.mesh import Core, Mesh
 from cubicsim.mesh.reading import read_with_notes
 
 _WHOLE_AND_STILL = Choice(animation=False)
@@ -39,6 +39,11 @@ class Placement:
 
     def pose(self, scaled_points: np.ndarray) -> np.ndarray:
         return scaled_points @ self.rotation.T + self.position
+
+    def core(self, ends: np.ndarray, radius: float) -> Core | None:
+        """A sphere or a capsule as placed, unless the scale makes another shape of it."""
+        sizes = np.abs(self.scale)
+        return None if np.ptp(sizes) else Core(self.apply(ends), radius * float(sizes[0]))
 
     def scaled(self, mesh: Mesh, points: np.ndarray) -> Mesh:
         """The mesh on these points, scaled. A mirror turns its elements too, so that their fronts stay."""

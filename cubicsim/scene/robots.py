@@ -31,11 +31,13 @@ class Parts(NamedTuple):
     joints: list[Joint]
 
 
-def read_robot(entry: Table, files: MeshFiles, settings: Settings, notes: list[str]) -> Parts:
+def read_robot(
+    entry: Table, files: MeshFiles, settings: Settings, notes: list[str], faceted: frozenset[str]
+) -> Parts:
     place = f"robots.{entry['name']}: {entry['file']}"
     try:
         robot = _read(entry, files)
-        parts = _named(_parts(robot, entry, settings), entry["name"])
+        parts = _named(_parts(robot, entry, settings, faceted), entry["name"])
     except SceneError as error:
         raise SceneError(f"{place}: {error}") from None
     notes.extend(f"{place}: {note}" for note in dict.fromkeys(robot.notes))
@@ -60,7 +62,7 @@ def _read(entry: Table, files: MeshFiles) -> "Robot":
     return robot
 
 
-def _parts(robot: "Robot", entry: Table, settings: Settings) -> Parts:
+def _parts(robot: "Robot", entry: Table, settings: Settings, faceted: frozenset[str]) -> Parts:
     from cubicsim.robots.joints import joints_of
     from cubicsim.robots.links import body_of
     from cubicsim.robots.lumping import exempt_pairs, lumps_of, with_single_dofs
@@ -82,7 +84,9 @@ def _parts(robot: "Robot", entry: Table, settings: Settings) -> Parts:
     base[:3, :3], base[:3, 3] = scale * placement.rotation, placement.position
     poses = [base @ pose for pose in robot.poses(positions)]
     made = (
-        body_of(robot, lump, poses, scale, settings.gravity)
+        body_of(
+            robot, lump, poses, scale, settings.gravity, f"{entry['name']}/{robot.links[at].name}" in faceted
+        )
         for at, lump in enumerate(lumps)
         if lump.link == at
     )
@@ -131,7 +135,9 @@ def _passing(bodies: list[Body], pairs: list[list[str]]) -> list[Body]:
 
 def _overlaps(bodies: list[Body], joints: list[Joint], settings: Settings) -> list[list[str]]:
     between = tuple(joint for joint in joints if all(joint.bodies))
-    surface = Surface(Description(settings, tuple(bodies), joints=between))
+    # By their meshes, so that two links that only true shapes bring together go on colliding.
+    meshes = tuple(replace(body, rounds=()) for body in bodies)
+    surface = Surface(Description(settings, meshes, joints=between))
     solid = frozenset(body.name for body in bodies if body.kind == "collider")
     return [
         list(clash.bodies) for clash in find_clashes(surface, surface.points, 0.0, settings.gap, solid, False)

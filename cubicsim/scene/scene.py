@@ -159,13 +159,19 @@ class Scene:
             self._drafted = describe(self._tables, self._folder or Path())
         return self._drafted
 
-    def _described_like(self, stored: Description) -> Description:
-        """The description, with its surfaces filled as they were in a stored run."""
-        draft = describe(self._tables, self._folder or Path(), stored)
-        return inspect(draft, self._tables["contact"].get("separate", False)).description
+    def _described_like(self, stored: Description, faceted: frozenset[str]) -> Description:
+        """The description, with its surfaces filled as in a stored run, and these bodies as meshes."""
+
+        def draft(more: frozenset[str]) -> Draft:
+            return describe(self._tables, self._folder or Path(), stored, faceted | more)
+
+        return inspect(draft(faceted), self._tables["contact"].get("separate", False), draft).description
 
     def _inspect(self) -> Inspection:
-        return inspect(self._draft(), self._tables["contact"].get("separate", False))
+        def redraft(faceted: frozenset[str]) -> Draft:
+            return describe(self._tables, self._folder or Path(), faceted=faceted)
+
+        return inspect(self._draft(), self._tables["contact"].get("separate", False), redraft)
 
     def _describe(self) -> Description:
         """The description, fit to simulate."""

@@ -85,7 +85,10 @@ class Separator:
         if surface.description.planes:
             plane = surface.description.planes[0]
             heights = (surface.points - plane.point) @ plane.normal - surface.offset
-            return (self._clearance - heights[surface.used].min()) * np.array(plane.normal)
+            rounds = (surface.rounds.ends - plane.point) @ plane.normal - surface.rounds.radius[:, None]
+            return (self._clearance - rounds.min(initial=heights[surface.used].min())) * np.array(
+                plane.normal
+            )
         moving = (surface.body_of == surface.number_of[mover])[:, None]
 
         def clashes(move: np.ndarray) -> list:
@@ -125,7 +128,8 @@ def _distinct_lines(units: np.ndarray) -> np.ndarray:
 
 
 def _bounds(bodies: list[Body], margin: float) -> tuple[np.ndarray, np.ndarray]:
-    points = np.concatenate([body.mesh.points for body in bodies])
+    rounds = [each.ends + side * each.radius for body in bodies for each in body.rounds for side in (-1, 1)]
+    points = np.concatenate([*(body.mesh.points for body in bodies), *rounds])
     margin += max(max(body.thickness, body.radius) for body in bodies)
     return points.min(axis=0) - margin, points.max(axis=0) + margin
 
@@ -162,6 +166,7 @@ def _moved(description: Description, names: frozenset[str], move: np.ndarray) ->
             rest_points=old.rest_points + move,
             inertia=old.inertia and replace(old.inertia, centre=old.inertia.centre + move),
             landmarks=tuple(replace(each, origin=each.origin + move) for each in old.landmarks),
+            rounds=tuple(replace(each, ends=each.ends + move) for each in old.rounds),
         )
 
     def pin(old: Pin) -> Pin:

@@ -17,7 +17,17 @@ _TYPES = {name: each for name, each in vars(parts).items() if isinstance(each, t
 _LOOKS = ("color", "authored", "landmarks")  # they change nothing that is simulated
 # Left out where unused: a sweep knows its worlds by the text, so older scenes must give the same as ever.
 _OPTIONAL = {
-    parts.Body: ("numbers", "inertia", "passes_through", "ghost", "weave", "variation", "twist", *_LOOKS),
+    parts.Body: (
+        "numbers",
+        "inertia",
+        "passes_through",
+        "ghost",
+        "weave",
+        "variation",
+        "twist",
+        "rounds",
+        *_LOOKS,
+    ),
     parts.Stitch: ("strength", "tear_stress"),
     parts.Pin: ("stiffness", "parent", "key"),
     parts.Description: ("attachments", "overlaps"),

@@ -14,6 +14,7 @@ from cubicsim.store import layout
 from cubicsim.store.chunk import STATS, FrameData
 from cubicsim.store.encoding import jsonable
 from cubicsim.store.layout import Record
+from cubicsim.store.migrations import completed_summary
 
 _TOTALS = ("newton_iterations", "cg_iterations", "float64_fallbacks", "pair_fallbacks")
 
@@ -57,7 +58,7 @@ def check_record(record: Record, description: Description, folder: Path) -> None
     entries: Record = {"waypoints": 0} | record
     if isinstance(summary := record.get("summary"), dict):
         model |= model["summary"]
-        entries |= {"compiles": 0, "backend": None} | summary  # older folders lack these
+        entries |= completed_summary(summary)
     for name, wanted in model.items():
         kinds: Any = {float: int | float, NoneType: str | None}.get(type(wanted), type(wanted))
         found = entries.get(name, ...)
