@@ -5,16 +5,19 @@ import random
 import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import cubicsim as cs
 from cubicsim.mesh.topology import surface_only
-from cubicsim.store.encoding import encode
+from cubicsim.store.encoding import encode, first_difference
+from cubicsim.store.migrations import described_as_stored
 
 pytestmark = pytest.mark.usefixtures("falling")
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 FILES = ["run.json", "scene.npz", "checkpoint-10.npz", "positions.bin", "velocities.bin", "steps.bin"]
 
 
@@ -114,3 +117,31 @@ def test_a_surface_that_was_filled_in_another_way_keeps_its_tetrahedra(tmp_path)
         cs.simulate(dropped(surface, 0.1, scale=2), tmp_path, resume=True)
     cs.simulate(dropped(surface, 0.1), tmp_path, resume=True)
     assert cs.open_run(tmp_path).positions == pytest.approx(cs.simulate(dropped(ball, 0.1)).positions)
+
+
+def test_rounds_are_stored_and_a_run_without_them_goes_on_with_its_meshes(tmp_path):
+    def dropped(duration, exact=True, radius=0.05):
+        ball = cs.shapes.sphere(radius, 0)
+        scene = cs.Scene(duration=duration, separate=True)
+        scene.add_collider("floor", cs.shapes.plane())
+        scene.add_rigid("ball", ball if exact else cs.Mesh(ball.points, tets=ball.tets), mass=2)
+        return scene
+
+    for exact in (True, False):
+        folder = tmp_path / str(exact)
+        (first,) = cs.simulate(dropped(0.05, exact), folder)._description.bodies
+        with pytest.raises(cs.SceneError, match="has changed"):
+            cs.simulate(dropped(0.1, radius=0.06), folder, resume=True)
+        assert len(cs.simulate(dropped(0.1), folder, resume=True).times) == 11
+        (body,) = cs.open_run(folder)._description.bodies
+        assert len(body.rounds) == exact and first_difference(first, body) is None
+
+
+@pytest.mark.parametrize("name", ["format-1-materials", "format-1-impacts"])
+def test_the_scene_of_a_released_run_is_unchanged(name):
+    stored = cs.open_run(FIXTURES / name)._description
+    assert not any(body.rounds for body in stored.bodies)
+    assert (
+        first_difference(stored, described_as_stored(cs.load_scene(FIXTURES / f"{name}.toml"), stored))
+        is None
+    )
