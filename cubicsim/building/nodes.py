@@ -1,149 +1,172 @@
-"""The nodes that the solver moves, and how they and the vertices follow from each other."""
+"""Numbers the nodes, and gives them their masses and their first state."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from cubicsim.building.ordering import aligned_places, compact_order
+from cubicsim.building.nodes import Numbering
+from cubicsim.building.ordering import compact_order
 from cubicsim.building.spins import spin_measures, spin_vertices, unrolled
-from cubicsim.description.description import Body, Description
-from cubicsim.description.masses import RigidFrame, affine_weights, rigid_frame, vertex_measures
-from cubicsim.engine.potentials.registry import ENERGIES
-from cubicsim.linalg.schwarz import PATCH
-from cubicsim.model.model import Blend, Grains, Nodes
+from cubicsim.description.description import Description
+from cubicsim.description.masses import affine_weights, rigid_frame, starting_velocities, vertex_measures
+from cubicsim.description.surface import Surface
+from cubicsim.engine.dofs import rigid, vertices
+from cubicsim.engine.linear import cg, matrix, schwarz, subspace
+from cubicsim.engine.scene import Range
+from cubicsim.engine.setup.levels import Levels, Tables, tiles_for
+from cubicsim.kernel.tables import TILE
+from cubicsim.linalg.double_float import split
+from cubicsim.engine.potentials.parameters import ELASTIC
+
+_SETTLING = 0.1  # s: for which a jointed body's error in acceleration stays within the tolerance
 
 
-class Numbering(NamedTuple):
-    """Where a description's bodies are among the vertices, the nodes and the rows of values."""
-
-    bodies: dict[str, Body]
-    row: dict[str, int]
-    first_vertex: dict[str, int]
-    nodes: dict[str, np.ndarray]  # of a deformable body's vertices and then its spins, or a rigid body's four
-    frames: dict[str, RigidFrame]  # in the order of their nodes
-    measures: dict[str, np.ndarray]  # of a deformable body's vertices
-    world: np.ndarray  # a fixed node for each joint, and then one at the origin if anything is tied to it
-    node_points: np.ndarray
-    depth: int
+def in_patches(points: np.ndarray, body: np.ndarray, firsts: Any) -> np.ndarray:
+    """A place for each item, from its body's first on, such that each tile is compact."""
+    order, places = compact_order(points, body), np.empty(len(points), np.int64)
+    owners = body[order]
+    places[order] = np.asarray(firsts)[owners] + np.arange(len(order)) - np.searchsorted(owners, owners)
+    return places
 
 
-def number(description: Description) -> tuple[Numbering, Nodes, np.ndarray]:
-    """Also returns each vertex's measure, which is the whole body's where that is rigid."""
-    bodies = {body.name: body for body in description.bodies}
-    row = {name: index for index, name in enumerate(description.order)}
-    ends = np.cumsum([0, *(len(body.mesh.points) for body in description.bodies)])
-    first_vertex = dict(zip(bodies, ends.tolist(), strict=False))
-    frames = {name: rigid_frame(body) for name, body in bodies.items() if body.kind == "rigid"}
-    measures = {
-        name: vertex_measures(body) for name, body in bodies.items() if body.kind not in ("rigid", "collider")
-    }
+class Nodes:
+    """Bodies are numbered as in a run's frames: the meshes, and then the planes.
 
-    # Rigid bodies come first, so that a body's nodes are found without a table.
-    centres = np.reshape([frame.nodes.mean(axis=0) for frame in frames.values()], (-1, 3))
-    frames = dict([*frames.items()][index] for index in compact_order(centres, np.zeros(len(frames), int)))
-    parts = {name: bodies[name].mesh.points[measure > 0] for name, measure in measures.items()}
-    parts |= {
-        name: points.repeat(2, axis=0) for name, points in parts.items() if bodies[name].kind == "grains"
-    }
-    for name, points in parts.items():
-        parts[name] = np.vstack([points, bodies[name].mesh.points[spin_vertices(bodies[name])]])
-    sizes = [len(points) for points in parts.values()]
-    places, count = aligned_places(
-        np.concatenate([np.zeros((0, 3)), *(unrolled(bodies[name], parts[name]) for name in parts)]),
-        np.repeat(np.arange(len(parts)), sizes),
-        smallest=4,
-        start=4 * len(frames),
+    A rigid body has a tile for its frame, and then those of its vertices. After all the bodies come the
+    world's nodes, which never move: one for each joint, and one at the origin.
+    """
+
+    def __init__(self, description: Description) -> None:
+        self.description, self.surface = description, Surface(description)
+        bodies, surface = description.bodies, self.surface
+        self.levels = Levels()
+        self.is_collider, self.is_rigid = (
+            np.array([body.kind == kind for body in bodies]) for kind in ("collider", "rigid")
+        )
+        self.sizes = np.diff(surface.starts)
+        # Each spin's vertex, and the one at its segment's other end.
+        segments = [body.mesh.edges + surface.starts[row] for row, body in enumerate(bodies) if body.twist]
+        self.segments = np.concatenate([np.zeros((0, 2), np.int64), *segments])
+        owners = np.append(surface.body_of, surface.body_of[self.segments[:, 0]])
+        counts = np.bincount(owners) + TILE * self.is_rigid
+        firsts = np.array(
+            [
+                self.levels.add(count)[0] if body.kind in ELASTIC else self.levels.add_flat(count)
+                for body, count in zip(bodies, counts.tolist(), strict=True)
+            ]
+        )
+        points = np.vstack([surface.points, surface.points[self.segments[:, 0]]])
+        for row in np.unique(owners[len(surface.points) :]):
+            own = np.flatnonzero(owners == row)
+            own = own[np.append(surface.used[surface.span(row)], np.ones(len(bodies[row].mesh.edges), bool))]
+            points[own] = unrolled(bodies[row], points[own])
+        places = in_patches(points, owners, firsts + TILE * self.is_rigid)
+        self.of_vertex, self.of_spin = np.split(places, [len(surface.points)])
+        self.of_frame = firsts[self.is_rigid, None] + np.arange(4)
+        self.spans = self.levels.spans(0, 0)  # in tiles
+        world = TILE * len(self.levels.parents) + np.arange(len(description.joints) + 1)
+        self.count = int(world[0]) + TILE * tiles_for(len(world))
+        self.body = self.with_spins(self.by_node(surface.body_of, -1))
+        self.body[self.of_frame] = np.flatnonzero(self.is_rigid)[:, None]
+
+        frames = {body.name: rigid_frame(body) for body in bodies if body.kind == "rigid"}
+        measures = {body.name: vertex_measures(body) for body in bodies if body.kind in ELASTIC}
+        nodes = {name: self.of_vertex[surface.span(surface.number_of[name])] for name in measures}
+        for name in (body.name for body in bodies if body.twist):
+            nodes[name] = places[owners == surface.number_of[name]]
+        nodes |= dict(zip(frames, self.of_frame, strict=True))
+        self.points = self.with_spins(self.by_node(surface.points))
+        self.points[self.of_frame] = np.reshape([frame.nodes for frame in frames.values()], (-1, 4, 3))
+        self.points[world[:-1]] = np.reshape([joint.point for joint in description.joints], (-1, 3))
+        first_vertex = dict(zip(surface.names, surface.starts[:-1].tolist(), strict=False))
+        named = {body.name: body for body in bodies}
+        self.numbering = Numbering(
+            named, surface.number_of, first_vertex, nodes, frames, measures, world, self.points, 0
+        )
+        self.masses = np.zeros(self.count)
+        for name, measure in measures.items():
+            body, own = named[name], nodes[name]
+            density = body.at_vertices("density") * body.sections
+            self.masses[own[: len(measure)]] = density * measure
+            if body.twist:
+                self.masses[own[len(measure) :]] = density[spin_vertices(body)] * spin_measures(body)
+        for name, frame in frames.items():
+            self.masses[nodes[name]] = named[name].density * (named[name].thickness or 1) * frame.volume / 4
+        self.body_masses = np.bincount(self.body + 1, self.masses, len(bodies) + 1)[1:]
+
+    def by_node(self, by_vertex: np.ndarray, padding: float = 0) -> np.ndarray:
+        rows = np.full((self.count, *by_vertex.shape[1:]), padding, by_vertex.dtype)
+        rows[self.of_vertex] = by_vertex
+        return rows
+
+    def with_spins(self, by_node: np.ndarray) -> np.ndarray:
+        """In which each spin's node has its vertex's row."""
+        rows = by_node.copy()
+        rows[self.of_spin] = by_node[self.of_vertex[self.segments[:, 0]]]
+        return rows
+
+    def factors(self, name: str) -> np.ndarray:
+        """For each node, what its body's number is multiplied by."""
+        bodies = self.description.bodies
+        if not any(each.name == name for body in bodies for each in body.variation):
+            return np.ones(self.count)
+        return self.by_node(np.concatenate([body.factors(name) for body in bodies]), 1)
+
+    def tables(self, dtype: Any) -> Tables:
+        bodies = self.description.bodies
+        # About each body's centre, so that float32 tells its shape wherever it is.
+        rest, start = (
+            self.by_node(np.concatenate([own - own.mean(axis=0) for own in shape]))
+            for shape in ([body.rest_points for body in bodies], [body.mesh.points for body in bodies])
+        )
+        first, last = self.spans.T
+        jointed = {
+            self.surface.number_of.get(name) for each in self.description.joints for name in each.bodies
+        }
+        tighter = (
+            np.isin(self.body, [row for row in jointed if row is not None])
+            * _SETTLING
+            / self.description.settings.dt
+        )
+        return self.levels.tables(schwarz.LEVELS, self.is_collider | self.is_rigid) | {
+            vertices.ALL.ranges: Range(first, last),
+            vertices.SOLVED.ranges: Range(
+                first, np.where(self.is_rigid | self.is_collider, first + self.is_rigid, last)
+            ),
+            vertices.VERTEX: self.by_node(np.arange(len(self.of_vertex)), -1),
+            vertices.MASS: self.masses,
+            cg.BOUNDING_MASS: self.with_spins(self.masses) / np.maximum(tighter, 1),
+            vertices.START: start,
+            **dict(zip((vertices.REST, vertices.REST_REMAINDER), split(rest, dtype), strict=True)),
+            **positions(self.points, dtype),
+            **self._frames(),
+        }
+
+    def _frames(self) -> Tables:
+        """Of the rigid bodies, and all the velocities."""
+        numbering, first = self.numbering, self.spans[:, 0]
+        velocities = self.with_spins(self.by_node(starting_velocities(self.description)))
+        weights, extents = np.zeros((self.count, 4)), np.zeros((len(first), 3))
+        for name, frame in numbering.frames.items():
+            body, row = numbering.bodies[name], numbering.row[name]
+            weights[self.of_vertex[self.surface.span(row)]] = affine_weights(frame.nodes, body.mesh.points).T
+            arms, extents[row] = frame.nodes - frame.nodes.mean(axis=0), frame.extents
+            velocities[numbering.nodes[name]] = body.velocity + np.cross(body.spin, arms)
+        planes = [-1] * len(self.description.planes)
+        return {
+            vertices.MOTION.velocity: velocities,
+            rigid.FIRST_NODE: [*np.where(self.is_rigid, TILE * first, -1), *planes],
+            rigid.EXTENTS: extents,
+            rigid.CARRIED.ranges: Range(first + 1, TILE * (first + 1) + self.sizes * self.is_rigid),
+            rigid.WEIGHTS: weights,
+            rigid.EXACT_WEIGHTS: weights[:, 1:],
+            subspace.IS_CONFINED: self.is_rigid,
+            matrix.OWN.mass: self.by_node((self.body_masses * self.is_rigid)[self.surface.body_of]),
+        }
+
+
+def positions(exact: np.ndarray, dtype: Any) -> Tables:
+    value, remainder = split(exact, dtype)
+    return {vertices.VALUE: value} | dict.fromkeys(
+        (vertices.REMAINDER, vertices.TRIAL, vertices.SAFE), remainder
     )
-    parts = {name: frame.nodes for name, frame in frames.items()} | parts
-    sizes, places = [4] * len(frames) + sizes, np.concatenate([np.arange(4 * len(frames)), places])
-    has_origin = any(map(_is_anchored, description.bodies)) or any(pin.stiffness for pin in description.pins)
-    world = count + np.arange(len(description.joints) + has_origin)
-    count += -(-len(world) // PATCH) * PATCH
-    if count % 128 == 0:  # the matrix's rows would share a few cache sets, and take twice as long to read
-        count += PATCH
-
-    terms, vertices = 4 if frames else 1, int(ends[-1])
-    from_vertices: Any = Blend(np.zeros((terms, count), np.int32), np.zeros((terms, count)))  # type: ignore[arg-type]
-    to_vertices: Any = Blend(np.zeros((terms, vertices), np.int32), np.zeros((terms, vertices)))  # type: ignore[arg-type]
-    node_points, node_body, node_measure = np.zeros((count, 3)), np.zeros(count, np.int32), np.zeros(count)
-    vertex_measure, nodes = np.zeros(vertices), {}
-    for (name, points), own in zip(parts.items(), np.split(places, np.cumsum(sizes)[:-1]), strict=False):
-        mesh, first = bodies[name].mesh, first_vertex[name]
-        node_points[own], node_body[own] = points, row[name]
-        if name in frames:
-            nodes[name], node_measure[own] = own, frames[name].volume / 4
-            whole = slice(first, first + len(mesh.points))
-            spread = spread_four(mesh.points, np.unique(mesh.triangles))
-            from_vertices.index[:, own], from_vertices.weight[:, own] = (
-                first + spread[:, None],
-                affine_weights(mesh.points[spread], points),
-            )
-            to_vertices.index[:, whole], to_vertices.weight[:, whole] = (
-                own[:, None],
-                affine_weights(points, mesh.points),
-            )
-            vertex_measure[whole] = frames[name].volume
-        else:
-            used = np.flatnonzero(measures[name] > 0)
-            if bodies[name].kind == "grains":
-                own = np.sort(own)[::2][np.argsort(np.argsort(own[::2]))]
-                node_points[own], from_vertices.index[:, own + 1] = mesh.points, first + used
-            from_vertices.index[:, own] = first + np.append(used, spin_vertices(bodies[name]))
-            from_vertices.weight[0, own] = 1
-            own, spins = np.split(own, [len(used)])
-            nodes[name] = np.append(np.full(len(mesh.points), -1), spins)
-            nodes[name][used] = own
-            node_measure[own] = vertex_measure[first + used] = measures[name][used]
-            if len(spins):
-                node_measure[spins] = spin_measures(bodies[name])
-            to_vertices.index[:, first + used], to_vertices.weight[0, first + used] = own, 1
-
-    pinned_until = np.full(count, -np.inf)
-    for pin in (pin for pin in description.pins if pin.stiffness is None):
-        held = nodes[pin.body][pin.vertices]
-        pinned_until[held[held >= 0]] = pin.until
-    for name in measures:  # a segment that is held at both ends is clamped
-        if len(spins := nodes[name][len(bodies[name].mesh.points) :]):
-            pinned_until[spins] = pinned_until[nodes[name][bodies[name].mesh.edges]].min(axis=1)
-    fixed = np.zeros((3, count))
-    for node, joint in zip(world, description.joints, strict=False):
-        node_points[node] = fixed[:, node] = joint.point
-
-    # Bodies that are joined are one body to the preconditioner.
-    joined = {name for names in description.ties for name in names}
-    depths = np.zeros(count, np.int32)
-    for (name, size), first in zip(zip(parts, sizes, strict=True), np.cumsum([0, *sizes]), strict=False):
-        # Grains don't keep their neighbours, so the coarse levels would know nothing of them.
-        span = 1 if bodies[name].kind == "grains" else sum(sizes) if name in joined else size
-        depths[places[first : first + size]] = max(-(-(span - 1).bit_length() // 3), 1)
-    depth = int(depths.max(initial=1))
-    numbering = Numbering(bodies, row, first_vertex, nodes, frames, measures, world, node_points, depth)
-    fields: list[Any] = [from_vertices, to_vertices, fixed, node_body, node_measure, pinned_until, depths]
-    return numbering, Nodes(*fields), vertex_measure
-
-
-def grains(numbering: Numbering) -> Grains | None:
-    kinds = {name: body.kind for name, body in numbering.bodies.items()}
-    if "grains" not in kinds.values():
-        return None
-    sizes = [len(body.mesh.points) for body in numbering.bodies.values()]
-    vertices: Any = np.repeat([kind == "grains" for kind in kinds.values()], sizes)
-    spins: Any = np.zeros(len(numbering.node_points), bool)
-    spins[np.concatenate([numbering.nodes[name] for name in kinds if kinds[name] == "grains"]) + 1] = True
-    return Grains(vertices, spins, {*kinds.values()} <= {"grains", "collider"})
-
-
-def _is_anchored(body: Body) -> bool:
-    given = {each.name for each in body.numbers}
-    return any(energy.anchored and energy.parameters[0].name in given for energy in ENERGIES.values())
-
-
-def spread_four(points: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """Four vertices that span a large tetrahedron, from which a rigid body's pose is read."""
-    chosen = [int(np.linalg.norm(points[used] - points[used].mean(axis=0), axis=1).argmax())]
-    rest = points[used] - points[used[chosen[0]]]
-    for _ in range(3):
-        chosen.append(int(np.linalg.norm(rest, axis=1).argmax()))
-        direction = rest[chosen[-1]] / np.linalg.norm(rest[chosen[-1]])
-        rest = rest - np.outer(rest @ direction, direction)
-    return used[chosen]

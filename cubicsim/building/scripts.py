@@ -1,100 +1,80 @@
-"""The tables of what pins, colliders and planes are told to do."""
+"""The tables of what pins, colliders, planes and the wind are told to do."""
 
-from collections import defaultdict
 from typing import Any
 
-import jax
 import numpy as np
 
-from cubicsim.building.nodes import Numbering
-from cubicsim.description.description import Description, Frames, KeyedMotion, Plane
-from cubicsim.linalg.double_float import split
-from cubicsim.model.followers import Followers
-from cubicsim.model.model import Scripts
+from cubicsim.building.scripts import Script, handles, keys_of, poses_of, times_of
+from cubicsim.building.values import air_of
+from cubicsim.description.description import Description, Frames, KeyedMotion
+from cubicsim.engine.collision import planes
+from cubicsim.engine.dofs import scripts, spins
+from cubicsim.engine.potentials import library
+from cubicsim.engine.scene import Range
+from cubicsim.engine.setup.levels import Tables, by_body
+from cubicsim.engine.setup.nodes import Nodes
 
-Script = KeyedMotion | Frames
-_STILL = KeyedMotion(np.zeros(1), *np.zeros((3, 1, 3)))
+
+def has_any(description: Description) -> bool:
+    movers: list[Any] = [*description.bodies, *description.planes]
+    return bool(description.pins) or any(each.script is not None for each in movers)
 
 
-def handles(
-    description: Description, numbering: Numbering
-) -> tuple[dict[str, tuple[np.ndarray, Script | None]], dict[str, Followers]]:
-    """The vertices of each mesh collider and pin, and their script; and the followers of each parent."""
-    found = {
-        body.name: (numbering.first_vertex[body.name] + np.arange(len(body.mesh.points)), body.script)
-        for body in description.bodies
-        if body.kind == "collider"
+def assemble(nodes: Nodes) -> Tables:
+    description, points = nodes.description, nodes.surface.points
+    listed: list[Script] = []
+
+    def numbered(script: Script | None) -> int:
+        listed.extend([script] if script else [])
+        return len(listed) - 1 if script else -1
+
+    of_body = [-1] * len(description.bodies) + [numbered(plane.script) for plane in description.planes]
+    air: Any = air_of(description.settings)
+    wind = numbered(KeyedMotion(air.times, air.wind.T, *np.zeros((2, len(air.times), 3))))
+    tables: Tables = {planes.SCRIPT: of_body, library.WIND: wind, library.AIR_DENSITY: air.density}
+
+    until = {
+        pin.name or f"\0{index}": -np.inf if pin.stiffness else pin.until
+        for index, pin in enumerate(description.pins)
     }
-    planes = {plane.name: plane.script for plane in description.planes}
-    followers: dict[str, list[Followers]] = defaultdict(list)
-    for index, pin in enumerate(description.pins):
-        vertices, script = numbering.first_vertex[pin.body] + pin.vertices, pin.script
-        if pin.parent in planes:
-            script = planes[pin.parent]
-        elif pin.parent:
-            parent, points = (
-                numbering.bodies[pin.parent],
-                numbering.bodies[pin.body].mesh.points[pin.vertices],
-            )
-            followers[parent.name].append(own := Followers.of(vertices, points, parent.mesh))
-            if isinstance(script := parent.script, Frames):
-                script = Frames(script.times, own.at(script.positions))
-        # A rigid pin with no script stays where it is, but a soft one must be told where it started.
-        found[pin.name or f"\0{index}"] = vertices, script or (_STILL if pin.stiffness else None)
-    return found, {
-        name: jax.tree.map(lambda *parts: np.concatenate(parts, -1), *each)
-        for name, each in followers.items()
+    script, first_frame = np.full((2, len(points)), -1)
+    ends, frames = np.full(len(points), -np.inf), [np.zeros((1, 3))]
+    for name, (vertices, own) in handles(description, nodes.numbering)[0].items():
+        if own or name in until:
+            script[vertices], ends[vertices] = numbered(own), until.get(name, np.inf)
+        if isinstance(own, Frames):
+            shifts = (own.positions[keys_of(own)] - points[vertices]).swapaxes(0, 1)
+            first_frame[vertices] = sum(map(len, frames)) + shifts.shape[1] * np.arange(len(vertices))
+            frames.append(shifts.reshape(-1, 3))
+
+    # A segment that is held at both ends is clamped.
+    vertex = np.append(np.arange(len(points)), nodes.segments[:, 0])
+    node, ends = np.append(nodes.of_vertex, nodes.of_spin), np.append(ends, ends[nodes.segments].min(axis=1))
+    held = np.flatnonzero((ends > -np.inf) | (script[vertex] >= 0))
+    source, tables[scripts.HELD.ranges] = _listed(nodes, held, node)
+    segments, tables[spins.SEGMENTS.ranges] = _listed(nodes, np.arange(len(nodes.of_spin)), nodes.of_spin)
+    if len(nodes.of_spin):
+        own = nodes.segments[segments]
+        tables[spins.SEGMENT] = spins.Segment(
+            nodes.of_spin[segments], nodes.of_vertex[own], script[own[:, 0]]
+        )
+    counts = np.array([len(keys_of(own)) for own in listed], np.int64)
+    poses = np.hstack([poses_of(own, np.zeros(3)) for own in listed]).T
+    tables |= {
+        scripts.WHO: scripts.Held(node[source], script[vertex[source]], first_frame[vertex[source]]),
+        scripts.WHERE: scripts.Anchor(points[vertex[source]], ends[source]),
+        scripts.KEYS_OF: Range(np.cumsum(counts) - counts, np.cumsum(counts)),
+        scripts.TIMES: np.concatenate([*map(times_of, listed)]),
+        scripts.KEYS: scripts.Key(*np.split(poses, 3, axis=1)),
+        scripts.FRAMES: np.concatenate(frames),
     }
+    return tables
 
 
-def assemble(
-    moved: list[tuple[np.ndarray, Script | None]], planes: list[Plane], points: np.ndarray, dtype: type
-) -> Scripts:
-    of_plane, of_vertex, first_frame = (np.zeros(len(each), np.int64) for each in (planes, points, points))
-    scripts: list[tuple[Script, np.ndarray]] = [(_STILL, np.zeros(3))]
-    frames = [np.zeros((3, 1))]
-    for vertices, script in moved:
-        if script is not None:
-            of_vertex[vertices] = len(scripts)
-            scripts.append((script, points[vertices[0]]))
-        if isinstance(script, Frames):
-            shifts = (script.positions[keys_of(script)] - points[vertices]).transpose(2, 1, 0)
-            first_frame[vertices] = sum(each.shape[1] for each in frames) + shifts.shape[2] * np.arange(
-                len(vertices)
-            )
-            frames.append(shifts.reshape(3, -1))
-    for row, plane in enumerate(planes):
-        if plane.script is not None:
-            of_plane[row] = len(scripts)
-            scripts.append((plane.script, np.array(plane.point, float)))
-
-    counts = np.array([len(keys_of(script)) for script, _ in scripts])
-    fields: dict[str, Any] = {
-        "times": np.concatenate([times_of(script) for script, _ in scripts]),
-        "poses": np.hstack([poses_of(*each) for each in scripts]),
-        "owner": np.repeat(np.arange(len(scripts)), counts),
-        "bounds": np.stack([np.cumsum(counts) - counts, np.cumsum(counts) - 1]),
-        "origin": np.stack(split(np.stack([origin for _, origin in scripts], axis=1), dtype)),
-        "of_plane": of_plane,
-        "of_vertex": of_vertex,
-        "start": np.stack(split(points.T, dtype)),
-        "first_frame": first_frame,
-        "frames": np.hstack(frames),
-    }
-    return Scripts(**fields)
-
-
-def keys_of(script: Script) -> np.ndarray:
-    """Interpolation needs two, so a single one is repeated."""
-    return np.minimum(np.arange(max(len(script.times), 2)), len(script.times) - 1)
-
-
-def times_of(script: Script) -> np.ndarray:
-    keys = keys_of(script)
-    return np.asarray(script.times, float)[keys] + (np.arange(len(keys)) - keys)
-
-
-def poses_of(script: Script, origin: np.ndarray) -> np.ndarray:
-    if isinstance(script, Frames):
-        return np.zeros((9, len(keys_of(script))))
-    return np.hstack([script.translations, script.rotations, script.pivots - origin])[keys_of(script)].T
+def _listed(nodes: Nodes, items: np.ndarray, node_of: np.ndarray) -> tuple[np.ndarray, Any]:
+    """The item in each row of a list that lies body by body, and that list's ranges."""
+    items = items[np.argsort(nodes.body[node_of[items]], kind="stable")]
+    places, ranges = by_body(nodes.body[node_of[items]], len(nodes.description.bodies))
+    source = np.zeros(places.max(initial=0) + 1, np.int64)
+    source[places] = items
+    return source, ranges

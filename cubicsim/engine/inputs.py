@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.engine.clocks import SUBSTEP
@@ -35,7 +34,6 @@ def push(body: Array, _: Array) -> None:
     h = SUBSTEP.h[ISLAND[body]]
 
     def node(i: Array) -> None:
-        force = FORCES.of(jnp.maximum(VERTEX[i], 0), lambda force: force, lambda: 0.0)
-        when(VERTEX[i] >= 0, lambda: rigid.push(body, i, force, h))
+        when(VERTEX[i] >= 0, lambda: FORCES.of(VERTEX[i], lambda force: rigid.push(body, i, force, h), lambda: None))
 
     when(FORCES.is_given[0] > 0, lambda: ALL.of_body(body, node))

@@ -9,14 +9,16 @@ from jax import Array
 
 from cubicsim.engine import trail
 from cubicsim.engine.collision import pairs
+from cubicsim.engine.collision.candidates import ROWS_USED
 from cubicsim.engine.collision.pairs import DUAL, LOADED, MEAN_FORCE, PAIR
-from cubicsim.engine.dofs.vertices import ALL, MASS, MOTION, NODES, REMAINDER, SOLVED, VALUE, VERTEX, gathered
+from cubicsim.engine.dofs.vertices import ALL, MASS, MOTION, NODE, NODES, REMAINDER, SOLVED, VALUE, VERTEX
 from cubicsim.engine.linear import cg
 from cubicsim.engine.potentials import elements
-from cubicsim.engine.scene import BODIES, OPTIONS, ROLE, SETTINGS, STEP, WORLD, each_mesh
+from cubicsim.engine.scene import FRAMES, OPTIONS, ROLE, ROWS, SETTINGS, STEP, Range, each_mesh
 from cubicsim.engine.substeps import MIN_GAP, TALLY
-from cubicsim.engine.vectors import blend, dot, norm, ratio
-from cubicsim.kernel.loops import each, either, when
+from cubicsim.engine.vectors import blend, choose, dot, norm, ratio
+from cubicsim.kernel.derivatives import is_differentiating
+from cubicsim.kernel.loops import count, each, either, when
 from cubicsim.kernel.tables import Space, real, whole, wide
 
 STEPS, BODY_ROWS, VERTEX_ROWS = Space("steps"), Space("body_rows"), Space("vertex_rows")
@@ -33,6 +35,7 @@ class Counts(NamedTuple):
     pair_fallbacks: Any
     contacts: Any
     trail: Any  # its length after the step
+    pair_rows: Any  # that have been in use
 
 
 class Figures(NamedTuple):
@@ -49,21 +52,21 @@ class _Load(NamedTuple):
 
 
 COUNTS, FIGURES = (
-    STEPS.table("counts", Counts(*[whole()] * 8)),
-    STEPS.table("figures", Figures(*[real()] * 4)),
+    STEPS.table("counts", Counts(*[whole()] * 9)),
+    STEPS.table("figures", Figures(*[real()] * 4), varies=True),
 )
 COEFFICIENTS = STEPS.times(cg.RECORDED).table("coefficients", real(2))
-BODY_FORCES = BODY_ROWS.table("forces", real(3), padded=False)
-STARTS = BODY_ROWS.table("starts", whole())  # as the trail's
-POSITIONS = VERTEX_ROWS.table("positions", wide(3), padded=False)
-VELOCITIES, FORCES, OFFSETS, MATERIAL = (
-    VERTEX_ROWS.table(name, real(3), padded=False) for name in ("velocities", "forces", "offsets", "material")
-)
+BODY_FORCES = BODY_ROWS.table("forces", real(3), padded=False, varies=True)  # on the scene's bodies
+STARTS = Space("start_rows").table("starts", whole())  # as the trail's
+POSITIONS = VERTEX_ROWS.table("positions", wide(3), padded=False, varies=True)
+VELOCITIES = VERTEX_ROWS.table("velocities", real(3), padded=False, varies=True)
+FORCES, OFFSETS = (VERTEX_ROWS.table(name, real(3), padded=False) for name in ("forces", "offsets"))
 GAPS = VERTEX_ROWS.table("gaps", real())
-JOINT_ROWS = Space("joint_rows")
-JOINT_POSITIONS = JOINT_ROWS.table("positions", real())  # radians or m, from the starting pose
-ROWS, FRAMES = WORLD.table("rows", whole()), WORLD.table("frames", whole())  # how many are written
+JOINT_POSITIONS = Space("joint_rows").table("positions", real(), varies=True)  # degrees or m
+JOINT_FORCES = Space("joint_rows").table("forces", real(7), varies=True)  # as `motors.BORNE`
+TORN = Space("torn_rows").table("torn", whole())
 
+DRAWN = NODES.table("drawn", Range(whole(), whole()))  # the vertices that show a round's contacts
 _LOAD = NODES.table("load", _Load(real(3), real(), real(3)))
 GAP = NODES.table("gap", real())  # its smallest in this frame, which starts at d̂
 
@@ -71,10 +74,11 @@ GAP = NODES.table("gap", real())  # its smallest in this frame, which starts at 
 def record() -> None:
     row, options = ROWS[0], OPTIONS[0]
     is_frame = (STEP[0] + 1) % options.steps_per_frame == 0
-    first = FRAMES[0] * options.bodies
+    first = FRAMES[0] * options.sources
 
-    def clear(body: Array) -> None:
-        BODY_FORCES[first + body], STARTS[first + body] = 0, trail.STARTS[body]
+    def clear() -> None:
+        each(BODY_ROWS, first, first + options.sources, lambda k: BODY_FORCES.__setitem__(k, 0))
+        each_mesh(lambda body: STARTS.__setitem__(FRAMES[0] * options.meshes + body, trail.STARTS[body]))
 
     def loaded(p: Array) -> Array:
         when(is_frame, lambda: _add_forces(p, first))
@@ -82,10 +86,10 @@ def record() -> None:
         pairs.end_step(p)
         return carries
 
-    when(is_frame, lambda: each(BODIES, 0, options.bodies, clear))
+    when(is_frame, clear)
     contacts = pairs.each_listed(lambda p: either(LOADED[p] > 0, lambda: loaded(p), lambda: False), "add")
     *most, stuck = each_mesh(_counts, *["max"] * 5, "add")
-    COUNTS[row] = Counts._make([*most, stuck, contacts, trail.LENGTH[0]])
+    COUNTS[row] = Counts._make([*most, stuck, contacts, trail.LENGTH[0], ROWS_USED[0]])
     FIGURES[row] = Figures(*each_mesh(_figures, "min", "add", "add", "add"))
     island = each_mesh(lambda body: jnp.where(cg.LONGEST[body] == most[3], body, 0), "max")
 
@@ -124,17 +128,38 @@ def _figures(body: Array) -> Figures:
     return Figures(min_gap, kinetic, elements.ENERGY[body], gravity)
 
 
+def show() -> None:
+    """A frame of the state as it stands, without the forces on its bodies."""
+    pairs.each_listed(lambda p: when(LOADED[p] > 0, lambda: _add_forces(p, jnp.int32(0))))
+    each_mesh(_add_body)
+
+
 def _add_forces(p: Array, first: Array) -> None:
     pair, dual = PAIR[p], DUAL[p]
-    mean = jnp.where(pair.first != pair.second, MEAN_FORCE[p], 0)
-    BODY_FORCES.add(first + pair.first, mean)
-    BODY_FORCES.add(first + pair.second, -mean)
-    values, remainders = gathered(VALUE, pair.nodes), gathered(REMAINDER, pair.nodes)
-    corners = (values - values[0]) + (remainders - remainders[0])
-    middle, size = 0.5 * blend(abs(dual.weights), corners), norm(dual.force)
-    for node, weight, corner in zip(pair.nodes, dual.weights, corners, strict=True):
-        _LOAD.add(node, _Load(weight * dual.force, own := abs(weight) * size, own * (middle - corner)))
+    one, other = ROLE.source[pair.first], ROLE.source[pair.second]
+    mean = jnp.where(one != other, MEAN_FORCE[p], 0)
+    BODY_FORCES.add(first + one, mean)
+    BODY_FORCES.add(first + other, -mean)
+    if is_differentiating():
+        return
+    origin = VALUE[pair.nodes[0]], REMAINDER[pair.nodes[0]]
+
+    def corner(i: Array) -> Array:
+        return (VALUE[i] - origin[0]) + (REMAINDER[i] - origin[1])
+
+    def on_corner(k: Array) -> None:
+        def nearer(vertex: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+            away = corner(NODE[vertex]) - middle
+            return choose(dot(away, away) < best[1], (NODE[vertex], dot(away, away)), best)
+
+        node, weight = pair.nodes[k], dual.weights[k]
+        node = count(*DRAWN[node], nearer, (node, jnp.full_like(size, np.inf)))[0]
+        _LOAD.add(node, _Load(weight * dual.force, own := abs(weight) * size, own * (middle - corner(node))))
         GAP.lower(node, jnp.where((weight != 0) & (dual.multiplier > 0), dual.gap, np.inf))
+
+    middle = 0.5 * blend(abs(dual.weights), jnp.stack([corner(i) for i in pair.nodes])) + pairs.LEVER[p]
+    size = norm(dual.force)
+    count(0, jnp.where(pair.kind == pairs.ON_PLANE, 1, 4), on_corner)
 
 
 def _add_body(body: Array) -> None:

@@ -36,6 +36,7 @@ class Options(NamedTuple):
     steps_per_frame: Array
     vertices: Array
     joints: Array
+    tears: Array  # items that can tear
     relieved: Array  # whether any potential gives Newton other blocks than it gives the barrier
     indefinite: Array  # whether any potential may make Newton's matrix so
     excuses: Array  # the most bodies that a vertex passes through
@@ -85,9 +86,10 @@ class Range(NamedTuple):
 
 
 SETTINGS = WORLD.table("settings", Settings(real(3), *[real()] * 4), varies=True)
-OPTIONS = WORLD.table("options", Options(*[whole()] * 15))
+OPTIONS = WORLD.table("options", Options(*[whole()] * 16))
 STEP = WORLD.table("step", whole())  # how many are complete
 ROWS = WORLD.table("rows", whole())  # of those, how many the report holds
+FRAMES = WORLD.table("frames", whole())  # and how many frames
 MATERIAL = BODIES.table("material", Material(*[real()] * 14), varies=True)
 BODY = BODIES.table("body", Body(real(3), real(), real()), varies=True)
 ROLE = BODIES.table("role", Role(*[whole()] * 8))

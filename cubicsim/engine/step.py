@@ -9,35 +9,21 @@ It returns early when a list is full, when an island fails, and when all that ar
 Called again, it goes on from there.
 """
 
-from collections.abc import Callable, Sequence
 from enum import IntEnum
-from functools import cache, partial
-from pathlib import Path
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim import barriers
-from cubicsim.engine import report, substeps, trail
-from cubicsim.engine.collision import broad_phase, tubes
+from cubicsim.engine import clocks, report, substeps, trail
+from cubicsim.engine.collision import broad_phase, islands, tubes
 from cubicsim.engine.dofs import vertices
-from cubicsim.engine.linear import cg, matrix
+from cubicsim.engine.linear import cg
 from cubicsim.engine.newton import HALT
-from cubicsim.engine.potentials import contact, elements
-from cubicsim.engine.potentials.contact import Contact
-from cubicsim.engine.potentials.potential import Potential
-from cubicsim.engine.scene import MEMBERS_OF, ROLE, STEP, WORLD, each_mesh
-from cubicsim.engine.substeps import STALLED, TALLY
-from cubicsim.kernel.compiling import source_digest
-from cubicsim.kernel.loops import Routine, either, repeat, when
-from cubicsim.kernel.machines import Program
+from cubicsim.engine.potentials import elements
+from cubicsim.engine.scene import MEMBERS_OF, ROLE, ROWS, STEP, WORLD, each_island, each_mesh
+from cubicsim.engine.substeps import STAGE, STALLED, TALLY
+from cubicsim.kernel.loops import Hook, either, repeat, when
 from cubicsim.kernel.tables import whole
-
-_PACKAGE = Path(__file__).parents[1]
-_SOURCES = "engine", "energies", "linalg", "model", "barriers.py", "base/status.py"  # of all that is traced
-
-Part = tuple[Any, ...]  # a hook, a function, and that function's first few arguments
 
 
 class Outcome(IntEnum):
@@ -48,23 +34,28 @@ class Outcome(IntEnum):
     STALLED = 4
     FAILED = 5  # all is as the step began
     HALTED = 6
+    PAUSED = 7  # after a `Stage`
 
 
 WANTED = WORLD.table("wanted", whole())  # rows of the report
 OUTCOME = WORLD.table("outcome", whole())
-_IS_READY, _HAS_BEGUN = WORLD.table("is_ready", whole()), WORLD.table("has_begun", whole())
+BEGIN = Hook("begin step")  # (body)
+IS_READY, HAS_BEGUN = WORLD.table("is_ready", whole()), WORLD.table("has_begun", whole())
 _WAITING = WORLD.table("waiting", whole())
 
 
-def _steps() -> None:
-    when(_IS_READY[0] == 0, _prepare)
+def take_steps() -> None:
+    when(IS_READY[0] == 0, prepare)
     OUTCOME[0] = repeat(
         lambda outcome: outcome == Outcome.GOING, lambda _: _round(), jnp.int32(Outcome.GOING)
     )
 
 
-def _prepare() -> None:
+def prepare() -> None:
+    """For a state that is new to the program."""
+
     def mesh(body: Array) -> None:
+        MEMBERS_OF[body], islands.SEARCHED_IN[body], TALLY[body] = 0, 0, 0
         elements.AT_REST(body)
         vertices.ALL.of_body(body, vertices.stand)
 
@@ -75,37 +66,35 @@ def _begin_step() -> None:
     def mesh(body: Array) -> None:
         cg.LONGEST[body] = 0
         tubes.begin_step(body)
+        BEGIN(body)
         when(ROLE.is_fixed[body] == 0, lambda: substeps.begin_step(body))
 
     each_mesh(mesh)
-    _HAS_BEGUN[0] = 1
-
-
-def _each_island(body: Callable[[Array], None]) -> None:
-    each_mesh(lambda island: when(MEMBERS_OF.last[island] > MEMBERS_OF.first[island], lambda: body(island)))
+    HAS_BEGUN[0] = 1
 
 
 def _round() -> Array:
-    is_ready = _IS_READY[0] > 0  # if not, the round only lists the islands
-    when(_HAS_BEGUN[0] == 0, _begin_step)
+    is_ready = IS_READY[0] > 0  # if not, the round only lists the islands
+    when(HAS_BEGUN[0] == 0, _begin_step)
     _WAITING[0] = ~is_ready
-    _each_island(lambda island: _WAITING.lift(0, substeps.advance(island)))
+    each_island(lambda island: _WAITING.lift(0, substeps.advance(island)))
     statuses = each_mesh(
         lambda body: jnp.stack([TALLY.status[body] % STALLED, TALLY.status[body] // STALLED]), "max"
     )
     (failed, stalled), halted = statuses > 0, HALT[0] > 0
     searching = (_WAITING[0] > 0) & ~failed & ~halted
     when(searching, lambda: broad_phase.SEARCH(jnp.int32(~is_ready)))
-    when(failed, lambda: _each_island(substeps.REWIND))
+    when(failed, lambda: each_island(substeps.REWIND))
     full = (broad_phase.NEEDED[0] > 0).any()
-    _IS_READY[0] = is_ready | ~full
+    IS_READY[0] = is_ready | ~full
     endings = {
         Outcome.FAILED: failed,
         Outcome.HALTED: halted,
+        Outcome.PAUSED: STAGE.kind[0] > 0,
         Outcome.FULL: searching & full,
         Outcome.GOING: searching,
     }
-    endings |= {Outcome.STALLED: stalled, Outcome.SOLVED: report.ROWS[0] >= WANTED[0]}
+    endings |= {Outcome.STALLED: stalled, Outcome.SOLVED: ROWS[0] >= WANTED[0]}
     outcome = jnp.int32(-1)
     for ending, holds in reversed(endings.items()):
         outcome = jnp.where(holds, ending.value, outcome)
@@ -114,40 +103,7 @@ def _round() -> Array:
 
 def _end_step() -> Array:
     report.record()
-    STEP[0], _HAS_BEGUN[0] = STEP[0] + 1, 0
+    clocks.end_step()
+    STEP[0], HAS_BEGUN[0] = STEP[0] + 1, 0
     has_room = 8 * jnp.minimum(trail.LENGTH[0], 1 << 27) <= trail.TRAIL.capacity()  # for the next that is cut
-    return jnp.where((report.ROWS[0] < WANTED[0]) & has_room, Outcome.GOING.value, Outcome.DONE.value)
-
-
-def program(potentials: Sequence[Potential], contacts: Contact, others: Sequence[Part]) -> Program:
-    """Only what a scene has is compiled, each part once for all scenes. A hook's parts run in order."""
-    parts: list[Part] = [
-        (broad_phase.SEARCH, broad_phase.search),
-        (substeps.REWIND, substeps.rewind),
-        (contact.LINEARISE, contact.linearise, contacts),
-        (contact.REVISE, contact.revise, contacts._replace(barrier=barriers.cubic, varies_friction=False)),
-        (matrix.MULTIPLY, matrix.multiply_springs, contacts.quads),
-        *(part for potential in potentials for part in elements.elements_of(potential).routines.items()),
-        *others,
-    ]
-    hooks: dict[str, list[Routine]] = {}
-    for hook, *function in parts:
-        hooks.setdefault(hook.name, []).append(_routine(hook.arguments, *function))
-    return Program(_routine(0, _steps), hooks)
-
-
-@cache
-def _routine(arguments: int, function: Callable[..., None], *first: Any) -> Routine:
-    """Of a function, with its first few arguments."""
-    digest = source_digest(*(_PACKAGE / part for part in _SOURCES))
-    return Routine(f"{_key((function, *first))} {digest}", partial(function, *first), arguments)
-
-
-def _key(part: Any) -> str:
-    """The same in every process, which a function's `repr` is not."""
-    if isinstance(part, tuple):
-        return " ".join(map(_key, part))
-    if not callable(part):
-        return repr(part)
-    owner = getattr(part, "__self__", None)
-    return f"{owner.potential.key if owner else ''} {part.__module__}.{part.__qualname__}"
+    return jnp.where((ROWS[0] < WANTED[0]) & has_room, Outcome.GOING.value, Outcome.DONE.value)

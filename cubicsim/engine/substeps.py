@@ -23,6 +23,7 @@ from cubicsim.engine.potentials import elements
 from cubicsim.engine.memory import SETTLE, Settling
 from cubicsim.engine.scene import BODIES, BODY, OPTIONS, TICKS, WORLD, each_member
 from cubicsim.engine.vectors import epsilon, largest
+from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import Hook, either, repeat, when
 from cubicsim.kernel.tables import real, real_type, whole
 
@@ -246,7 +247,8 @@ def land(island: Array) -> None:
     substep = SUBSTEP[island]
     when(CLOCK.left[island] == CLOCK.size[island], lambda: each_member(island, balances.elastic_energy))
     each_member(island, elements.CONCLUDE)
-    balances.find_drift(island)
+    if not is_differentiating():
+        balances.find_drift(island)
     CONCLUDE(island)
     pairs.keep(island, substep.share)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ class Loaded(NamedTuple):
 
 
 _loaded: dict[str, Loaded] = {}
+_lock = threading.Lock()  # so that threads which need one routine compile it once
 
 
 @cache
@@ -61,18 +63,20 @@ def machine_code(text: str, target: Target) -> bytes:
     return machine.emit_object(module)
 
 
+@cache
 def loaded(routine: Routine, real: Any, checked: bool) -> Loaded:
     versions = source_digest(Path(__file__).parent), jax.__version__, llvmlite.__version__
     facts = routine.key, np.dtype(real).name, checked, host(), versions
     name = f"code-{hashlib.sha256(repr(facts).encode()).hexdigest()}"
-    if name not in _loaded:
-        path = _kept_at(name)
-        stored = path and cache_folder.read(path)
-        if not stored:
-            stored = _compiled(routine, real, checked)
-            if path:
-                cache_folder.write(path, stored)
-        _loaded[name] = _load(stored)
+    with _lock:
+        if name not in _loaded:
+            path = _kept_at(name)
+            stored = path and cache_folder.read(path)
+            if not stored:
+                stored = _compiled(routine, real, checked)
+                if path:
+                    cache_folder.write(path, stored)
+            _loaded[name] = _load(stored)
     return _loaded[name]
 
 
@@ -87,7 +91,8 @@ def _kept_at(name: str) -> Path | None:
 def _compiled(routine: Routine, real: Any, checked: bool) -> bytes:
     activity.announce(True)
     try:
-        text, slots = emitted(routine, real, checked)
+        with jax.core.eval_context():  # a user may be tracing
+            text, slots = emitted(routine, real, checked)
         stored = json.dumps(slots).encode() + b"\n" + machine_code(text, host())
     finally:
         activity.announce(False)

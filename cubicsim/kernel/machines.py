@@ -1,12 +1,13 @@
-"""A program with its memory, as the host sees it: write tables, run, and read tables."""
+"""Routines with their memory, as the host sees them: write tables, run, and read tables."""
 
 import ctypes
+import math
 import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -23,52 +24,46 @@ _CACHE_LINE = 64
 _MOST_NUMBERS = 2**31 - 2**16  # in a table, whose offsets have 32 bits
 
 
-class Program(NamedTuple):
-    main: Routine
-    hooks: Mapping[str, Sequence[Routine]]
+Hooks = Mapping[str, Sequence[Routine]]
 
 
 class Machine(ABC):
     """Tables start as zeros. Each is kept as (rows, width) numbers."""
 
-    def __init__(self, program: Program, real: Any) -> None:
-        self.program, self.real = program, real
+    def __init__(self, hooks: Hooks, real: Any) -> None:
+        self.hooks, self.real = hooks, real
         self.lengths: dict[str, int] = {}
         self._tables: dict[Layout, Any] = {}
-        self._ready: Any = None
+        self._ready: dict[Routine, Callable[[], None]] = {}
 
     def reserve(self, space: Space, length: int) -> None:
         """Makes a space at least so long. Its tables keep their rows."""
         length = self._rounded(max(-(-length // space.factor), 1))
         if length > self.lengths.get(space.name, 0):
             old = {layout: self._rows(layout) for layout in self._tables if layout.space == space.name}
-            self.lengths[space.name], self._ready = length, None
+            self.lengths[space.name], self._ready = length, {}
             for layout, rows in old.items():
                 del self._tables[layout]
                 self._put(layout, 0, rows)
 
     def write(self, table: Table, rows: Any) -> None:
         """From the first row on. Each field has an array with a row for each, or one number for one row."""
-        place, parts = table.place, [np.asarray(part) for part in table.parts(rows)]
-        count = max(
-            len(part) if part.ndim > len(shape) else 1
-            for part, shape in zip(parts, place.shapes, strict=True)
-        )
-        columns = [
-            np.broadcast_to(part, (count, *shape)).reshape(count, int(np.prod(shape)))
-            for part, shape in zip(parts, place.shapes, strict=True)
-        ]
-        self.reserve(Space(place.layout.space, place.layout.factor), count)
-        self._put(place.layout, place.start, np.hstack(columns))
+        self.put(table, rows_of(table, rows))
 
     def read(self, table: Table[T], count: int | None = None) -> T:
-        """The first rows, which may change when the program next runs."""
-        rows, start, parts = self._rows(table.place.layout, count), table.place.start, []
-        for shape in table.place.shapes:
-            end = start + int(np.prod(shape))
-            parts.append(rows[:, start:end].reshape(len(rows), *shape))
-            start = end
-        return table.joined(parts)
+        """The first rows, which may change when a routine next runs."""
+        return fields_of(table, self.get(table, count))
+
+    def put(self, table: Table, rows: np.ndarray) -> None:
+        """As `write`, with the fields side by side."""
+        layout = table.place.layout
+        if len(rows) > self.lengths.get(layout.space, 0) * layout.factor:
+            self.reserve(Space(layout.space, layout.factor), len(rows))
+        self._put(layout, table.place.start, rows)
+
+    def get(self, table: Table, count: int | None = None) -> np.ndarray:
+        place = table.place
+        return self._rows(place.layout, count)[:, place.start : place.start + place.size]
 
     def signal(self, flag: Table) -> None:
         """From another thread: sets a table's first number, if the running program can see that."""
@@ -82,13 +77,24 @@ class Machine(ABC):
         for layout in other._tables:
             self._put(layout, 0, other._rows(layout, counts.get(layout.space)))
 
-    def prepare(self) -> None:
-        """Compiles or loads the program, if that is still to do."""
-        self._ready = self._ready or self._prepared()
+    def prepare(self, routine: Routine) -> Callable[[], None]:
+        """Compiles or loads it, if that is still to do."""
+        if routine not in self._ready:
+            self._ready[routine] = self._prepared(routine)
+        return self._ready[routine]
 
-    def run(self) -> None:
-        self.prepare()
-        self._ready()
+    def run(self, routine: Routine) -> None:
+        self.prepare(routine)()
+
+    def derivatives(self) -> dict[Layout, np.ndarray]:
+        """A copy of all that the routines prepared so far hold of them."""
+        return {own: self._rows(own).copy() for own in self._tables if own.name.endswith("'")}
+
+    def set_derivatives(self, copies: Mapping[Layout, np.ndarray]) -> None:
+        """The others are zero."""
+        for own in self._tables:
+            if own.name.endswith("'"):
+                self._put(own, 0, copies[own] if own in copies else np.broadcast_to(0, self._shape(own)))
 
     def _shape(self, layout: Layout) -> tuple[int, int]:
         rows = self.lengths.setdefault(layout.space, TILE) * layout.factor
@@ -106,25 +112,25 @@ class Machine(ABC):
     def _put(self, layout: Layout, start: int, rows: np.ndarray) -> None: ...
 
     @abstractmethod
-    def _prepared(self) -> Any: ...
+    def _prepared(self, routine: Routine) -> Any: ...
 
 
 class NativeMachine(Machine):
     """With CUBICSIM_CHECKED set, every index is tested, and a bad one raises IndexError."""
 
-    def __init__(self, program: Program, real: Any, checked: bool | None = None) -> None:
-        super().__init__(program, real)
+    def __init__(self, hooks: Hooks, real: Any, checked: bool | None = None) -> None:
+        super().__init__(hooks, real)
         self._checked = bool(os.environ.get("CUBICSIM_CHECKED")) if checked is None else checked
 
     def signal(self, flag: Table) -> None:
         if (numbers := self._tables.get(flag.place.layout)) is not None:
-            numbers[0, 0] = 1
+            numbers.flat[0] = 1
 
     def _rounded(self, length: int) -> int:
         return length + -length % TILE
 
     def _memory(self, layout: Layout) -> np.ndarray:
-        """(tiles, TILE, width), however it lies."""
+        """(rows, width); or of a tiled table (tiles, TILE, width), however that lies."""
         if layout not in self._tables:
             (rows, width), dtype = self._shape(layout), np.dtype(dtype_of(layout.kind, self.real))
             spare = TILE * width * dtype.itemsize
@@ -133,20 +139,25 @@ class NativeMachine(Machine):
             start = spare + -(whole.ctypes.data + spare) % _CACHE_LINE
             numbers = whole[start : start + size].view(dtype)
             tiles = numbers.reshape(-1, width, TILE).swapaxes(1, 2)
-            self._tables[layout] = tiles if layout.tiled else numbers.reshape(-1, TILE, width)
+            self._tables[layout] = tiles if layout.tiled else numbers.reshape(-1, width)
         return self._tables[layout]
 
     def _rows(self, layout: Layout, count: int | None = None) -> np.ndarray:
+        if not layout.tiled:
+            return self._memory(layout)[:count]
         tiles = self._memory(layout)[: None if count is None else -(-count // TILE)]
         return tiles.reshape(-1, layout.width)[:count]
 
     def _put(self, layout: Layout, start: int, rows: np.ndarray) -> None:
+        if not layout.tiled:
+            self._memory(layout)[: len(rows), start : start + rows.shape[1]] = rows
+            return
         tiles, (count, width) = self._memory(layout)[:, :, start : start + rows.shape[1]], rows.shape
         full = count // TILE
         tiles[:full] = rows[: full * TILE].reshape(full, TILE, width)
         tiles[full : full + 1, : count % TILE] = rows[full * TILE :]
 
-    def _prepared(self) -> Any:
+    def _prepared(self, routine: Routine) -> Any:
         kept: list[np.ndarray] = []
 
         def address_of(words: list[int]) -> int:
@@ -154,16 +165,16 @@ class NativeMachine(Machine):
             return kept[-1].ctypes.data
 
         @cache
-        def linked(routine: Routine) -> tuple[int, int]:
-            code = loaded(routine, self.real, self._checked)
+        def linked(own: Routine) -> tuple[int, int]:
+            code = loaded(own, self.real, self._checked)
             return code.address, address_of([filled(*slot) for slot in code.slots])
 
         def filled(kind: str, what: Any) -> int:
             if kind == "hook":
-                return address_of([word for own in self.program.hooks.get(what, ()) for word in linked(own)])
+                return address_of([word for own in self.hooks.get(what, ()) for word in linked(own)])
             return self._memory(what).ctypes.data if kind == "table" else self.lengths.setdefault(what, TILE)
 
-        address, slots = linked(self.program.main)
+        address, slots = linked(routine)
         return partial(self._call, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(address), slots, kept)
 
     def _call(self, function: Any, slots: int, kept_alive: Any) -> None:
@@ -175,8 +186,8 @@ class NativeMachine(Machine):
 class XlaMachine(Machine):
     """Lengths are compiled in, so they are powers of two."""
 
-    def __init__(self, program: Program, real: Any, device: Any) -> None:
-        super().__init__(program, real)
+    def __init__(self, hooks: Hooks, real: Any, device: Any) -> None:
+        super().__init__(hooks, real)
         self._device = device
 
     def _rounded(self, length: int) -> int:
@@ -192,9 +203,8 @@ class XlaMachine(Machine):
         table[: len(rows), start : start + rows.shape[1]] = rows
         self._tables[layout] = table
 
-    def _prepared(self) -> Any:
-        hooks = tuple((name, tuple(routines)) for name, routines in self.program.hooks.items())
-        traced = _traced(self.program.main, hooks, self.real)
+    def _prepared(self, routine: Routine) -> Any:
+        traced = traced_with(routine, self.hooks, self.real)
         layouts = sorted(traced.tables(traced.main[0]))
         shapes = tuple((own.name, self._rows(own).shape, self._rows(own).dtype) for own in layouts)
         program = _compiled(traced, tuple(sorted(self.lengths.items())), shapes, self._device)
@@ -208,12 +218,37 @@ class XlaMachine(Machine):
         return run
 
 
+def rows_of(table: Table, fields: Any, xp: Any = np) -> Any:
+    """A table's fields side by side. Each is an array with a row for each, or one number for one row."""
+    parts, shapes = [xp.asarray(part) for part in table.parts(fields)], table.place.shapes
+    count = max(len(part) if part.ndim > len(shape) else 1 for part, shape in zip(parts, shapes, strict=True))
+    columns = [
+        xp.broadcast_to(part, (count, *shape)).reshape(count, math.prod(shape))
+        for part, shape in zip(parts, shapes, strict=True)
+    ]
+    return xp.hstack(columns) if len(columns) > 1 else columns[0]
+
+
+def fields_of(table: Table[T], rows: Any) -> T:
+    """The reverse of `rows_of`. The rows may have more axes before them."""
+    start, parts = 0, []
+    for shape in table.place.shapes:
+        end = start + math.prod(shape)
+        parts.append(rows[..., start:end].reshape(*rows.shape[:-1], *shape))
+        start = end
+    return table.joined(parts)
+
+
+def traced_with(routine: Routine, hooks: Hooks, real: Any) -> Traced:
+    return _traced(routine, tuple((name, tuple(routines)) for name, routines in hooks.items()), real)
+
+
 @cache
 def _traced(main: Routine, hooks: Any, real: Any) -> Traced:
     return Traced(main, dict(hooks), real)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=32)
 def _compiled(traced: Traced, lengths: Any, shapes: Any, device: Any) -> Any:
     activity.announce(True)
     try:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
@@ -112,7 +113,7 @@ class Place(NamedTuple):
 
     @property
     def size(self) -> int:
-        return sum(map(math.prod, self.shapes))
+        return _size_of(self.shapes)
 
     @property
     def derivative(self) -> "Place":
@@ -133,11 +134,18 @@ class Table(Generic[T]):
         place = self.place.derivative
         return Table(place.layout, self._row, None if place.is_whole else place.start)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Table) and self.place == other.place
+
+    def __hash__(self) -> int:
+        return hash(self.place)
+
     def __getattr__(self, name: str) -> "Table[Any]":
         if name.startswith("_") or name not in self.fields:
             raise AttributeError(name)
         position = self.fields.index(name)
-        return Table(self.place.layout, self._row[position], _size(self._row[:position]))
+        vars(self)[name] = field = Table(self.place.layout, self._row[position], _size(self._row[:position]))
+        return field
 
     def __getitem__(self, index: Any) -> T:
         dtype = dtype_of(self.place.layout.kind, real_type())
@@ -165,6 +173,11 @@ class Table(Generic[T]):
 
     def joined(self, parts: list[Any]) -> T:
         return parts[0] if isinstance(self._row, Field) else type(self._row)(*parts)
+
+
+@cache
+def _size_of(shapes: tuple[tuple[int, ...], ...]) -> int:
+    return sum(map(math.prod, shapes))
 
 
 def _fields(row: Any) -> list[Field]:

@@ -27,12 +27,12 @@ class Heights(NamedTuple):
     end: Array  # m
     normal: Array  # at the end
     travel: Array  # (3,), m: of the plane under the vertex
+    turn: Array  # (3,), radians: likewise
 
 
 PLANE = BODIES.table("plane", Plane(wide(3), wide(3)))
 SCRIPT = BODIES.table("plane_script", whole())  # or -1
-TURN = BODIES.table("plane_turn", real(3))  # radians: in the substep that it was last measured for
-HEIGHTS = PAIRS.table("heights", Heights(real(), real(), real(3), real(3)), varies=True)
+HEIGHTS = PAIRS.table("heights", Heights(real(), real(), *[real(3)] * 3), varies=True)
 
 MOVE_PLANES = Hook("move planes")  # (island): measures again against those that have a script
 
@@ -48,17 +48,17 @@ def each_pair(island: Array, body: Callable[[Array, Array, Array], Any], *reduct
 
 
 @jax.enable_x64(True)
-def measure(p: Array, node: Array, start: Plane, end: Plane, travel: Any) -> None:
+def measure(p: Array, node: Array, start: Plane, end: Plane, travel: Any, turn: Any) -> None:
     remainder = REMAINDER[node].astype(np.float64)
     position, level = VALUE[node] + remainder, LAW.offset[p] + dot(end.normal, remainder)
     first, last = (dot(plane.normal, position - plane.point) - level for plane in (start, end))
-    HEIGHTS[p] = Heights(first, last, end.normal, travel)
+    HEIGHTS[p] = Heights(first, last, end.normal, travel, turn)
 
 
 def pose(island: Array) -> None:
     def still(p: Array, node: Array, plane: Array) -> None:
         own = PLANE[plane]
-        measure(p, node, own, own, 0)
+        measure(p, node, own, own, 0, 0)
 
     each_pair(island, still)
     MOVE_PLANES(island)

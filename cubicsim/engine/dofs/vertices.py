@@ -36,6 +36,7 @@ class Inertia(NamedTuple):
 
 
 VERTEX = NODES.table("vertex", whole())  # in the user's numbering; -1 for padding
+NODE = Space("vertices").table("node", whole())  # the reverse
 IS_USED = NODES.table("is_used", whole())  # whether it is a vertex of an element. The others touch nothing.
 IS_BALL = NODES.table("is_ball", whole())  # whether it is the centre of a sphere
 OFFSET = NODES.table("offset", real(), varies=True)  # m: from a vertex to its contact surface

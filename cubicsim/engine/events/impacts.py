@@ -22,6 +22,7 @@ from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, MASS, MOTION, R
 from cubicsim.engine.linear.matrix import OWN
 from cubicsim.engine.potentials.contact import weights_of
 from cubicsim.engine.scene import BODIES, MATERIAL, OPTIONS, SETTINGS, TICKS, each_member
+from cubicsim.engine.substeps import TALLY
 from cubicsim.engine.vectors import blend, dot, norm, ratio
 from cubicsim.kernel.loops import Hook, count, either, when
 from cubicsim.kernel.tables import real, whole
@@ -39,6 +40,7 @@ _ACCD_LIMIT = 64
 REBOUND = Hook("rebound")  # (island)
 IDLE, HOLDS, REBOUNDS = range(3)
 PART = PAIRS.table("part_in_jump", whole())  # one of those
+IS_FIRST = BODIES.table("is_first_jump", whole())  # of the island's step
 _APPROACH = PAIRS.table("approach", real())  # m/s, of an impact; or 0
 _STOPPED = BODIES.table("stopped", real())  # kg, and then as a fraction of its mass
 
@@ -111,7 +113,7 @@ def _time_to(p: Array, moves: Array, planes_moved: Array | float, gap: float, wi
 
 def _meet(island: Array) -> None:
     substep, size = SUBSTEP[island], CLOCK.size[island]
-    may_rebound = each_member(island, lambda body: substeps.TALLY.events[body], "max") < _MOST
+    may_rebound = each_member(island, lambda body: TALLY.events[body], "max") < _MOST
 
     def weigh(body: Array) -> None:
         _STOPPED[body] = ratio(_STOPPED[body], SOLVED.of_body(body, lambda i: MASS[i], "add"))
@@ -134,6 +136,7 @@ def _meet(island: Array) -> None:
         substeps.AGAIN[island] = jnp.maximum((fraction * size.astype(fraction.dtype)).astype(np.int32), 1)
 
     def jump() -> None:
+        IS_FIRST[island] = each_member(island, lambda body: TALLY.events[body] - TALLY.substeps[body], "max") <= 0
         REBOUND(island)
         each_member(island, lambda body: CLOCK.before.__setitem__(body, 0))
         substeps.AGAIN[island] = TICKS

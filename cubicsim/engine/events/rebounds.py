@@ -5,13 +5,11 @@ are found together, with their friction, and through joints and elasticity. The 
 contacts, so the jump is solved for as a displacement, scaled until the barrier's range is negligible beside it.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cubicsim.engine import substeps
 from cubicsim.engine.clocks import SUBSTEP, seconds
 from cubicsim.engine.collision import narrow_phase
 from cubicsim.engine.collision.narrow_phase import CONTACT, TOUCH, each_contact, measured
@@ -91,8 +89,7 @@ def _relative(kind: Contact, p: Array, touch: narrow_phase.Touch, table: Any) ->
 def pose(kind: Contact, island: Array) -> None:
     """Puts the island where it meets, and gives the solve a whole step's time, in which sound can cross a body."""
     dt, step = SUBSTEP.dt[island], seconds(TICKS)
-    is_first = each_member(island, lambda body: substeps.TALLY.events[body] - substeps.TALLY.substeps[body], "max") <= 0
-    lags = (OPTIONS.integrator[0] == Integrator.BACKWARD_EULER) & is_first
+    lags = (OPTIONS.integrator[0] == Integrator.BACKWARD_EULER) & (impacts.IS_FIRST[island] > 0)
 
     def stand(i: Array) -> None:
         _VELOCITY[i], DISPLACEMENT[i] = impacts.velocity_of(i, dt), 0
@@ -114,7 +111,7 @@ def pose(kind: Contact, island: Array) -> None:
     narrow_phase.relist(island, lambda p: PART[p] != IDLE)
     ALL.of_island(island, stand)
     each_member(island, turn)
-    SUBSTEP[island] = SUBSTEP[island]._replace(dt=step, h=step, past=0)  # type: ignore[arg-type]
+    SUBSTEP[island] = SUBSTEP[island]._replace(dt=step, h=step, past=0, share=0)  # type: ignore[arg-type]
     each_member(island, elements.POSE)
     fastest = jnp.maximum(each_contact(island, meet, "max"), SETTINGS.tolerance[0])
     _SCALES.time[island] = lax.stop_gradient(_SCALE * SETTINGS.gap[0] / fastest)
@@ -182,6 +179,3 @@ def shift(island: Array, sign: int) -> None:
         when(matrix.OWN.mass[i] > 0, lambda: MOTION.velocity.add(i, delay * motion.acceleration))
 
     ALL.of_island(island, node)
-
-
-ROUTINES: dict[Any, Callable[..., None]] = {impacts.REBOUND: rebound}

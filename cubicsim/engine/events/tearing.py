@@ -19,7 +19,7 @@ from cubicsim.engine.dofs.vertices import NODES, gathered
 from cubicsim.engine.events.tears import AREA, FRESH, HOLE, ITEM, ITEMS, LOAD, OLD, TORN, WHOLE, Hole, is_whole
 from cubicsim.engine.memory import SETTLE, Settling
 from cubicsim.engine.potentials import elements
-from cubicsim.engine.scene import BODIES, OPTIONS, ROLE, each_member
+from cubicsim.engine.scene import BODIES, FRAMES, OPTIONS, ROLE, each_member
 from cubicsim.kernel.loops import Hook, when
 from cubicsim.kernel.tables import Space, real, whole
 
@@ -84,7 +84,7 @@ def judge(island: Array) -> None:
         for turn in clear, find_loads, find_items, tear:
             each_item(turn)
         pairs.each_pair(island, _forget)
-        each_member(island, _remove)
+        each_member(island, _change)
         substeps.AGAIN[island] = CLOCK.size[island]
 
     each_item(lambda _, k: LOAD.__setitem__(k, 0))
@@ -117,17 +117,13 @@ def _remove(body: Array) -> None:
 
     ITEMS.of_body(body, lambda k: mark(k, 1))
     ITEMS.of_body(body, lambda k: mark(k, 0))
-    before, HOLE[body] = HOLE.area[body], Hole(*(own := ITEMS.of_body(body, hole, "add", "add")))
-    COVER.stale.lift(body, (own[0] != before) & (_IS_LOADING[body] == 0))
+    HOLE[body] = Hole(*ITEMS.of_body(body, hole, "add", "add"))
 
 
-_IS_LOADING = BODIES.table("is_loading_tears", whole())
-
-
-def _load(body: Array) -> None:
-    _IS_LOADING[body] = 1
+def _change(body: Array) -> None:
+    before = HOLE.area[body]
     _remove(body)
-    _IS_LOADING[body] = 0
+    COVER.stale.lift(body, HOLE.area[body] != before)
 
 
 def _settle(body: Array, event: Array) -> None:
@@ -137,17 +133,17 @@ def _settle(body: Array, event: Array) -> None:
         TORN.settle(k, event)
         return TORN.latest[k][0] != before
 
-    when(ITEMS.of_body(body, item, "max") > 0, lambda: _remove(body))
+    when(ITEMS.of_body(body, item, "max") > 0, lambda: _change(body))
 
 
 def _show(body: Array) -> None:
-    first = report.FRAMES[0] * OPTIONS.tears[0]
+    first = FRAMES[0] * OPTIONS.tears[0]
     ITEMS.of_body(body, lambda k: report.TORN.__setitem__(first + ITEM.column[k], ~is_whole(k)))
 
 
 ROUTINES: dict[Hook, Callable[..., None]] = {
     substeps.JUDGE: judge,
-    elements.AT_REST: _load,
+    elements.AT_REST: _remove,
     SETTLE: _settle,
     elements.SHOW: _show,
 }

@@ -135,6 +135,7 @@ class Elements:
     def respond(self, given: Given, offsets: Array | None = None) -> Response:
         if self.potential.drive:
             given = given._replace(drive=self.potential.drive(given))
+        assert self.potential.evaluate
         return self.potential.evaluate(given, self.trial(given) if offsets is None else offsets)
 
     def at_rest(self, body: Array) -> None:

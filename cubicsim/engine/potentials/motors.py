@@ -22,7 +22,7 @@ from cubicsim.engine.potentials import elements
 from cubicsim.engine.potentials.elements import Elements
 from cubicsim.engine.potentials.joint_frames import LIMIT, MOTOR, Measure, axes, placed_anew, wrench
 from cubicsim.engine.potentials.potential import Given
-from cubicsim.engine.scene import BODY, ISLAND, OPTIONS
+from cubicsim.engine.scene import BODY, FRAMES, ISLAND, OPTIONS
 from cubicsim.engine.vectors import blend, cross, dot, ratio
 from cubicsim.kernel.loops import Hook, count, either, when
 from cubicsim.kernel.tables import Space, real, real_type, whole, wide
@@ -184,7 +184,7 @@ def _settle(joints: Elements, body: Array, event: Array) -> None:
 
 def _show(joints: Elements, body: Array) -> None:
     def joint(given: Given) -> None:
-        shape, row = given.shape, report.FRAMES[0] * OPTIONS.joints[0] + given.shape.column
+        shape, row = given.shape, FRAMES[0] * OPTIONS.joints[0] + given.shape.column
         position = MOTION_OF.latest[shape.column][0] + shape.start
         report.JOINT_POSITIONS[row] = jnp.where(shape.turns, jnp.degrees(position), position)
         report.JOINT_FORCES[row], BORNE[shape.column] = BORNE[shape.column], 0

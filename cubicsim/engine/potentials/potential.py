@@ -5,7 +5,7 @@ resist a translation, and it gives a Hessian that is positive in closed form.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -64,6 +64,7 @@ class Given(NamedTuple):
     intact: Any = None  # (3,), bool, in a shell that can tear: whether there is a triangle across each hinge
     converged: bool = False  # asks for the solution's own force, to be differentiated, and not Newton's model
     nodes: Any = None  # its corners
+    element: Any = None  # its row
 
 
 class Readout(NamedTuple):
@@ -92,7 +93,8 @@ class Response(NamedTuple):
 @dataclass(frozen=True)
 class Potential:
     name: str
-    evaluate: Callable[[Given, Array], Response]  # at offsets of shape (corners - 1, 3)
+    # At offsets of shape (corners - 1, 3). None for one that has no blocks in the matrix, and its own routines.
+    evaluate: Callable[[Given, Array], Response] | None
     elements: Callable[[Part], Group | None] | None = None  # None for what ties bodies together
     rest: Callable[[Array], Array] = jnp.ravel  # from offsets to a row of numbers
     parameters: tuple[Parameter, ...] = ()  # the keys of bodies that it reads, beside the common ones
@@ -115,8 +117,8 @@ class Potential:
     safe_fraction: Callable[[Given, Array, Array, Array], Array] | None = None
     overload: Callable[[Given, Array], Array] | None = None  # the load that it bears, over that which tears it
     drive: Callable[[Given], Any] | None = None  # reads from the engine's tables what the substep asks of it
-    # From its `Elements` to further routines by their hooks, which take the place of the usual ones.
-    routines: Callable[[Any], Mapping[Any, Callable[..., None]]] | None = None
+    # By their hooks, further routines or ones in place of the usual. Each is given its `Elements` first.
+    routines: Mapping[Any, Callable[..., None]] | None = field(default=None, compare=False)
 
 
 def corner_pairs(corners: int) -> Sequence[tuple[int, int]]:

@@ -57,7 +57,7 @@ _STIFFNESS = PAIRS.table("rolling_stiffness", real(6), tiled=True)
 _SPRING = PAIRS.table("rolling_spring", _Spring(real(3), real(3), real()), tiled=True)
 
 
-def _geometry(pair: Pair) -> tuple[Array, Levers, Array, Array]:
+def _geometry(p: Array, pair: Pair) -> tuple[Array, Levers, Array, Array]:
     """The nodes, their levers, R, and the roll in this substep."""
     first, second = rounds.radii_of(pair)
     radius = jnp.where(second > 0, ratio(first * second, first + second), first)
@@ -72,7 +72,8 @@ def _geometry(pair: Pair) -> tuple[Array, Levers, Array, Array]:
     element = jnp.where(is_element, jnp.stack([0 * to_a, -to_a - to_b, to_a, to_b]), 0)
     by_element = Levers(jnp.concatenate([0 * element, element]), unit(face))
     moves = gathered(DISPLACEMENT, pair.nodes)
-    under = other.rotation + by_element.roll(jnp.concatenate([moves, moves])) + planes.TURN[pair.second]
+    under = other.rotation + by_element.roll(jnp.concatenate([moves, moves]))
+    under += jnp.where(pair.kind == ON_PLANE, planes.HEIGHTS.turn[p], 0)
     four = np.arange(4, dtype=np.int32)
     nodes = jnp.concatenate([jnp.maximum(frames[0], 0) + four, jnp.where(frames[1] < 0, pair.nodes, frames[1] + four)])
     slopes = radius * jnp.concatenate([0.5 * own.slopes, -(0.5 * other.slopes + element)])
@@ -86,7 +87,8 @@ def linearise(island: Array) -> None:
         pair = PAIR[p := CONTACT[c]]
         first, second = (MATERIAL.rolling_resistance[body] for body in (pair.first, pair.second))
         mu = jnp.maximum(jnp.where((first >= 0) & (second >= 0), jnp.minimum(first, second), jnp.maximum(first, second)), 0)
-        nodes, levers, radius, roll = _geometry(pair)
+        mu = jnp.where(SUBSTEP.share[island] > 0, mu, 0)  # an impact takes no time to roll in
+        nodes, levers, radius, roll = _geometry(p, pair)
         roll, solved = roll + give * ROLL_ANCHOR[p], lax.stop_gradient(ROLL[p])
         if is_differentiating():
             ROLL[p] = traction = friction.converged(roll, give, solved, SETTINGS.tolerance[0] * SUBSTEP.dt[island])

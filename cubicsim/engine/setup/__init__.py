@@ -1,1 +1,0 @@
-"""On the host: from a description to the engine's tables."""
