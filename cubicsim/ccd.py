@@ -13,7 +13,6 @@ from cubicsim.base.errors import SceneError
 from cubicsim.engine.collision import accd
 from cubicsim.engine.collision.distance import polygon_of
 from cubicsim.engine.vectors import epsilon
-from cubicsim.linalg.worlds import only_if
 
 __all__ = ["edge_edge", "point_triangle"]
 
@@ -74,7 +73,7 @@ def _in_batches(start: Array, end: Array, edges: Array, rule: _Rule, dtype: type
             rounded_down = jnp.where(exact < 1, exact * (1 - 2 * epsilon(narrow)), 1)
             return jnp.where(first.unsure, rounded_down.astype(dtype), narrow)
 
-        return only_if(jnp.any(first.unsure), redo, first.toi)
+        return jax.lax.cond(jnp.any(first.unsure), redo, lambda narrow: narrow, first.toi)
 
     return jax.lax.map(batch, pairs.reshape(-1, _BATCH, 2, 4, 3)).ravel()[:count]
 

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.linalg.indexing import add_whole_rows, take
 from cubicsim.lowdim.functions import UserFunction
 from cubicsim.lowdim.integrators import STEPS, backward_euler
 from cubicsim.lowdim.newton import Map, find_root, solve_iteratively
@@ -67,13 +66,17 @@ def _inverse_masses(network: Network) -> Array:
 
 
 def _across(network: Network, values: Array) -> Array:
-    return take(values, network.second) - take(values, network.first)
+    first, second = (
+        jnp.asarray(values).at[ends].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        for ends in (network.first, network.second)
+    )
+    return second - first
 
 
 def _forces_of(network: Network, tensions: Array) -> Array:
-    nothing = jnp.zeros_like(network.masses)[:, None]
     first, second = (
-        add_whole_rows(nothing, ends, tensions)[:, 0] for ends in (network.first, network.second)
+        jnp.zeros_like(network.masses).at[ends].add(tensions, wrap_negative_indices=False)
+        for ends in (network.first, network.second)
     )
     return first - second
 

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.collision.distance import along_segment
 from cubicsim.lowdim.planar.mechanism import Mechanism, Pose, Rows
 from cubicsim.lowdim.planar.vectors import cross, dot, left_of, turned
 
@@ -50,10 +49,8 @@ def in_edge_frame(mechanism: Mechanism, pose: Pose, pairs: Pairs) -> Array:
 
 def separate(mechanism: Mechanism, pose: Pose, pairs: Pairs) -> Lines:
     along, aside = in_edge_frame(mechanism, pose, pairs)
-    lengths, none = mechanism.lengths[pairs.links], jnp.zeros_like(along)
-    fraction = along_segment(jnp.stack([-along, -aside, none]), jnp.stack([lengths, none, none]))
-    beside = (fraction > 0) & (fraction < 1)
-    closest = jnp.where(beside, along, fraction * lengths)  # `along` itself keeps a side's normal exact
+    lengths = mechanism.lengths[pairs.links]
+    beside, closest = (along > 0) & (along < lengths), jnp.clip(along, 0, lengths)
     distances = jnp.sqrt((along - closest) ** 2 + aside**2)
     normals = jnp.stack([along - closest, aside]) / jnp.maximum(distances, 1e-300)
     skins = mechanism.skin * jnp.where(beside, 1.0, _END_SKIN)
