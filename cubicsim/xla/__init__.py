@@ -1,1 +1,1 @@
-"""Compiling once: programs that are kept on disk, and the calls that use them."""
+"""What XLA is told, and the folder in which compiled programs are kept."""

@@ -16,7 +16,8 @@ from cubicsim.base.files import replacing
 
 _DEFAULT_LIMIT = "1GB"
 _UNITS = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
-_OURS = re.compile(r"(\.draft\d+-)?(index|code)-[0-9a-f]{64}")  # a killed process leaves its draft
+# A killed process leaves its draft. Nothing reads an index, but those of older versions must be cleared too.
+_OURS = re.compile(r"(\.draft\d+-)?(index|code)-[0-9a-f]{64}")
 
 
 class Entry(NamedTuple):

@@ -2,20 +2,24 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.compilation_cache import compilation_cache
 from numpy.testing import assert_array_equal
 
 import cubicsim as cs
-from cubicsim.xla import cache_folder, program_cache
+from cubicsim.xla import cache_folder, kept
 from cubicsim.xla.activity import compile_count
+from cubicsim.xla.options import options_for
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 STRANGERS = ["jit_f-0123-cache", "code-review.txt", "index-" + "0" * 63, "code-" + "0" * 64 + ".bak"]
@@ -37,14 +41,13 @@ def setting():
     for name, value in before.items():
         if jax.config.values[name] != value:
             jax.config.update(name, value)
-    program_cache.compilation_cache.reset_cache()
+    compilation_cache.reset_cache()
 
 
 @pytest.fixture
 def work(monkeypatch):
     """What had to be done, and could not be read from disk."""
     done, compile_ = [], jax.stages.Lowered.compile
-    program_cache.options_for([jnp.ones(1)])  # its probe is compiled once
 
     def counted(self, **options):
         done.append("compile")
@@ -54,15 +57,15 @@ def work(monkeypatch):
     return done
 
 
-def scaled(work, size=3, factor=2, offset=0):
-    def scale(offset, x):
-        work.append("trace")
-        return {"scaled": factor * x + offset}
+def program_of(function, *arguments):
+    return kept.compiled(jax.jit(function).lower(*arguments), jax.devices()[0])
 
+
+def scaled(work, size=3, factor=2):
     work.clear()
-    values = jnp.arange(size)
-    program = program_cache.cached_program(scale, (offset,), (values,))
-    assert_array_equal(program(values)["scaled"], factor * np.arange(size) + offset)
+    values = np.arange(size, dtype=np.int32)
+    program = program_of(lambda x: {"scaled": factor * x}, values)
+    assert_array_equal(program(values)["scaled"], factor * values)
     return work
 
 
@@ -78,31 +81,30 @@ def add_strangers(folder):
     return set(folder.iterdir())
 
 
-def test_a_program_is_traced_and_compiled_once_for_each_shape_and_static_value(work):
+def test_a_program_is_compiled_once_for_each_shape_and_text(work):
     before = compile_count()
-    assert [len(scaled(work, size)) for size in (3, 3, 4, 3)] == [2, 0, 2, 0]
-    assert [len(scaled(work, offset=offset)) for offset in (1, 0, 1)] == [2, 0, 0]
+    assert [len(scaled(work, size)) for size in (3, 3, 4, 3)] == [1, 0, 1, 0]
+    assert [len(scaled(work, factor=factor)) for factor in (3, 2, 3)] == [1, 0, 0]
     assert compile_count() - before == 3
 
 
-def test_new_source_is_traced_again_and_compiled_only_if_the_program_changed(work, monkeypatch):
-    scaled(work)
-    monkeypatch.setattr(program_cache, "_source_digest", lambda: "a new comment")
-    assert scaled(work) == ["trace"]
-    monkeypatch.setattr(program_cache, "_source_digest", lambda: "a new factor")
-    assert scaled(work, factor=3) == ["trace", "compile"]
+def test_programs_that_differ_only_within_a_long_constant_are_kept_apart():
+    for place in (5000, 5001):
+        constant = np.float32(np.arange(10_000) == place)
+        program = program_of(lambda x, constant=constant: x * constant, np.float32(1))
+        assert_array_equal(program(np.float32(1)), constant)
 
 
 def test_code_is_not_used_under_other_flags(work, monkeypatch):
     scaled(work)
     monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_max_isa=AVX")
-    assert scaled(work) == ["trace", "compile"]
+    assert scaled(work) == ["compile"]
 
 
 def test_programs_that_differ_only_in_which_argument_they_read_are_kept_apart():
     values = jnp.ones(3), jnp.full(3, 5.0, jnp.ones(1).dtype)
     for which in (0, 1):
-        program = program_cache.cached_program(lambda which, *all_: 2 * all_[which], (which,), values)
+        program = program_of(lambda *all_, which=which: 2 * all_[which], *values)
         assert_array_equal(program(*values), 2 * values[which])
 
 
@@ -111,50 +113,42 @@ def test_programs_that_differ_only_in_which_argument_they_read_are_kept_apart():
     [lambda data: data[:-9], lambda data: b"", lambda data: data[:40] + bytes(20) + data[60:]],
     ids=["cut", "empty", "holed"],
 )
-@pytest.mark.parametrize(("kind", "again"), [("index", ["trace"]), ("code", ["trace", "compile"])])
-def test_a_damaged_file_is_made_again(folder, work, kind, again, damage):
+def test_a_damaged_file_is_made_again(folder, work, damage):
     scaled(work)
-    (path,) = folder.glob(f"{kind}-*")
+    (path,) = folder.iterdir()
     path.write_bytes(damage(path.read_bytes()))
-    assert scaled(work) == again
+    assert scaled(work) == ["compile"]
     assert scaled(work) == []
 
 
 def test_a_folder_that_cannot_be_written_only_costs_time(folder, work):
     folder.touch()
     for _ in range(2):
-        assert scaled(work) == ["trace", "compile"]
+        assert scaled(work) == ["compile"]
 
 
 def test_a_jaxlib_that_cannot_identify_the_device_still_runs(folder, work, monkeypatch):
     monkeypatch.setitem(sys.modules, "jaxlib.xla_client", None)
-    assert scaled(work) == ["trace", "compile"] and not folder.exists()
+    assert scaled(work) == ["compile"] and not folder.exists()
 
 
-def test_code_from_jaxs_own_cache_is_not_counted_as_compiled(tmp_path, work, setting, monkeypatch):
-    monkeypatch.setitem(sys.modules, "jaxlib.xla_client", None)
+def test_jaxs_own_cache_comes_first_and_no_setting_changes(tmp_path, folder, work, setting):
     setting("jax_compilation_cache_dir", str(tmp_path / "jax"))
     setting("jax_persistent_cache_min_compile_time_secs", 0)
-    program_cache.compilation_cache.reset_cache()
-    before = compile_count()
+    compilation_cache.reset_cache()
+    before, settings = compile_count(), dict(jax.config.values)
     for _ in range(2):
         scaled(work)
         assert compile_count() - before == 1
-
-
-def test_the_folder_of_jaxs_own_cache_comes_first_and_stays_set(tmp_path, folder, work, setting):
-    setting("jax_compilation_cache_dir", str(tmp_path / "jax"))
-    before = dict(jax.config.values)
-    scaled(work)
-    assert jax.config.values == before and not folder.exists()
-    assert sorted(path.name.partition("-")[0] for path in (tmp_path / "jax").iterdir()) == ["code", "index"]
+    assert jax.config.values == settings and not folder.exists()
+    assert list((tmp_path / "jax").iterdir())
 
 
 def test_jaxs_switch_stops_reading_and_writing(folder, work, setting):
     scaled(work)
     files = set(folder.iterdir())
     setting("jax_enable_compilation_cache", False)
-    assert [len(scaled(work, size)) for size in (3, 4)] == [2, 2]
+    assert [len(scaled(work, size)) for size in (3, 4)] == [1, 1]
     assert set(folder.iterdir()) == files
 
 
@@ -167,7 +161,7 @@ def test_the_least_recently_used_program_goes_and_no_strangers_file(folder, work
     for path in ours:  # a file system's clock may be coarse
         os.utime(path, (1000, 1000))
     strangers = add_strangers(folder) - ours
-    assert [len(scaled(work, size)) for size in (3, 5, 3, 5, 4)] == [0, 2, 0, 0, 2]
+    assert [len(scaled(work, size)) for size in (3, 5, 3, 5, 4)] == [0, 1, 0, 0, 1]
     assert strangers < set(folder.iterdir())
     assert sum(path.stat().st_size for path in set(folder.iterdir()) - strangers) <= limit
 
@@ -202,27 +196,25 @@ def test_a_bad_limit_is_refused_by_name(cli, work, monkeypatch, text):
     assert not work and not list(Path().rglob("*.json"))
 
 
-SHARDED = """
+SUMS = """
 import sys, jax, numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
 from cubicsim.xla.activity import compile_count
-from cubicsim.xla.compiling import compiled
-
-def sums(mesh, x):
-    return jax.shard_map(jax.numpy.cumsum, mesh=mesh, in_specs=P("w"), out_specs=P("w"))(x)
+from cubicsim.xla.kept import compiled
 
 for size in map(int, sys.argv[1:]):
-    for devices in (jax.devices(), jax.devices()[::-1]):
-        mesh, x = Mesh(np.array(devices), ("w",)), np.arange(2 * size, dtype="f4")
-        placed = jax.device_put(x, NamedSharding(mesh, P("w")))
-        assert (compiled(sums, placed, static=(mesh,))(placed) == x.reshape(2, -1).cumsum(1).ravel()).all()
+    for device in jax.devices():
+        x = np.arange(size, dtype="f4")
+        with jax.default_device(device):
+            program = compiled(jax.jit(lambda x: x.cumsum()).lower(x), device)
+        sums = program(jax.device_put(x, device))
+        assert (sums == x.cumsum()).all() and sums.devices() == {device}
 print(compile_count())
 """
 
 
-def sharded(*sizes, **environment):
+def on_two_devices(*sizes, **environment):
     return subprocess.Popen(
-        [sys.executable, "-c", SHARDED, *map(str, sizes)],
+        [sys.executable, "-c", SUMS, *map(str, sizes)],
         env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"} | environment,
         stdout=subprocess.PIPE,
     )
@@ -234,13 +226,13 @@ def compiles_of(process):
     return int(printed)
 
 
-def test_another_process_loads_a_program_that_spans_devices():
-    assert [compiles_of(sharded(3)) for _ in range(2)] == [2, 0]
-    assert compiles_of(sharded(3, JAX_ENABLE_COMPILATION_CACHE="false")) == 2
+def test_another_process_loads_each_devices_program():
+    assert [compiles_of(on_two_devices(3)) for _ in range(2)] == [2, 0]
+    assert compiles_of(on_two_devices(3, JAX_ENABLE_COMPILATION_CACHE="false")) == 2
 
 
 def test_two_processes_write_and_evict_the_same_files(folder):
-    both = [sharded(*range(2, 8), *range(2, 8), CUBICSIM_CACHE_SIZE="20kB") for _ in range(2)]
+    both = [on_two_devices(*range(2, 8), *range(2, 8), CUBICSIM_CACHE_SIZE="20kB") for _ in range(2)]
     assert sum(map(compiles_of, both)) > 12  # so some were evicted
     assert 0 < size_of(folder) <= 20_000
     assert all(cache_folder.read(path) for path in folder.iterdir())
@@ -303,8 +295,7 @@ def test_a_folder_without_the_count_resumes_and_gains_it(tmp_path, needs_a_progr
         assert cs.simulate(scene, old, resume=True).summary["compiles"] == 1
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("words", [["run"], ["sweep", "--vary", "mu=0.4:0.5:4", "--chunk", "2"]])
+@pytest.mark.parametrize("words", [["run"], ["sweep", "--vary", "mu=0.4:0.5:4", "--chunk", "1"]])
 def test_the_engine_is_compiled_by_one_process_and_loaded_by_the_next(tmp_path, words):
     command = [sys.executable, "-m", "cubicsim", *words, "slope", "--json", "--overwrite"]
     for compiles in (1, 0):
@@ -321,7 +312,25 @@ def test_a_program_that_calls_python_runs_and_is_not_stored(folder):
 
     values = jnp.arange(3)
     for _ in range(2):
-        assert_array_equal(program_cache.cached_program(loud, (), (values,))(values), [0, 2, 4])
+        assert_array_equal(program_of(loud, values)(values), [0, 2, 4])
     jax.effects_barrier()
     assert heard == [3, 3]
     assert not list(folder.glob("code-*"))
+
+
+def test_a_card_adds_loops_to_what_xla_puts_in_graphs(tmp_path, monkeypatch):
+    graphs = "xla_gpu_enable_command_buffer"
+    flags = f"--{graphs}=+WHILE,+CONDITIONAL --xla_dump_to={tmp_path}"
+    command = [sys.executable, "-c", "import jax; jax.jit(lambda x: x + 1)(1.0)"]
+    subprocess.run(command, check=True, env=os.environ | {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"})
+    dumped = "".join(path.read_text() for path in tmp_path.glob("*.debug_options"))
+    added = set(re.findall(rf"{graphs}: (\w+)", dumped))
+
+    monkeypatch.delenv("XLA_FLAGS", raising=False)
+    card = SimpleNamespace(platform="gpu", client=SimpleNamespace(platform_version="cuda 12090"))
+    options = options_for(card)
+    assert set(options[graphs].split(",")) >= added >= {"WHILE", "DYNAMIC_SLICE_FUSION"}
+    jax.jit(lambda: 1).lower().compile(compiler_options=options)  # XLA knows every name
+    assert options_for(jax.devices("cpu")[0]) == {}
+    monkeypatch.setenv("XLA_FLAGS", flags)
+    assert options_for(card) == {}
