@@ -25,6 +25,7 @@ class Stepper:
         state = checkpoint or {"x": self.first.positions[0], "v": self.first.velocities[0], "steps": 0}
         self.x, self.v, self.steps_done = state["x"], state["v"], int(state["steps"])
         self.compile_seconds, self.compiles = 0.0, 0
+        self.halted = False
 
     def mishap(self):
         """Called before each step. Tests replace it with one that raises, or returns a Failure."""
@@ -35,6 +36,8 @@ class Stepper:
     def advance(self, steps):
         dt, frames, numbers, failure = self.settings.dt, [], [], None
         for _ in range(steps):
+            if self.halted:
+                raise KeyboardInterrupt
             if failure := self.mishap():
                 break
             if self.seconds_a_step:
@@ -59,6 +62,9 @@ class Stepper:
             "elastic_energy": 0.0 * number,
         }
         return Chunk(FrameData(**rows), stats, failure)
+
+    def halt(self):
+        self.halted = True
 
     def checkpoint(self):
         return {"x": self.x, "v": self.v, "steps": np.array(self.steps_done)}

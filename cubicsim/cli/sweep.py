@@ -1,4 +1,4 @@
-"""Run many worlds of one scene as a batch, and write a table and a plot."""
+"""Run many worlds of one scene side by side, and write a table and a plot."""
 
 import argparse
 import sys
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--resume", action="store_true", help="run only the unfinished worlds (the default)"
     )
     existing.add_argument("--overwrite", action="store_true", help="replace the sweep in that folder")
-    parser.add_argument("--chunk", type=int, metavar="N", help="the most worlds on a device at once")
+    parser.add_argument("--chunk", type=int, metavar="N", help="the most worlds under way on a device")
     options.add_simulation_options(parser)
     cluster = parser.add_argument_group("several processes (under Slurm, JAX detects these)")
     cluster.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
@@ -44,9 +44,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from cubicsim.run.devices import use_every_core
-
-    use_every_core()
     from cubicsim.scene.loading import locate
     from cubicsim.sweeps.cluster import cluster_options
     from cubicsim.sweeps.grid import checked_axes, parse_vary
@@ -121,15 +118,18 @@ def _showing_progress(label: str, quiet: bool) -> Iterator[Callable[[float, int]
     bar = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4)
     task = bar.add_task(f"{label}: checking the worlds", total=None)
 
-    state = ""
+    state, has_said = "", False
 
     def hear(compiling: bool) -> None:
+        nonlocal has_said
         bar.update(task, description=state + ", compiling" * compiling)
-        if compiling and not (quiet or on_terminal):
+        if compiling and not (quiet or on_terminal or has_said):  # a program is many routines
+            has_said = True
             print(f"{state}, compiling", file=sys.stderr, flush=True)
 
     def watch(done: float, total: int) -> None:
-        nonlocal due, state
+        nonlocal due, state, has_said
+        has_said = False
         raise_if_interrupted()
         state = f"{label}: {int(done):,}/{total:,} worlds"
         bar.update(task, description=state, completed=done, total=total)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -122,10 +121,3 @@ def _has_card() -> bool:
 @cache
 def _note_once(text: str) -> None:
     _log.warning("%s", text)
-
-
-def use_every_core() -> None:
-    """Makes each core a CPU device, for a program that shards worlds. JAX reads this as it is imported."""
-    if "jax" not in sys.modules and "device_count" not in os.environ.get("XLA_FLAGS", ""):
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(cores))

@@ -1,5 +1,6 @@
 """The loop that takes chunks from the engine and puts them in a store."""
 
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -28,6 +29,7 @@ _CHUNK_SECONDS = 0.5
 _CHUNK_BYTES = 32 * 2**20
 _CHUNK_STEPS = 10_000
 _COMMIT_PAUSE = 20.0  # times as long as the last commit took, so that a slow disk costs little
+_POLL_SECONDS = 0.1  # on Windows, Ctrl-C cannot interrupt an unbounded wait
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,11 @@ class Driver:
         store: FolderStore | MemoryStore,
         record: Record,
         watcher: Watcher | None,
+        first_steps: int = 1,
     ) -> None:
+        """`first_steps` is the length of the first chunk. The others follow from how long that took."""
         self._description, self._stepper, self._store = description, stepper, store
-        self._watcher = watcher
+        self._watcher, self._first_steps = watcher, first_steps
         self._total = step_count(description.settings)
         # One tuple, so that an interrupt never finds a record without its matching checkpoint.
         self._kept: tuple[Record, Arrays | None] = (amended(record, status="unfinished", message=""), None)
@@ -93,7 +97,7 @@ class Driver:
 
         frames_that_fit = max(1, _CHUNK_BYTES // sum(layout.row_bytes(self._description).values()))
         most = min(_CHUNK_STEPS, frames_that_fit * self._description.settings.steps_per_frame)
-        steps, commit_at = 1, self._busy_seconds() + COMMIT_SECONDS
+        steps, commit_at = min(self._first_steps, most), self._busy_seconds() + COMMIT_SECONDS
         while (left := self._total - self._stepper.steps_done) > 0:
             began = self._busy_seconds()
             chunk = self._advance(min(steps, left))
@@ -108,19 +112,18 @@ class Driver:
         return Ending("ok", "")
 
     def _advance(self, steps: int) -> Chunk:
-        """In a thread of its own, because Python handles no signal while XLA compiles or runs."""
+        """The main thread hands it to another, because Python handles no signal while compiled code runs."""
         began = self._busy_seconds()
         try:
+            if threading.current_thread() is not threading.main_thread():
+                return self._stepper.advance(steps)
             future = self._worker.submit(self._stepper.advance, steps)
-            while not wait(
-                [future], timeout=0.1
-            ).done:  # on Windows, Ctrl-C cannot interrupt an unbounded wait
+            while not wait([future], timeout=_POLL_SECONDS).done:
                 pass
             return future.result()
         except BaseException:
             self._idle_seconds += self._busy_seconds() - began  # lost work, or an unfinished compile
-            if halt := getattr(self._stepper, "halt", None):  # or the step would go on in the background
-                halt()
+            self._stepper.halt()  # or the step would go on in the background
             raise
 
     def _keep(self, chunk: Chunk) -> Failure | None:

@@ -32,7 +32,6 @@ class Draft:
     description: Description
     notes: list[str]  # what was mended or ignored
     solid_colliders: frozenset[str]  # the other colliders are hollow, and may enclose a body
-    remade: bool  # a surface is filled, or dt shortened: the first release did each in another way
 
 
 def describe(tables: Table, folder: Path, earlier: Description | None = None) -> Draft:
@@ -81,8 +80,7 @@ def describe(tables: Table, folder: Path, earlier: Description | None = None) ->
     notes += [*files.notes, *check_air(description)]
     walls = hollow | {body.name for body in description.bodies if body.thickness}
     colliders = frozenset(body.name for body in description.bodies if body.kind == "collider")
-    shortened = settings.dt != tables["simulation"].get("dt", Settings.dt)
-    return Draft(description, notes, colliders - walls, files.has_filled or shortened)
+    return Draft(description, notes, colliders - walls)
 
 
 def step_count(settings: Settings) -> int:

@@ -99,10 +99,6 @@ class MeshFiles:
         self._read: dict[tuple[Path, Choice], Mesh] = {}
         self._filled: dict[tuple[bytes, bytes], Mesh] = {}
 
-    @property
-    def has_filled(self) -> bool:
-        return bool(self._filled)
-
     def path(self, name: str) -> Path:
         return self._folder / os.path.expanduser(_portable(name))
 

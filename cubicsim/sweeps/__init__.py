@@ -1,1 +1,1 @@
-"""Many worlds of one scene, run as batches."""
+"""Many worlds of one scene, run side by side."""

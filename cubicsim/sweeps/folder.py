@@ -4,10 +4,12 @@ import json
 import logging
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from filelock import BaseFileLock
 
@@ -21,13 +23,14 @@ from cubicsim.sweeps.worlds import World
 
 FORMAT = 1
 KIND = "cubicsim sweep"
-_FINGERPRINTS = {"fingerprints": 2}  # the first release's records lack this
 
 RECORD = "sweep.json"
 JOURNAL = "worlds.jsonl"
 TABLE = "worlds.csv"
 PLOT = "sweep.png"
 RUNS = "worlds"
+
+_SYNC_SECONDS = 1.0
 
 _log = logging.getLogger("cubicsim")
 
@@ -45,6 +48,8 @@ class SweepFolder:
         self.folder = folder
         self.finished: dict[str, Row] = {}
         self._lock: BaseFileLock | None = None
+        self._journal: IO[bytes] | None = None
+        self._sync_at = 0.0
         try:
             with self._writing(SceneError):
                 stored = self._take()
@@ -53,25 +58,28 @@ class SweepFolder:
                 for world in worlds if keep_runs else ():
                     refuse_link(run_folder(folder, world.number))
                 self.finished = {} if overwrite else self._read_journal()
-                if _is_first_release_of(stored, record):
-                    self._adopt(worlds)
-                if others := len(self.finished.keys() - {world.fingerprint for world in worlds}):
-                    raise SceneError(
-                        f"{folder} holds {others:,} worlds that are not this sweep's: the scene or the "
-                        "values have changed. Add --overwrite to replace them, or use another --out."
-                    )
-                self._begin(record, overwrite)
+                if self.finished:
+                    self._drop_what_is_stale(stored, record, worlds)
+                self._begin(record, overwrite, is_new=not stored)
+                self._journal = (folder / JOURNAL).open("ab")
         except BaseException:
             self.close()
             raise
 
     def add(self, rows: dict[str, Row]) -> None:
-        with self._writing(SimulationError), (self.folder / JOURNAL).open("ab") as file:
-            file.write(_lines(rows))
-            file.flush()
-            os.fsync(file.fileno())
+        """A kill loses none. The disk is waited for only now and then, as that may outlast a small world."""
+        assert self._journal is not None
+        with self._writing(SimulationError):
+            self._journal.write(_lines(rows))
+            self._journal.flush()
+            if time.monotonic() >= self._sync_at:
+                os.fsync(self._journal.fileno())
+                self._sync_at = time.monotonic() + _SYNC_SECONDS
 
     def close(self) -> None:
+        if self._journal:
+            with suppress(OSError), self._journal:  # a row that is lost is only run again
+                os.fsync(self._journal.fileno())
         if self._lock:
             self._lock.release()
 
@@ -112,23 +120,47 @@ class SweepFolder:
                         rows[row.pop("fingerprint")] = row
         return rows
 
-    def _adopt(self, worlds: list[World]) -> None:
-        """Worlds that are made in another way now can be known only by their place in the grid."""
-        remade = {world.number: world.fingerprint for world in worlds if world.remade}
-        rows = {remade.get(row["world"], key): row for key, row in self.finished.items()}
-        if adopted := len(rows.keys() - self.finished.keys()):
-            _log.warning(
-                f"{adopted:,} worlds in {self.folder} are kept from an earlier cubicsim, which filled "
-                "surfaces and fitted dt to fps in another way, so a change to the scene since then is not "
-                "noticed. Add --overwrite to run all alike."
-            )
-        self.finished = rows
+    def _drop_what_is_stale(
+        self, stored: dict[str, Any], record: dict[str, Any], worlds: list[World]
+    ) -> None:
+        """A table holds only rows that this cubicsim would give again."""
 
-    def _begin(self, record: dict[str, Any], overwrite: bool) -> None:
-        header = json.dumps({"kind": KIND, "format": FORMAT} | _FINGERPRINTS | record, indent=1) + "\n"
+        def agree(*keys: str) -> bool:
+            return all(stored.get(key) == record[key] for key in keys)
+
+        is_ours = agree("cubicsim", "engine")
+        others = len(self.finished.keys() - {world.fingerprint for world in worlds})
+        # Another cubicsim may have described the same scene in another way.
+        if others and (is_ours or not agree("scene", "parameters", "vary")):
+            raise SceneError(
+                f"{self.folder} holds {others:,} worlds that are not this sweep's: the scene or the "
+                "values have changed. Add --overwrite to replace them, or use another --out."
+            )
+        if not is_ours:
+            cause = f"another version of cubicsim made them. What it wrote is now in {self._set_aside()}"
+        elif not agree("metrics"):
+            cause = "the code of the scene's metrics has changed"
+        else:
+            return
+        _log.warning(f"{len(self.finished):,} worlds in {self.folder} are run again, since {cause}.")
+        self.finished = {}
+
+    def _set_aside(self) -> Path:
+        """The journal goes last, so that after a kill the next sweep moves the rest."""
+        names = (self.folder / f"earlier-{number}" for number in count(1))
+        aside = next(path for path in names if not os.path.lexists(path))
+        aside.mkdir()
+        shutil.copyfile(self.folder / RECORD, aside / RECORD)
+        for name in (RUNS, TABLE, PLOT, JOURNAL):
+            if os.path.lexists(self.folder / name):
+                (self.folder / name).rename(aside / name)
+        return aside
+
+    def _begin(self, record: dict[str, Any], overwrite: bool, is_new: bool) -> None:
+        header = json.dumps({"kind": KIND, "format": FORMAT} | record, indent=1) + "\n"
         files = [(RECORD, header.encode()), (JOURNAL, _lines(self.finished))]
         # A kill in between must leave neither a journal without a record, nor an old one under a new record.
-        for name, content in reversed(files) if self.finished else files:
+        for name, content in files if is_new else reversed(files):
             with atomic_write(self.folder / name, layout.PARTIAL, sync=True) as draft:
                 draft.write_bytes(content)
         for name in (TABLE, PLOT):
@@ -143,11 +175,6 @@ class SweepFolder:
             yield
         except OSError as error:
             raise kind(f"cannot write to {self.folder}: {error.strerror or error}") from None
-
-
-def _is_first_release_of(stored: dict[str, Any], record: dict[str, Any]) -> bool:
-    same = all(stored.get(key) == record[key] for key in ("scene", "parameters", "vary"))
-    return same and not _FINGERPRINTS.keys() & stored.keys()
 
 
 def _lines(rows: dict[str, Row]) -> bytes:

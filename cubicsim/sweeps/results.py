@@ -33,8 +33,8 @@ class Sweep:
     worlds: list[Row] = field(repr=False)
     folder: Path | None
     device: str
-    devices: int  # of this process
-    setup_seconds: float  # loading, checking and building the worlds
+    devices: int  # this process's cores or cards
+    setup_seconds: float  # loading and checking the worlds
     compile_seconds: float
     run_seconds: float
     compiles: int  # programs compiled, and not loaded

@@ -1,4 +1,4 @@
-"""`sweep`: every combination of some values, as batches over all devices and processes."""
+"""`sweep`: every combination of some values, dealt to all cores or cards of all processes."""
 
 import hashlib
 import json
@@ -22,6 +22,7 @@ from cubicsim.store.encoding import jsonable
 from cubicsim.sweeps.cluster import Cluster, Message, cluster_options
 from cubicsim.sweeps.folder import PLOT, TABLE, SweepFolder
 from cubicsim.sweeps.grid import MAX_WORLDS, Axes, checked_axes
+from cubicsim.sweeps.metrics import code_digest
 from cubicsim.sweeps.plotting import plot_sweep
 from cubicsim.sweeps.results import UNFINISHED, Row, Sweep, blank_row, write_worlds
 from cubicsim.sweeps.worlds import World, each_note_once, load_worlds
@@ -29,6 +30,7 @@ from cubicsim.xla.cache_folder import size_limit
 
 Watcher = Callable[[float, int], None]  # called with the worlds done, and their total
 
+_ENGINE = "kernel"  # a version may have had several, whose rows differ
 _ROWS_A_MESSAGE = 1000
 
 _log = logging.getLogger("cubicsim")
@@ -70,7 +72,7 @@ def sweep(
 
     `parameters` are the same in every world. The folder `out` gets a table and a plot, and with `keep_runs`
     each world's run; worlds that are finished there are not run again. A world that fails says so in its
-    `status`, and raises nothing. `chunk` is the most worlds on a device at once.
+    `status`, and raises nothing. `chunk` is the most worlds under way on a device at once.
     """
     if not isinstance(parameters, Mapping | None) or not all(
         isinstance(key, str) for key in parameters or ()
@@ -109,37 +111,36 @@ class _SweepRunner:
         self._done = 0
         self._record = {
             "cubicsim": VERSION,
+            "engine": _ENGINE,
+            "metrics": code_digest({world.metrics_file for world in self._worlds if world.metrics_file}),
             "scene": self._worlds[0].scene()._name,
             "parameters": jsonable(request.parameters),
             "vary": jsonable(request.axes),
         }
 
     def run(self) -> Sweep:
-        from cubicsim.sweeps.lanes import grouped
         from cubicsim.sweeps.worker import Worker, local_devices
 
         request, cluster = self._request, self._cluster
-        devices = local_devices(request.device, cluster.gpus, sum(world.vertices for world in self._worlds))
+        largest = max(world.vertices for world in self._worlds)
+        devices = local_devices(request.device, cluster.gpus, largest, self._chunk)
         runs = request.folder if request.keep_runs else None
-        worker = Worker(devices, self._chunk, runs, lambda own: cluster.inbox.put((cluster.process, own)))
+        worker = Worker(devices, runs, lambda own: cluster.inbox.put((cluster.process, own)))
         with ExitStack() as stack:
             if request.folder is not None and cluster.process == 0:
                 self._folder = stack.enter_context(closing(self._open(request.folder)))
-            groups = grouped(self._plan()[cluster.process :: cluster.processes], devices[0])
+            worlds = self._plan()[cluster.process :: cluster.processes]
             setup_seconds = time.perf_counter() - self._began
             self._tell(0)
-            stack.callback(worker.stop)
-            worker.start(groups)
             try:
-                packing, *costs = self._lead() if cluster.process == 0 else self._follow()
+                with worker.running(worlds):
+                    costs = self._lead() if cluster.process == 0 else self._follow()
             except (SimulationError, KeyboardInterrupt):
                 self._salvage()
                 raise
             if self._folder:
                 self._write(self._folder.folder)
-        return Sweep(
-            self._rows, request.folder, devices[0].platform, len(devices), setup_seconds + packing, *costs
-        )
+        return Sweep(self._rows, request.folder, devices[0].platform, len(devices), setup_seconds, *costs)
 
     def _open(self, path: Path) -> SweepFolder:
         request = self._request
@@ -177,13 +178,11 @@ class _SweepRunner:
         return [self._worlds[number] for number in left]
 
     def _lead(self) -> list[Any]:
-        """The seconds of packing, compiling and running, and the compiles: the most of any process."""
+        """The seconds of compiling and running, and the compiles: the most of any process."""
         ended: list[list[float]] = []
         while len(ended) < self._cluster.processes:
             message = self._receive()[1]
             if "rows" in message:
-                if self._folder:
-                    self._folder.add({self._worlds[row["world"]].fingerprint: row for row in message["rows"]})
                 self._keep(message["rows"])
             if "ended" in message:
                 ended.append(message["ended"])
@@ -197,8 +196,10 @@ class _SweepRunner:
     def _follow(self) -> list[Any]:
         while True:
             sender, message = self._receive()
-            if sender != 0 and "under_way" not in message:
-                self._cluster.send(message)
+            if sender != 0:
+                message.pop("under_way", None)  # only that of process 0 is shown
+                if message:
+                    self._cluster.send(message)
             elif "rows" in message:
                 self._keep(message["rows"])
             elif "ended" in message:
@@ -211,6 +212,8 @@ class _SweepRunner:
         return sender, message
 
     def _keep(self, rows: list[Row]) -> None:
+        if self._folder:
+            self._folder.add({self._worlds[row["world"]].fingerprint: row for row in rows})
         self._done += len(rows)
         for row in rows:
             self._rows[row["world"]] = row
@@ -221,6 +224,9 @@ class _SweepRunner:
 
     def _salvage(self) -> None:
         if self._folder:
+            with suppress(SimulationError):
+                while not self._cluster.inbox.empty():  # worlds that ended meanwhile
+                    self._keep(self._cluster.inbox.get()[1].get("rows", []))
             with suppress(SceneError):  # the journal has them
                 write_worlds(self._folder.folder / TABLE, self._rows)
             _log.warning(

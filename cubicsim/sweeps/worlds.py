@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from cubicsim.base.errors import SceneError
@@ -15,8 +16,9 @@ from cubicsim.scene.loading import load_scene
 from cubicsim.scene.scene import Scene
 from cubicsim.store.encoding import encode, jsonable
 from cubicsim.sweeps.grid import Axes, combinations
+from cubicsim.sweeps.metrics import metrics_file
 
-KEPT_BYTES = 256 << 20  # of scenes, and as much of models; the others are made again when their turn comes
+KEPT_BYTES = 256 << 20  # of scenes; the others are made again when their turn comes
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class World:
     fingerprint: str  # changes with anything that is simulated
     run_bytes: int
     vertices: int  # that move
-    remade: bool  # the first release had another fingerprint for it
+    metrics_file: Path | None
 
 
 def load_worlds(source: Any, parameters: dict[str, Any], axes: Axes, trust: bool = False) -> list[World]:
@@ -50,7 +52,7 @@ def load_worlds(source: Any, parameters: dict[str, Any], axes: Axes, trust: bool
             kept += array.nbytes
         again = partial(_same, scene) if kept <= KEPT_BYTES else partial(load, values)
         sizes = run_bytes(description), description.moving_vertices
-        worlds.append(World(number, values, again, digest.hexdigest()[:32], *sizes, scene._draft().remade))
+        worlds.append(World(number, values, again, digest.hexdigest()[:32], *sizes, metrics_file(scene)))
     return worlds
 
 

@@ -54,7 +54,6 @@ def test_two_processes_write_the_table_of_one(start, tmp_path):
     assert (tmp_path / "out/worlds.csv").read_text() == (tmp_path / "one/worlds.csv").read_text()
 
 
-@pytest.mark.slow
 def test_processes_that_disagree_are_refused(start):
     address = free_address()
     for status, result in map(ending, [start("--set", f"mu={i}", *joining(address, i)) for i in (0, 1)]):
@@ -62,7 +61,7 @@ def test_processes_that_disagree_are_refused(start):
         assert "different sweeps" in result["message"]
 
 
-@pytest.mark.parametrize("victim", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("victim", [0, 1])
 def test_when_one_dies_the_other_says_so_and_a_second_run_finishes(start, tmp_path, victim):
     address, journal = free_address(), tmp_path / "out/worlds.jsonl"
     processes = [start(*joining(address, each)) for each in (0, 1)]

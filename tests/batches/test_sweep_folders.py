@@ -1,7 +1,8 @@
-"""A sweep's folder, on the stand-in engine: with one world at a time, nothing is compiled."""
+"""A sweep's folder, on the stand-in engine, and with one world at a time."""
 
 import csv
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -92,38 +93,98 @@ def test_another_sweep_needs_overwrite_which_keeps_the_users_files(cli):
     assert cli(*SWEEP, *SPEEDS, "--keep-runs").status == 0
 
 
-def stop_as_the_first_release(finished):
-    """Its record has no `fingerprints`, and its worlds were described in another way."""
-    record = json.loads(Path("out/sweep.json").read_text())
-    del record["fingerprints"]
-    Path("out/sweep.json").write_text(json.dumps(record))
-    rows = map(json.loads, Path("out/worlds.jsonl").read_text().splitlines()[:finished])
-    lines = [json.dumps(row | {"fingerprint": row["fingerprint"][::-1]}) + "\n" for row in rows]
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and not path.name.startswith("."))
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def rewrite(changes, fingerprint=str):
+    """Leaves the folder as another version would have. An entry that is None is taken out."""
+    record = json.loads(Path("out/sweep.json").read_text()) | changes
+    Path("out/sweep.json").write_text(json.dumps({k: v for k, v in record.items() if v is not None}))
+    rows = map(json.loads, Path("out/worlds.jsonl").read_text().splitlines())
+    lines = [json.dumps(row | {"fingerprint": fingerprint(row["fingerprint"])}) + "\n" for row in rows]
     Path("out/worlds.jsonl").write_text("".join(lines))
 
 
-@pytest.mark.parametrize("remade", ["fps", "surface"])
-def test_a_sweep_of_the_first_release_resumes_though_its_scene_is_made_otherwise_now(cli, started, remade):
-    words = (*SWEEP, *SPEEDS, "--set", "simulation.fps=30")
-    if remade == "surface":
-        pytest.importorskip("tetgen")
-        Path("tet.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 2 3 4\nf 1 4 3\n")
-        Path("tet.toml").write_text('[[bodies]]\nname = "tet"\nkind = "solid"\nmesh = "tet.obj"\n')
-        speeds = "bodies.tet.velocity=[1,0,0],[2,0,0],[3,0,0],[4,0,0]"
-        words = ("sweep", "tet.toml", *SWEEP[2:], "--vary", speeds)
+FIRST_RELEASE = {"engine": None, "metrics": None}
+
+
+@pytest.mark.parametrize(
+    ("changes", "fingerprint"),
+    [
+        (FIRST_RELEASE, str),
+        (FIRST_RELEASE, str.upper),
+        ({"engine": "other"}, str),
+        ({"cubicsim": "0.0"}, str),
+    ],
+    ids=["first release", "described otherwise", "engine", "version"],
+)
+def test_another_versions_worlds_are_set_aside_and_run_again(cli, started, changes, fingerprint):
+    words = (*SWEEP, *SPEEDS, "--keep-runs")
     whole = cli(*words).json["worlds"]
-    stop_as_the_first_release(2)
-    assert cli(*words, "--set", "contact.friction=0.1").status == 2
-    resumed = cli(*words)
-    assert (resumed.json["worlds"], started[4:]) == (whole, [3, 4])
-    assert "2 worlds in out are kept from an earlier cubicsim" in resumed.err
-    assert "earlier" not in cli(*words).err and len(started) == 6
+    rewrite(changes, fingerprint)
+    before = contents("out")
+    refused = cli(*words, "--set", "mu=0.1")
+    assert refused.status == 2 and "4 worlds that are not this sweep's" in refused.err
+    assert contents("out") == before
+
+    again = cli(*words)
+    assert (again.json["worlds"], started[4:]) == (whole, [1, 2, 3, 4])
+    assert "4 worlds in out are run again" in again.err and "earlier-1" in again.err
+    assert contents("out/earlier-1") == before
+    assert "another version" not in cli(*words).err and len(started) == 8
+
+    rewrite(changes, fingerprint)
+    assert "earlier-2" in cli(*words).err and contents("out/earlier-1") == before
 
 
-def test_a_sweep_of_the_first_release_whose_scene_has_changed_is_refused(cli):
-    cli(*SWEEP, *SPEEDS)
-    stop_as_the_first_release(2)
-    assert "2 worlds that are not this sweep's" in cli(*SWEEP, *SPEEDS).err
+MEASURED = """
+import cubicsim as cs
+from units import SCALE
+
+def build(speed=1.0):
+    scene = cs.Scene()
+    scene.add_springs("cube", cs.shapes.box(size=0.1), velocity=(speed, 0, 0))
+    return scene
+
+def metrics(run):
+    return {"frames": SCALE * len(run.times)}
+"""
+
+
+@pytest.mark.parametrize("loaded", [str, cs.load_scene])
+def test_worlds_run_again_when_the_metrics_change(cli, started, caplog, monkeypatch, loaded):
+    monkeypatch.setattr("sys.dont_write_bytecode", True)  # Python would miss an edit within the second
+
+    def frames(scene, scale):
+        Path("measured.py").write_text(scene)
+        Path("units.py").write_text(f"SCALE = {scale}")
+        result = cs.sweep(loaded("measured.py"), {"simulation.duration": [0.1, 0.2]}, "out")
+        return [world["metrics"]["frames"] for world in result.worlds], len(started)
+
+    assert frames(MEASURED, 1) == ([11, 21], 2)
+    assert frames(MEASURED + "# a remark", 1) == ([11, 21], 2)
+    assert "has changed" not in caplog.text
+    assert frames(MEASURED, 2) == ([22, 42], 4)
+    assert frames(MEASURED.replace("SCALE *", "SCALE +"), 2) == ([13, 23], 6)
+    assert "2 worlds in out are run again, since the code of the scene's metrics has changed" in caplog.text
+    assert [row["frames"] for row in table()] == ["13", "23"]
+
+
+def test_a_longer_list_of_values_keeps_the_finished_worlds(cli, started):
+    cli(*SWEEP, "--vary", "speed=1,2")
+    assert cli(*SWEEP, *SPEEDS).status == 0 and started == [1, 2, 3, 4]
+
+
+def test_the_disk_is_not_waited_for_after_every_world(cli, monkeypatch):
+    waits = []
+    monkeypatch.setattr(os, "fsync", waits.append)
+    monkeypatch.setattr("cubicsim.sweeps.folder._SYNC_SECONDS", 1e6)
+    cli(*SWEEP, *SPEEDS, "--out", "few")
+    few = len(waits)
+    cli(*SWEEP, "--vary", "speed=1:8:8")
+    assert len(waits) == 2 * few
 
 
 @pytest.mark.parametrize("record", [None, {"kind": "cubicsim sweep", "format": 2}])
