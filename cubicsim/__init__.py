@@ -35,7 +35,7 @@ _HOMES = {
     "step": "run.stepping",
     "sweep": "sweeps.sweeping",
     "view": "viewer.window",
-    "with_rest_shape": "building.rest_shape",
+    "with_rest_shape": "model.rest_shape",
 }
 _MODULES = ("barriers", "ccd", "ode", "planar", "shapes")
 

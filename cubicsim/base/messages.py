@@ -35,3 +35,8 @@ def suggestion(word: Any, known: Iterable[str]) -> str:
 
 def format_point(point: Iterable[float]) -> str:
     return "[" + ", ".join(f"{round(float(part), 12) + 0.0:.6g}" for part in point) + "]"
+
+
+def nearest(name: str, known: Sequence[str]) -> str:
+    close = get_close_matches(str(name), known, n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cubicsim.linalg.vectors import cross, total, unit
 from cubicsim.mesh.footing import coordinates, footing
 from cubicsim.mesh.mesh import Mesh
 
@@ -21,19 +20,23 @@ class Followers(NamedTuple):
         corners, misses = footing(points, parent)
         weights, _ = coordinates(points - misses, parent.points[corners])
         on_line = corners[:, 1] == corners[:, 2]
-        offsets = np.einsum("aiq,qi->aq", _axes(*parent.points[corners].transpose(1, 2, 0)), misses)
+        offsets = np.einsum("aqi,qi->aq", _axes(*parent.points[corners.T]), misses)
         return Followers(vertices, corners.T, weights.T, offsets * ~on_line, misses.T * on_line)
 
     def at(self, positions: Any) -> Any:
         """(..., followers, 3), from the collider's (..., vertices, 3). Either may be traced."""
-        xp = positions.__array_namespace__()
-        first, second, third = (xp.moveaxis(positions[..., each, :], -1, 0) for each in self.corners)
-        foot = first + self.weights[1] * (second - first) + self.weights[2] * (third - first)
+        first, second, third = (positions[..., each, :] for each in self.corners)
+        foot = first + self.weights[1, :, None] * (second - first) + self.weights[2, :, None] * (third - first)
         axes = _axes(first, second, third)
-        foot += total(offset * axis for offset, axis in zip(self.offsets, axes, strict=True))
-        return xp.moveaxis(foot, 0, -1) + self.shift.T
+        return foot + sum(offset[:, None] * axis for offset, axis in zip(self.offsets, axes, strict=True)) + self.shift.T
 
 
 def _axes(first: Any, second: Any, third: Any) -> list[Any]:
-    along, normal = unit(second - first), unit(cross(second - first, third - second))
-    return [along, cross(normal, along), normal]
+    xp = first.__array_namespace__()
+
+    def unit(vectors: Any) -> Any:
+        square = (vectors**2).sum(axis=-1, keepdims=True)
+        return vectors / xp.sqrt(xp.where(square > 0, square, 1))
+
+    along, normal = unit(second - first), unit(xp.cross(second - first, third - second))
+    return [along, xp.cross(normal, along), normal]

@@ -88,3 +88,15 @@ def by_body(owners: np.ndarray, bodies: int, first_tile: int = 0) -> tuple[np.nd
     first = first_tile + np.cumsum(tiles) - tiles
     places = TILE * first[owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
     return places, Range(first, TILE * first + counts)
+
+
+def listed(owners: np.ndarray, bodies: int, *keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
+    """For items in any order: the one in each row of a `Parts`, the row of each, and the ranges.
+
+    Each body's are sorted by the keys.
+    """
+    order = np.lexsort((*keys, owners))
+    places, ranges = by_body(owners[order], bodies)
+    items = np.zeros(places.max(initial=0) + 1, np.int64)
+    items[places] = order
+    return items, places[np.argsort(order)], ranges

@@ -6,8 +6,8 @@ from cubicsim.engine.linear import matrix
 from cubicsim.engine.linear.matrix import ABSENT, UNLINKED
 from cubicsim.engine.potentials.potential import corner_pairs
 from cubicsim.engine.scene import Range
-from cubicsim.engine.setup.levels import Tables, by_body
-from cubicsim.engine.setup.nodes import Nodes
+from cubicsim.building.levels import Tables, by_body
+from cubicsim.building.nodes import Nodes
 from cubicsim.kernel.tables import TILE
 
 
@@ -32,7 +32,7 @@ def _link_keys(corners: np.ndarray, stand_in: np.ndarray, count: int) -> tuple[n
 
 def _matrix(nodes: Nodes, fine: np.ndarray) -> tuple[np.ndarray, np.ndarray, Tables]:
     """The keys of all links, with the preconditioner's coarse ones; the row of each; and the tables."""
-    meshes, parents = len(nodes.description.bodies), np.array(nodes.levels.parents)
+    meshes, parents = nodes.meshes, np.array(nodes.levels.parents)
     ends = np.stack(np.divmod(fine, nodes.count))
     crossing = np.flatnonzero(
         (ends[0] // TILE != ends[1] // TILE) & (nodes.body[ends[0]] == nodes.body[ends[1]])

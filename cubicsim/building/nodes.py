@@ -1,24 +1,38 @@
-"""Numbers the nodes, and gives them their masses and their first state."""
+"""Numbers the engine's bodies and nodes, and gives them their first state."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cubicsim.building.nodes import Numbering
+from cubicsim.building.levels import Levels, Tables, tiles_for
 from cubicsim.building.ordering import compact_order
-from cubicsim.building.spins import spin_measures, spin_vertices, unrolled
+from cubicsim.building.spins import TRACE, spin_measures, unrolled
 from cubicsim.description.description import Description
 from cubicsim.description.masses import affine_weights, rigid_frame, starting_velocities, vertex_measures
 from cubicsim.description.surface import Surface
-from cubicsim.engine.dofs import rigid, vertices
-from cubicsim.engine.linear import cg, matrix, schwarz, subspace
-from cubicsim.engine.scene import Range
-from cubicsim.engine.setup.levels import Levels, Tables, tiles_for
-from cubicsim.kernel.tables import TILE
-from cubicsim.linalg.double_float import split
+from cubicsim.engine import entering, report
+from cubicsim.engine.dofs import rigid, rounds, vertices
+from cubicsim.engine.dofs.frames import TETRAHEDRON
+from cubicsim.engine.linear import schwarz, subspace
 from cubicsim.engine.potentials.parameters import ELASTIC
+from cubicsim.engine.scene import Range
+from cubicsim.kernel.tables import TILE
 
-_SETTLING = 0.1  # s: for which a jointed body's error in acceleration stays within the tolerance
+
+class Cores(NamedTuple):
+    """The ends of the spheres and the capsules, each a node that its body carries."""
+
+    round: np.ndarray  # (ends,)
+    points: np.ndarray  # (ends, 3), m
+    lines: np.ndarray  # (rounds, 2): each one's ends. A sphere has one, twice.
+
+    @staticmethod
+    def of(surface: Surface) -> "Cores":
+        ends = surface.rounds.ends
+        counts = 1 + (ends[:, 0] != ends[:, 1]).any(axis=1)
+        last = np.cumsum(counts) - 1
+        points = ends[np.arange(2) < counts[:, None]]
+        return Cores(np.repeat(np.arange(len(ends)), counts), points, np.column_stack([last + 1 - counts, last]))
 
 
 def in_patches(points: np.ndarray, body: np.ndarray, firsts: Any) -> np.ndarray:
@@ -30,7 +44,10 @@ def in_patches(points: np.ndarray, body: np.ndarray, firsts: Any) -> np.ndarray:
 
 
 class Nodes:
-    """Bodies are numbered as in a run's frames: the meshes, and then the planes.
+    """A *source* is a body of the scene, numbered as in a run's frames: the meshes, and then the planes.
+
+    Each is one body of the engine, but for grains. Every grain is a rigid sphere, and those that something holds
+    by their centres have a *handle* there: a node of a further body, attached to the sphere.
 
     A rigid body has a tile for its frame, and then those of its vertices. After all the bodies come the
     world's nodes, which never move: one for each joint, and one at the origin.
@@ -38,135 +55,183 @@ class Nodes:
 
     def __init__(self, description: Description) -> None:
         self.description, self.surface = description, Surface(description)
-        bodies, surface = description.bodies, self.surface
-        self.levels = Levels()
-        self.is_collider, self.is_rigid = (
-            np.array([body.kind == kind for body in bodies]) for kind in ("collider", "rigid")
-        )
-        self.sizes = np.diff(surface.starts)
+        self.cores, self.levels = Cores.of(self.surface), Levels()
+        self.named = {body.name: body for body in description.bodies}
+        self._number_bodies()
+        self._number_nodes()
+        self._weigh()
+
+    def _number_bodies(self) -> None:
+        description, surface = self.description, self.surface
+        kinds, sizes = np.array([body.kind for body in description.bodies]), np.diff(surface.starts)
+        links: list[Any] = [*description.pins, *description.attachments]
+        held = [surface.starts[surface.number_of[link.body]] + link.vertices for link in links]
+        held += [
+            (seam.vertices + surface.starts[[surface.number_of[name] for name in seam.bodies]]).ravel()
+            for seam in description.stitches
+        ]
+        is_grain = (kinds == "grains")[surface.body_of]
+        self.handled = np.unique(np.concatenate([np.zeros(0, np.int64), *held]))
+        self.handled = self.handled[is_grain[self.handled]]
+        has_handles = np.isin(np.arange(len(kinds)), surface.body_of[self.handled])
+        counts = np.append(np.where(kinds == "grains", sizes, 1) + has_handles, [1] * len(description.planes))
+        self.source = np.repeat(np.arange(len(counts)), counts.astype(np.int64))
+        self.first_body = np.searchsorted(self.source, np.arange(len(counts) + 1))
+        self.meshes = len(self.source) - len(description.planes)
+        within = np.arange(len(is_grain)) - surface.starts[surface.body_of]
+        self.body_of_vertex = self.first_body[surface.body_of] + within * is_grain
+        self._handlers = self.first_body[surface.body_of[self.handled] + 1] - 1
+        kinds = kinds[self.source[: self.meshes]].astype("U8")
+        kinds[self._handlers] = "handles"
+        self.is_collider, self.is_rigid = kinds == "collider", np.isin(kinds, ("rigid", "grains"))
+
+    def _number_nodes(self) -> None:
+        surface, bodies = self.surface, self.description.bodies
         # Each spin's vertex, and the one at its segment's other end.
         segments = [body.mesh.edges + surface.starts[row] for row, body in enumerate(bodies) if body.twist]
         self.segments = np.concatenate([np.zeros((0, 2), np.int64), *segments])
-        owners = np.append(surface.body_of, surface.body_of[self.segments[:, 0]])
-        counts = np.bincount(owners) + TILE * self.is_rigid
+        riders = np.concatenate([np.arange(len(surface.points)), self.segments[:, 0], self.handled])
+        owners = np.concatenate([self.body_of_vertex[riders], self.body_of_vertex[surface.rounds.first[self.cores.round]]])
+        owners[len(riders) - len(self.handled) : len(riders)] = self._handlers
+        counts, is_flat = np.bincount(owners) + TILE * self.is_rigid, self.is_rigid | self.is_collider
         firsts = np.array(
             [
-                self.levels.add(count)[0] if body.kind in ELASTIC else self.levels.add_flat(count)
-                for body, count in zip(bodies, counts.tolist(), strict=True)
+                self.levels.add_flat(count) if flat else self.levels.add(count)[0]
+                for flat, count in zip(is_flat.tolist(), counts.tolist(), strict=True)
             ]
         )
-        points = np.vstack([surface.points, surface.points[self.segments[:, 0]]])
-        for row in np.unique(owners[len(surface.points) :]):
-            own = np.flatnonzero(owners == row)
+        points = np.vstack([surface.points[riders], self.cores.points])
+        ordered = points.copy()
+        for row in np.unique(surface.body_of[self.segments[:, 0]]):
+            own = np.flatnonzero(owners == self.first_body[row])
             own = own[np.append(surface.used[surface.span(row)], np.ones(len(bodies[row].mesh.edges), bool))]
-            points[own] = unrolled(bodies[row], points[own])
-        places = in_patches(points, owners, firsts + TILE * self.is_rigid)
-        self.of_vertex, self.of_spin = np.split(places, [len(surface.points)])
-        self.of_frame = firsts[self.is_rigid, None] + np.arange(4)
-        self.spans = self.levels.spans(0, 0)  # in tiles
-        world = TILE * len(self.levels.parents) + np.arange(len(description.joints) + 1)
-        self.count = int(world[0]) + TILE * tiles_for(len(world))
-        self.body = self.with_spins(self.by_node(surface.body_of, -1))
-        self.body[self.of_frame] = np.flatnonzero(self.is_rigid)[:, None]
-
-        frames = {body.name: rigid_frame(body) for body in bodies if body.kind == "rigid"}
-        measures = {body.name: vertex_measures(body) for body in bodies if body.kind in ELASTIC}
-        nodes = {name: self.of_vertex[surface.span(surface.number_of[name])] for name in measures}
-        for name in (body.name for body in bodies if body.twist):
-            nodes[name] = places[owners == surface.number_of[name]]
-        nodes |= dict(zip(frames, self.of_frame, strict=True))
-        self.points = self.with_spins(self.by_node(surface.points))
-        self.points[self.of_frame] = np.reshape([frame.nodes for frame in frames.values()], (-1, 4, 3))
-        self.points[world[:-1]] = np.reshape([joint.point for joint in description.joints], (-1, 3))
-        first_vertex = dict(zip(surface.names, surface.starts[:-1].tolist(), strict=False))
-        named = {body.name: body for body in bodies}
-        self.numbering = Numbering(
-            named, surface.number_of, first_vertex, nodes, frames, measures, world, self.points, 0
+            ordered[own] = unrolled(bodies[row], points[own])
+        places = in_patches(ordered, owners, firsts + TILE * self.is_rigid)
+        self.of_vertex, self.of_spin, self.of_handle, self.of_end = np.split(
+            places, np.cumsum([len(surface.points), len(self.segments), len(self.handled)])
         )
-        self.masses = np.zeros(self.count)
-        for name, measure in measures.items():
-            body, own = named[name], nodes[name]
-            density = body.at_vertices("density") * body.sections
-            self.masses[own[: len(measure)]] = density * measure
-            if body.twist:
-                self.masses[own[len(measure) :]] = density[spin_vertices(body)] * spin_measures(body)
-        for name, frame in frames.items():
-            self.masses[nodes[name]] = named[name].density * (named[name].thickness or 1) * frame.volume / 4
-        self.body_masses = np.bincount(self.body + 1, self.masses, len(bodies) + 1)[1:]
+        self.of_frame = firsts[:, None] + np.arange(4)  # of each body, if it is rigid
+        self._carried = Range(firsts // TILE + 1, np.where(self.is_rigid, firsts + counts, 0))
+        self.spans = self.levels.spans(0, 0)  # in tiles
+        self.world = TILE * len(self.levels.parents) + np.arange(len(self.description.joints) + 1)
+        self.count = int(self.world[0]) + TILE * tiles_for(len(self.world))
+        self.body, self.rides, self.points = np.full(self.count, -1), np.full(self.count, -1), np.zeros((self.count, 3))
+        self.body[places], self.rides[places[: len(riders)]], self.points[places] = owners, riders, points
+        self.body[self.of_frame[self.is_rigid]] = np.flatnonzero(self.is_rigid)[:, None]
+        self.points[self.world[:-1]] = np.reshape([joint.point for joint in self.description.joints], (-1, 3))
+        self.radius = np.zeros(self.count)  # of the sphere or the capsule that a node carries
+        self.radius[self.of_end] = surface.rounds.radius[self.cores.round]
+        self.radius[self.of_vertex[surface.grains]] = surface.offset[surface.grains]
+        self.held = self.of_vertex.copy()  # the node by which each vertex is pinned or tied
+        self.held[self.handled] = self.of_handle
+
+    def _weigh(self) -> None:
+        """A node's mass is its measure, times its source's density and section."""
+        surface = self.surface
+        self.measures, self.extents = np.zeros(self.count), np.zeros((self.meshes, 3))
+        self.frames = {name: rigid_frame(body) for name, body in self.named.items() if body.kind == "rigid"}
+        self.of_source: dict[str, np.ndarray] = {}  # the nodes that a moving source's elements are on
+        for row, body in enumerate(self.description.bodies):
+            own, first = surface.span(row), self.first_body[row]
+            if body.kind in ELASTIC:
+                spins = self.of_spin[surface.body_of[self.segments[:, 0]] == row]
+                nodes = np.append(self.of_vertex[own], spins)
+                self.measures[nodes] = np.append(vertex_measures(body), spin_measures(body) if body.twist else [])
+            elif body.kind == "rigid":
+                nodes, frame = self.of_frame[first], self.frames[body.name]
+                self.points[nodes], self.measures[nodes], self.extents[first] = frame.nodes, frame.volume / 4, frame.extents
+            elif body.kind == "grains":
+                grains, extent = self.body_of_vertex[own], body.radius / 5**0.5
+                nodes, self.extents[grains] = self.of_frame[grains], extent
+                self.points[nodes] = body.mesh.points[:, None] + extent * TETRAHEDRON
+                self.measures[nodes] = vertex_measures(body)[:, None] / 4
+            else:
+                continue
+            self.of_source[body.name] = nodes.ravel()
+        self.measures[self.of_handle] = TRACE * self.measures[self.of_frame[self.body_of_vertex[self.handled], 0]]
+        # The vertex whose numbers each node takes, where they vary over a body; or -1.
+        self.sampled = self.rides.copy()
+        self.sampled[self.of_frame[self.body_of_vertex[surface.grains]]] = surface.grains[:, None]
+
+    def vertices_of(self, name: str, own: np.ndarray) -> np.ndarray:
+        """Some of a source's, in the scene's numbering."""
+        return self.surface.starts[self.surface.number_of[name]] + own
 
     def by_node(self, by_vertex: np.ndarray, padding: float = 0) -> np.ndarray:
         rows = np.full((self.count, *by_vertex.shape[1:]), padding, by_vertex.dtype)
         rows[self.of_vertex] = by_vertex
         return rows
 
-    def with_spins(self, by_node: np.ndarray) -> np.ndarray:
-        """In which each spin's node has its vertex's row."""
-        rows = by_node.copy()
-        rows[self.of_spin] = by_node[self.of_vertex[self.segments[:, 0]]]
-        return rows
-
-    def factors(self, name: str) -> np.ndarray:
-        """For each node, what its body's number is multiplied by."""
-        bodies = self.description.bodies
-        if not any(each.name == name for body in bodies for each in body.variation):
-            return np.ones(self.count)
-        return self.by_node(np.concatenate([body.factors(name) for body in bodies]), 1)
-
-    def tables(self, dtype: Any) -> Tables:
-        bodies = self.description.bodies
-        # About each body's centre, so that float32 tells its shape wherever it is.
-        rest, start = (
-            self.by_node(np.concatenate([own - own.mean(axis=0) for own in shape]))
-            for shape in ([body.rest_points for body in bodies], [body.mesh.points for body in bodies])
-        )
+    def tables(self) -> Tables:
         first, last = self.spans.T
-        jointed = {
-            self.surface.number_of.get(name) for each in self.description.joints for name in each.bodies
-        }
-        tighter = (
-            np.isin(self.body, [row for row in jointed if row is not None])
-            * _SETTLING
-            / self.description.settings.dt
-        )
-        return self.levels.tables(schwarz.LEVELS, self.is_collider | self.is_rigid) | {
+        is_flat = self.is_rigid | self.is_collider
+        return self.levels.tables(schwarz.LEVELS, is_flat) | {
             vertices.ALL.ranges: Range(first, last),
-            vertices.SOLVED.ranges: Range(
-                first, np.where(self.is_rigid | self.is_collider, first + self.is_rigid, last)
-            ),
+            vertices.SOLVED.ranges: Range(first, np.where(is_flat, first + self.is_rigid, last)),
             vertices.VERTEX: self.by_node(np.arange(len(self.of_vertex)), -1),
-            vertices.MASS: self.masses,
-            cg.BOUNDING_MASS: self.with_spins(self.masses) / np.maximum(tighter, 1),
-            vertices.START: start,
-            **dict(zip((vertices.REST, vertices.REST_REMAINDER), split(rest, dtype), strict=True)),
-            **positions(self.points, dtype),
-            **self._frames(),
+            vertices.NODE: self.of_vertex,
+            entering.RIDES: self.rides,
+            **self._frame_tables(),
+            **self._round_tables(),
         }
 
-    def _frames(self) -> Tables:
-        """Of the rigid bodies, and all the velocities."""
-        numbering, first = self.numbering, self.spans[:, 0]
-        velocities = self.with_spins(self.by_node(starting_velocities(self.description)))
-        weights, extents = np.zeros((self.count, 4)), np.zeros((len(first), 3))
-        for name, frame in numbering.frames.items():
-            body, row = numbering.bodies[name], numbering.row[name]
-            weights[self.of_vertex[self.surface.span(row)]] = affine_weights(frame.nodes, body.mesh.points).T
-            arms, extents[row] = frame.nodes - frame.nodes.mean(axis=0), frame.extents
-            velocities[numbering.nodes[name]] = body.velocity + np.cross(body.spin, arms)
-        planes = [-1] * len(self.description.planes)
+    def _frame_tables(self) -> Tables:
+        weights, corners = np.full((self.count, 4), 0.25), np.zeros((self.meshes, 4), np.int64)
+        corners[self.body_of_vertex] = np.arange(len(self.of_vertex))[:, None]
+        of_corners, places = np.zeros((self.meshes, 4, 3)), np.append(self.of_vertex, self.of_end)
+        places = places[np.argsort(self.body[places], kind="stable")]
+        ends = np.searchsorted(self.body[places], np.arange(self.meshes + 1))
+        for name, frame in self.frames.items():
+            body, mesh = self.first_body[self.surface.number_of[name]], self.named[name].mesh
+            own, spread = places[ends[body] : ends[body + 1]], spread_four(mesh.points, np.unique(mesh.triangles))
+            weights[own], corners[body] = affine_weights(frame.nodes, self.points[own]).T, self.vertices_of(name, spread)
+            of_corners[body] = affine_weights(mesh.points[spread], frame.nodes)[1:].T
         return {
-            vertices.MOTION.velocity: velocities,
-            rigid.FIRST_NODE: [*np.where(self.is_rigid, TILE * first, -1), *planes],
-            rigid.EXTENTS: extents,
-            rigid.CARRIED.ranges: Range(first + 1, TILE * (first + 1) + self.sizes * self.is_rigid),
+            rigid.FIRST_NODE: [*np.where(self.is_rigid, self.of_frame[:, 0], -1), *[-1] * len(self.description.planes)],
+            rigid.EXTENTS: self.extents,
+            rigid.CARRIED.ranges: self._carried,
             rigid.WEIGHTS: weights,
             rigid.EXACT_WEIGHTS: weights[:, 1:],
             subspace.IS_CONFINED: self.is_rigid,
-            matrix.OWN.mass: self.by_node((self.body_masses * self.is_rigid)[self.surface.body_of]),
+            entering.CORNERS: corners,
+            entering.CORNER_WEIGHTS: of_corners,
         }
 
+    def _round_tables(self) -> Tables:
+        own, grains, (a, b) = self.surface.rounds, self.surface.grains, self.cores.lines.T
+        is_ball, drawn = np.zeros(self.count, bool), np.zeros((self.count, 2), np.int64)
+        is_ball[self.of_end[a[a == b]]] = is_ball[self.of_vertex[grains]] = True
+        counts = np.diff(np.append(np.searchsorted(own.drawn, own.first), len(own.drawn)))
+        drawn[self.of_end] = np.column_stack([own.first, own.first + counts])[self.cores.round]
+        is_sphere = np.isin(np.arange(self.meshes), self.body[is_ball])
+        is_sphere &= np.ptp(self.extents, axis=1) < 1e-6 * self.extents[:, 0]
+        return {rounds.RADIUS: self.radius, vertices.IS_BALL: is_ball, report.DRAWN: Range(*drawn.T), rigid.IS_SPHERE: is_sphere}
 
-def positions(exact: np.ndarray, dtype: Any) -> Tables:
-    value, remainder = split(exact, dtype)
-    return {vertices.VALUE: value} | dict.fromkeys(
-        (vertices.REMAINDER, vertices.TRIAL, vertices.SAFE), remainder
-    )
+    def velocities(self) -> np.ndarray:
+        """At the start."""
+        velocities = np.where(self.rides[:, None] >= 0, starting_velocities(self.description)[self.rides], 0)
+        bodies, nodes = self.description.bodies, np.flatnonzero(np.append(self.is_rigid, False)[self.body] & (self.rides < 0))
+        owners, spins = self.body[nodes], np.array([body.spin for body in bodies], float)
+        centres = self.points[self.of_frame[owners]].mean(axis=1)
+        linear = np.array([body.velocity for body in bodies], float)[self.source[owners]]
+        is_grain = np.array([body.kind == "grains" for body in bodies])[self.source[owners]]
+        linear[is_grain] = velocities[self.of_frame[owners[is_grain], 0] + TILE]
+        velocities[nodes] = linear + np.cross(spins[self.source[owners]], self.points[nodes] - centres)
+        return velocities
+
+
+def spread_four(points: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Four vertices that span a large tetrahedron, from which a rigid body's pose is read."""
+    chosen = [int(np.linalg.norm(points[used] - points[used].mean(axis=0), axis=1).argmax())]
+    rest = points[used] - points[used[chosen[0]]]
+    for _ in range(3):
+        chosen.append(int(np.linalg.norm(rest, axis=1).argmax()))
+        direction = rest[chosen[-1]] / np.linalg.norm(rest[chosen[-1]])
+        rest = rest - np.outer(rest @ direction, direction)
+    return used[chosen]
+
+
+def split(exact: Any, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
+    """As a double-float."""
+    value = np.asarray(exact).astype(dtype)
+    return value, np.asarray(exact - value.astype(np.float64), dtype)

@@ -27,22 +27,3 @@ def compact_order(points: np.ndarray, group: np.ndarray) -> np.ndarray:
         order = order[np.argsort(2.0 * cell + key, kind="stable")]
         size //= 2
     return order
-
-
-def aligned_places(
-    points: np.ndarray, group: np.ndarray, smallest: int = _RUN, start: int = 0
-) -> tuple[np.ndarray, int]:
-    """A place for each item, with each group starting on a run of its own, and the number of places."""
-    if not len(points):
-        return np.zeros(0, np.int64), max(-(-start // _RUN), 1) * _RUN
-    names, group, sizes = np.unique(group, return_inverse=True, return_counts=True)
-    centres = np.stack([np.bincount(group, axis) for axis in points.T], axis=1) / sizes[:, None]
-    first, end = np.zeros(len(names), np.int64), start
-    for index in compact_order(centres, -np.log2(sizes).astype(int) // 3):
-        run = smallest if sizes[index] <= smallest else _RUN if sizes[index] <= 4 * _RUN else _RUN**2
-        first[index] = -(-end // run) * run
-        end = int(first[index] + sizes[index])
-    order = compact_order(points, group)
-    places = np.empty(len(points), np.int64)
-    places[order] = first[group[order]] + np.arange(len(order)) - (np.cumsum(sizes) - sizes)[group[order]]
-    return places, int(-(-end // _RUN) * _RUN)

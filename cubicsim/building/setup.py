@@ -1,182 +1,204 @@
-"""A scene's program, and all the tables that it starts with."""
+"""A scene as the engine takes it: its routines, its tables, and the state that it starts in."""
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from cubicsim.building.mechanisms import ties
-from cubicsim.building.surface import exception_table, margins, start_gaps
-from cubicsim.description.description import ALPHA, Body, Description, Plane
-from cubicsim.description.tears import has_weak_seams
-from cubicsim.engine.potentials import barrier
-from cubicsim.engine.potentials.registry import ENERGIES
-from cubicsim.engine import readout, report, scene, step
-from cubicsim.engine.clocks import CLOCK
-from cubicsim.engine.collision import broad_phase, candidates, planes, tubes
-from cubicsim.engine.dofs import rigid, spins, vertices
+from cubicsim.building import adhesion, elements, mechanisms, parts, trees
+from cubicsim.building.levels import Tables
+from cubicsim.building.nodes import Nodes, split
+from cubicsim.building.scripts import Handles
+from cubicsim.building.surface import Touching, exception_table
+from cubicsim.building.tears import Tears
+from cubicsim.building.values import VARIATION, Derivation, values_of
+from cubicsim.description.description import ALPHA, Body, Description, Gusts, Plane
+from cubicsim.engine import air, entering, inputs, newton, readout, report, scene, step, substeps
+from cubicsim.engine.clocks import CLOCK, Clock
+from cubicsim.engine.collision import broad_phase, candidates, pairs, planes, tree, tubes
+from cubicsim.engine.dofs import rigid, rounds, spins, vertices
 from cubicsim.engine.dofs.scripts import hold, move_planes
-from cubicsim.engine.linear import matrix, turning
-from cubicsim.engine.potentials import contact, pressure
-from cubicsim.engine.potentials.barrier import can_be_emitted
+from cubicsim.engine.events import impacts, rebounds, seams, tearing
+from cubicsim.engine.events.tears import TORN
+from cubicsim.engine.integrators import Integrator
+from cubicsim.engine.linear import matrix, system, turning
+from cubicsim.engine.potentials import adhesion as bonds
+from cubicsim.engine.potentials import barrier, contact, motors, rolling
 from cubicsim.engine.potentials.elements import SHOW
-from cubicsim.engine.potentials.potential import Potential
-from cubicsim.engine.scene import TICKS, Material
-from cubicsim.engine.setup import elements, materials, scripts, trees
-from cubicsim.engine.setup.levels import Tables
-from cubicsim.engine.setup.nodes import Nodes
-from cubicsim.kernel.machines import Program
-from cubicsim.mesh.topology import unique_edges
-from cubicsim.engine.potentials.parameters import ELASTIC, UNSET
+from cubicsim.engine.program import Binding, hooks_of
+from cubicsim.engine.scene import TICKS
+from cubicsim.kernel.machines import Hooks, rows_of
+from cubicsim.kernel.tables import Table, dtype_of
 
 LONGEST_SUBSTEP = TICKS
-_NUMBERS = (
-    *(*Material._fields, "drag", "pressure", "gas", "yield_stress", "hardening"),
-    *("weave.warp", "weave.weft", "weave.shear"),
-)
-_FOR_EVER = np.iinfo(np.int32).max
+_INTEGRATORS = {"backward-euler": Integrator.BACKWARD_EULER, "bdf2": Integrator.BDF2, ALPHA: Integrator.GENERALIZED_ALPHA}
 
 
-class Setup(NamedTuple):
-    nodes: Nodes
-    potentials: dict[Potential, np.ndarray]  # the row of each one's elements, as the bodies list them
-    program: Program
-    tables: Tables
+class Setup:
+    """`tables` never change. Those that follow from `values` are the `derivation`'s."""
+
+    def __init__(self, description: Description) -> None:
+        self.description, settings = description, description.settings
+        self.real: Any = np.float64 if settings.precision == "float64" else np.float32
+        self.nodes = nodes = Nodes(description)
+        self.tables, touching, found = nodes.tables(), Touching(nodes), parts.rows_of(nodes)
+        ties = elements.Ties.of(nodes, found)
+        self.tears, self.handles = Tears(nodes, found, ties.assembly), Handles(nodes)
+        self.elements, own = elements.assemble(nodes, found, ties, self.tears.supports())
+        self.tables |= own | touching.tables() | trees.assemble(nodes, touching) | self.handles.tables()
+        self.tables |= self.tears.tables(touching, self.tables[tree.LEAF].corners) | mechanisms.tables(nodes)
+
+        self.values = values_of(description, self.real)
+        group, entries = exception_table(description, nodes.surface)
+        sides = [adhesion.sides(nodes.surface, pair) if pair.adhesion is not None else (-1, -1) for pair in description.pairs]
+        self.derivation = Derivation(nodes, self.elements, entries, np.array([-1, *(first for first, _ in sides)]))
+        # Either of two spheres may be the first of their pair.
+        self._adhering = [row for own in sides for row in own if row == own[0] >= 0 or self._is_round(row)]
+        self.tables |= adhesion.assemble(nodes, touching) if self._adhering else {}
+        self.tables[candidates.GROUP] = candidates.Group(group[nodes.source] * len(entries), group[nodes.source])
+        self.tables |= self._bodies(touching, ties, elements.sizes_of(nodes, found)) | self._options(touching)
+        self.contacts = contact.Contact(
+            barrier.energy_of(settings.barrier),
+            bool(nodes.is_rigid.any()),
+            bool(nodes.radius.any()),
+            VARIATION + "friction" in self.values,
+        )
+
+    @cached_property
+    def rebounds(self) -> bool:
+        """Whether the scene has any restitution, if only one of 0."""
+        given = self.description.settings.restitution is not None or self.description.settings.integrator == ALPHA
+        return bool(given or (self.values["restitution"] >= 0).any() or (self.values["pair.restitution"] >= 0).any())
+
+    def hooks(self, is_driven: bool) -> Hooks:
+        """A driven scene takes a caller's inputs."""
+        description, nodes, kind = self.description, self.nodes, self.contacts
+        movers: list[Any] = [*description.bodies, *description.planes]
+        is_scripted = is_driven or bool(description.pins) or any(each.script is not None for each in movers)
+        twists = bool(len(nodes.of_spin))
+        optional: list[tuple[Any, list[Binding]]] = [
+            (True, [(broad_phase.SEARCH, broad_phase.search), (substeps.REWIND, substeps.rewind), *system.ROUTINES.items()]),
+            (True, [(contact.LINEARISE, contact.linearise, kind), (contact.REVISE, contact.revise, kind.quads)]),
+            (True, [(matrix.MULTIPLY, matrix.multiply_springs, kind.quads)]),
+            (True, [binding for own in self.elements for binding in own.routines.items()]),
+            (is_scripted, [(vertices.POSE, hold)]),
+            (any(plane.script for plane in description.planes), [(planes.MOVE_PLANES, move_planes)]),
+            (kind.has_rigid_bodies, [(hook, rigid.only_if_rigid, own) for hook, own in rigid.ROUTINES.items()]),
+            (kind.has_rounds, [(vertices.CARRY, rigid.only_if_rigid, rounds.measure_turn), (substeps.CONCLUDE, rounds.place_contacts)]),
+            (len(nodes.surface.grains), [*rolling.ROUTINES.items()]),
+            (twists, [(vertices.LAND, spins.land)]),
+            (twists and is_scripted, [(vertices.POSE, spins.clamp)]),
+            (self.tables[turning.MAY_TURN].any(), [(matrix.FILLED, turning.prepare), (matrix.MULTIPLY, turning.multiply)]),
+            (any(body.remembers for body in description.bodies), [(SHOW, readout.write)]),
+            (self._adhering, [*bonds.ROUTINES.items()]),
+            (self.tears.count, [*tearing.ROUTINES.items()]),
+            (len(self.tears.mates), [*seams.ROUTINES.items()]),
+            (self.rebounds or description.settings.integrator != "backward-euler", [(substeps.JUDGE, impacts.judge)]),
+            (self.rebounds, [(impacts.REBOUND, rebounds.rebound, kind)]),
+            (is_driven, [(vertices.POSE, inputs.push), (step.BEGIN, entering.keep_awake)]),
+        ]
+        return hooks_of([binding for has, bindings in optional if has for binding in bindings])
+
+    @cached_property
+    def start(self) -> Tables:
+        """The state at time 0, but for the pairs, of which there are none. Its fields are side by side."""
+        nodes, description, meshes = self.nodes, self.description, np.ones(self.nodes.meshes, int)
+        until = np.array([_moves_until(own) for own in (*description.bodies, *description.planes)])
+        state: Tables = {
+            **dict(zip((vertices.VALUE, vertices.REMAINDER), split(nodes.points, self.real), strict=True)),
+            vertices.MOTION: (nodes.velocities(), 0, 0, 0, 0),
+            scene.ISLAND: np.arange(nodes.meshes),
+            scene.MOVES_UNTIL: until[nodes.source],
+            CLOCK: Clock(TICKS * meshes, 0, TICKS, 0, 0, 0),  # type: ignore[arg-type]
+            tubes.COVER: tubes.Cover(0, 0, 0, meshes),  # type: ignore[arg-type]
+        }
+        blank = {tubes.TUBE: nodes.count, tubes.SWEPT: nodes.meshes, pairs.LENGTH: 1, candidates.FREES: 1, candidates.ROWS_USED: 1}
+        blank |= {memory.latest: rows for memory, rows in self.memories.items()}
+        state = {table: rows_of(table, own) for table, own in state.items()}
+        state |= {table: np.zeros((rows, table.place.size)) for table, rows in blank.items()}
+        return {table: rows.astype(dtype_of(table.place.layout.kind, self.real)) for table, rows in state.items()}
+
+    @cached_property
+    def memories(self) -> dict[Any, int]:
+        """Each `Memory` that the scene has, with its length."""
+        nodes, sizes = self.nodes, {own: own.potential.multipliers + own.potential.state for own in self.elements}
+        found = {own.memory: len(self.elements[own].source) for own, size in sizes.items() if size} | {
+            motors.MOTION_OF: len(self.description.joints),
+            rigid.SPINNING: nodes.meshes * self.contacts.has_rigid_bodies,
+            bonds.BONDED: nodes.count * bool(self._adhering),
+            TORN: self.tears.places.max(initial=-1) + 1,
+            seams.APART: self.tears.mate_places.max(initial=-1) + 1,
+        }
+        return {memory: int(rows) for memory, rows in found.items() if rows}
+
+    @cached_property
+    def of_pairs(self) -> tuple[Table, ...]:
+        """The rest of the state."""
+        own = pairs.PAIR, pairs.SEPARATION, pairs.LOADED, pairs.DUAL, pairs.ANCHOR, pairs.LISTED, candidates.FREE
+        return own + (pairs.ROLL_ANCHOR, pairs.LEVER) * self.contacts.has_rounds
+
+    def _is_round(self, row: int) -> bool:
+        return 0 <= row < len(self.description.bodies) and adhesion.is_round(self.description.bodies[row])
+
+    def _bodies(self, touching: Touching, ties: elements.Ties, sizes: np.ndarray) -> Tables:
+        nodes, bodies, flat = self.nodes, self.description.bodies, self.description.planes
+        margins, source = np.zeros(nodes.meshes + 1), nodes.source
+        np.maximum.at(margins, nodes.body, touching.margins)
+        roles = np.array([_role(own) for own in (*bodies, *flat)])[source].T
+        # A rod is left with no residual stress.
+        may_turn = np.array([body.kind in ("solid", "shell") for body in bodies] + [False] * len(flat))
+        may_turn = (may_turn & (self.values["yield_stress"] > 0))[source] & ~ties.is_held
+        frames = np.concatenate([np.zeros((nodes.meshes, 2, 3)), np.reshape([(own.point, own.normal) for own in flat], (-1, 2, 3))])
+        return {
+            scene.BODY.margin: margins[:-1],
+            scene.BODY.element_size: sizes,
+            scene.ROLE: scene.Role(*roles, *ties, source, np.isin(source, self._adhering)),  # type: ignore[arg-type, call-arg]
+            scene.ISLAND: np.arange(len(source)),
+            planes.PLANE: planes.Plane(*frames.swapaxes(0, 1)),
+            turning.MAY_TURN: may_turn & (np.bincount(ties.assembly)[ties.assembly] == 1),
+        }
+
+    def _options(self, touching: Touching) -> Tables:
+        nodes, settings, potentials = self.nodes, self.description.settings, [own.potential for own in self.elements]
+        gusts = settings.wind.times if isinstance(settings.wind, Gusts) else np.zeros(1)
+        options: dict[str, Any] = {
+            "meshes": nodes.meshes,
+            "bodies": len(nodes.source),
+            "sources": len(nodes.surface.names),
+            "max_iterations": 0,  # is a value
+            "retry": settings.retry,
+            "integrator": _INTEGRATORS[settings.integrator].value,
+            "longest_substep": LONGEST_SUBSTEP,
+            "steps_per_frame": settings.steps_per_frame,
+            "vertices": len(nodes.of_vertex),
+            "joints": len(self.description.joints),
+            "tears": self.tears.count,
+            "relieved": any(each.relieved for each in potentials),
+            "indefinite": any(not each.evaluate for each in potentials),
+            "excuses": touching.excused().shape[1],
+            "weak_seams": len(self.tears.mates) > 0,
+            "one_island": -1,
+        }
+        return {
+            scene.OPTIONS: scene.Options(**options),
+            newton.POLISH: 1,
+            air.GUSTS: len(gusts),
+            air.GUST_TIMES: gusts,
+            report.GAP: np.full(nodes.count, settings.gap),
+            **{each.is_given: np.zeros(len(nodes.of_vertex)) for each in (inputs.FORCES, inputs.TARGETS)},
+            inputs.GOALS.is_given: np.zeros(len(self.description.joints)),
+        }
 
 
-def lacks(description: Description) -> str | None:
-    """The first thing in a scene that this engine does not have, if there is any."""
-    settings = description.settings
-    everything: list[Body | Plane] = [*description.bodies, *description.planes]
-    found = {
-        **{body.kind: body.kind not in (*ELASTIC, "rigid", "collider") for body in description.bodies},
-        "seams that can part": has_weak_seams(description),
-        "restitution": any(own.restitution is not None for own in (settings, *description.pairs)),  # type: ignore[attr-defined]
-        "adhesion": any(pair.adhesion is not None for pair in description.pairs),
-        f"the integrator {ALPHA}": settings.integrator == ALPHA,
-        f"what the barrier {settings.barrier!r} computes": settings.barrier in barrier.REGISTERED
-        and not can_be_emitted(barrier.energy_of(settings.barrier)),
-        **{each.name: True for own in everything for each in own.numbers if each.name not in _NUMBERS},
-    }
-    return next((name for name, has in found.items() if has), None)
 
-
-def set_up(description: Description, dtype: Any) -> Setup:
-    nodes, settings = Nodes(description), description.settings
-    surface, meshes = nodes.surface, len(description.bodies)
-    edges = np.concatenate([unique_edges(surface.triangles), surface.lines])
-    material, assemblies = materials.of_bodies(description), ties(description, nodes.numbering)
-    potentials, tables, sizes, in_field = elements.assemble(nodes, material, assemblies)
-    tables |= (
-        nodes.tables(dtype) | trees.assemble(nodes, edges) | scripts.assemble(nodes) | _agreements(nodes)
-    )
-    margin, count = margins(description, edges), len(surface.names)
-    thickness, radius = (material[name][nodes.body] * nodes.factors(name) for name in ("thickness", "radius"))
-    friction = nodes.factors("friction")
-    excused = nodes.by_node(surface.excused.T, -1) if description.overlaps else np.zeros((0, 0))
-    energies, roles = (
-        [ENERGIES[potential.name] for potential in potentials],
-        _roles(nodes, assemblies, in_field),
-    )
-    options: list[Any] = [
-        *(meshes, count, settings.max_iterations, settings.retry, settings.integrator == "bdf2"),
-        *(LONGEST_SUBSTEP, settings.steps_per_frame, len(surface.points), len(description.joints)),
-        any(energy.outside_kappa or energy.state for energy in energies),
-        pressure.GAS in tables,
-        excused.shape[1],
-    ]
-    common: list[Any] = [settings.gravity, settings.tolerance, settings.gap, settings.friction]
-    tables |= _bodies(nodes, np.maximum.reduceat(margin, surface.starts[:-1]), sizes) | {
-        scene.SETTINGS: scene.Settings(*common),
-        scene.DT: settings.dt,
-        scene.OPTIONS: scene.Options(*options),
-        scene.MATERIAL: Material(*materials.columns(material, Material._fields)),
-        scene.ROLE: roles,
-        turning.MAY_TURN: (material["yield_stress"] > 0) & _is_alone(nodes, roles),
-        scene.ISLAND: np.arange(count),
-        CLOCK.left: np.full(count, TICKS),
-        CLOCK.wanted: np.full(count, TICKS),
-        tubes.COVER.stale: np.ones(meshes),
-        tubes.MARGIN: nodes.by_node(margin),
-        vertices.IS_USED: nodes.by_node(surface.used),
-        # Rounded up, or a pair that is crushed to a gap of nothing would lie within its true thickness.
-        vertices.OFFSET: (0.5 * thickness + radius) * (1 + 4 * float(np.finfo(np.float32).eps)),
-        contact.FRICTION_FACTOR: friction,
-        broad_phase.EXCUSED: excused.ravel(),
-        candidates.START_GAP: nodes.by_node(start_gaps(description)),
-        report.GAP: np.full(nodes.count, settings.gap),
-    }
-    kind = contact.Contact(
-        barrier.energy_of(settings.barrier), bool(nodes.is_rigid.any()), bool((friction != 1).any())
-    )
-    return Setup(nodes, potentials, step.program([*potentials], kind, _parts(nodes, tables)), tables)
-
-
-def _parts(nodes: Nodes, tables: Tables) -> list[step.Part]:
-    bodies, is_scripted = nodes.description.bodies, scripts.has_any(nodes.description)
-    twists = any(body.twist for body in bodies)
-    optional: list[tuple[Any, list[step.Part]]] = [
-        (is_scripted, [(vertices.POSE, hold), (planes.MOVE_PLANES, move_planes)]),
-        (nodes.is_rigid.any(), [(hook, rigid.only_if_rigid, own) for hook, own in rigid.ROUTINES.items()]),
-        (twists, [(vertices.LAND, spins.land)]),
-        (twists and is_scripted, [(vertices.POSE, spins.clamp)]),
-        (pressure.GAS in tables, [*pressure.ROUTINES.items()]),
-        (
-            tables[turning.MAY_TURN].any(),
-            [(matrix.FILLED, turning.prepare), (matrix.MULTIPLY, turning.multiply)],
-        ),
-        (any(body.remembers for body in bodies), [(SHOW, readout.write)]),
-    ]
-    return [part for has, parts in optional if has for part in parts]
-
-
-def _is_alone(nodes: Nodes, roles: Any) -> np.ndarray:
-    """Of the solids and the shells. A rod is left with no residual stress."""
-    kinds = [body.kind in ("solid", "shell") for body in nodes.description.bodies]
-    alone = (np.bincount(roles.assembly)[roles.assembly] == 1) & (roles.is_held == 0)
-    return alone & np.append(kinds, [False] * len(nodes.description.planes)).astype(bool)
-
-
-def _bodies(nodes: Nodes, margin: np.ndarray, element_size: np.ndarray) -> Tables:
-    description, mass = nodes.description, nodes.body_masses[:, None]
-    pushed = np.array([body.force for body in description.bodies]) / np.where(mass > 0, mass, np.inf)
-    flat = np.zeros((len(description.bodies), 2, 3))
-    frames = np.concatenate(
-        [flat, np.reshape([(own.point, own.normal) for own in description.planes], (-1, 2, 3))]
-    )
-    fields: list[Any] = [description.settings.gravity + pushed, margin, element_size]
-    return {scene.BODY: scene.Body(*fields), planes.PLANE: planes.Plane(*frames.swapaxes(0, 1))}
-
-
-def _roles(nodes: Nodes, assemblies: np.ndarray, in_field: list[int]) -> scene.Role:
-    description, row, moving = nodes.description, nodes.surface.number_of, nodes.numbering.nodes.keys()
-    everything: list[Body | Plane] = [*description.bodies, *description.planes]
-    grounded = [
-        name for names in description.ties if not set(names) <= moving for name in set(names) & moving
-    ]
-    grounded += [pin.body for pin in description.pins if pin.stiffness] + [*row.keys() - moving]
-    is_held = np.isin(assemblies, assemblies[[*in_field, *(row[name] for name in grounded)]])
-    roles = np.array([_role(own, description.settings.dt) for own in everything])
-    return scene.Role(*np.vstack([roles.T, assemblies, is_held]))
-
-
-def _role(own: Body | Plane, dt: float) -> tuple[int, ...]:
+def _role(own: Body | Plane) -> tuple[int, ...]:
     if isinstance(own, Body) and own.kind != "collider":
-        is_deformed = not np.allclose(np.ptp(own.mesh.points - own.rest_points, axis=0), 0, 0, 1e-12)
-        return False, False, _FOR_EVER, own.self_contact and own.kind != "rigid", 1 + is_deformed
-    if isinstance(own, Plane) or own.script is None:
-        return True, True, 0, False, 0
-    # It takes a step to come to rest, and one more to get tubes that stand still.
-    return True, False, int(min(own.script.times[-1] / dt + 4, _FOR_EVER)), False, 0
+        is_deformed = np.ptp(own.mesh.points - own.rest_points, axis=0).max() > 1e-12
+        return False, False, own.self_contact and own.kind not in ("rigid", "grains"), 1 + is_deformed
+    return True, _moves_until(own) < 0, False, 0
 
 
-def _agreements(nodes: Nodes) -> Tables:
-    group, entries = exception_table(nodes.description, nodes.numbering)
-    frictions = np.array(
-        [UNSET, *(UNSET if own.friction is None else own.friction for own in nodes.description.pairs)]
-    )
-    return {
-        candidates.GROUP: candidates.Group(group * len(entries), group),
-        candidates.EXCEPTIONS: candidates.Agreement(
-            entries.ravel() >= 0, frictions[np.maximum(entries.ravel(), 0)]
-        ),
-    }
+def _moves_until(own: Body | Plane) -> float:
+    if isinstance(own, Body) and own.kind != "collider":
+        return np.inf
+    return -np.inf if isinstance(own, Plane) or own.script is None else own.script.times[-1]

@@ -1,11 +1,11 @@
-"""The nodes that hold the spins of a rod's segments, if it has frames. `rod_twist.py` says how."""
+"""The nodes that hold the spins of a rod's segments, if it has frames. `engine/potentials/library/rod_twist.py` says how."""
 
 import numpy as np
 
 from cubicsim.description.description import Body
 from cubicsim.description.masses import simplices
 
-_TRACE = 1e-6  # of its segment's rotary inertia, that such a node has as mass. Any at all makes it free.
+TRACE = 1e-6  # of its segment's rotary inertia, that such a node has as mass. Any at all makes it free.
 
 
 def spin_vertices(body: Body) -> np.ndarray:
@@ -15,7 +15,7 @@ def spin_vertices(body: Body) -> np.ndarray:
 
 def spin_measures(body: Body) -> np.ndarray:
     lengths = simplices(body)[1]
-    return _TRACE * np.minimum(body.radius**2 / (2 * lengths), lengths)
+    return TRACE * np.minimum(body.radius**2 / (2 * lengths), lengths)
 
 
 def unrolled(body: Body, points: np.ndarray) -> np.ndarray:

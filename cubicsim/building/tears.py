@@ -6,115 +6,102 @@ from typing import Any
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.building.memory import bucket
-from cubicsim.building.nodes import Numbering
-from cubicsim.collision.tree import Tree
-from cubicsim.description.description import Description
-from cubicsim.description.surface import Surface
-from cubicsim.description.tears import (
-    can_tear,
-    has_weak_seams,
-    seam_measures,
-    tearing_count,
-    tearing_triangles,
-)
-from cubicsim.engine.potentials.registry import ENERGIES
-from cubicsim.linalg.indexing import NOWHERE
-from cubicsim.mesh.topology import set_keys, unique_edges
-from cubicsim.model.model import Elements
-from cubicsim.model.tears import Tears
+from cubicsim.building.levels import Tables, listed
+from cubicsim.building.nodes import Nodes
+from cubicsim.building.parts import Rows
+from cubicsim.building.surface import Touching
+from cubicsim.description.tears import can_tear, has_weak_seams, tearing_count, tearing_triangles
+from cubicsim.engine.events import seams, tears
+from cubicsim.engine.potentials.library.stitches import STITCHES
+from cubicsim.engine.potentials.potential import Potential
+from cubicsim.mesh.topology import set_keys
 
 # Of an element of bending: its triangle, and those across its hinges.
 _WITH_FLAPS = np.array([[0, 1, 2], [1, 2, 3], [2, 0, 4], [0, 1, 5]])
 
 
-def assemble(description: Description, numbering: Numbering, tree: Tree) -> Tears | None:
-    if not tearing_count(description):
-        return None
-    surface = Surface(description)
-    triangles = surface.triangles[tearing_triangles(description)]
-    seams = description.stitches if has_weak_seams(description) else ()
-    ends = [seam.vertices + [numbering.first_vertex[name] for name in seam.bodies] for seam in seams]
-    corners = np.concatenate([triangles, *(each[:, [0, 1, 1]] for each in ends)])
-    rows = np.array([numbering.row[body.name] for body in description.bodies])
-    measures = [seam_measures(numbering.bodies[seam.bodies[0]], seam.vertices[:, 0]) for seam in seams]
-    sides = np.diff(np.concatenate([body.rest_points for body in description.bodies])[triangles], axis=1)
-    areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
-    shapes = triangles[:, [[0, 1, 2], [0, 1, 1], [1, 2, 2], [2, 0, 0]]].reshape(-1, 3)
-    leaves = _found(_lower_first(shapes), _lower_first(np.asarray(tree.leaves).T)).reshape(-1, 4).T
-    fields: list[Any] = [
-        rows[surface.body_of[corners[:, 0]]],
-        corners.T,
-        np.repeat(np.arange(-1, len(ends)), [len(triangles), *map(len, ends)]),
-        np.concatenate([areas, *measures]),
-        np.pad(leaves, ((0, 0), (0, len(corners) - len(triangles))), constant_values=NOWHERE),
-        *_mates(surface, bool(seams)),
-    ]
-    return Tears(*fields)
+class Tears:
+    """The items are those of `description/tears.py`: the triangles, and then the stitches."""
 
+    def __init__(self, nodes: Nodes, found: dict[Potential, Rows], assembly: np.ndarray) -> None:
+        self._nodes, self._found, self._assembly, description = nodes, found, assembly, nodes.description
+        self._triangles = nodes.of_vertex[nodes.surface.triangles[tearing_triangles(description)]]
+        self._stitches = found[STITCHES] if has_weak_seams(description) else None
+        ends = self._stitches.corners.T[:, [0, 1, 1]] if self._stitches else self._triangles[:0]
+        self._corners, self.count = np.concatenate([self._triangles, ends]), tearing_count(description)
+        self._order, self.places, self._ranges = listed(nodes.body[self._corners[:, 0]], nodes.meshes)
+        self.mates = np.zeros((0, 2), np.int64)  # (pairs, 2): vertices that a chain of stitches ties
+        if self._stitches:
+            seam_of = nodes.surface.seam_of
+            sewn = np.flatnonzero(np.bincount(seam_of)[seam_of] > 1)
+            sewn = sewn[np.argsort(seam_of[sewn], kind="stable")]
+            groups = np.split(sewn, np.flatnonzero(np.diff(seam_of[sewn])) + 1)
+            self.mates = np.array([pair for group in groups for pair in combinations(group, 2)])
+        owners = assembly[nodes.body[nodes.held[self.mates[:, 0]]]]
+        self._mate_order, self.mate_places, self._mate_ranges = listed(owners, nodes.meshes)
 
-def with_supports(
-    description: Description, numbering: Numbering, elements: dict[str, Elements]
-) -> dict[str, Elements]:
-    """Tells the elements that a tear can take away which items they rest on."""
-    shells = [body for body in description.bodies if can_tear(body)]
-    triangles = [numbering.nodes[body.name][body.mesh.triangles] for body in shells]
-    table, supported = np.concatenate([np.zeros((0, 3), int), *triangles]), dict(elements)
-    for name, own in elements.items():
-        energy, tearing = ENERGIES[name], np.isin(own.body, [numbering.row[body.name] for body in shells])
-        nodes = np.asarray(own.nodes)[int(energy.anchored) :]
-        support: Any = None
-        if name == "stitches" and has_weak_seams(description):
-            support = len(table) + np.arange(len(own.body))[None]
-        elif name in ("attachments", "tethers") and shells:  # they go with the triangle that carries them
-            support = _found(nodes[1:4].T, table)[None]
-        elif energy.elements and tearing.any() and len(nodes) > 1:
-            if len(nodes) not in (3, 6) and not (energy.anchored or energy.pool):
-                body = description.order[own.body[tearing][0]]
-                raise SceneError(
-                    f"bodies.{body}.tear_stress cannot be used with {energy.parameters[0].name}, "
-                    "which does not act on triangles"
-                )
-            wanted = nodes[_WITH_FLAPS[: 4 if len(nodes) == 6 else 1]]
-            support = _found(wanted.swapaxes(1, 2).reshape(-1, 3), table).reshape(len(wanted), -1)
-        supported[name] = own._replace(support=support)
-    return supported
+    def supports(self) -> dict[Potential, np.ndarray]:
+        """For the potentials that a tear can take elements from, `Elements.support`."""
+        bodies, found = self._nodes.description.bodies, {}
+        for potential, rows in self._found.items() if self.count else ():
+            corners, can = rows.corners[int(potential.anchored) :], np.array([*map(can_tear, bodies)])[rows.source]
+            if potential is STITCHES and self._stitches:
+                items = len(self._triangles) + np.arange(len(can))[None]
+            elif not potential.elements and len(corners) == 5 and len(self._triangles):
+                items = _found(corners[1:4].T, self._triangles)[None]  # an attachment goes with what carries it
+            elif potential.elements and potential.evaluate and can.any() and len(corners) > 1:
+                if len(corners) not in (3, 6) and not potential.anchored:
+                    raise SceneError(
+                        f"bodies.{bodies[rows.source[can][0]].name}.tear_stress cannot be used with "
+                        f"{potential.parameters[0].name}, which does not act on triangles"
+                    )
+                wanted = corners[_WITH_FLAPS[: 4 if len(corners) == 6 else 1]]
+                items = _found(wanted.swapaxes(1, 2).reshape(-1, 3), self._triangles).reshape(len(wanted), -1)
+            else:
+                continue
+            found[potential] = np.append(self.places, -1)[np.pad(items, ((0, 4 - len(items)), (0, 0)), constant_values=-1).T]
+        return found
 
+    def tables(self, touching: Touching, leaves: np.ndarray) -> Tables:
+        """`leaves` are the corners of those in the broad phase's tree."""
+        if not self.count:
+            return {}
+        nodes, triangles, stitches = self._nodes, self._triangles, len(self._corners) - len(self._triangles)
+        shapes = triangles[:, [[0, 1, 2], [0, 1, 1], [1, 2, 2], [2, 0, 0]]].reshape(-1, 3)
+        own = np.pad(_found(_lower_first(shapes), _lower_first(leaves)).reshape(-1, 4), ((0, stitches), (0, 0)))
+        rest = nodes.by_node(np.concatenate([body.rest_points for body in nodes.description.bodies]))
+        sides = np.diff(rest[triangles], axis=1)
+        areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
+        seam = np.append(np.full(len(triangles), -1), self._stitches.entry if self._stitches else [])
+        fields: Any = (each[self._order] for each in (self._corners, own, seam, np.arange(self.count)))
+        tables: Tables = {
+            tears.ITEMS.ranges: self._ranges,
+            tears.ITEM: tears.Item(*fields),
+            tears.AREA: np.pad(areas, (0, stitches))[self._order],
+        }
+        return tables | (self._seams(touching) if self._stitches else {})
 
-def padded(tears: Tears, size: int) -> Tears:
-    items, pairs = bucket(len(tears.body), 3 * size), bucket(tears.mates.shape[1], size // 4)
-    lengths = [items] * 5 + [pairs, bucket(tears.around.shape[1], 12 * pairs)]
-    fills = 0, NOWHERE, -1, 0, NOWHERE, 0, NOWHERE
-    return Tears._make(
-        np.pad(each, [(0, 0)] * (each.ndim - 1) + [(0, length - each.shape[-1])], constant_values=fill)
-        for each, length, fill in zip(tears, lengths, fills, strict=True)
-    )
+    def _seams(self, touching: Touching) -> Tables:
+        mates = np.sort(self._nodes.held[self.mates])[self._mate_order]
+        links = np.concatenate([touching.edges, touching.edges[:, ::-1], np.unique(mates)[:, None].repeat(2, axis=1)])
+        links = np.unique(links[np.isin(links[:, 0], mates)], axis=0)
+        ranges: Any = (np.searchsorted(links[:, 0], mates, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        return {
+            seams.MATES.ranges: self._mate_ranges,
+            seams.MATE: seams.Mates(mates, self._nodes.body[mates], *ranges),  # type: ignore[arg-type]
+            seams.AROUND: links[:, 1],
+        }
 
 
 def _lower_first(leaves: np.ndarray) -> np.ndarray:
-    """An edge's leaf repeats a vertex: here its higher one."""
+    """An edge's leaf repeats a node: here its higher one."""
     is_edge = leaves[:, 1:2] == leaves[:, 2:]
     return np.where(is_edge, np.sort(leaves[:, :2])[:, [0, 1, 1]], leaves)
 
 
 def _found(rows: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """The row of the table with the same vertices as each, or NOWHERE."""
+    """The row of the table with the same nodes as each, or -1."""
     kinds = np.unique(set_keys(np.concatenate([table, rows]).astype(np.int64)), return_inverse=True)[1]
-    places = np.full(kinds.max() + 1, NOWHERE)
+    places = np.full(kinds.max() + 1, -1)
     places[kinds[: len(table)]] = np.arange(len(table))
     return places[kinds[len(table) :]]
-
-
-def _mates(surface: Surface, has_seams: bool) -> tuple[np.ndarray, np.ndarray]:
-    if not has_seams:
-        return np.zeros((2, 0), int), np.zeros((2, 0), int)
-    sewn = np.flatnonzero(np.bincount(surface.seam_of)[surface.seam_of] > 1)
-    sewn = sewn[np.argsort(surface.seam_of[sewn], kind="stable")]
-    groups = np.split(sewn, np.flatnonzero(np.diff(surface.seam_of[sewn])) + 1)
-    mates = np.array([pair for group in groups for pair in combinations(group, 2)])
-    edges, count = np.concatenate([surface.lines, unique_edges(surface.triangles)]), len(surface.body_of)
-    links = np.concatenate([edges, edges[:, ::-1], np.column_stack([sewn, sewn])])
-    from scipy.sparse import csr_array  # slow to import
-
-    neighbours = csr_array((np.ones(len(links)), tuple(links.T)), (count, count))
-    return mates.T, np.stack(neighbours[mates.ravel()].nonzero())

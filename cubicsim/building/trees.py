@@ -2,44 +2,43 @@
 
 import numpy as np
 
-from cubicsim.building.surface import labels
+from cubicsim.building.levels import Levels, Tables
+from cubicsim.building.nodes import Nodes, in_patches
+from cubicsim.building.surface import Touching
 from cubicsim.engine.collision import tree
 from cubicsim.engine.scene import Range
-from cubicsim.engine.setup.levels import Levels, Tables
-from cubicsim.engine.setup.nodes import Nodes, in_patches
 from cubicsim.kernel.tables import TILE
 
 
-def assemble(nodes: Nodes, edges: np.ndarray) -> Tables:
-    surface, meshes = nodes.surface, len(nodes.description.bodies)
-    # A segment is also a triangle of no area, for points to touch.
+def assemble(nodes: Nodes, touching: Touching) -> Tables:
+    meshes, edges = nodes.meshes, touching.edges
+    # A segment is also a triangle of no area, for points to touch, and so is a sphere.
     kinds = [
         np.unique(edges)[:, None].repeat(3, axis=1),
-        np.concatenate([surface.triangles, surface.lines[:, [0, 1, 1]]]),
-        edges[:, [0, 1, 1]],
+        np.concatenate([touching.triangles, touching.lines[:, [0, 1, 1]]]),
+        edges[edges[:, 0] != edges[:, 1]][:, [0, 1, 1]],
     ]
-    owners, levels = [surface.body_of[leaves[:, 0]] for leaves in kinds], Levels()
+    owners, levels = [nodes.body[leaves[:, 0]] for leaves in kinds], Levels()
     counts = np.stack([np.bincount(own, minlength=meshes) for own in owners], axis=1)
     firsts = np.array([levels.add(*own) for own in counts.tolist()])
     levels.skip(len(nodes.description.planes))
-    centres = np.add.reduceat(surface.points, surface.starts[:-1]) / np.diff(surface.starts)[:, None]
-    body_leaves = in_patches(centres, np.zeros(meshes, int), levels.add(meshes))
+    sums = [np.bincount(nodes.body + 1, own, meshes + 1)[1:] for own in (*nodes.points.T, None)]
+    body_leaves = in_patches(np.stack(sums[:3], axis=1) / sums[3][:, None], np.zeros(meshes, int), levels.add(meshes))
 
     parents, count = np.array(levels.parents), TILE * len(levels.parents)
     corners, body, children = np.zeros((count, 3), np.int64), np.full(count, -1), np.full(count, -1)
     children[parents[parents >= 0]] = np.flatnonzero(parents >= 0)
     for leaves, own, first in zip(kinds, owners, firsts.T, strict=True):
-        places = in_patches(surface.points[leaves].mean(axis=1), own, first)
-        corners[places], body[places] = nodes.of_vertex[leaves], own
+        places = in_patches(nodes.points[leaves].mean(axis=1), own, first)
+        corners[places], body[places] = leaves, own
     body[body_leaves] = np.arange(meshes)
-    is_used = (body >= 0) | (children >= 0)
     return levels.tables(tree.LEVELS) | {
         tree.ALL.ranges: Range(*levels.spans(0, -1).T),
         tree.TOP: levels.spans(-1, -1)[:, 0],
         tree.BODY_LEAF: body_leaves,
         tree.CHILDREN: children,
-        tree.IN_EDGES: is_used & (np.repeat(levels.trees, TILE) == tree.EDGES),
+        tree.ROOT: np.where((body >= 0) | (children >= 0), np.repeat(levels.trees, TILE), -1),
         tree.LEAF: tree.Leaf(corners, body),
-        tree.LABELS: nodes.by_node(labels(nodes.description, nodes.numbering, len(surface.points)))[corners],
+        tree.LABELS: touching.labels()[corners],
         tree.BOX: tree.Box(np.full((count, 2, 3), np.inf), np.full((count, 2, 3), -np.inf)),
     }

@@ -8,7 +8,7 @@ from cubicsim.description.description import Body, Description, Inertia
 from cubicsim.mesh.closure import spanned
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.topology import signed_volumes
-from cubicsim.model.model import TETRAHEDRON
+from cubicsim.engine.dofs.frames import TETRAHEDRON
 
 # The least extent of a stated mass, over its shape's width; and the least variance, over the other two.
 _OF_WIDTH, _OF_MIDDLE, _OF_LARGEST = 0.05, 1e-3, 1e-6
@@ -112,12 +112,6 @@ def _masses(body: Body) -> np.ndarray:
     weights = np.zeros(len(points))
     weights[used] = np.linalg.pinv(affine_weights(frame.nodes, points[used])) @ np.full(4, 0.25)
     return body.density * (body.thickness or 1) * frame.volume * weights
-
-
-def starting_spins(description: Description) -> np.ndarray:
-    """(vertices, 3), m/s: each grain's angular velocity times its radius."""
-    rims = [np.multiply(body.spin, body.radius * (body.kind == "grains")) for body in description.bodies]
-    return np.repeat(rims, [len(body.mesh.points) for body in description.bodies], axis=0)
 
 
 def starting_velocities(description: Description) -> np.ndarray:

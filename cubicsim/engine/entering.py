@@ -34,12 +34,13 @@ class Edits(NamedTuple):
     positions: Any
     velocities: Any
     time: Any
+    reset: Any  # positions and a time at once
 
 
 POSITION, ROUNDING, VELOCITY = (
     Space("vertices").table(name, real(3), padded=False, varies=True) for name in ("position", "rounding", "velocity")
 )
-EDITS = WORLD.table("edits", Edits(*[whole()] * 3))
+EDITS = WORLD.table("edits", Edits(*[whole()] * 4))
 FAULT = WORLD.table("fault", whole())  # 1 more than its place among FAULTS, or 0
 RIDES = NODES.table("rides", whole())  # the vertex that a node is or lies on, or -1
 CORNERS = BODIES.table("corners", whole(4))  # the vertices that a rigid body's pose is read from
@@ -88,7 +89,7 @@ def _take_in() -> None:
 
     def mesh(body: Array) -> None:
         def release() -> None:
-            SETTLE(body, jnp.where(edits.time, Settling.RESET.value, Settling.RELEASE.value).astype(np.int32))
+            SETTLE(body, jnp.where(edits.reset, Settling.RESET.value, Settling.RELEASE.value).astype(np.int32))
             ALL.of_body(body, lambda i: MOTION.__setitem__(i, MOTION[i]._make([MOTION.velocity[i], 0, 0, 0, 0])))
             ISLAND[body], CLOCK[body], COVER.stale[body] = body, Clock(TICKS, 0, TICKS, 0, 0, 0), 1  # type: ignore[arg-type]
 

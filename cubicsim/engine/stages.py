@@ -53,10 +53,12 @@ def _place(island: Array) -> None:
     ALL.of_island(island, lambda i: (vertices.place(i, DISPLACEMENT[i]), None)[1])
 
 
-def _project(island: Array) -> None:
+def _project(kind: Contact, island: Array) -> None:
     """The forces, as far as the unknowns can answer them."""
 
     def member(body: Array) -> None:
+        if kind.has_rigid_bodies:
+            rigid.only_if_rigid(rigid.resultant, body)
         SOLVED.of_body(body, lambda i: RESIDUAL.__setitem__(i, _within(body, i, matrix.FORCE[i])))
 
     each_member(island, member)
@@ -91,14 +93,14 @@ def begin(island: Array) -> None:
     _pose(island)
 
 
-def balance(has_rigid_bodies: bool, island: Array) -> None:
+def balance(kind: Contact, island: Array) -> None:
     def member(body: Array) -> None:
         def node(i: Array) -> None:
             own = DISPLACEMENT[i]
             DISPLACEMENT[i] = jnp.where(INERTIA.mass[i] > 0, lax.stop_gradient(own) + _within(body, i, CHANGE[i]), own)
 
         SOLVED.of_body(body, node)
-        if has_rigid_bodies:
+        if kind.has_rigid_bodies:
             rigid.only_if_rigid(rigid.turn_with_start, body)
 
     each_member(island, member)
@@ -106,9 +108,7 @@ def balance(has_rigid_bodies: bool, island: Array) -> None:
     _measure(island)
     system.ASSEMBLE(island)
     contact.LINEARISE(island)
-    if has_rigid_bodies:
-        each_member(island, lambda body: rigid.only_if_rigid(rigid.resultant, body))
-    _project(island)
+    _project(kind, island)
 
 
 def end(island: Array) -> None:
@@ -130,16 +130,19 @@ def linearise_jump(kind: Contact, island: Array) -> None:
 def begin_jump(kind: Contact, island: Array) -> None:
     begin(island)
     rebounds.time_the_impact(island)
+    _pose(island)
     rebounds.pose(kind, island)
 
 
 def balance_jump(kind: Contact, island: Array) -> None:
     def member(body: Array) -> None:
         SOLVED.of_body(body, lambda i: rebounds.JUMP.__setitem__(i, _within(body, i, CHANGE[i])))
+        if kind.has_rigid_bodies:
+            rigid.only_if_rigid(lambda body: rigid.spin_with_frame(body, rebounds.JUMP), body)
 
     each_member(island, member)
     rebounds.linearise(kind, island)
-    _project(island)
+    _project(kind, island)
 
 
 def end_jump(kind: Contact, island: Array) -> None:

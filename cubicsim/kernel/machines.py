@@ -16,7 +16,7 @@ from cubicsim.kernel.compiling import loaded
 from cubicsim.kernel.loops import Routine
 from cubicsim.kernel.tables import TILE, Layout, Space, Table, dtype_of
 from cubicsim.kernel.xla import Traced
-from cubicsim.xla import activity
+from cubicsim.xla import kept
 
 T = TypeVar("T")
 
@@ -86,15 +86,17 @@ class Machine(ABC):
     def run(self, routine: Routine) -> None:
         self.prepare(routine)()
 
-    def derivatives(self) -> dict[Layout, np.ndarray]:
-        """A copy of all that the routines prepared so far hold of them."""
-        return {own: self._rows(own).copy() for own in self._tables if own.name.endswith("'")}
+    def derivatives(self, used: Mapping[Space, int]) -> dict[Layout, np.ndarray]:
+        """A copy of those that the routines prepared so far have, with only the used rows of some spaces."""
+        counts = {space.name: count for space, count in used.items()}
+        return {own: self._rows(own, counts.get(own.space)).copy() for own in self._tables if own.is_derivative}
 
-    def set_derivatives(self, copies: Mapping[Layout, np.ndarray]) -> None:
-        """The others are zero."""
-        for own in self._tables:
-            if own.name.endswith("'"):
-                self._put(own, 0, copies[own] if own in copies else np.broadcast_to(0, self._shape(own)))
+    def put_all(self, copies: Mapping[Layout, np.ndarray]) -> None:
+        for layout, rows in copies.items():
+            self._put(layout, 0, rows)
+
+    def clear_derivatives(self) -> None:
+        self.put_all({own: np.broadcast_to(0, self._shape(own)) for own in self._tables if own.is_derivative})
 
     def _shape(self, layout: Layout) -> tuple[int, int]:
         rows = self.lengths.setdefault(layout.space, TILE) * layout.factor
@@ -158,11 +160,11 @@ class NativeMachine(Machine):
         tiles[full : full + 1, : count % TILE] = rows[full * TILE :]
 
     def _prepared(self, routine: Routine) -> Any:
-        kept: list[np.ndarray] = []
+        alive: list[np.ndarray] = []
 
         def address_of(words: list[int]) -> int:
-            kept.append(np.array([*words, 0], np.uint64))
-            return kept[-1].ctypes.data
+            alive.append(np.array([*words, 0], np.uint64))
+            return alive[-1].ctypes.data
 
         @cache
         def linked(own: Routine) -> tuple[int, int]:
@@ -175,7 +177,7 @@ class NativeMachine(Machine):
             return self._memory(what).ctypes.data if kind == "table" else self.lengths.setdefault(what, TILE)
 
         address, slots = linked(routine)
-        return partial(self._call, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(address), slots, kept)
+        return partial(self._call, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(address), slots, alive)
 
     def _call(self, function: Any, slots: int, kept_alive: Any) -> None:
         if fault := function(slots):
@@ -250,13 +252,7 @@ def _traced(main: Routine, hooks: Any, real: Any) -> Traced:
 
 @lru_cache(maxsize=32)
 def _compiled(traced: Traced, lengths: Any, shapes: Any, device: Any) -> Any:
-    activity.announce(True)
-    try:
-        with jax.enable_x64(True), jax.default_device(device):
-            tables = {name: jax.ShapeDtypeStruct(shape, dtype) for name, shape, dtype in shapes}
-            lengths = defaultdict(lambda: TILE, lengths)
-            program = jax.jit(lambda tables: traced(lengths, tables)).lower(tables).compile()
-    finally:
-        activity.announce(False)
-    activity.add_compiles(1)
-    return program
+    with jax.enable_x64(True), jax.default_device(device):
+        tables = {name: jax.ShapeDtypeStruct(shape, dtype) for name, shape, dtype in shapes}
+        lengths = defaultdict(lambda: TILE, lengths)
+        return kept.compiled(jax.jit(lambda tables: traced(lengths, tables)).lower(tables), device)

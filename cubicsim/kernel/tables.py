@@ -74,6 +74,10 @@ class Layout(NamedTuple):
     tiled: bool  # whether each number of TILE consecutive rows lies together
     varies: bool  # whether derivatives pass through it
 
+    @property
+    def is_derivative(self) -> bool:
+        return self.name.endswith("'")
+
 
 class Space(NamedTuple):
     """A list of items. Its tables all have its length, which is a multiple of TILE."""

@@ -22,7 +22,7 @@ class Wanted(NamedTuple):
 def placed(
     skeleton: Skeleton | None, rig: Rig, spans: Sequence[tuple[int, int]], state: State, wanted: Wanted
 ) -> State:
-    """`spans` are each body's first vertex and vertex count. What is not named keeps its value."""
+    """`spans` are each body's first vertex and the one after its last. What is not named keeps its value."""
     if skeleton is None:
         raise SceneError("the model has no rigid body. Give other bodies new positions with state.replace.")
     reading = Reading(skeleton, rig, state, [list(each.values()) for each in wanted])
@@ -62,20 +62,19 @@ def placed(
         reading.array(state.velocities).copy(),
     )
     for row, motion in motions.items():
-        own = slice(spans[row][0], sum(spans[row]))
+        own = slice(*spans[row])
         moved = motion.at(reading.points[own])
         positions, velocities = _set(positions, own, moved.point), _set(velocities, own, moved.velocity)
-    turns = reading.array(state._joints).copy()
+    turns = reading.array(state._joints.position).copy()
     for column, travel in travels.items():
         turns = _set(turns, column, travel)
     new = state.replace(positions=positions, velocities=velocities)
     if reading.xp is not np:  # traced positions are rounded, and what stays must not be
         kept: Any = np.ones((len(positions), 1), bool)
         for row in motions:
-            kept[spans[row][0] : sum(spans[row])] = False
+            kept[slice(*spans[row])] = False
         new = replace(new, _remainder=kept * (state.positions - new.positions + state._remainder))
-    with jax.enable_x64(True):
-        return replace(new, _joints=jax.device_put(turns.astype(state._joints.dtype)))
+    return new._with_turns(turns)
 
 
 def _set(array: Any, place: Any, value: Any) -> Any:

@@ -1,6 +1,5 @@
 """Another stress-free shape for a body of a built model."""
 
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -8,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.engine.potentials.registry import ENERGIES
+from cubicsim.building.nodes import split
+from cubicsim.model.changes import with_rows
 from cubicsim.model.model import Model
-from cubicsim.engine.potentials.parameters import YOUNG
 from cubicsim.xla.calling import is_traced
 
 
@@ -19,8 +18,8 @@ def with_rest_shape(model: Model, body: str, points: Any) -> Model:
 
     It is the same material in another shape: each vertex keeps its mass.
     """
-    vertices, row = model.body(body)
-    if YOUNG.name not in dict(dict(model.names.body_keys)[body]):
+    vertices = model.body(body).vertices
+    if f"bodies.{body}.young" not in model.blueprint.places:
         raise SceneError(f"{body!r} does not deform, so it has no rest shape")
     with jax.enable_x64(True):
         try:
@@ -31,12 +30,6 @@ def with_rest_shape(model: Model, body: str, points: Any) -> Model:
             raise SceneError(f"the rest shape of {body!r} must be {(len(vertices), 3)}, not {points.shape}")
         if not is_traced(points) and not np.isfinite(points).all():
             raise SceneError(f"the rest shape of {body!r} must be finite")
-        points = jnp.asarray(points - points[0], model.values.dt.dtype)
-        at_nodes = points[jnp.clip(model.nodes.from_vertices.index[0] - vertices[0], 0, len(points) - 1)]
-        elements = dict(model.elements)
-        for name, each in elements.items():
-            if ENERGIES[name].elements and not ENERGIES[name].anchored:
-                corners, own = at_nodes[each.nodes].swapaxes(1, 2), each.body == row
-                rest = ENERGIES[name].rest(jnp.where(own, corners[1:] - corners[0], 0))
-                elements[name] = each._replace(rest=jnp.where(own, rest, each.rest))
-        return replace(model, elements=elements)
+        points, values, real = points - points.mean(axis=0), model._plain_values(), model.blueprint.setup.real
+        own = jnp.stack([points, 0 * points]) if is_traced(points) else np.stack(split(points, real))
+        return model._with(values | {"rest": with_rows(values["rest"], (slice(None), vertices), own)})

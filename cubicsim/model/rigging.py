@@ -1,12 +1,9 @@
 """What a model needs to read and set poses and joint positions by name."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from cubicsim.building.mechanisms import joint_axes
-from cubicsim.building.nodes import Numbering, spread_four
+from cubicsim.building.nodes import Nodes, spread_four
 from cubicsim.description.description import Body, Description, Joint, Landmark
 from cubicsim.description.forest import forest_of
 from cubicsim.model.skeleton import WORLD, Coupling, Rig, Skeleton
@@ -43,23 +40,20 @@ def rig(description: Description) -> Rig:
     )
 
 
-def assemble(
-    description: Description, numbering: Numbering, double_floats: Callable[[Any], Any]
-) -> Skeleton | None:
+def skeleton(nodes: Nodes) -> Skeleton | None:
+    description = nodes.description
     marks = [
         np.vstack([each.origin, each.rotation.T]) for body in description.bodies for each in _landmarks(body)
     ]
     if not marks:
         return None
-    corners: Any = np.zeros((len(numbering.row), 4), int)
-    for name in numbering.frames:
-        mesh = numbering.bodies[name].mesh
-        corners[numbering.row[name]] = numbering.first_vertex[name] + spread_four(
-            mesh.points, np.unique(mesh.triangles)
-        )
-    points = np.concatenate([body.mesh.points for body in description.bodies])
+    corners = np.zeros((len(description.order), 4), int)
+    for row, name in enumerate(description.order):
+        if name in nodes.frames:
+            mesh = nodes.named[name].mesh
+            corners[row] = nodes.vertices_of(name, spread_four(mesh.points, np.unique(mesh.triangles)))
     joints = np.reshape([_joint(joint) for joint in description.joints], (-1, 5, 3))
-    return Skeleton(corners, *map(double_floats, (points, np.array(marks), joints)))
+    return Skeleton(corners, nodes.surface.points, np.array(marks), joints)
 
 
 def _joint(joint: Joint) -> np.ndarray:

@@ -8,24 +8,23 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from cubicsim.base.errors import SceneError
-from cubicsim.model.state import JointMotion, State
-from cubicsim.model.values import nearest
+from cubicsim.base.messages import nearest
+from cubicsim.engine.potentials.joint_frames import PUT_ELSEWHERE
+from cubicsim.model.state import State
 from cubicsim.xla.calling import is_traced
 
 WORLD = -1
-PUT_ELSEWHERE = 0.1  # radians: a hinge that is found this far from where it was left has been placed anew
 
 
 class Skeleton(NamedTuple):
-    """All but `corners` are double-floats, as the scene starts."""
+    """As the scene starts."""
 
-    corners: Array  # (bodies, 4): the vertices that a rigid body's pose is read from
-    points: Array  # (2, vertices, 3), m
-    landmarks: Array  # (2, landmarks, 4, 3): an origin and three axes
-    joints: Array  # (2, joints, 5, 3): the same, and then its start, its limits' middle and its multiplier
+    corners: np.ndarray  # (bodies, 4): the vertices that a rigid body's pose is read from
+    points: np.ndarray  # (vertices, 3), m
+    landmarks: np.ndarray  # (landmarks, 4, 3): an origin and three axes
+    joints: np.ndarray  # (joints, 5, 3): the same, and then its start, its limits' middle and its multiplier
 
 
 class Coupling(NamedTuple):
@@ -100,12 +99,12 @@ class Reading:
     def __init__(self, skeleton: Skeleton, rig: Rig, state: State, others: Any = ()) -> None:
         if not isinstance(state, State) or state.positions.shape[-2:] != skeleton.points.shape[-2:]:
             raise SceneError("the state must be a state of this model")
-        traced = is_traced((skeleton, state.positions, state.velocities, state._joints, others))
+        traced = is_traced((state.positions, state.velocities, state._joints, others))
         self.xp: Any = jnp if traced else np
         self.dtype = state.positions.dtype if traced else np.float64
         self.rig, self._state, self._corners = rig, state, self.xp.asarray(skeleton.corners)
         self._rigid = dict(rig.tree)
-        self.points, self.landmarks, self.joints = (self.array(each).sum(axis=0) for each in skeleton[1:])
+        self.points, self.landmarks, self.joints = (self.array(each) for each in skeleton[1:])
 
     def array(self, values: Any) -> Any:
         return self.xp.asarray(values, self.dtype)
@@ -139,17 +138,17 @@ class Reading:
         """Its travel from the start and its speed, in radians or metres, as the next step will find them."""
         xp, joint, (point, x, y, z, (_, middle, _)) = self.xp, self.rig.joints[column], self.joints[column]
         first, second = (self.motion(row).at(point) for row in joint.bodies)
+        last = self._state._joints._make(self.array(own)[..., column] for own in self._state._joints)
         axis, apart = second.turned(z), first.point - second.point
         if joint.kind == "slider":
             travel = (apart * axis).sum(axis=-1)
             rate = first.velocity - second.velocity - cross(second.spin, apart)
         else:
             travel = xp.arctan2(*((first.turned(x) * second.turned(each)).sum(axis=-1) for each in (y, x)))
-            left_at, rate = self.array(self._state._joints)[..., column], first.spin - second.spin
+            left_at, rate = last.position, first.spin - second.spin
             travel = travel + 2 * np.pi * xp.round((left_at - travel) / (2 * np.pi))
             turns = xp.where(
                 abs(travel - left_at) > PUT_ELSEWHERE, xp.round((middle - travel) / (2 * np.pi)), 0
             )
             travel = travel + 2 * np.pi * turns
-        last = JointMotion(*xp.moveaxis(self.array(self._state._joint_motion)[..., column], -1, 0))
         return travel, xp.where(last.known > 0, last.speed, (rate * axis).sum(axis=-1))[()]

@@ -18,7 +18,7 @@ _GPU_PLATFORMS = ("cuda", "rocm", "gpu")
 _DRIVER_FILES = ("/dev/nvidia0", "/dev/nvidiactl", "/dev/dxg")  # without one, JAX does not try CUDA
 
 # Vertices that move. On fewer, a GPU's time is that of launching its kernels, and a CPU is the quicker.
-_FILLS_A_GPU = 2304
+FILLS_A_GPU = 2304
 
 _log = logging.getLogger("cubicsim")
 
@@ -37,11 +37,11 @@ def choose_device(wanted: str, vertices: int | None = None, backend: str | None 
     if wanted != "cpu" and (gpu := _first_device("gpu")):
         if wanted == "gpu" or not cpu or vertices is None:
             return gpu
-        if vertices > _FILLS_A_GPU:
+        if vertices > FILLS_A_GPU:
             _note_once(f"running on the GPU, {gpu.device_kind}. Or use --device cpu.")
             return gpu
         _note_once(
-            f"running on the CPU, which is the quicker up to about {_FILLS_A_GPU:,} moving vertices. "
+            f"running on the CPU, which is the quicker up to about {FILLS_A_GPU:,} moving vertices. "
             "Or use --device gpu."
         )
         return cpu

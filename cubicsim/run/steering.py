@@ -49,11 +49,10 @@ def _checked(controls: Any, label: str) -> dict[str, Any]:
 def _rows(description: Description, controls: dict[str, Any]) -> dict[str, np.ndarray]:
     if not controls:
         return {}
-    from cubicsim.building.building import build_on_host
-    from cubicsim.run.stepping import checked_inputs
+    from cubicsim.building.setup import Setup
+    from cubicsim.model.blueprint import Blueprint
 
-    steps, (model, state) = step_count(description.settings), build_on_host(description)
-    checked_inputs(model, state, None, controls, steps)
+    Blueprint(Setup(description)).inputs(None, controls, steps := step_count(description.settings))
     arrays = {name: np.asarray(value, float) for name, value in controls.items()}
     # A joint's value is a number and a pin's a matrix, so a row for each step makes the rank odd.
     return {

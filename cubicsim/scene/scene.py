@@ -125,7 +125,7 @@ class Scene:
         if capacity is not None:
             capacity = integer_in(0, _MAX_CAPACITY)(capacity, "capacity")
         description = self._describe()
-        from cubicsim.building.building import build
+        from cubicsim.model.model import build
 
         return build(description, capacity)
 

@@ -198,6 +198,13 @@ def turn_with_start(body: Array) -> None:
     _add(DISPLACEMENT, body, ended - frame.axes)
 
 
+def spin_with_frame(body: Array, velocities: Table[Array]) -> None:
+    """For derivatives: the same spin moves the nodes of a frame that lies otherwise in other directions."""
+    frame = _frame(body)
+    spin = jax.lax.stop_gradient(frame.spin_of(moment(frame.axes, _change(velocities, body))))
+    _add(velocities, body, across(spin, frame.axes))
+
+
 def resultant(body: Array) -> None:
     """For derivatives: leaves of the forces on its nodes only what shifts or turns it."""
     frame, (centre, by_axis) = trial_frame(body)[0], split(gathered(matrix.FORCE, nodes_of(body)))

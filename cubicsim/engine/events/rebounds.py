@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from cubicsim.engine.clocks import SUBSTEP, seconds
+from cubicsim.engine.clocks import CLOCK, SUBSTEP, seconds
 from cubicsim.engine.collision import narrow_phase
 from cubicsim.engine.collision.narrow_phase import CONTACT, TOUCH, each_contact, measured
 from cubicsim.engine.collision.pairs import DUAL, LAW, MEAN_FORCE, PAIR, PAIRS, ROLL
@@ -88,7 +88,7 @@ def _relative(kind: Contact, p: Array, touch: narrow_phase.Touch, table: Any) ->
 
 def pose(kind: Contact, island: Array) -> None:
     """Puts the island where it meets, and gives the solve a whole step's time, in which sound can cross a body."""
-    dt, step = SUBSTEP.dt[island], seconds(TICKS)
+    dt, step = seconds(CLOCK.size[island]), seconds(TICKS)
     lags = (OPTIONS.integrator[0] == Integrator.BACKWARD_EULER) & (impacts.IS_FIRST[island] > 0)
 
     def stand(i: Array) -> None:

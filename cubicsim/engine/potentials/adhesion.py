@@ -17,9 +17,9 @@ from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.collision import pairs
 from cubicsim.engine.collision.candidates import exception
 from cubicsim.engine.collision.narrow_phase import measured
-from cubicsim.engine.collision.pairs import DUAL, EDGE_EDGE, LOADED, PAIR, PAIRS
+from cubicsim.engine.collision.pairs import DUAL, EDGE_EDGE, LOADED, PAIR, PAIRS, POINT_TRIANGLE
 from cubicsim.engine.dofs import rigid
-from cubicsim.engine.dofs.vertices import ALL, NODES, REMAINDER, VALUE, gathered, offsets_of
+from cubicsim.engine.dofs.vertices import ALL, IS_BALL, NODES, REMAINDER, VALUE, gathered, offsets_of
 from cubicsim.engine.memory import SETTLE, Memory
 from cubicsim.engine.potentials.contact import weights_of
 from cubicsim.engine.scene import ROLE, SETTINGS, Range
@@ -43,8 +43,8 @@ def _each_bondable(island: Array, body: Callable[[Array, Array], None]) -> None:
 
     def pair(p: Array) -> None:
         own = PAIR[p]
-        can_bond = (own.kind != EDGE_EDGE) & (exception(own.first, own.second).bonded == ROLE.source[own.first])
-        when(can_bond, lambda: body(p, own.nodes[0]))
+        bonded, are_balls = exception(own.first, own.second).bonded, (own.kind == POINT_TRIANGLE) & (IS_BALL[own.nodes[1]] > 0)
+        when((own.kind != EDGE_EDGE) & ((bonded == ROLE.source[own.first]) | (are_balls & (bonded >= 0))), lambda: body(p, own.nodes[0]))
 
     pairs.each_pair(island, pair)
 

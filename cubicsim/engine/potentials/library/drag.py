@@ -81,6 +81,9 @@ def _elements(part: Part) -> Group | None:
         return None
     assert part.mesh is not None
     points, faces = part.mesh.points, part.mesh.triangles
+    if part.kind == "grains":  # each is a frame, and a point at its centre
+        none = np.zeros(len(points))
+        return _patches(part.simplices, np.full((3, 4), 0.25), np.full(3, 1 / 3), none, none)
     if not len(faces):
         faces, none = part.mesh.edges[:, [0, 1, 1]], np.zeros(len(part.mesh.edges))
         return _patches(faces[:, [0, 1, 2, 2]], np.eye(4)[[0, 1, 0]], np.array([0.5, 0.5, 0]), none, none)
@@ -112,7 +115,7 @@ def _elements(part: Part) -> Group | None:
 def _patches(nodes: np.ndarray, corners: Any, places: Any, share: Any, flatness: Any) -> Group:
     """`corners` are a triangle's, as weights of the nodes. `places` are barycentric."""
     corners, places = np.broadcast_to(corners, (len(nodes), 3, 4)), np.broadcast_to(places, (len(nodes), 3))
-    is_grain: Any = nodes[:, 0] == nodes[:, 1]
+    is_grain: Any = (corners[:, 0] == corners[:, 1]).all(axis=1)
     two_sides = (corners[:, 1:] - corners[:, :1]).transpose(1, 2, 0)
     return Group(nodes, Patch(np.einsum("nc,nck->kn", places, corners), two_sides, share, flatness, is_grain))
 

@@ -1,0 +1,193 @@
+"""The one step loop as the host calls it, with compiling, growing its lists and float64 seen to.
+
+Runs, sweeps, `step`, `rollout` and their derivatives all go through it.
+"""
+
+import logging
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cubicsim.base.errors import SceneError
+from cubicsim.base.status import Status
+from cubicsim.building.levels import Tables
+from cubicsim.building.nodes import split
+from cubicsim.building.setup import Setup
+from cubicsim.engine import entering, newton, report, scene, step, substeps, trail
+from cubicsim.engine.collision import broad_phase, candidates, pairs, tubes
+from cubicsim.engine.dofs import vertices
+from cubicsim.engine.potentials import barrier
+from cubicsim.engine.program import routine
+from cubicsim.engine.step import Outcome
+from cubicsim.kernel.loops import Routine
+from cubicsim.kernel.machines import Hooks, Machine, NativeMachine, XlaMachine
+from cubicsim.kernel.tables import TILE, Space
+from cubicsim.model.state import Arrays, Inputs, name_of
+from cubicsim.run import exchange
+from cubicsim.xla.activity import compile_count
+
+_BUFFERED_VERTICES = 1 << 14  # in the frames of one call, which so stay in the processor's cache
+_MOST_STEPS = 256  # in one call
+_FIRST_LENGTHS = 2, 64, 64, 16, 16  # of the broad phase's lists, for each vertex
+_LONGEST_LIST = 1 << 27
+_log = logging.getLogger("cubicsim")
+
+
+class BadState(SceneError):
+    """Its argument names the part of a state that does not fit the scene."""
+
+
+class Engine:
+    """Without a `backend`, it is native on a CPU, unless a user's function has no such form."""
+
+    def __init__(
+        self, setup: Setup, hooks: Hooks, device: Any, backend: str | None = None, real: Any = None
+    ) -> None:
+        self.setup, self._hooks, self._device, self.real = setup, hooks, device, real or setup.real
+        self.compile_seconds, self._halted = 0.0, False
+        self._compiled: set[Any] = set()
+        self.backend = backend or ("native" if device.platform == "cpu" else "xla")
+        self.machine = self._running = self._new_machine(self.real)
+        self._in_float64: Machine | None = None
+        self._values: Any = None
+        count = len(setup.nodes.of_vertex)
+        self.frames_a_call = int(np.clip(_BUFFERED_VERTICES // count, 1, _MOST_STEPS))
+        self.steps_a_call = min(self.frames_a_call * setup.description.settings.steps_per_frame, _MOST_STEPS)
+        if self.backend == "native" and _has_users_code(setup):
+            self._try_native(is_asked=backend is not None)
+        # Spare room costs native code nothing until it is used.
+        lengths = [length * (count + 64) for length in _FIRST_LENGTHS]
+        exchange.set_up(self.machine, setup, lengths, _MOST_STEPS, self.frames_a_call)
+
+    @property
+    def compiles(self) -> int:
+        """All the native routines of one precision count as one."""
+        return len(self._compiled)
+
+    def set_values(self, tables: Tables) -> None:
+        if tables is not self._values:
+            for table, rows in tables.items():
+                self.machine.put(table, rows)
+            self._values = tables
+
+    def start(self) -> None:
+        """From the scene's own first state."""
+        for table, rows in self.setup.start.items():
+            self.machine.put(table, rows)
+
+    def load(self, state: Arrays) -> None:
+        exchange.put_state(self.machine, self.setup, state, int(state[name_of(candidates.ROWS_USED)][0, 0]))
+        self.run(routine(entering.enter))
+        if fault := self.machine.get(entering.FAULT)[0, 0]:
+            raise BadState(entering.FAULTS[fault - 1])
+
+    def state(self, capacity: int | None = None) -> Arrays:
+        """A copy, with so many rows of pairs. By default, those in use."""
+        used = int(self.machine.get(candidates.ROWS_USED)[0, 0])
+        return exchange.get_state(self.machine, self.setup, used, capacity)
+
+    def give(self, inputs: Inputs, first: int = 0, steps: int = 1) -> None:
+        exchange.put_inputs(self.machine, inputs, first, steps)
+
+    def halt(self) -> None:
+        """From another thread: makes `take` give up its step."""
+        self._halted = True
+        self._running.signal(newton.HALT)
+
+    def take(self, steps: int) -> tuple[Outcome, list[int]]:
+        """At most so many, into an empty report. Also returns those among them that needed float64."""
+        machine, fallbacks = self.machine, []
+        exchange.begin_report(machine, steps)
+        while (outcome := self.go_on(machine)) == Outcome.STALLED:
+            fallbacks.append(int(machine.get(scene.ROWS)[0, 0]))
+            if self._finish_in_float64() == Outcome.FAILED:
+                return Outcome.FAILED, fallbacks[:-1]
+            machine.write(step.WANTED, steps)
+        return outcome, fallbacks
+
+    def status(self) -> tuple[Status, int]:
+        """Of the step that has failed, and the island in which it did."""
+        statuses = self.machine.read(substeps.TALLY.status, self.setup.nodes.meshes)
+        island = int(np.flatnonzero(statuses % substeps.STALLED)[0])
+        return Status(statuses[island]), island
+
+    def run(self, entry: Routine, machine: Machine | None = None) -> None:
+        began, before = time.perf_counter(), compile_count()
+        ready = (machine or self.machine).prepare(entry)
+        self.compile_seconds += time.perf_counter() - began
+        if compile_count() > before:
+            self._compiled.add((machine or self.machine).real if self.backend == "native" else ready)
+        if not self._halted:
+            ready()
+        if self._halted:
+            raise KeyboardInterrupt
+
+    def go_on(self, machine: Machine) -> Outcome:
+        """Until something other than a full list stops it."""
+        self._running = machine
+        while True:
+            self.run(routine(step.take_steps), machine)
+            if (outcome := Outcome(machine.get(step.OUTCOME)[0, 0])) != Outcome.FULL:
+                return outcome
+            needed = machine.read(broad_phase.NEEDED)[0].tolist()
+            if max(needed) > _LONGEST_LIST:  # the program then takes the step back
+                machine.write(substeps.TALLY.status, Status.PAIRS_FULL.value)
+                continue
+            for space, length in zip(broad_phase.LISTS, needed, strict=True):
+                if 2 * length > machine.lengths[space.name]:
+                    machine.reserve(space, min(4 * length, _LONGEST_LIST))
+
+    def _new_machine(self, real: Any) -> Machine:
+        return NativeMachine(self._hooks, real) if self.backend == "native" else XlaMachine(self._hooks, real, self._device)
+
+    def _try_native(self, is_asked: bool) -> None:
+        began, before = time.perf_counter(), compile_count()
+        try:
+            self.machine.prepare(routine(step.take_steps))
+        except NotImplementedError as lacking:
+            if is_asked:
+                raise SceneError(
+                    f"the native back end cannot run this scene, since a function of yours needs {lacking}. "
+                    "Leave out --backend."
+                ) from None
+            _log.warning(f"a function of yours needs {lacking}, which only XLA has. That takes minutes to compile.")
+            self.backend = "xla"
+        self.machine = self._running = self._new_machine(self.real)
+        self.compile_seconds = time.perf_counter() - began
+        self._compiled |= {self.real} if compile_count() > before else set()
+
+    def _finish_in_float64(self) -> Outcome:
+        """The islands that stalled take the step again. The others keep what they have."""
+        narrow, nodes = self.machine, self.setup.nodes
+        self._in_float64 = wide = self._in_float64 or self._new_machine(np.float64)
+        wide.take_over(narrow, self._in_use(narrow))
+        wide.write(substeps.TALLY.status, np.zeros(nodes.meshes))
+        wide.write(step.WANTED, 0)
+        outcome = self.go_on(wide)
+        redone = narrow.read(substeps.TALLY.status, nodes.meshes) > 0
+        redone |= narrow.read(trail.STARTS, nodes.meshes) != wide.read(trail.STARTS, nodes.meshes)  # those that they met
+        narrow.take_over(wide, self._in_use(wide))
+        value, remainder = split(exact_positions(wide, nodes.count), np.float32)
+        moved = np.append(redone, False)[nodes.body, None]
+        rounded = {vertices.VALUE: value} | dict.fromkeys((vertices.REMAINDER, vertices.TRIAL, vertices.SAFE), remainder)
+        for table, rows in rounded.items():
+            narrow.write(table, np.where(moved, rows, narrow.read(table, len(rows))))
+        # Tubes that were made in float64 allow nothing for float32's rounding.
+        narrow.write(tubes.COVER.stale, narrow.read(tubes.COVER.stale, nodes.meshes) | redone)
+        return outcome
+
+    def _in_use(self, machine: Machine) -> Mapping[Space, int]:
+        """The rows of the long lists that one round leaves to the next."""
+        rows = machine.read(candidates.ROWS_USED)[0] + TILE * len(self.setup.nodes.source)
+        used = dict.fromkeys((report.STEPS, *exchange.frame_rows(self.setup), *broad_phase.LISTS), 0)
+        return used | {pairs.PAIRS: int(rows), trail.TRAIL: int(machine.read(trail.LENGTH)[0])}
+
+
+def exact_positions(machine: Machine, count: int) -> np.ndarray:
+    return machine.read(vertices.VALUE, count).astype(np.float64) + machine.read(vertices.REMAINDER, count)
+
+
+def _has_users_code(setup: Setup) -> bool:
+    return setup.description.settings.barrier in barrier.REGISTERED or any(own.potential.outside for own in setup.elements)

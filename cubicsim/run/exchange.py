@@ -1,0 +1,89 @@
+"""Moving a scene, a state and inputs into a machine's tables, and a state out of them.
+
+The arrays are NumPy's, or traced ones where the machine is part of a user's program.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cubicsim.building.setup import Setup
+from cubicsim.engine import entering, inputs, report, scene, step, trail
+from cubicsim.engine.clocks import TIME
+from cubicsim.engine.collision import broad_phase
+from cubicsim.kernel.machines import Machine
+from cubicsim.kernel.tables import Space, Table
+from cubicsim.model.state import Arrays, Inputs, name_of
+
+GIVEN: tuple[Table, ...] = entering.POSITION, entering.ROUNDING, entering.VELOCITY, entering.EDITS
+INPUTS = inputs.FORCES, inputs.TARGETS, inputs.GOALS
+_ZERO = np.zeros((1, 1), np.int32)
+
+
+def frame_rows(setup: Setup) -> dict[Space, int]:
+    """How many a frame takes of each space."""
+    nodes = setup.nodes
+    tables: dict[Table, int] = {
+        report.BODY_FORCES: len(nodes.surface.names),
+        report.STARTS: nodes.meshes,
+        report.POSITIONS: len(nodes.of_vertex),
+        report.JOINT_POSITIONS: len(setup.description.joints),
+        report.TORN: setup.tears.count,
+    }
+    return {Space(table.place.layout.space): rows for table, rows in tables.items()}
+
+
+def set_up(machine: Machine, setup: Setup, lists: Sequence[int], steps: int, frames: int) -> None:
+    """With room for the broad phase's lists, and for a report of so many steps and frames."""
+    lengths = dict(zip(broad_phase.LISTS, lists, strict=True)) | {report.STEPS: steps}
+    lengths |= {space: rows * frames for space, rows in frame_rows(setup).items()}
+    lengths |= {Space(table.place.layout.space): len(rows) for table, rows in setup.start.items()}
+    for space, length in lengths.items():
+        machine.reserve(space, length)
+    for table, rows in setup.tables.items():
+        machine.write(table, rows)
+
+
+def put_state(machine: Machine, setup: Setup, state: Arrays, pairs: int | None) -> None:
+    """With the first so many rows of its pairs. Without the tables of GIVEN, it is taken as it is."""
+    for table in (*setup.start, TIME):
+        machine.put(table, state[name_of(table)])
+    for table in setup.of_pairs:
+        machine.put(table, state[name_of(table)][:pairs])
+    for table in GIVEN:
+        machine.put(table, state.get(name_of(table), np.zeros((1, table.place.size))))
+
+
+def get_state(machine: Machine, setup: Setup, pairs: int, capacity: int | None = None) -> Arrays:
+    state = {name_of(table): machine.get(table, len(rows)).copy() for table, rows in setup.start.items()}
+    for table in setup.of_pairs:
+        rows = machine.get(table, pairs).copy()
+        state[name_of(table)] = rows if capacity is None else _padded(rows, capacity)
+    return state | {name_of(TIME): machine.get(TIME, 1).copy()}
+
+
+def _padded(rows: np.ndarray, capacity: int) -> np.ndarray:
+    padded = np.zeros((capacity, rows.shape[1]), rows.dtype)
+    padded[: len(rows)] = rows[:capacity]
+    return padded
+
+
+def put_inputs(machine: Machine, given: Inputs, first: int, steps: int) -> None:
+    for table, (values, is_given) in zip(INPUTS, given.pairs, strict=True):
+        machine.put(table.is_given, is_given[:, None])
+        if values is not None:
+            machine.put(table.values, rows_for(values, first, steps))
+            machine.put(table.stride, _ZERO + (len(values) > 1) * len(is_given))
+
+
+def rows_for(values: Any, first: int, steps: int) -> Any:
+    """Of an input, for some steps."""
+    own = values[first : first + steps] if len(values) > 1 else values
+    return own.reshape(-1, values.shape[-1])
+
+
+def begin_report(machine: Machine, steps: int) -> None:
+    machine.put(step.WANTED, _ZERO + steps)
+    for table in scene.ROWS, scene.FRAMES, trail.LENGTH:
+        machine.put(table, _ZERO)

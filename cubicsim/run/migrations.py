@@ -1,0 +1,3 @@
+"""x"""
+def migrated(setup, checkpoint):
+    return checkpoint
