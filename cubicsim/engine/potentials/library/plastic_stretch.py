@@ -30,7 +30,7 @@ def plastic_stretch(given: Given, offsets: Array) -> Response:
     tension, direction = stiffness * rest * strain, unit(offsets[0])
     secant = flowed.kept * flowed.normal * direction / rest
     lost, forecast = softened(given, 2, offsets, secant, flowed.load, flowed.softening)
-    sideways = jnp.maximum(tension, 0) / length
+    sideways = jnp.maximum(tension, 0) * (1 / length)
     return Response(
         0.5 * tension * rest * strain,
         (tension * direction)[None],

@@ -2,10 +2,10 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from cubicsim.engine.potentials.potential import Given, Group, Part, Potential, Response, with_first
-from cubicsim.engine.vectors import dot, identity, norm, outer, unit
+from cubicsim.engine.vectors import dot, epsilon, identity, norm, outer, unit
 
 _STRAIGHT = 1e-4  # a rest angle below this is rounding
 _LEAST_SIDEWAYS = 0.1  # keeps Newton from overshooting where a bend can turn freely about the rod
@@ -21,6 +21,8 @@ def rod_bending(given: Given, offsets: Array) -> Response:
     stiffness = material.young * material.section * material.radius**2 / (4 * given.shape)
     # Damping resists a change from any bend, however slight: it would otherwise add to the stiffness.
     at_rest, size = jnp.where((rest > _STRAIGHT) | given.viscous, rest, 0), norm(bend)
+    # Dividing by a straight rod's bend would make the derivative NaN.
+    size = jnp.where(size > epsilon(size) ** 2, size, lax.stop_gradient(size))
     bent = 1 - at_rest / size
     turning = jnp.stack([identity(1 / norm(x)) - outer(unit(x) / norm(x), unit(x)) for x in offsets])
     slopes, sideways = with_first(turning), jnp.maximum(bent, _LEAST_SIDEWAYS)

@@ -43,7 +43,8 @@ def rod_limit(given: Given, offsets: Array) -> Response:
     rest, length, direction = given.rest[0], norm(offsets[0]), unit(offsets[0])
     slopes = (direction / rest)[None, None]
     gradient, stiffness, carried, revise = _limit(given, (length / rest)[None], slopes, rest, rest)
-    block = taut_block(direction, stiffness[0] / rest**2, carried[0] / (rest * length))
+    sideways = carried[0] / (rest * jnp.maximum(length, epsilon(rest) * rest))
+    block = taut_block(direction, stiffness[0] / rest**2, sideways)
     return Response(jnp.zeros_like(rest), gradient, lambda a, b: block, revise=revise)
 
 
