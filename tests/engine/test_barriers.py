@@ -1,12 +1,19 @@
+from uuid import uuid4
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import cubicsim as cs
-from cubicsim.energies.barrier import ENERGIES, Barrier
+from cubicsim.engine.potentials.barrier import BUILT_IN, Barrier
+from cubicsim.kernel.loops import Routine, each
+from cubicsim.kernel.machines import NativeMachine, Program
+from cubicsim.kernel.tables import Space, real
 
 RANGE, KAPPA = 1e-3, 7.0
+ITEMS = Space("items")
+NUMBERS = ITEMS.table("numbers", real())
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +26,19 @@ def curvature(energy, gap):
     return float(jax.grad(jax.grad(energy))(gap, RANGE, KAPPA))
 
 
+def in_a_kernel(function, numbers):
+    """A routine is kept by its key, so each has a new one."""
+
+    def item(k):
+        NUMBERS[k] = function(NUMBERS[k])
+
+    routine = Routine(f"test {uuid4()}", lambda: each(ITEMS, 0, len(numbers), item))
+    machine = NativeMachine(Program(routine, {}), np.float64, checked=True)
+    machine.write(NUMBERS, numbers)
+    machine.run()
+    return machine.read(NUMBERS, len(numbers))
+
+
 def test_curvatures_are_the_published_ones():
     assert curvature(cs.barriers.cubic, RANGE) == 0
     assert curvature(cs.barriers.cubic, RANGE / 2) == pytest.approx(2 * KAPPA)
@@ -28,34 +48,35 @@ def test_curvatures_are_the_published_ones():
     assert cs.barriers.log(RANGE / np.e, RANGE, KAPPA) == pytest.approx(KAPPA * (RANGE - RANGE / np.e) ** 2)
 
 
-@pytest.mark.parametrize("kind", ENERGIES)
+@pytest.mark.parametrize("kind", BUILT_IN)
 def test_nothing_acts_beyond_the_range(kind):
-    assert jax.value_and_grad(ENERGIES[kind])(2 * RANGE, RANGE, KAPPA) == (0, 0)
+    assert jax.value_and_grad(BUILT_IN[kind])(2 * RANGE, RANGE, KAPPA) == (0, 0)
 
 
-@pytest.mark.parametrize("kind", ENERGIES)
+@pytest.mark.parametrize("kind", BUILT_IN)
 def test_force_and_stiffness_agree_with_finite_differences(kind):
     barrier, gaps, h = (
-        Barrier([*ENERGIES].index(kind), RANGE, 1e4, 0.1, 0.01),
+        Barrier(BUILT_IN[kind], RANGE, 1e4, 0.1),
         RANGE * np.array([0.01, 0.3, 0.99]),
         1e-10,
     )
     force, stiffness = barrier.tangent(jnp.array(gaps))
     kappa = 1e4 + 0.1 / gaps**2 * (1 + (0.3 * RANGE / gaps) ** 8)
-    slope = (ENERGIES[kind](gaps + h, RANGE, kappa) - ENERGIES[kind](gaps - h, RANGE, kappa)) / (2 * h)
+    slope = (BUILT_IN[kind](gaps + h, RANGE, kappa) - BUILT_IN[kind](gaps - h, RANGE, kappa)) / (2 * h)
     np.testing.assert_allclose(force, -slope, rtol=1e-6)
     renewed = (barrier.force(jnp.array(gaps - h)) - barrier.force(jnp.array(gaps + h))) / (2 * h)
     np.testing.assert_allclose(stiffness, renewed, rtol=1e-6)
 
 
-@pytest.mark.parametrize("kind", ENERGIES)
-def test_the_gap_that_carries_a_load_inverts_the_force(kind):
+@pytest.mark.parametrize("kind", BUILT_IN)
+def test_the_gap_that_carries_a_load_inverts_the_force(kind, monkeypatch):
+    monkeypatch.setenv("CUBICSIM_CACHE_SIZE", "0")
     barrier, gaps = (
-        Barrier([*ENERGIES].index(kind), RANGE, 1e6, 0.1, 0.01),
+        Barrier(BUILT_IN[kind], RANGE, 1e6, 0.1),
         RANGE / (1 + np.logspace(-4, 2, 33)),
     )
     loads = barrier.force(jnp.array(gaps))
-    found, outer = barrier.gap_carrying(loads), gaps > 0.3 * RANGE
+    found, outer = in_a_kernel(barrier.gap_carrying, loads), gaps > 0.3 * RANGE
     np.testing.assert_allclose(barrier.force(found)[outer], loads[outer], rtol=0.01)
     # Further in, the force goes as the gap to the power −10, so it is the gap that must be close.
     np.testing.assert_allclose(found[~outer], gaps[~outer], rtol=0.002)

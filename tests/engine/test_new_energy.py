@@ -1,4 +1,4 @@
-"""The energy in docs/architecture.md, dropped into the library as its only change."""
+"""The potential in docs/architecture.md, dropped into the library as its only change."""
 
 import json
 import re
@@ -11,7 +11,7 @@ import pytest
 PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 PROGRAM = """
 import json, sys
-from cubicsim.energies import library
+from cubicsim.engine.potentials import library
 library.__path__.append(sys.argv[1])
 import cubicsim as cs
 
