@@ -18,18 +18,18 @@ from typing import Any
 
 import jax
 import numpy as np
+from cubicsim.run.recording import record_steps, steps_a_call
+from cubicsim.solver.controller import WHOLE
+from cubicsim.xla.compiling import compiled
+from cubicsim.xla.fusion import lowering_with_barriers
 
 from benchmarks import hlo, host
 from benchmarks.tables import figure, markdown, positive
 from cubicsim.base.errors import SceneError
 from cubicsim.cli import options
 from cubicsim.run.devices import choose_device
-from cubicsim.run.recording import record_steps, steps_a_call
 from cubicsim.run.stepper import Stepper
 from cubicsim.scene.describing import step_count
-from cubicsim.solver.controller import WHOLE
-from cubicsim.xla.compiling import compiled
-from cubicsim.xla.fusion import lowering_with_barriers
 from cubicsim.xla.options import keeps_barriers, options_for
 
 PHASES = ("broad_phase", "narrow_phase", "assembly", "preconditioner", "cg", "accd")

@@ -33,18 +33,18 @@ def shared_data() -> Path:
 @pytest.fixture
 def falling(monkeypatch) -> type[falling_stepper.Stepper]:
     """Puts free fall in the engine's place, so that `simulate` and `run` compile nothing."""
-    monkeypatch.setitem(sys.modules, "cubicsim.run.steppers", falling_stepper)
+    monkeypatch.setitem(sys.modules, "cubicsim.run.stepper", falling_stepper)
     return falling_stepper.Stepper
 
 
 @pytest.fixture
 def forgotten():
     """Undoes what a test registers, which would last as long as the process."""
-    from cubicsim.energies import barrier, registry
+    from cubicsim.engine.potentials import barrier, registry
     from cubicsim.scene import python_files, schema
 
     tables = [barrier.REGISTERED, schema.BODY, schema.LISTS, python_files._extensions]
-    tables += [registry.ENERGIES, registry.DECLARED, registry.PARAMETERS, registry.OWNERS]
+    tables += [registry.POTENTIALS, registry.DECLARED, registry.PARAMETERS, registry.OWNERS]
     kept = [dict(each) for each in tables]
     yield
     for table, before in zip(tables, kept, strict=True):

@@ -14,9 +14,9 @@ from cubicsim.store.records import starting_frame
 
 
 class Stepper:
-    seconds_a_step = 0.0
+    seconds_a_step, backend = 0.0, "native"
 
-    def __init__(self, description, device, checkpoint=None):
+    def __init__(self, description, device, backend=None, checkpoint=None, steering=None):
         self.settings = description.settings
         self.first = starting_frame(description)
         self.moves = np.concatenate(
@@ -70,15 +70,11 @@ class Stepper:
         return {"x": self.x, "v": self.v, "steps": np.array(self.steps_done)}
 
 
-def stepper_for(description, device, backend=None, checkpoint=None, steering=None):
-    return Stepper(description, device, checkpoint), "native"
-
-
 def install():
     """For the rest of this process."""
     from cubicsim.run import simulation
 
-    sys.modules["cubicsim.run.steppers"] = sys.modules[__name__]
+    sys.modules["cubicsim.run.stepper"] = sys.modules[__name__]
     simulation.choose_device = lambda *wanted: SimpleNamespace(platform="cpu", device_kind="cpu")
 
 

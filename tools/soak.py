@@ -16,11 +16,11 @@ from pathlib import Path
 
 import ipctk
 import numpy as np
+from cubicsim.run.kernel_stepper import KernelStepper
 
 import cubicsim as cs
 from cubicsim.audit.checking import audit
 from cubicsim.audit.paths import path_to
-from cubicsim.run.kernel_stepper import KernelStepper
 from cubicsim.run.simulation import run_scene
 from cubicsim.run.stepper import Stepper
 

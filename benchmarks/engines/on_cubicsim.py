@@ -31,9 +31,9 @@ def run(scene: Scene, device: str = "auto", window: tuple[int, int] | None = Non
 
 
 def _run_window(description: Description, device: Any, first: int, last: int) -> Result:
-    from cubicsim.run.steppers import stepper_for
+    from cubicsim.run.stepper import Stepper
 
-    stepper, failure = stepper_for(description, device)[0], None
+    stepper, failure = Stepper(description, device), None
     stats: list[dict[str, np.ndarray]] = []
     began = time.perf_counter()
     while stepper.steps_done < last and failure is None:

@@ -2,7 +2,7 @@
 
 import difflib
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,5 +38,5 @@ def format_point(point: Iterable[float]) -> str:
 
 
 def nearest(name: str, known: Sequence[str]) -> str:
-    close = get_close_matches(str(name), known, n=1)
+    close = difflib.get_close_matches(str(name), known, n=1)
     return f"; did you mean {close[0]!r}?" if close else ""

@@ -40,7 +40,9 @@ def assemble(nodes: Nodes, touching: Touching) -> Tables:
     halves = np.linalg.norm(nodes.points[a] - nodes.points[b], axis=1)[:, None] * radius[touching.lines]
     halves += np.pi / 2 * nodes.radius[touching.lines] ** 2
     return {
-        adhesion.FANS: Range(np.searchsorted(corners[order], every), np.searchsorted(corners[order], every, "right")),  # type: ignore[arg-type]
+        adhesion.FANS: Range(
+            np.searchsorted(corners[order], every), np.searchsorted(corners[order], every, "right")
+        ),  # type: ignore[arg-type]
         adhesion.TRIANGLES: touching.triangles[order // 3],
         adhesion.ROUND_AREA: np.bincount(touching.lines.ravel(), halves.ravel(), nodes.count),
     }

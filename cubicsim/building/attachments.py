@@ -20,9 +20,15 @@ from cubicsim.mesh.footing import coordinates, footing
 def groups(nodes: Nodes) -> Iterator[tuple[str, str, Group]]:
     """Each group, after its potential and the source whose material it takes."""
 
-    def group(name: str, own: np.ndarray, others: np.ndarray, carried: Any, until: float | None = None) -> Group:
+    def group(
+        name: str, own: np.ndarray, others: np.ndarray, carried: Any, until: float | None = None
+    ) -> Group:
         ones = np.ones(len(own))
-        fields: list[Any] = [*carried, *vertex_sizes(nodes.named[name])[:, own], ones * (until is not None) > 0]
+        fields: list[Any] = [
+            *carried,
+            *vertex_sizes(nodes.named[name])[:, own],
+            ones * (until is not None) > 0,
+        ]
         corners = np.column_stack([nodes.held[nodes.vertices_of(name, own)], others])
         return Group(corners, Place(*fields, ones * (np.inf if until is None else until)))  # type: ignore[arg-type, call-arg]
 
@@ -31,10 +37,14 @@ def groups(nodes: Nodes) -> Iterator[tuple[str, str, Group]]:
 
     description, surface = nodes.description, nodes.surface
     links: list[Pin | Attachment] = [*description.tethers]
-    for entry, link in enumerate(links + [each for each in description.attachments if each.stiffness is None]):
+    for entry, link in enumerate(
+        links + [each for each in description.attachments if each.stiffness is None]
+    ):
         own, count = link.vertices, len(link.vertices)
         if isinstance(link, Pin):
-            made = group(link.body, own, np.full((count, 4), nodes.world[-1]), level([1, 0, 0, 0], count), link.until)
+            made = group(
+                link.body, own, np.full((count, 4), nodes.world[-1]), level([1, 0, 0, 0], count), link.until
+            )
         else:
             made = group(link.body, own, *_carried(nodes.named[link.body].mesh.points[own], link.to, nodes))
         yield "attachments" if link.stiffness is None else "tethers", link.body, made._replace(entry=entry)
@@ -67,9 +77,7 @@ def _grips(nodes: Nodes) -> Iterator[tuple[str, str, Group]]:
         yield "rod_grips", name, Group(corners, Grip(simplices(body)[1][segments], weights))
 
 
-def _carried(
-    points: np.ndarray, name: str, nodes: Nodes
-) -> tuple[np.ndarray, tuple[Any, Any, Any]]:
+def _carried(points: np.ndarray, name: str, nodes: Nodes) -> tuple[np.ndarray, tuple[Any, Any, Any]]:
     """The four nodes of a body that carry each point, and the first three fields of its `Place`."""
     mesh, own = nodes.named[name].mesh, nodes.of_source[name]
     level = np.zeros(len(points)), np.zeros(len(points))
@@ -89,5 +97,7 @@ def _carried(
     heights = np.einsum("qi,qi->q", left, normals) / np.where(areas > 0, areas, 1)
     weights[areas == 0] @= [[1, 0, 0], [0, 1, 0], [0, 1, 0]]  # a segment's second end is there twice
     rings = np.linalg.norm(left, axis=1) * (areas == 0)
-    rings[rings < GIVE * nodes.description.settings.gap] = 0  # within what the attachment gives, it is on the line
+    rings[rings < GIVE * nodes.description.settings.gap] = (
+        0  # within what the attachment gives, it is on the line
+    )
     return own[corners[:, [0, 1, 2, 2]]], (np.pad(weights.T, ((0, 1), (0, 0))), heights, rings)

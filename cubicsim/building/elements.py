@@ -33,7 +33,10 @@ class Ties(NamedTuple):
 
     @staticmethod
     def of(nodes: Nodes, found: dict[Potential, Rows]) -> "Ties":
-        ends, held = [np.zeros((2, 0), np.int64)], [np.flatnonzero(nodes.is_collider), np.arange(nodes.meshes, len(nodes.source))]
+        ends, held = (
+            [np.zeros((2, 0), np.int64)],
+            [np.flatnonzero(nodes.is_collider), np.arange(nodes.meshes, len(nodes.source))],
+        )
         for potential, rows in found.items():
             if not potential.elements or potential.anchored or potential.outside:
                 bodies = nodes.body[rows.corners]
@@ -58,7 +61,9 @@ def assemble(
         owners = owners if potential.elements else ties.assembly[owners]
         # Neighbours share cache lines.
         order, places, ranges = listed(owners, nodes.meshes, corners.min(axis=1))
-        elements = elements_of(potential, corners.shape[1], form, _columns(nodes, potential, rows), potential in supports)
+        elements = elements_of(
+            potential, corners.shape[1], form, _columns(nodes, potential, rows), potential in supports
+        )
         own_links = links_of[potential][order] if potential in links_of else 0
         tables |= {
             elements.parts.ranges: ranges,
@@ -67,7 +72,9 @@ def assemble(
         }
         if potential in supports:
             tables[elements.support] = supports[potential][order]
-        sampled = corners[order, int(potential.anchored) :][:, : potential.sampled or (None if potential.elements else 1)]
+        sampled = corners[order, int(potential.anchored) :][
+            :, : potential.sampled or (None if potential.elements else 1)
+        ]
         placed[elements] = Placed(places, rows.source[order], rows.entry[order], nodes.sampled[sampled])
     return placed, tables
 

@@ -26,9 +26,15 @@ class Followers(NamedTuple):
     def at(self, positions: Any) -> Any:
         """(..., followers, 3), from the collider's (..., vertices, 3). Either may be traced."""
         first, second, third = (positions[..., each, :] for each in self.corners)
-        foot = first + self.weights[1, :, None] * (second - first) + self.weights[2, :, None] * (third - first)
+        foot = (
+            first + self.weights[1, :, None] * (second - first) + self.weights[2, :, None] * (third - first)
+        )
         axes = _axes(first, second, third)
-        return foot + sum(offset[:, None] * axis for offset, axis in zip(self.offsets, axes, strict=True)) + self.shift.T
+        return (
+            foot
+            + sum(offset[:, None] * axis for offset, axis in zip(self.offsets, axes, strict=True))
+            + self.shift.T
+        )
 
 
 def _axes(first: Any, second: Any, third: Any) -> list[Any]:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from cubicsim.building.levels import Tables, by_body
+from cubicsim.building.nodes import Nodes
 from cubicsim.engine.linear import matrix
 from cubicsim.engine.linear.matrix import ABSENT, UNLINKED
 from cubicsim.engine.potentials.potential import corner_pairs
 from cubicsim.engine.scene import Range
-from cubicsim.building.levels import Tables, by_body
-from cubicsim.building.nodes import Nodes
 from cubicsim.kernel.tables import TILE
 
 

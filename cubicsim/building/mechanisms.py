@@ -21,7 +21,10 @@ def groups(nodes: Nodes) -> Iterator[tuple[str, str, Group]]:
     """Each group, after its potential and the source whose material it takes."""
     description = nodes.description
     for entry, seam in enumerate(description.stitches):
-        ends = [nodes.held[nodes.vertices_of(name, side)] for name, side in zip(seam.bodies, seam.vertices.T, strict=True)]
+        ends = [
+            nodes.held[nodes.vertices_of(name, side)]
+            for name, side in zip(seam.bodies, seam.vertices.T, strict=True)
+        ]
         body, own = nodes.named[seam.bodies[0]], seam.vertices[:, 0]
         shape = np.vstack([vertex_sizes(body)[:, own], seam_measures(body, own)])
         yield "stitches", body.name, Group(np.column_stack(ends), shape, entry=entry)

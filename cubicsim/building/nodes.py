@@ -32,7 +32,9 @@ class Cores(NamedTuple):
         counts = 1 + (ends[:, 0] != ends[:, 1]).any(axis=1)
         last = np.cumsum(counts) - 1
         points = ends[np.arange(2) < counts[:, None]]
-        return Cores(np.repeat(np.arange(len(ends)), counts), points, np.column_stack([last + 1 - counts, last]))
+        return Cores(
+            np.repeat(np.arange(len(ends)), counts), points, np.column_stack([last + 1 - counts, last])
+        )
 
 
 def in_patches(points: np.ndarray, body: np.ndarray, firsts: Any) -> np.ndarray:
@@ -91,7 +93,9 @@ class Nodes:
         segments = [body.mesh.edges + surface.starts[row] for row, body in enumerate(bodies) if body.twist]
         self.segments = np.concatenate([np.zeros((0, 2), np.int64), *segments])
         riders = np.concatenate([np.arange(len(surface.points)), self.segments[:, 0], self.handled])
-        owners = np.concatenate([self.body_of_vertex[riders], self.body_of_vertex[surface.rounds.first[self.cores.round]]])
+        owners = np.concatenate(
+            [self.body_of_vertex[riders], self.body_of_vertex[surface.rounds.first[self.cores.round]]]
+        )
         owners[len(riders) - len(self.handled) : len(riders)] = self._handlers
         counts, is_flat = np.bincount(owners) + TILE * self.is_rigid, self.is_rigid | self.is_collider
         firsts = np.array(
@@ -115,7 +119,11 @@ class Nodes:
         self.spans = self.levels.spans(0, 0)  # in tiles
         self.world = TILE * len(self.levels.parents) + np.arange(len(self.description.joints) + 1)
         self.count = int(self.world[0]) + TILE * tiles_for(len(self.world))
-        self.body, self.rides, self.points = np.full(self.count, -1), np.full(self.count, -1), np.zeros((self.count, 3))
+        self.body, self.rides, self.points = (
+            np.full(self.count, -1),
+            np.full(self.count, -1),
+            np.zeros((self.count, 3)),
+        )
         self.body[places], self.rides[places[: len(riders)]], self.points[places] = owners, riders, points
         self.body[self.of_frame[self.is_rigid]] = np.flatnonzero(self.is_rigid)[:, None]
         self.points[self.world[:-1]] = np.reshape([joint.point for joint in self.description.joints], (-1, 3))
@@ -136,10 +144,16 @@ class Nodes:
             if body.kind in ELASTIC:
                 spins = self.of_spin[surface.body_of[self.segments[:, 0]] == row]
                 nodes = np.append(self.of_vertex[own], spins)
-                self.measures[nodes] = np.append(vertex_measures(body), spin_measures(body) if body.twist else [])
+                self.measures[nodes] = np.append(
+                    vertex_measures(body), spin_measures(body) if body.twist else []
+                )
             elif body.kind == "rigid":
                 nodes, frame = self.of_frame[first], self.frames[body.name]
-                self.points[nodes], self.measures[nodes], self.extents[first] = frame.nodes, frame.volume / 4, frame.extents
+                self.points[nodes], self.measures[nodes], self.extents[first] = (
+                    frame.nodes,
+                    frame.volume / 4,
+                    frame.extents,
+                )
             elif body.kind == "grains":
                 grains, extent = self.body_of_vertex[own], body.radius / 5**0.5
                 nodes, self.extents[grains] = self.of_frame[grains], extent
@@ -148,7 +162,9 @@ class Nodes:
             else:
                 continue
             self.of_source[body.name] = nodes.ravel()
-        self.measures[self.of_handle] = TRACE * self.measures[self.of_frame[self.body_of_vertex[self.handled], 0]]
+        self.measures[self.of_handle] = (
+            TRACE * self.measures[self.of_frame[self.body_of_vertex[self.handled], 0]]
+        )
         # The vertex whose numbers each node takes, where they vary over a body; or -1.
         self.sampled = self.rides.copy()
         self.sampled[self.of_frame[self.body_of_vertex[surface.grains]]] = surface.grains[:, None]
@@ -183,11 +199,20 @@ class Nodes:
         ends = np.searchsorted(self.body[places], np.arange(self.meshes + 1))
         for name, frame in self.frames.items():
             body, mesh = self.first_body[self.surface.number_of[name]], self.named[name].mesh
-            own, spread = places[ends[body] : ends[body + 1]], spread_four(mesh.points, np.unique(mesh.triangles))
-            weights[own], corners[body] = affine_weights(frame.nodes, self.points[own]).T, self.vertices_of(name, spread)
+            own, spread = (
+                places[ends[body] : ends[body + 1]],
+                spread_four(mesh.points, np.unique(mesh.triangles)),
+            )
+            weights[own], corners[body] = (
+                affine_weights(frame.nodes, self.points[own]).T,
+                self.vertices_of(name, spread),
+            )
             of_corners[body] = affine_weights(mesh.points[spread], frame.nodes)[1:].T
         return {
-            rigid.FIRST_NODE: [*np.where(self.is_rigid, self.of_frame[:, 0], -1), *[-1] * len(self.description.planes)],
+            rigid.FIRST_NODE: [
+                *np.where(self.is_rigid, self.of_frame[:, 0], -1),
+                *[-1] * len(self.description.planes),
+            ],
             rigid.EXTENTS: self.extents,
             rigid.CARRIED.ranges: self._carried,
             rigid.WEIGHTS: weights,
@@ -205,12 +230,20 @@ class Nodes:
         drawn[self.of_end] = np.column_stack([own.first, own.first + counts])[self.cores.round]
         is_sphere = np.isin(np.arange(self.meshes), self.body[is_ball])
         is_sphere &= np.ptp(self.extents, axis=1) < 1e-6 * self.extents[:, 0]
-        return {rounds.RADIUS: self.radius, vertices.IS_BALL: is_ball, report.DRAWN: Range(*drawn.T), rigid.IS_SPHERE: is_sphere}
+        return {
+            rounds.RADIUS: self.radius,
+            vertices.IS_BALL: is_ball,
+            report.DRAWN: Range(*drawn.T),
+            rigid.IS_SPHERE: is_sphere,
+        }
 
     def velocities(self) -> np.ndarray:
         """At the start."""
         velocities = np.where(self.rides[:, None] >= 0, starting_velocities(self.description)[self.rides], 0)
-        bodies, nodes = self.description.bodies, np.flatnonzero(np.append(self.is_rigid, False)[self.body] & (self.rides < 0))
+        bodies, nodes = (
+            self.description.bodies,
+            np.flatnonzero(np.append(self.is_rigid, False)[self.body] & (self.rides < 0)),
+        )
         owners, spins = self.body[nodes], np.array([body.spin for body in bodies], float)
         centres = self.points[self.of_frame[owners]].mean(axis=1)
         linear = np.array([body.velocity for body in bodies], float)[self.source[owners]]

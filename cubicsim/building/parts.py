@@ -39,7 +39,10 @@ def rows_of(nodes: Nodes) -> dict[Potential, Rows]:
     for name, source, group in _groups(nodes):
         if count := len(group.corners):
             shape = np.zeros(count) if group.shape is None else group.shape
-            others = (np.broadcast_to(own, count) for own in (nodes.surface.number_of[source], group.stand_in, group.entry))
+            others = (
+                np.broadcast_to(own, count)
+                for own in (nodes.surface.number_of[source], group.stand_in, group.entry)
+            )
             parts[name].append(Rows(group.corners.T, next(others), shape, *others))
     return {
         potential: jax.tree.map(lambda *own: np.concatenate(own, -1), *parts[name])
@@ -60,7 +63,11 @@ def _groups(nodes: Nodes) -> Iterator[tuple[str, str, Group]]:
             except SceneError as error:
                 raise SceneError(f"bodies.{name}: {error}") from None
             if group:
-                corners = np.insert(own[group.corners], 0, nodes.world[-1], 1) if potential.anchored else own[group.corners]
+                corners = (
+                    np.insert(own[group.corners], 0, nodes.world[-1], 1)
+                    if potential.anchored
+                    else own[group.corners]
+                )
                 yield potential.name, name, group._replace(corners=corners)
     yield from mechanisms.groups(nodes)
     yield from attachments.groups(nodes)
@@ -71,7 +78,10 @@ def _part(body: Body, nodes: Nodes) -> Part:
     if body.kind in ELASTIC:
         points, elements, own = body.rest_points, simplices(body), own[: len(body.rest_points)]
     else:
-        points, elements = nodes.points[own], (np.arange(len(own)).reshape(-1, 4), 4 * nodes.measures[own[::4]])
+        points, elements = (
+            nodes.points[own],
+            (np.arange(len(own)).reshape(-1, 4), 4 * nodes.measures[own[::4]]),
+        )
     if body.kind in ELASTIC and len(body.mesh._cells) and len(body.mesh.tets):
         cells = body.mesh._cells, cell_volumes(body)
     clamped = np.zeros(len(points), bool)

@@ -32,13 +32,16 @@ class Handles:
             name, script = pin.name or f"\0{index}", of_planes.get(pin.parent or "", pin.script)
             self.vertices[name] = nodes.vertices_of(pin.body, pin.vertices)
             if parent := nodes.named.get(pin.parent or ""):
-                own = Followers.of(self.vertices[name], nodes.surface.points[self.vertices[name]], parent.mesh)
+                own = Followers.of(
+                    self.vertices[name], nodes.surface.points[self.vertices[name]], parent.mesh
+                )
                 followers[parent.name].append(own)
                 if isinstance(script := parent.script, Frames):
                     script = Frames(script.times, own.at(script.positions))
             self._scripts[name] = script, -np.inf if pin.stiffness else pin.until
         self.followers: dict[str, Followers] = {
-            name: jax.tree.map(lambda *parts: np.concatenate(parts, -1), *each) for name, each in followers.items()
+            name: jax.tree.map(lambda *parts: np.concatenate(parts, -1), *each)
+            for name, each in followers.items()
         }
 
     def tables(self) -> Tables:
@@ -59,14 +62,19 @@ class Handles:
                 first_frame[vertices] = sum(map(len, frames)) + shifts.shape[1] * np.arange(len(vertices))
                 frames.append(shifts.reshape(-1, 3))
         # A segment that is held at both ends is clamped.
-        vertex, node = np.append(np.arange(len(points)), nodes.segments[:, 0]), np.append(nodes.held, nodes.of_spin)
+        vertex, node = (
+            np.append(np.arange(len(points)), nodes.segments[:, 0]),
+            np.append(nodes.held, nodes.of_spin),
+        )
         ends, held = np.append(ends, ends[nodes.segments].min(axis=1)), np.flatnonzero(is_held[vertex])
         order, _, ranges = listed(nodes.body[node[held]], nodes.meshes)
         held, counts = np.append(held, 0)[order], np.array([len(_keys(own)) for own in known])
         tables: Tables = {
             planes.SCRIPT: of_body,
             scripts.HELD.ranges: ranges,
-            scripts.WHO: scripts.Held(node[held], vertex[held], script[vertex[held]], first_frame[vertex[held]]),
+            scripts.WHO: scripts.Held(
+                node[held], vertex[held], script[vertex[held]], first_frame[vertex[held]]
+            ),
             scripts.WHERE: scripts.Anchor(points[vertex[held]], ends[held]),
             scripts.KEYS_OF: Range(np.cumsum(counts) - counts, np.cumsum(counts)),
             scripts.TIMES: np.concatenate([*map(_times, known)]),
@@ -76,7 +84,9 @@ class Handles:
         if len(nodes.of_spin):
             order, _, tables[spins.SEGMENTS.ranges] = listed(nodes.body[nodes.of_spin], nodes.meshes)
             pairs = nodes.segments[order]
-            tables[spins.SEGMENT] = spins.Segment(nodes.of_spin[order], nodes.of_vertex[pairs], script[pairs[:, 0]])
+            tables[spins.SEGMENT] = spins.Segment(
+                nodes.of_spin[order], nodes.of_vertex[pairs], script[pairs[:, 0]]
+            )
         return tables
 
 

@@ -31,7 +31,11 @@ from cubicsim.kernel.machines import Hooks, rows_of
 from cubicsim.kernel.tables import Table, dtype_of
 
 LONGEST_SUBSTEP = TICKS
-_INTEGRATORS = {"backward-euler": Integrator.BACKWARD_EULER, "bdf2": Integrator.BDF2, ALPHA: Integrator.GENERALIZED_ALPHA}
+_INTEGRATORS = {
+    "backward-euler": Integrator.BACKWARD_EULER,
+    "bdf2": Integrator.BDF2,
+    ALPHA: Integrator.GENERALIZED_ALPHA,
+}
 
 
 class Setup:
@@ -50,12 +54,19 @@ class Setup:
 
         self.values = values_of(description, self.real)
         group, entries = exception_table(description, nodes.surface)
-        sides = [adhesion.sides(nodes.surface, pair) if pair.adhesion is not None else (-1, -1) for pair in description.pairs]
-        self.derivation = Derivation(nodes, self.elements, entries, np.array([-1, *(first for first, _ in sides)]))
+        sides = [
+            adhesion.sides(nodes.surface, pair) if pair.adhesion is not None else (-1, -1)
+            for pair in description.pairs
+        ]
+        self.derivation = Derivation(
+            nodes, self.elements, entries, np.array([-1, *(first for first, _ in sides)])
+        )
         # Either of two spheres may be the first of their pair.
         self._adhering = [row for own in sides for row in own if row == own[0] >= 0 or self._is_round(row)]
         self.tables |= adhesion.assemble(nodes, touching) if self._adhering else {}
-        self.tables[candidates.GROUP] = candidates.Group(group[nodes.source] * len(entries), group[nodes.source])
+        self.tables[candidates.GROUP] = candidates.Group(
+            group[nodes.source] * len(entries), group[nodes.source]
+        )
         self.tables |= self._bodies(touching, ties, elements.sizes_of(nodes, found)) | self._options(touching)
         self.contacts = contact.Contact(
             barrier.energy_of(settings.barrier),
@@ -67,8 +78,12 @@ class Setup:
     @cached_property
     def rebounds(self) -> bool:
         """Whether the scene has any restitution, if only one of 0."""
-        given = self.description.settings.restitution is not None or self.description.settings.integrator == ALPHA
-        return bool(given or (self.values["restitution"] >= 0).any() or (self.values["pair.restitution"] >= 0).any())
+        given = (
+            self.description.settings.restitution is not None or self.description.settings.integrator == ALPHA
+        )
+        return bool(
+            given or (self.values["restitution"] >= 0).any() or (self.values["pair.restitution"] >= 0).any()
+        )
 
     def hooks(self, is_driven: bool) -> Hooks:
         """A driven scene takes a caller's inputs."""
@@ -77,23 +92,48 @@ class Setup:
         is_scripted = is_driven or bool(description.pins) or any(each.script is not None for each in movers)
         twists = bool(len(nodes.of_spin))
         optional: list[tuple[Any, list[Binding]]] = [
-            (True, [(broad_phase.SEARCH, broad_phase.search), (substeps.REWIND, substeps.rewind), *system.ROUTINES.items()]),
-            (True, [(contact.LINEARISE, contact.linearise, kind), (contact.REVISE, contact.revise, kind.quads)]),
+            (
+                True,
+                [
+                    (broad_phase.SEARCH, broad_phase.search),
+                    (substeps.REWIND, substeps.rewind),
+                    *system.ROUTINES.items(),
+                ],
+            ),
+            (
+                True,
+                [(contact.LINEARISE, contact.linearise, kind), (contact.REVISE, contact.revise, kind.quads)],
+            ),
             (True, [(matrix.MULTIPLY, matrix.multiply_springs, kind.quads)]),
             (True, [binding for own in self.elements for binding in own.routines.items()]),
             (is_scripted, [(vertices.POSE, hold)]),
             (any(plane.script for plane in description.planes), [(planes.MOVE_PLANES, move_planes)]),
-            (kind.has_rigid_bodies, [(hook, rigid.only_if_rigid, own) for hook, own in rigid.ROUTINES.items()]),
-            (kind.has_rounds, [(vertices.CARRY, rigid.only_if_rigid, rounds.measure_turn), (substeps.CONCLUDE, rounds.place_contacts)]),
+            (
+                kind.has_rigid_bodies,
+                [(hook, rigid.only_if_rigid, own) for hook, own in rigid.ROUTINES.items()],
+            ),
+            (
+                kind.has_rounds,
+                [
+                    (vertices.CARRY, rigid.only_if_rigid, rounds.measure_turn),
+                    (substeps.CONCLUDE, rounds.place_contacts),
+                ],
+            ),
             (len(nodes.surface.grains), [*rolling.ROUTINES.items()]),
             (twists, [(vertices.LAND, spins.land)]),
             (twists and is_scripted, [(vertices.POSE, spins.clamp)]),
-            (self.tables[turning.MAY_TURN].any(), [(matrix.FILLED, turning.prepare), (matrix.MULTIPLY, turning.multiply)]),
+            (
+                self.tables[turning.MAY_TURN].any(),
+                [(matrix.FILLED, turning.prepare), (matrix.MULTIPLY, turning.multiply)],
+            ),
             (any(body.remembers for body in description.bodies), [(SHOW, readout.write)]),
             (self._adhering, [*bonds.ROUTINES.items()]),
             (self.tears.count, [*tearing.ROUTINES.items()]),
             (len(self.tears.mates), [*seams.ROUTINES.items()]),
-            (self.rebounds or description.settings.integrator != "backward-euler", [(substeps.JUDGE, impacts.judge)]),
+            (
+                self.rebounds or description.settings.integrator != "backward-euler",
+                [(substeps.JUDGE, impacts.judge)],
+            ),
             (self.rebounds, [(impacts.REBOUND, rebounds.rebound, kind)]),
             (is_driven, [(vertices.POSE, inputs.push), (step.BEGIN, entering.keep_awake)]),
         ]
@@ -112,16 +152,27 @@ class Setup:
             CLOCK: Clock(TICKS * meshes, 0, TICKS, 0, 0, 0),  # type: ignore[arg-type]
             tubes.COVER: tubes.Cover(0, 0, 0, meshes),  # type: ignore[arg-type]
         }
-        blank = {tubes.TUBE: nodes.count, tubes.SWEPT: nodes.meshes, pairs.LENGTH: 1, candidates.FREES: 1, candidates.ROWS_USED: 1}
+        blank = {
+            tubes.TUBE: nodes.count,
+            tubes.SWEPT: nodes.meshes,
+            pairs.LENGTH: 1,
+            candidates.FREES: 1,
+            candidates.ROWS_USED: 1,
+        }
         blank |= {memory.latest: rows for memory, rows in self.memories.items()}
         state = {table: rows_of(table, own) for table, own in state.items()}
         state |= {table: np.zeros((rows, table.place.size)) for table, rows in blank.items()}
-        return {table: rows.astype(dtype_of(table.place.layout.kind, self.real)) for table, rows in state.items()}
+        return {
+            table: rows.astype(dtype_of(table.place.layout.kind, self.real)) for table, rows in state.items()
+        }
 
     @cached_property
     def memories(self) -> dict[Any, int]:
         """Each `Memory` that the scene has, with its length."""
-        nodes, sizes = self.nodes, {own: own.potential.multipliers + own.potential.state for own in self.elements}
+        nodes, sizes = (
+            self.nodes,
+            {own: own.potential.multipliers + own.potential.state for own in self.elements},
+        )
         found = {own.memory: len(self.elements[own].source) for own, size in sizes.items() if size} | {
             motors.MOTION_OF: len(self.description.joints),
             rigid.SPINNING: nodes.meshes * self.contacts.has_rigid_bodies,
@@ -134,7 +185,15 @@ class Setup:
     @cached_property
     def of_pairs(self) -> tuple[Table, ...]:
         """The rest of the state."""
-        own = pairs.PAIR, pairs.SEPARATION, pairs.LOADED, pairs.DUAL, pairs.ANCHOR, pairs.LISTED, candidates.FREE
+        own = (
+            pairs.PAIR,
+            pairs.SEPARATION,
+            pairs.LOADED,
+            pairs.DUAL,
+            pairs.ANCHOR,
+            pairs.LISTED,
+            candidates.FREE,
+        )
         return own + (pairs.ROLL_ANCHOR, pairs.LEVER) * self.contacts.has_rounds
 
     def _is_round(self, row: int) -> bool:
@@ -148,7 +207,12 @@ class Setup:
         # A rod is left with no residual stress.
         may_turn = np.array([body.kind in ("solid", "shell") for body in bodies] + [False] * len(flat))
         may_turn = (may_turn & (self.values["yield_stress"] > 0))[source] & ~ties.is_held
-        frames = np.concatenate([np.zeros((nodes.meshes, 2, 3)), np.reshape([(own.point, own.normal) for own in flat], (-1, 2, 3))])
+        frames = np.concatenate(
+            [
+                np.zeros((nodes.meshes, 2, 3)),
+                np.reshape([(own.point, own.normal) for own in flat], (-1, 2, 3)),
+            ]
+        )
         return {
             scene.BODY.margin: margins[:-1],
             scene.BODY.element_size: sizes,
@@ -159,7 +223,11 @@ class Setup:
         }
 
     def _options(self, touching: Touching) -> Tables:
-        nodes, settings, potentials = self.nodes, self.description.settings, [own.potential for own in self.elements]
+        nodes, settings, potentials = (
+            self.nodes,
+            self.description.settings,
+            [own.potential for own in self.elements],
+        )
         gusts = settings.wind.times if isinstance(settings.wind, Gusts) else np.zeros(1)
         options: dict[str, Any] = {
             "meshes": nodes.meshes,
@@ -188,7 +256,6 @@ class Setup:
             **{each.is_given: np.zeros(len(nodes.of_vertex)) for each in (inputs.FORCES, inputs.TARGETS)},
             inputs.GOALS.is_given: np.zeros(len(self.description.joints)),
         }
-
 
 
 def _role(own: Body | Plane) -> tuple[int, ...]:

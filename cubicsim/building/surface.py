@@ -79,10 +79,14 @@ class Touching:
         shortest, source = np.full(nodes.count, lengths.max()), nodes.source[np.maximum(nodes.body, 0)]
         np.minimum.at(shortest, self.edges.ravel(), lengths.repeat(2))
         on_surface = np.unique(self.edges)
-        sums, counts = (np.bincount(source[on_surface], own, len(bodies)) for own in (np.log(shortest[on_surface]), None))
+        sums, counts = (
+            np.bincount(source[on_surface], own, len(bodies)) for own in (np.log(shortest[on_surface]), None)
+        )
         typical = np.exp(sums / np.maximum(counts, 1))[source]  # the geometric mean
         is_still = np.array([body.kind == "collider" and body.script is None for body in bodies])[source]
-        return np.where(is_still | (nodes.body < 0), 0, _MARGIN * np.clip(shortest, 0.5 * typical, 2 * typical))
+        return np.where(
+            is_still | (nodes.body < 0), 0, _MARGIN * np.clip(shortest, 0.5 * typical, 2 * typical)
+        )
 
     def _start_gaps(self) -> np.ndarray:
         """Pairs within one mesh are left out: their range is never more than their distance at the start."""
@@ -96,13 +100,21 @@ class Touching:
         if collides.any():
             reach = surface.offset + d_hat / 2
             close = find_close_pairs(
-                surface.points, surface.triangles, surface.lines, reach, body_of=surface.body_of, collides=collides
+                surface.points,
+                surface.triangles,
+                surface.lines,
+                reach,
+                body_of=surface.body_of,
+                collides=collides,
             )
             for pairs in close:
                 for own in (pairs.first_vertices, pairs.second_vertices):
                     np.minimum.at(gaps, own, (pairs.distance - pairs.offset + d_hat)[:, None])
         planes = [(plane.point, plane.normal) for plane in description.planes]
-        rounds, of_rounds = near_rounds(surface, surface.points, planes, d_hat), np.full(len(nodes.cores.lines), _FAR)
+        rounds, of_rounds = (
+            near_rounds(surface, surface.points, planes, d_hat),
+            np.full(len(nodes.cores.lines), _FAR),
+        )
         np.minimum.at(gaps, rounds.vertices, rounds.gap[:, None])
         np.minimum.at(of_rounds, rounds.round, rounds.gap)
         gaps = nodes.by_node(gaps, _FAR)
@@ -114,9 +126,15 @@ def exception_table(description: Description, surface: Surface) -> tuple[np.ndar
     """Each source's group; and for two groups 1 more than the number of their pair, 0, or -1 to pass through."""
     row = surface.number_of
     entries = [(joint.bodies, -1) for joint in description.joints if set(joint.bodies) <= row.keys()]
-    entries += [(pair.bodies, index + 1 if pair.collide else -1) for index, pair in enumerate(description.pairs)]
+    entries += [
+        (pair.bodies, index + 1 if pair.collide else -1) for index, pair in enumerate(description.pairs)
+    ]
     entries += [((body.name, other), -1) for body in description.bodies for other in body.passes_through]
-    entries += [((body.name,) * 2, -1) for body in description.bodies if body.kind == "grains" and not body.self_contact]
+    entries += [
+        ((body.name,) * 2, -1)
+        for body in description.bodies
+        if body.kind == "grains" and not body.self_contact
+    ]
     ghosts = [row[body.name] for body in description.bodies if body.ghost]
     named = sorted({row[name] for names, _ in entries for name in names} | {*ghosts})
     group = np.zeros(len(row), np.int64)

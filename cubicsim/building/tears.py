@@ -44,11 +44,16 @@ class Tears:
         """For the potentials that a tear can take elements from, `Elements.support`."""
         bodies, found = self._nodes.description.bodies, {}
         for potential, rows in self._found.items() if self.count else ():
-            corners, can = rows.corners[int(potential.anchored) :], np.array([*map(can_tear, bodies)])[rows.source]
+            corners, can = (
+                rows.corners[int(potential.anchored) :],
+                np.array([*map(can_tear, bodies)])[rows.source],
+            )
             if potential is STITCHES and self._stitches:
                 items = len(self._triangles) + np.arange(len(can))[None]
             elif not potential.elements and len(corners) == 5 and len(self._triangles):
-                items = _found(corners[1:4].T, self._triangles)[None]  # an attachment goes with what carries it
+                items = _found(corners[1:4].T, self._triangles)[
+                    None
+                ]  # an attachment goes with what carries it
             elif potential.elements and potential.evaluate and can.any() and len(corners) > 1:
                 if len(corners) not in (3, 6) and not potential.anchored:
                     raise SceneError(
@@ -59,7 +64,9 @@ class Tears:
                 items = _found(wanted.swapaxes(1, 2).reshape(-1, 3), self._triangles).reshape(len(wanted), -1)
             else:
                 continue
-            found[potential] = np.append(self.places, -1)[np.pad(items, ((0, 4 - len(items)), (0, 0)), constant_values=-1).T]
+            found[potential] = np.append(self.places, -1)[
+                np.pad(items, ((0, 4 - len(items)), (0, 0)), constant_values=-1).T
+            ]
         return found
 
     def tables(self, touching: Touching, leaves: np.ndarray) -> Tables:
@@ -68,7 +75,9 @@ class Tears:
             return {}
         nodes, triangles, stitches = self._nodes, self._triangles, len(self._corners) - len(self._triangles)
         shapes = triangles[:, [[0, 1, 2], [0, 1, 1], [1, 2, 2], [2, 0, 0]]].reshape(-1, 3)
-        own = np.pad(_found(_lower_first(shapes), _lower_first(leaves)).reshape(-1, 4), ((0, stitches), (0, 0)))
+        own = np.pad(
+            _found(_lower_first(shapes), _lower_first(leaves)).reshape(-1, 4), ((0, stitches), (0, 0))
+        )
         rest = nodes.by_node(np.concatenate([body.rest_points for body in nodes.description.bodies]))
         sides = np.diff(rest[triangles], axis=1)
         areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1) / 2
@@ -83,7 +92,9 @@ class Tears:
 
     def _seams(self, touching: Touching) -> Tables:
         mates = np.sort(self._nodes.held[self.mates])[self._mate_order]
-        links = np.concatenate([touching.edges, touching.edges[:, ::-1], np.unique(mates)[:, None].repeat(2, axis=1)])
+        links = np.concatenate(
+            [touching.edges, touching.edges[:, ::-1], np.unique(mates)[:, None].repeat(2, axis=1)]
+        )
         links = np.unique(links[np.isin(links[:, 0], mates)], axis=0)
         ranges: Any = (np.searchsorted(links[:, 0], mates, side) for side in ("left", "right"))  # type: ignore[call-overload]
         return {

@@ -23,7 +23,9 @@ def assemble(nodes: Nodes, touching: Touching) -> Tables:
     firsts = np.array([levels.add(*own) for own in counts.tolist()])
     levels.skip(len(nodes.description.planes))
     sums = [np.bincount(nodes.body + 1, own, meshes + 1)[1:] for own in (*nodes.points.T, None)]
-    body_leaves = in_patches(np.stack(sums[:3], axis=1) / sums[3][:, None], np.zeros(meshes, int), levels.add(meshes))
+    body_leaves = in_patches(
+        np.stack(sums[:3], axis=1) / sums[3][:, None], np.zeros(meshes, int), levels.add(meshes)
+    )
 
     parents, count = np.array(levels.parents), TILE * len(levels.parents)
     corners, body, children = np.zeros((count, 3), np.int64), np.full(count, -1), np.full(count, -1)

@@ -33,15 +33,22 @@ def values_of(description: Description, dtype: Any) -> Values:
     settings, bodies = description.settings, description.bodies
     everything: list[Body | Plane] = [*bodies, *description.planes]
     numbers = [numbers_of(own) for own in everything]
-    wind = settings.wind if isinstance(settings.wind, Gusts) else Gusts(np.zeros(1), np.array([settings.wind]))
+    wind = (
+        settings.wind if isinstance(settings.wind, Gusts) else Gusts(np.zeros(1), np.array([settings.wind]))
+    )
     joints = np.reshape([_joint_values(joint) for joint in description.joints], (-1, len(motors.ENTRIES)))
     values: Values = {
         **{name: [own.get(name, UNSET) for own in numbers] for name in PARAMETERS},
         "force": [getattr(own, "force", (0, 0, 0)) for own in everything],
         # About each body's centre, so that float32 tells its shape wherever it is.
-        "rest": split(np.concatenate([body.rest_points - body.rest_points.mean(axis=0) for body in bodies]), dtype),
+        "rest": split(
+            np.concatenate([body.rest_points - body.rest_points.mean(axis=0) for body in bodies]), dtype
+        ),
         "simulation.dt": split(settings.dt, dtype),
-        **{f"simulation.{key}": getattr(settings, key) for key in ("gravity", "tolerance", "air_density", "air_pressure")},
+        **{
+            f"simulation.{key}": getattr(settings, key)
+            for key in ("gravity", "tolerance", "air_density", "air_pressure")
+        },
         "simulation.wind": wind.velocities,
         "contact.gap": settings.gap,
         "contact.friction": settings.friction,
@@ -61,7 +68,9 @@ def values_of(description: Description, dtype: Any) -> Values:
             for name in {each.name for body in bodies for each in body.variation}
         },
     }
-    found = {name: np.asarray(own, dtype) for name, own in values.items() if len(np.shape(own)) == 0 or len(own)}
+    found = {
+        name: np.asarray(own, dtype) for name, own in values.items() if len(np.shape(own)) == 0 or len(own)
+    }
     return found | {"simulation.max_iterations": np.asarray(settings.max_iterations, np.int32)}
 
 
@@ -86,10 +95,14 @@ def _joint_values(joint: Joint) -> list[float]:
 class Derivation:
     """From values to tables, by NumPy, or by JAX where the values are traced."""
 
-    def __init__(self, nodes: Nodes, placed: Mapping[Elements, Placed], entries: np.ndarray, bonded: np.ndarray) -> None:
+    def __init__(
+        self, nodes: Nodes, placed: Mapping[Elements, Placed], entries: np.ndarray, bonded: np.ndarray
+    ) -> None:
         """`entries` are the exceptions', and `bonded` is each pair's `Agreement.bonded`."""
         self._nodes, self._placed, self._entries, self._bonded = nodes, placed, entries.ravel(), bonded
-        jointed = [nodes.surface.number_of.get(name) for joint in nodes.description.joints for name in joint.bodies]
+        jointed = [
+            nodes.surface.number_of.get(name) for joint in nodes.description.joints for name in joint.bodies
+        ]
         self._source = nodes.source[nodes.body]  # of each node. Padding has no measure.
         self._is_jointed = np.isin(self._source, [row for row in jointed if row is not None])
         # A node with only a trace of mass bounds its error by that of the vertex that it rides on.
@@ -110,19 +123,30 @@ class Derivation:
         nodes, dtype = self._nodes, values["contact.gap"].dtype
         masses, dt, gravity = self.masses(values, xp), values["simulation.dt"], values["simulation.gravity"]
         is_carried = np.append(nodes.is_rigid, False)[nodes.body] & (nodes.measures == 0)
-        carried = xp.where(is_carried, _summed(masses, np.maximum(nodes.body, 0), nodes.meshes, xp)[nodes.body], 0)
+        carried = xp.where(
+            is_carried, _summed(masses, np.maximum(nodes.body, 0), nodes.meshes, xp)[nodes.body], 0
+        )
         total = _summed(masses, self._source, len(values["density"]), xp)[:, None]
         pushed = xp.where(total > 0, values["force"], 0) / xp.where(total > 0, total, 1)
-        thickness, radius = self._numbers(values, ("thickness", "radius"), self._source, nodes.sampled[:, None], xp)
+        thickness, radius = self._numbers(
+            values, ("thickness", "radius"), self._source, nodes.sampled[:, None], xp
+        )
         offset = xp.where(nodes.radius > 0, nodes.radius.astype(dtype), 0.5 * thickness + radius)
-        is_vertex, entries = nodes.by_node(np.ones((len(nodes.of_vertex), 1), bool)), np.maximum(self._entries, 0)
+        is_vertex, entries = (
+            nodes.by_node(np.ones((len(nodes.of_vertex), 1), bool)),
+            np.maximum(self._entries, 0),
+        )
         tables: Tables = {
             clocks.DT: dt[None],
             scene.SETTINGS: scene.Settings(
-                gravity, values["simulation.tolerance"], *(values[f"contact.{key}"] for key in scene.Settings._fields[2:])
+                gravity,
+                values["simulation.tolerance"],
+                *(values[f"contact.{key}"] for key in scene.Settings._fields[2:]),
             ),
             scene.OPTIONS.max_iterations: values["simulation.max_iterations"],
-            scene.MATERIAL: scene.Material(*self._numbers(values, scene.Material._fields, nodes.source, None, xp)),
+            scene.MATERIAL: scene.Material(
+                *self._numbers(values, scene.Material._fields, nodes.source, None, xp)
+            ),
             scene.BODY.acceleration: (gravity + pushed)[nodes.source],
             vertices.MASS: masses,
             # Rounded up, or a pair that is crushed to a gap of nothing would lie within its true thickness.
@@ -130,7 +154,8 @@ class Derivation:
             vertices.REST: xp.where(is_vertex, values["rest"][0][nodes.rides], 0),
             vertices.REST_REMAINDER: xp.where(is_vertex, values["rest"][1][nodes.rides], 0),
             matrix.OWN.mass: carried,
-            cg.BOUNDING_MASS: masses[self._bounding] / xp.where(self._is_jointed, xp.maximum(_SETTLING / dt[0], 1), 1),
+            cg.BOUNDING_MASS: masses[self._bounding]
+            / xp.where(self._is_jointed, xp.maximum(_SETTLING / dt[0], 1), 1),
             candidates.EXCEPTIONS: candidates.Agreement(
                 self._entries >= 0,  # type: ignore[arg-type]
                 *(values[f"pair.{key}"][entries] for key in ("friction", "restitution", "adhesion")),
@@ -145,13 +170,17 @@ class Derivation:
             if elements.columns:
                 entry = len(elements.columns) - len(elements.potential.entries)
                 own = self._numbers(values, elements.columns[:entry], placed.source, placed.sampled, xp)
-                tables[elements.material] = xp.stack(own + [values[name][placed.entry] for name in elements.columns[entry:]], 1)
+                tables[elements.material] = xp.stack(
+                    own + [values[name][placed.entry] for name in elements.columns[entry:]], 1
+                )
         return {
             table: rows_of(table, rows, xp).astype(np.int32 if table.place.layout.kind == "whole" else dtype)
             for table, rows in tables.items()
         }
 
-    def _numbers(self, values: Values, names: Any, source: np.ndarray, sampled: np.ndarray | None, xp: Any) -> list[Any]:
+    def _numbers(
+        self, values: Values, names: Any, source: np.ndarray, sampled: np.ndarray | None, xp: Any
+    ) -> list[Any]:
         """Of some items of these sources. Each has the mean over its `sampled` vertices, of what varies."""
 
         def number(name: str) -> Any:

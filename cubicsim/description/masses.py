@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cubicsim.description.description import Body, Description, Inertia
+from cubicsim.engine.dofs.frames import TETRAHEDRON
 from cubicsim.mesh.closure import spanned
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.topology import signed_volumes
-from cubicsim.engine.dofs.frames import TETRAHEDRON
 
 # The least extent of a stated mass, over its shape's width; and the least variance, over the other two.
 _OF_WIDTH, _OF_MIDDLE, _OF_LARGEST = 0.05, 1e-3, 1e-6

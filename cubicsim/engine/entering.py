@@ -17,7 +17,17 @@ from cubicsim.engine.collision.candidates import FREE, FREES, ROWS_USED
 from cubicsim.engine.collision.pairs import LENGTH, LISTED, ON_PLANE, PAIR, PAIRS
 from cubicsim.engine.collision.tubes import COVER
 from cubicsim.engine.dofs import rigid
-from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, IS_USED, MOTION, NODES, REMAINDER, VALUE, VERTEX, gathered
+from cubicsim.engine.dofs.vertices import (
+    ALL,
+    DISPLACEMENT,
+    IS_USED,
+    MOTION,
+    NODES,
+    REMAINDER,
+    VALUE,
+    VERTEX,
+    gathered,
+)
 from cubicsim.engine.inputs import TARGETS
 from cubicsim.engine.memory import SETTLE, Settling
 from cubicsim.engine.scene import BODIES, ISLAND, MOVES_UNTIL, OPTIONS, ROLE, TICKS, WORLD, each_mesh
@@ -38,7 +48,8 @@ class Edits(NamedTuple):
 
 
 POSITION, ROUNDING, VELOCITY = (
-    Space("vertices").table(name, real(3), padded=False, varies=True) for name in ("position", "rounding", "velocity")
+    Space("vertices").table(name, real(3), padded=False, varies=True)
+    for name in ("position", "rounding", "velocity")
 )
 EDITS = WORLD.table("edits", Edits(*[whole()] * 4))
 FAULT = WORLD.table("fault", whole())  # 1 more than its place among FAULTS, or 0
@@ -72,7 +83,11 @@ def _fault() -> Array:
 
     def rows() -> Array:
         listed = each(
-            PAIRS, 0, LENGTH[0], lambda k: ~either(within(LISTED[k], 0, used), lambda: fits(LISTED[k]), lambda: False), "max"
+            PAIRS,
+            0,
+            LENGTH[0],
+            lambda k: ~either(within(LISTED[k], 0, used), lambda: fits(LISTED[k]), lambda: False),
+            "max",
         )
         return (listed > 0) | (each(PAIRS, 0, FREES[0], lambda k: ~within(FREE[k], 0, used), "max") > 0)
 
@@ -89,8 +104,12 @@ def _take_in() -> None:
 
     def mesh(body: Array) -> None:
         def release() -> None:
-            SETTLE(body, jnp.where(edits.reset, Settling.RESET.value, Settling.RELEASE.value).astype(np.int32))
-            ALL.of_body(body, lambda i: MOTION.__setitem__(i, MOTION[i]._make([MOTION.velocity[i], 0, 0, 0, 0])))
+            SETTLE(
+                body, jnp.where(edits.reset, Settling.RESET.value, Settling.RELEASE.value).astype(np.int32)
+            )
+            ALL.of_body(
+                body, lambda i: MOTION.__setitem__(i, MOTION[i]._make([MOTION.velocity[i], 0, 0, 0, 0]))
+            )
             ISLAND[body], CLOCK[body], COVER.stale[body] = body, Clock(TICKS, 0, TICKS, 0, 0, 0), 1  # type: ignore[arg-type]
 
         def start_afresh() -> None:
@@ -100,7 +119,10 @@ def _take_in() -> None:
         when(edits.positions, release)
         when(edits.velocities, start_afresh)
         # A collider that is elsewhere than its script has it is about to move.
-        when((edits.positions | edits.time) & (MOVES_UNTIL[body] >= 0), lambda: MOVES_UNTIL.lift(body, TIME[0][0]))
+        when(
+            (edits.positions | edits.time) & (MOVES_UNTIL[body] >= 0),
+            lambda: MOVES_UNTIL.lift(body, TIME[0][0]),
+        )
         COVER.stale.lift(body, tubes.are_too_thin(body))
         ALL.of_body(body, lambda i: DISPLACEMENT.__setitem__(i, 0))
 
@@ -109,7 +131,9 @@ def _take_in() -> None:
         pairs.ROLL[p] = pairs.FIRST_ROLL[p] = pairs.ROLL_ANCHOR[p]
         pairs.LAW[p] = law = candidates.law_of(PAIR[p])
         known = pairs.SEPARATION[p]
-        when(abs(known.reach) * (1 + 1e-6) < law.offset + law.d_hat, lambda: pairs.SEPARATION.__setitem__(p, 0))
+        when(
+            abs(known.reach) * (1 + 1e-6) < law.offset + law.d_hat, lambda: pairs.SEPARATION.__setitem__(p, 0)
+        )
 
     when(edits.positions, forget_pairs)
     each_mesh(mesh)
@@ -133,7 +157,10 @@ def wake() -> None:
 
 def keep_awake(body: Array) -> None:
     def controlled() -> Array:
-        return ALL.of_body(body, lambda i: TARGETS.is_given[jnp.maximum(VERTEX[i], 0)] * (VERTEX[i] >= 0), "max") > 0
+        return (
+            ALL.of_body(body, lambda i: TARGETS.is_given[jnp.maximum(VERTEX[i], 0)] * (VERTEX[i] >= 0), "max")
+            > 0
+        )
 
     is_moved = either(ROLE.is_collider[body] > 0, controlled, lambda: False)
     when(is_moved, lambda: MOVES_UNTIL.lift(body, jnp.maximum(TIME[0][0], 0)))
@@ -146,7 +173,10 @@ def _read_vertices(body: Array, edits: Edits) -> None:
         return lax.stop_gradient(jnp.where(is_given, given, own)) + (given - lax.stop_gradient(given))
 
     def put(i: Array, value: Array, remainder: Array, velocity: Array) -> None:
-        VALUE[i], REMAINDER[i] = taken(edits.positions, value, VALUE[i]), taken(edits.positions, remainder, REMAINDER[i])
+        VALUE[i], REMAINDER[i] = (
+            taken(edits.positions, value, VALUE[i]),
+            taken(edits.positions, remainder, REMAINDER[i]),
+        )
         MOTION.velocity[i] = taken(edits.velocities | edits.positions, velocity, MOTION.velocity[i])
 
     @jax.enable_x64(True)
@@ -168,12 +198,20 @@ def _read_vertices(body: Array, edits: Edits) -> None:
         had = exact(VALUE, REMAINDER, nodes), gathered(MOTION.velocity, nodes).astype(np.float64)
         # A grain has one vertex, which tells nothing of its turn or its spin.
         positions, velocities = (
-            new[0] + jnp.where(corners[0] == corners[1], old - old.mean(0), jnp.stack([blend(w, new[1:] - new[0]) for w in weights]))
+            new[0]
+            + jnp.where(
+                corners[0] == corners[1],
+                old - old.mean(0),
+                jnp.stack([blend(w, new[1:] - new[0]) for w in weights]),
+            )
             for new, old in zip(given, had, strict=True)
         )
 
         def carried(i: Array) -> None:
-            own = (each[0] + blend(rigid.EXACT_WEIGHTS[i], each[1:] - each[0]) for each in (positions, velocities))
+            own = (
+                each[0] + blend(rigid.EXACT_WEIGHTS[i], each[1:] - each[0])
+                for each in (positions, velocities)
+            )
             when(RIDES[i] < 0, lambda: put_exactly(i, *own))
 
         for node, position, velocity in zip(nodes, positions, velocities, strict=True):

@@ -22,7 +22,9 @@ class Input:
         self.stride = WORLD.table(f"{name}_stride", whole())  # from one step's rows to the next's
 
     def of(self, item: Array, use: Callable[[Array], Any], otherwise: Callable[[], Any]) -> Any:
-        return either(self.is_given[item] > 0, lambda: use(self.values[ROWS[0] * self.stride[0] + item]), otherwise)
+        return either(
+            self.is_given[item] > 0, lambda: use(self.values[ROWS[0] * self.stride[0] + item]), otherwise
+        )
 
 
 FORCES = Input("forces", real(3))  # N
@@ -34,6 +36,9 @@ def push(body: Array, _: Array) -> None:
     h = SUBSTEP.h[ISLAND[body]]
 
     def node(i: Array) -> None:
-        when(VERTEX[i] >= 0, lambda: FORCES.of(VERTEX[i], lambda force: rigid.push(body, i, force, h), lambda: None))
+        when(
+            VERTEX[i] >= 0,
+            lambda: FORCES.of(VERTEX[i], lambda force: rigid.push(body, i, force, h), lambda: None),
+        )
 
     when(FORCES.is_given[0] > 0, lambda: ALL.of_body(body, node))

@@ -44,7 +44,9 @@ def scheme(dt: Array, size: Array, before: Array) -> tuple[Array, Array]:
     growth = ratio(size.astype(dt.dtype), before.astype(dt.dtype))
     growth = jnp.where(growth < _STABLE_GROWTH, growth, 0)
     past = growth**2 / (1 + 2 * growth)
-    return dt * jnp.where(_is_alpha() & (past > 0), _ALPHA_F**2 / _ALPHA_M, (1 + growth) / (1 + 2 * growth)), past
+    return dt * jnp.where(
+        _is_alpha() & (past > 0), _ALPHA_F**2 / _ALPHA_M, (1 + growth) / (1 + 2 * growth)
+    ), past
 
 
 def bdf_h(substep: Substep) -> Array:
@@ -78,7 +80,9 @@ def advanced(motion: Motion, substep: Substep, displacement: Array, is_free: Arr
         return (
             jnp.where(substep.past > 0, _lag(motion.position_history, motion.velocity, velocity), starting),
             jnp.where(
-                substep.past > 0, _lag(motion.velocity_history, motion.acceleration, acceleration), acceleration
+                substep.past > 0,
+                _lag(motion.velocity_history, motion.acceleration, acceleration),
+                acceleration,
             ),
         )
 
@@ -97,7 +101,10 @@ def _known(motion: Motion, substep: Substep) -> tuple[Array, Array]:
     def by_alpha() -> tuple[Array, Array]:
         drift, gained = (
             substep.dt * ((1 - _ALPHA_F) * lagging + _ALPHA_F * _lag(lagging, rate, 0))
-            for lagging, rate in ((motion.position_history, velocity), (motion.velocity_history, motion.acceleration))
+            for lagging, rate in (
+                (motion.position_history, velocity),
+                (motion.velocity_history, motion.acceleration),
+            )
         )
         return drift, velocity + gained
 

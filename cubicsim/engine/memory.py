@@ -36,7 +36,9 @@ class Memory:
 
     def settle(self, item: Array, event: Array) -> None:
         latest, carried, first = self.latest[item], self.carried[item], self._first[item]
-        settled = jnp.where(event == Settling.REWIND, first, jnp.where(event == Settling.DROP, carried, latest))
+        settled = jnp.where(
+            event == Settling.REWIND, first, jnp.where(event == Settling.DROP, carried, latest)
+        )
         forgotten = (event == Settling.RESET) | ((event == Settling.RELEASE) & self._is_force)
         self.latest[item] = self.carried[item] = jnp.where(forgotten, 0, settled)
         self._first[item] = jnp.where(event == Settling.BEGIN, latest, first)

@@ -93,7 +93,9 @@ FRAMES = WORLD.table("frames", whole())  # and how many frames
 MATERIAL = BODIES.table("material", Material(*[real()] * 14), varies=True)
 BODY = BODIES.table("body", Body(real(3), real(), real()), varies=True)
 ROLE = BODIES.table("role", Role(*[whole()] * 8))
-MOVES_UNTIL = BODIES.table("moves_until", real())  # s: infinite but for a collider, and negative if it never has
+MOVES_UNTIL = BODIES.table(
+    "moves_until", real()
+)  # s: infinite but for a collider, and negative if it never has
 ISLAND = BODIES.table("island", whole())  # of each body
 MEMBERS = BODIES.table("members", whole())  # the bodies, island by island
 MEMBERS_OF = BODIES.table("members_of", Range(whole(), whole()))

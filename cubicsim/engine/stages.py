@@ -97,7 +97,9 @@ def balance(kind: Contact, island: Array) -> None:
     def member(body: Array) -> None:
         def node(i: Array) -> None:
             own = DISPLACEMENT[i]
-            DISPLACEMENT[i] = jnp.where(INERTIA.mass[i] > 0, lax.stop_gradient(own) + _within(body, i, CHANGE[i]), own)
+            DISPLACEMENT[i] = jnp.where(
+                INERTIA.mass[i] > 0, lax.stop_gradient(own) + _within(body, i, CHANGE[i]), own
+            )
 
         SOLVED.of_body(body, node)
         if kind.has_rigid_bodies:

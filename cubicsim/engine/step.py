@@ -15,12 +15,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.engine import clocks, report, substeps, trail
+from cubicsim.engine.clocks import SUBSTEP, Substep
 from cubicsim.engine.collision import broad_phase, islands, tubes
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.linear import cg
+from cubicsim.engine.memory import SETTLE, Settling
 from cubicsim.engine.newton import HALT
 from cubicsim.engine.potentials import elements
-from cubicsim.engine.scene import MEMBERS_OF, ROLE, ROWS, STEP, WORLD, each_island, each_mesh
+from cubicsim.engine.scene import MEMBERS_OF, ROLE, ROWS, STEP, TICKS, WORLD, each_island, each_mesh
 from cubicsim.engine.substeps import STAGE, STALLED, TALLY
 from cubicsim.kernel.loops import Hook, either, repeat, when
 from cubicsim.kernel.tables import whole
@@ -60,6 +62,19 @@ def prepare() -> None:
         vertices.ALL.of_body(body, vertices.stand)
 
     each_mesh(mesh)
+
+
+def show() -> None:
+    """A frame of a state that is new to the program, without a step."""
+
+    def mesh(body: Array) -> None:
+        SETTLE(body, Settling.BEGIN.value)
+        # Potentials are evaluated as at the start of a substep.
+        SUBSTEP[body] = Substep(dt := clocks.seconds(TICKS), dt, 0, 0, 1, 1)  # type: ignore[arg-type]
+
+    each_mesh(mesh)
+    prepare()
+    report.show()
 
 
 def _begin_step() -> None:

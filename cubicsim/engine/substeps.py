@@ -19,8 +19,8 @@ from cubicsim.engine.collision import pairs, planes, tubes
 from cubicsim.engine.collision.islands import REGROUPED
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, VALUE
-from cubicsim.engine.potentials import elements
 from cubicsim.engine.memory import SETTLE, Settling
+from cubicsim.engine.potentials import elements
 from cubicsim.engine.scene import BODIES, BODY, OPTIONS, TICKS, WORLD, each_member
 from cubicsim.engine.vectors import epsilon, largest
 from cubicsim.kernel.derivatives import is_differentiating
@@ -53,7 +53,9 @@ class Stage(NamedTuple):
 
 SUBSTEP_KEPT, JUMP = 1, 2
 POSED = BODIES.table("posed", Stage(*[whole()] * 4))
-STAGE = WORLD.table("stage", Stage(*[whole()] * 4))  # the last, in a world of one island. The program pauses on it.
+STAGE = WORLD.table(
+    "stage", Stage(*[whole()] * 4)
+)  # the last, in a world of one island. The program pauses on it.
 
 
 class Tally(NamedTuple):
@@ -172,7 +174,10 @@ def pose(island: Array, left: Array, size: Array, before: Array) -> Array:
 def _try_substep(island: Array, left: Array, wanted: Array) -> tuple[Array, Array, Array, Array]:
     """Returns the time left, the size to want next, the status, and whether it waits for the broad phase."""
     size = _fitted(jnp.minimum(wanted, OPTIONS.longest_substep[0]), left)
-    size = jnp.minimum(size, each_member(island, lambda body: jnp.where(CLOCK.exact[body] > 0, CLOCK.exact[body], TICKS), "min"))
+    size = jnp.minimum(
+        size,
+        each_member(island, lambda body: jnp.where(CLOCK.exact[body] > 0, CLOCK.exact[body], TICKS), "min"),
+    )
     POSED[island] = Stage(0, left, size, before := _before(island))
     afresh = pose(island, left, size, before)
     room = _room(island)

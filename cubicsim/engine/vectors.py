@@ -34,7 +34,7 @@ def cross(a: Array, b: Array) -> Array:
 @jax.jit
 def root(square: Array) -> Array:
     """A square root that is never zero, so that it can be divided by."""
-    return jnp.sqrt(jnp.maximum(square, tiny(square)))
+    return jnp.sqrt(jnp.where(square < tiny(square), tiny(square), square))
 
 
 @jax.jit

@@ -89,7 +89,9 @@ class Machine(ABC):
     def derivatives(self, used: Mapping[Space, int]) -> dict[Layout, np.ndarray]:
         """A copy of those that the routines prepared so far have, with only the used rows of some spaces."""
         counts = {space.name: count for space, count in used.items()}
-        return {own: self._rows(own, counts.get(own.space)).copy() for own in self._tables if own.is_derivative}
+        return {
+            own: self._rows(own, counts.get(own.space)).copy() for own in self._tables if own.is_derivative
+        }
 
     def put_all(self, copies: Mapping[Layout, np.ndarray]) -> None:
         for layout, rows in copies.items():

@@ -27,7 +27,9 @@ class Blueprint:
     def __init__(self, setup: Setup) -> None:
         self.setup, description = setup, setup.description
         self.rig, self.skeleton = rigging.rig(description), rigging.skeleton(setup.nodes)
-        self.sources = np.array([setup.nodes.surface.number_of[name] for name in description.order])  # of each row
+        self.sources = np.array(
+            [setup.nodes.surface.number_of[name] for name in description.order]
+        )  # of each row
         self.derived = tuple(setup.derivation.tables(setup.values))
 
     @cached_property
@@ -38,9 +40,13 @@ class Blueprint:
     def _digest(self) -> str:
         setup = self.setup
         routines = [own.key for each in setup.hooks(True).values() for own in each]
-        digest = hashlib.sha256(repr((self.rig, self.places, setup.real, routines, [*setup.handles.vertices])).encode())
+        digest = hashlib.sha256(
+            repr((self.rig, self.places, setup.real, routines, [*setup.handles.vertices])).encode()
+        )
         tables = [rows_of(table, rows) for table, rows in setup.tables.items()]
-        for array in jax.tree.leaves((tables, self.skeleton, self.sources, setup.nodes.measures, setup.handles.followers)):
+        for array in jax.tree.leaves(
+            (tables, self.skeleton, self.sources, setup.nodes.measures, setup.handles.followers)
+        ):
             digest.update(np.ascontiguousarray(array))
         return digest.hexdigest()
 
@@ -56,7 +62,10 @@ class Blueprint:
     def first_state(self, capacity: int) -> State:
         setup = self.setup
         blank = {table: (capacity, table.place.size) for table in setup.of_pairs} | {TIME: (1, 2)}
-        tables = {table: np.zeros(shape, dtype_of(table.place.layout.kind, setup.real)) for table, shape in blank.items()}
+        tables = {
+            table: np.zeros(shape, dtype_of(table.place.layout.kind, setup.real))
+            for table, shape in blank.items()
+        }
         return self.state_of({name_of(table): rows for table, rows in (setup.start | tables).items()})
 
     def state_of(self, arrays: Arrays) -> State:
@@ -72,5 +81,7 @@ class Blueprint:
         if not isinstance(state, State) or state.positions.shape[-2:] != (len(self.setup.nodes.of_vertex), 3):
             raise SceneError("the state must be a state of this model")
         names = {name_of(table) for table in (*start, *self.setup.of_pairs)}
-        if state._tables.keys() != names or any(state._tables[name_of(table)].shape[-2:] != own.shape for table, own in start.items()):
+        if state._tables.keys() != names or any(
+            state._tables[name_of(table)].shape[-2:] != own.shape for table, own in start.items()
+        ):
             raise SceneError("the state must be a state of this model")

@@ -13,7 +13,15 @@ from cubicsim.building.setup import Setup
 from cubicsim.building.values import VARIATION, Values
 from cubicsim.description.description import Body, Joint, Plane
 from cubicsim.description.tears import has_weak_seams
-from cubicsim.engine.potentials.parameters import COMMON, ELASTIC, FRICTION, MOVING, RESTITUTION, ROLLING, Range
+from cubicsim.engine.potentials.parameters import (
+    COMMON,
+    ELASTIC,
+    FRICTION,
+    MOVING,
+    RESTITUTION,
+    ROLLING,
+    Range,
+)
 from cubicsim.engine.potentials.registry import DECLARED
 from cubicsim.xla.calling import is_traced, namespace
 
@@ -53,15 +61,25 @@ def places_of(setup: Setup) -> dict[str, Place]:
             ("restitution", "fraction", setup.rebounds),
             ("adhesion", "non-negative", pair.adhesion is not None),
         ]
-        places |= {f"pairs.{row}.{key}": Place(f"pair.{key}", row + 1, allowed) for key, allowed, has in keys if has}
+        places |= {
+            f"pairs.{row}.{key}": Place(f"pair.{key}", row + 1, allowed) for key, allowed, has in keys if has
+        }
     if setup.rebounds:
         places["contact.restitution"] = Place("contact.restitution", None, "fraction")
     for row in range(len(description.stitches) * has_weak_seams(description)):
-        places |= {f"stitches.{row}.{key}": Place(f"seam.{key}", row, "positive") for key in ("strength", "tear_stress")}
+        places |= {
+            f"stitches.{row}.{key}": Place(f"seam.{key}", row, "positive")
+            for key in ("strength", "tear_stress")
+        }
     if any({"drag", "pressure"} & numbers_of(body).keys() for body in description.bodies):
-        places |= {(key := f"simulation.air_{name}"): Place(key, None, "non-negative") for name in ("density", "pressure")}
+        places |= {
+            (key := f"simulation.air_{name}"): Place(key, None, "non-negative")
+            for name in ("density", "pressure")
+        }
         for row in range(gusts := len(values["simulation.wind"])):
-            places["simulation.wind" + f".{row}.velocity" * (gusts > 1)] = Place("simulation.wind", row, "any")
+            places["simulation.wind" + f".{row}.velocity" * (gusts > 1)] = Place(
+                "simulation.wind", row, "any"
+            )
     return places
 
 
@@ -84,13 +102,19 @@ def _joint_keys(joint: Joint) -> list[tuple[str, str, Range]]:
     """Each with its name among `motors.NUMBERS`."""
     if joint.kind not in ("hinge", "slider"):
         return []
-    keys: list[tuple[str, str, Range]] = [(key, key, "non-negative") for key in ("damping", "friction", "armature", "stiffness")]
+    keys: list[tuple[str, str, Range]] = [
+        (key, key, "non-negative") for key in ("damping", "friction", "armature", "stiffness")
+    ]
     keys.append(("rest", "rest", "any"))
     if not (motor := joint.motor):
         return keys
     keys += [(f"motor.{motor.goal}", "goal", "any"), ("motor.max_force", "max_force", "non-negative")]
     if motor.stiffness:
-        return [*keys, ("motor.stiffness", "motor_stiffness", "positive"), ("motor.damping", "motor_damping", "non-negative")]
+        return [
+            *keys,
+            ("motor.stiffness", "motor_stiffness", "positive"),
+            ("motor.damping", "motor_damping", "non-negative"),
+        ]
     if motor.damping:
         return [*keys, ("motor.damping", "motor_damping", "positive")]
     return [*keys, ("motor.max_speed", "max_speed", "positive")] if motor.goal == "target" else keys
@@ -101,7 +125,8 @@ def changed(setup: Setup, places: Mapping[str, Place], values: Values, changes: 
     for key in changes:
         if key not in places:
             raise SceneError(
-                f"{key!r} is not a number of this model that can change without building it again" + nearest(key, [*places])
+                f"{key!r} is not a number of this model that can change without building it again"
+                + nearest(key, [*places])
             )
     values = dict(values)
     # Masses come last, since a thickness changes what density they need.
@@ -121,7 +146,9 @@ def changed(setup: Setup, places: Mapping[str, Place], values: Values, changes: 
         elif key.startswith("bodies.") and _is_field(name, setup.description.bodies[row : row + 1], value):
             values |= _with_field(setup, values, key, value, places[key])
         else:
-            values[name] = with_rows(values[name], row, _checked(key, value, allowed, values[name].shape[1:], setup.real))
+            values[name] = with_rows(
+                values[name], row, _checked(key, value, allowed, values[name].shape[1:], setup.real)
+            )
     return values
 
 
@@ -148,7 +175,10 @@ def _with_field(setup: Setup, values: Values, key: str, field: Any, place: Place
     field = _checked(key, field, allowed, (int(span.stop - span.start),), setup.real)
     mean = abs(field).mean()
     mean = namespace(mean).where(mean > 0, mean, 1)  # or zeros would have no derivative
-    return {name: with_rows(values[name], row, mean), VARIATION + name: with_rows(values[VARIATION + name], span, field / mean)}
+    return {
+        name: with_rows(values[name], row, mean),
+        VARIATION + name: with_rows(values[VARIATION + name], span, field / mean),
+    }
 
 
 def _checked(key: str, value: Any, allowed: Range, shape: tuple[int, ...], dtype: Any) -> Any:
@@ -176,5 +206,7 @@ def _checked(key: str, value: Any, allowed: Range, shape: tuple[int, ...], dtype
     if dtype == np.int32 and array % 1:
         raise SceneError(f"{key} must be a whole number, not {value}")
     if (allowed == "positive" and array <= 0) or (allowed == "non-negative" and array < 0):
-        raise SceneError(f"{key} must be {'positive' if allowed == 'positive' else 'zero or more'}, not {value}")
+        raise SceneError(
+            f"{key} must be {'positive' if allowed == 'positive' else 'zero or more'}, not {value}"
+        )
     return array.astype(dtype)

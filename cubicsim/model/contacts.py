@@ -27,10 +27,14 @@ class ContactPoints(NamedTuple):
 def contact_points(state: State, rows: np.ndarray, body: int | None, other: int | None) -> ContactPoints:
     """`rows` are those of the engine's bodies in the scene's order."""
     xp = namespace(state)
-    tables = {name: xp.asarray(own) for name, own in state._tables.items() if name.startswith(("pairs.", "world."))}
+    tables = {
+        name: xp.asarray(own) for name, own in state._tables.items() if name.startswith(("pairs.", "world."))
+    }
     is_fixed, used = xp is not np or state.positions.ndim > 2, tables[name_of(ROWS_USED)][..., 0, :]
     some = slice(None if is_fixed else int(used[0]))
-    pair, dual = (fields_of(table, tables[name_of(table)][..., some, :]) for table in (pairs.PAIR, pairs.DUAL))
+    pair, dual = (
+        fields_of(table, tables[name_of(table)][..., some, :]) for table in (pairs.PAIR, pairs.DUAL)
+    )
     nodes, weights = xp.asarray(state._tables[name_of(VALUE)]), abs(dual.weights)
     corners = xp.take_along_axis(nodes[..., None, :], pair.nodes[..., None], axis=-3)
     points = (weights[..., None] * corners).sum(axis=-2) / xp.maximum(weights.sum(axis=-1), 1)[..., None]
@@ -40,7 +44,9 @@ def contact_points(state: State, rows: np.ndarray, body: int | None, other: int 
     turned = (first != body) if body is not None else (second != other) & (other is not None)
     first, second = xp.where(turned, second, first), xp.where(turned, first, second)
     # New positions leave no contact.
-    kept = (xp.arange(first.shape[-1]) < used) & (dual.multiplier > 0) & (xp.asarray(state._edits)[..., :1] == 0)
+    kept = (
+        (xp.arange(first.shape[-1]) < used) & (dual.multiplier > 0) & (xp.asarray(state._edits)[..., :1] == 0)
+    )
     for side, wanted in ((first, body), (second, other)):
         kept &= wanted is None or side == wanted
     found = ContactPoints(

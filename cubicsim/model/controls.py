@@ -16,7 +16,9 @@ from cubicsim.xla.calling import namespace
 
 
 @jax.enable_x64(True)
-def inputs_of(setup: Setup, rig: Rig, forces: Any, controls: Mapping[str, Any] | None, steps: int | None) -> Inputs:
+def inputs_of(
+    setup: Setup, rig: Rig, forces: Any, controls: Mapping[str, Any] | None, steps: int | None
+) -> Inputs:
     """With `steps` None, nothing may have a row for each."""
     joints, handles, vertices = setup.description.joints, setup.handles, len(setup.nodes.of_vertex)
     motors = {joint.name: row for row, joint in enumerate(joints) if joint.name and joint.motor}
@@ -24,7 +26,9 @@ def inputs_of(setup: Setup, rig: Rig, forces: Any, controls: Mapping[str, Any] |
     for name, value in (controls or {}).items():
         label = f"controls[{name!r}]"
         if name in motors:
-            steered.append((np.array([motors[name]]), _rows(label, value, (), steps, setup.real).reshape(-1, 1, 1)))
+            steered.append(
+                (np.array([motors[name]]), _rows(label, value, (), steps, setup.real).reshape(-1, 1, 1))
+            )
         elif name in handles.vertices:
             places = handles.vertices[name]
             moved.append((places, rows := _rows(label, value, (len(places), 3), steps, np.float64)))
@@ -34,10 +38,14 @@ def inputs_of(setup: Setup, rig: Rig, forces: Any, controls: Mapping[str, Any] |
             raise SceneError(f"controls: the joint {name!r} has no motor{rig.hint(name)}")
         else:
             known = [*handles.vertices, *motors]
-            raise SceneError(f"controls: there is no pin, mesh collider or motor {name!r}{nearest(name, known)}")
+            raise SceneError(
+                f"controls: there is no pin, mesh collider or motor {name!r}{nearest(name, known)}"
+            )
     pushes = None if forces is None else _rows("forces", forces, (vertices, 3), steps, setup.real)
     (targets, is_controlled), (goals, is_steered) = _spread(moved, vertices), _spread(steered, len(joints))
-    return Inputs(pushes, targets, goals, np.full(vertices, forces is not None, np.int32), is_controlled, is_steered)
+    return Inputs(
+        pushes, targets, goals, np.full(vertices, forces is not None, np.int32), is_controlled, is_steered
+    )
 
 
 def _rows(label: str, value: Any, shape: tuple[int, ...], steps: int | None, dtype: Any) -> Any:

@@ -74,7 +74,9 @@ class Model:
         """The contacts that the last step ended with: all, or those on `body`, or only those with `other`."""
         rows = [None if name is None else self.body(name).row for name in (body, other)]
         self.blueprint.check(state)
-        return contact_points(state, np.argsort(self.blueprint.sources)[self.blueprint.setup.nodes.source], *rows)
+        return contact_points(
+            state, np.argsort(self.blueprint.sources)[self.blueprint.setup.nodes.source], *rows
+        )
 
     def force_between(self, state: State, body: str, other: str) -> Array:
         """The contact force on `body` from `other` as the last step ended, normal and friction, in N."""
@@ -92,7 +94,11 @@ class Model:
         )
         arms = (value - value[..., :1, :]) + (remainder - remainder[..., :1, :])
         arms = arms - arms.mean(axis=-2, keepdims=True)
-        return xp.cross(arms, velocity).sum(axis=-2) * (1.5 * 180 / np.pi) / (arms**2).sum(axis=(-2, -1))[..., None]
+        return (
+            xp.cross(arms, velocity).sum(axis=-2)
+            * (1.5 * 180 / np.pi)
+            / (arms**2).sum(axis=(-2, -1))[..., None]
+        )
 
     def with_values(self, values: Mapping[str, Any]) -> "Model":
         """A copy with other numbers, which may be traced, under dotted keys such as "contact.friction"."""
@@ -123,8 +129,13 @@ def _traced_tables(blueprint: Blueprint, values: Values) -> tuple[Array, ...]:
 def build(description: Description, capacity: int | None = None) -> tuple[Model, State]:
     """`capacity` is the least number of contacts that the state will hold."""
     blueprint = Blueprint(setup := Setup(description))
-    vertices, moving = len(setup.nodes.of_vertex), description.moving_vertices + len(setup.nodes.surface.grains)
-    plenty = int(np.clip(vertices, 256, 4096)) if vertices > 8 else 0  # spare rows cost little, and growing a compile
+    vertices, moving = (
+        len(setup.nodes.of_vertex),
+        description.moving_vertices + len(setup.nodes.surface.grains),
+    )
+    plenty = (
+        int(np.clip(vertices, 256, 4096)) if vertices > 8 else 0
+    )  # spare rows cost little, and growing a compile
     rows = PAIRS_A_CONTACT * max(2 * moving + 3 * plenty, capacity or 0)
     with jax.enable_x64(True):
         return Model({}, (), blueprint, rows)._with(setup.values), jax.device_put(blueprint.first_state(rows))

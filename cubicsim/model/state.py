@@ -53,7 +53,12 @@ class State:
                 changes["_tables"] = self._tables | {_JOINTS: self._tables[_JOINTS] * kept}
         if time is not None:
             changes["time"], changes["_time_remainder"] = _like(self.time, time, "time")
-        given = positions is not None, velocities is not None, time is not None, positions is not None and time is not None
+        given = (
+            positions is not None,
+            velocities is not None,
+            time is not None,
+            positions is not None and time is not None,
+        )
         return replace(self, _edits=self._edits | np.array(given, np.int32), **changes)
 
     @property
@@ -68,7 +73,9 @@ class State:
             return self
         with jax.enable_x64(True):
             rows = self._tables[_JOINTS]
-            rows = namespace(rows, positions).concatenate([positions[:, None].astype(rows.dtype), rows[:, 1:]], 1)
+            rows = namespace(rows, positions).concatenate(
+                [positions[:, None].astype(rows.dtype), rows[:, 1:]], 1
+            )
         return replace(self, _tables=self._tables | {_JOINTS: rows})
 
 

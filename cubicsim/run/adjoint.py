@@ -62,12 +62,20 @@ class Adjoint(Engine):
         self.machine.write(scene.OPTIONS.one_island, np.argmin(setup.nodes.is_collider))
         self.machine.write(newton.POLISH, _POLISH)
         functions: dict[int, Any] = {
-            substeps.SUBSTEP_KEPT: ((stages.linearise,), (stages.begin,), (stages.balance, kind), (stages.end,))
+            substeps.SUBSTEP_KEPT: (
+                (stages.linearise,),
+                (stages.begin,),
+                (stages.balance, kind),
+                (stages.end,),
+            )
         }
         if setup.rebounds:
             jump = stages.linearise_jump, stages.begin_jump, stages.balance_jump, stages.end_jump
             functions[substeps.JUMP] = [(function, kind) for function in jump]
-        self._stages = {kind: _Routines._make(routine(stages.on_island, *own) for own in each) for kind, each in functions.items()}
+        self._stages = {
+            kind: _Routines._make(routine(stages.on_island, *own) for own in each)
+            for kind, each in functions.items()
+        }
         self._step: Step | None = None
 
     def prepare(self, reverse: bool) -> None:
@@ -112,7 +120,13 @@ class Adjoint(Engine):
                 resumed = Engine.state(self)
                 for number, step in enumerate(steps, first):
                     self._at_step(given, number)
-                    self._put({table: exchange.rows_for(rows, number, 1) for table, rows in tangents.items() if rows.ndim == 3})
+                    self._put(
+                        {
+                            table: exchange.rows_for(rows, number, 1)
+                            for table, rows in tangents.items()
+                            if rows.ndim == 3
+                        }
+                    )
                     for before, after in zip(step, step[1:], strict=False):
                         self._push_stage(self._restore(before, after))
                     self._end_step(step[-1], False)
@@ -142,10 +156,13 @@ class Adjoint(Engine):
                 starts[stretch[0] + len(stretch[1])] = Engine.state(self)
             machine.clear_derivatives()
             used = int(machine.get(candidates.ROWS_USED)[0, 0])
-            self._put({
-                table: rows[:used] if table in self.setup.of_pairs else rows
-                for table, rows in cotangents.items() if table not in call.report_tables
-            })
+            self._put(
+                {
+                    table: rows[:used] if table in self.setup.of_pairs else rows
+                    for table, rows in cotangents.items()
+                    if table not in call.report_tables
+                }
+            )
             for first in sorted(starts)[-2::-1]:
                 if first != stretch[0]:
                     self._at_step(given, first)
@@ -164,7 +181,9 @@ class Adjoint(Engine):
             for rows in out.values():
                 rows[...] = np.nan
 
-    def _pull_step(self, call: Call, given: Operands, number: int, step: Step, cotangents: Tables, out: Tables) -> None:
+    def _pull_step(
+        self, call: Call, given: Operands, number: int, step: Step, cotangents: Tables, out: Tables
+    ) -> None:
         self._at_step(given, number)
         self._put({table: rows[number] for table, rows in cotangents.items() if table in call.report_tables})
         self._end_step(step[-1], True)
@@ -210,7 +229,9 @@ class Adjoint(Engine):
             return self._by_node(cg.X)
 
         if (solution := solved(product, preconditioned, forces)) is None:
-            raise _Undefined("the linear solve for a step's derivative did not converge. Lower simulation.dt.")
+            raise _Undefined(
+                "the linear solve for a step's derivative did not converge. Lower simulation.dt."
+            )
         return solution
 
     def _enter(self, given: Operands) -> None:
@@ -235,7 +256,9 @@ class Adjoint(Engine):
             outcome, self._step = self.take(1)[0], None
             if outcome == Outcome.FAILED or self.machine.read(report.COUNTS.unconverged, 1)[0]:
                 yield number - len(steps), steps
-                raise _Undefined(f"step {number + 1} {'failed' if outcome == Outcome.FAILED else 'did not converge'}")
+                raise _Undefined(
+                    f"step {number + 1} {'failed' if outcome == Outcome.FAILED else 'did not converge'}"
+                )
             steps.append(step)
             size += len(step) * sum(rows.nbytes for rows in step[-1].values())
             if size > KEPT_BYTES or number + 1 == last:
@@ -243,14 +266,27 @@ class Adjoint(Engine):
                 steps, size = [], 0
 
     def _pair_rows(self) -> Mapping[Any, int]:
-        return {pairs.PAIRS: int(self.machine.get(candidates.ROWS_USED)[0, 0]) + TILE * len(self.setup.nodes.source)}
+        return {
+            pairs.PAIRS: int(self.machine.get(candidates.ROWS_USED)[0, 0])
+            + TILE * len(self.setup.nodes.source)
+        }
 
     def _snapshot(self) -> Tables:
         setup, rows = self.setup, self._pair_rows()[pairs.PAIRS]
         lengths: dict[Table, int] = {table: len(own) for table, own in setup.start.items()}
         lengths |= {TIME: 1, substeps.STAGE: 1, DISPLACEMENT: setup.nodes.count}
-        lengths |= dict.fromkeys((pairs.RANGES, impacts.IS_FIRST, scene.MEMBERS, scene.MEMBERS_OF), setup.nodes.meshes)
-        lengths |= dict.fromkeys((*setup.of_pairs, pairs.ORDER, *[pairs.ROLL] * setup.contacts.has_rounds, *[impacts.PART] * setup.rebounds), rows)
+        lengths |= dict.fromkeys(
+            (pairs.RANGES, impacts.IS_FIRST, scene.MEMBERS, scene.MEMBERS_OF), setup.nodes.meshes
+        )
+        lengths |= dict.fromkeys(
+            (
+                *setup.of_pairs,
+                pairs.ORDER,
+                *[pairs.ROLL] * setup.contacts.has_rounds,
+                *[impacts.PART] * setup.rebounds,
+            ),
+            rows,
+        )
         return {table: self.machine.get(table, length).copy() for table, length in lengths.items()}
 
     def _restore(self, before: Tables, after: Tables) -> _Routines:

@@ -82,10 +82,15 @@ class Call:
         setup = self.blueprint.setup
         lengths = {table: len(rows) for table, rows in setup.start.items()} | {TIME: 1}
         types = [
-            ((lengths.get(table, self.capacity), table.place.size), dtype_of(table.place.layout.kind, setup.real))
+            (
+                (lengths.get(table, self.capacity), table.place.size),
+                dtype_of(table.place.layout.kind, setup.real),
+            )
             for table in self.state_tables
         ]
-        types += [((self.steps, rows, table.place.size), setup.real) for table, rows in self.report_tables.items()]
+        types += [
+            ((self.steps, rows, table.place.size), setup.real) for table, rows in self.report_tables.items()
+        ]
         return [jax.ShapeDtypeStruct(*own) for own in (*types, ((self.steps, len(Counts._fields)), np.int32))]
 
     @cached_property
@@ -94,7 +99,11 @@ class Call:
 
     @cached_property
     def varying_results(self) -> tuple[int, ...]:
-        return tuple(k for k, table in enumerate((*self.state_tables, *self.report_tables)) if table.place.layout.varies)
+        return tuple(
+            k
+            for k, table in enumerate((*self.state_tables, *self.report_tables))
+            if table.place.layout.varies
+        )
 
     def flat(self, operands: Operands) -> list[Any]:
         state = (operands.state[name_of(table)] for table in (*self.state_tables, *GIVEN))
@@ -104,7 +113,11 @@ class Call:
         left = iter(flat)
         values = {table: next(left) for table in self.blueprint.derived}
         state = {name_of(table): next(left) for table in (*self.state_tables, *GIVEN)}
-        return Operands(values, state, Inputs(*(next(left) if has else None for has in (*self.has_inputs, True, True, True))))
+        return Operands(
+            values,
+            state,
+            Inputs(*(next(left) if has else None for has in (*self.has_inputs, True, True, True))),
+        )
 
     def named(self, flat: Sequence[Any]) -> Results:
         left = iter(flat)

@@ -13,7 +13,11 @@ from cubicsim.store.layout import Damaged
 def state_in(setup: Setup, checkpoint: Arrays) -> Arrays:
     checkpoint = migrated(setup, checkpoint)
     pairs = len(np.atleast_1d(checkpoint.get(name_of(LOADED), ())))
-    lengths = {table: len(rows) for table, rows in setup.start.items()} | dict.fromkeys(setup.of_pairs, pairs) | {TIME: 1}
+    lengths = (
+        {table: len(rows) for table, rows in setup.start.items()}
+        | dict.fromkeys(setup.of_pairs, pairs)
+        | {TIME: 1}
+    )
     for table, length in lengths.items():
         own, kind = checkpoint.get(name_of(table)), "i" if table.place.layout.kind == "whole" else "f"
         if own is None or (own.shape, own.dtype.kind) != ((length, table.place.size), kind):

@@ -21,7 +21,7 @@ from cubicsim.store.records import advanced, amended
 from cubicsim.store.store import Arrays, FolderStore, MemoryStore, WriteError
 
 if TYPE_CHECKING:
-    from cubicsim.run.steppers import Steps
+    from cubicsim.run.stepper import Stepper
 
 COMMIT_SECONDS = 1.0  # about the most work that a kill can lose
 
@@ -53,7 +53,7 @@ class Driver:
     def __init__(
         self,
         description: Description,
-        stepper: "Steps",
+        stepper: "Stepper",
         store: FolderStore | MemoryStore,
         record: Record,
         watcher: Watcher | None,

@@ -140,7 +140,11 @@ class Engine:
                     machine.reserve(space, min(4 * length, _LONGEST_LIST))
 
     def _new_machine(self, real: Any) -> Machine:
-        return NativeMachine(self._hooks, real) if self.backend == "native" else XlaMachine(self._hooks, real, self._device)
+        return (
+            NativeMachine(self._hooks, real)
+            if self.backend == "native"
+            else XlaMachine(self._hooks, real, self._device)
+        )
 
     def _try_native(self, is_asked: bool) -> None:
         began, before = time.perf_counter(), compile_count()
@@ -152,7 +156,9 @@ class Engine:
                     f"the native back end cannot run this scene, since a function of yours needs {lacking}. "
                     "Leave out --backend."
                 ) from None
-            _log.warning(f"a function of yours needs {lacking}, which only XLA has. That takes minutes to compile.")
+            _log.warning(
+                f"a function of yours needs {lacking}, which only XLA has. That takes minutes to compile."
+            )
             self.backend = "xla"
         self.machine = self._running = self._new_machine(self.real)
         self.compile_seconds = time.perf_counter() - began
@@ -167,11 +173,15 @@ class Engine:
         wide.write(step.WANTED, 0)
         outcome = self.go_on(wide)
         redone = narrow.read(substeps.TALLY.status, nodes.meshes) > 0
-        redone |= narrow.read(trail.STARTS, nodes.meshes) != wide.read(trail.STARTS, nodes.meshes)  # those that they met
+        redone |= narrow.read(trail.STARTS, nodes.meshes) != wide.read(
+            trail.STARTS, nodes.meshes
+        )  # those that they met
         narrow.take_over(wide, self._in_use(wide))
         value, remainder = split(exact_positions(wide, nodes.count), np.float32)
         moved = np.append(redone, False)[nodes.body, None]
-        rounded = {vertices.VALUE: value} | dict.fromkeys((vertices.REMAINDER, vertices.TRIAL, vertices.SAFE), remainder)
+        rounded = {vertices.VALUE: value} | dict.fromkeys(
+            (vertices.REMAINDER, vertices.TRIAL, vertices.SAFE), remainder
+        )
         for table, rows in rounded.items():
             narrow.write(table, np.where(moved, rows, narrow.read(table, len(rows))))
         # Tubes that were made in float64 allow nothing for float32's rounding.
@@ -190,4 +200,6 @@ def exact_positions(machine: Machine, count: int) -> np.ndarray:
 
 
 def _has_users_code(setup: Setup) -> bool:
-    return setup.description.settings.barrier in barrier.REGISTERED or any(own.potential.outside for own in setup.elements)
+    return setup.description.settings.barrier in barrier.REGISTERED or any(
+        own.potential.outside for own in setup.elements
+    )

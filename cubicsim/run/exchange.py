@@ -14,7 +14,8 @@ from cubicsim.engine.clocks import TIME
 from cubicsim.engine.collision import broad_phase
 from cubicsim.kernel.machines import Machine
 from cubicsim.kernel.tables import Space, Table
-from cubicsim.model.state import Arrays, Inputs, name_of
+from cubicsim.model.state import Arrays, Inputs, State, name_of
+from cubicsim.xla.calling import namespace
 
 GIVEN: tuple[Table, ...] = entering.POSITION, entering.ROUNDING, entering.VELOCITY, entering.EDITS
 INPUTS = inputs.FORCES, inputs.TARGETS, inputs.GOALS
@@ -43,6 +44,12 @@ def set_up(machine: Machine, setup: Setup, lists: Sequence[int], steps: int, fra
         machine.reserve(space, length)
     for table, rows in setup.tables.items():
         machine.write(table, rows)
+
+
+def arrays_of(state: State) -> Arrays:
+    given = state.positions, state._remainder, state.velocities, state._edits[None]
+    time = namespace(state.time).stack([state.time, state._time_remainder])[None]
+    return state._tables | dict(zip(map(name_of, (*GIVEN, TIME)), (*given, time), strict=True))
 
 
 def put_state(machine: Machine, setup: Setup, state: Arrays, pairs: int | None) -> None:

@@ -1,3 +1,5 @@
 """x"""
+
+
 def migrated(setup, checkpoint):
     return checkpoint

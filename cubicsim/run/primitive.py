@@ -64,8 +64,12 @@ def _eagerly(*operands: Any, operation: _Operation) -> list[Any]:
 
 
 def _is_inlined(operation: _Operation, platform: str) -> bool:
-    is_large = np.prod(operation.batch) * operation.call.blueprint.setup.description.moving_vertices > FILLS_A_GPU
-    return operation.mode == Mode.PLAIN and (prepare(operation.call, Mode.PLAIN) == "xla" or (platform != "cpu" and is_large))
+    is_large = (
+        np.prod(operation.batch) * operation.call.blueprint.setup.description.moving_vertices > FILLS_A_GPU
+    )
+    return operation.mode == Mode.PLAIN and (
+        prepare(operation.call, Mode.PLAIN) == "xla" or (platform != "cpu" and is_large)
+    )
 
 
 @jax.enable_x64(True)  # a user's program is lowered under the user's setting
@@ -75,7 +79,9 @@ def _lowered(context: Any, *operands: Any, operation: _Operation) -> Any:
         for _ in operation.batch:
             function = jax.vmap(function)
         batch = operation.batch
-        return function(*(jax.numpy.broadcast_to(each, batch + each.shape[len(batch) :]) for each in operands))
+        return function(
+            *(jax.numpy.broadcast_to(each, batch + each.shape[len(batch) :]) for each in operands)
+        )
 
     def called(*operands: Any) -> Any:
         def callback(_: Any, results: Any, *operands: Any) -> None:
@@ -97,7 +103,9 @@ def _copied(operation: _Operation, *operands: Any) -> list[np.ndarray]:
 
 
 @jax.enable_x64(True)
-def _batched(operands: Sequence[Any], axes: Sequence[Any], operation: _Operation) -> tuple[list[Any], list[int]]:
+def _batched(
+    operands: Sequence[Any], axes: Sequence[Any], operation: _Operation
+) -> tuple[list[Any], list[int]]:
     size = next(each.shape[axis] for each, axis in zip(operands, axes, strict=True) if axis is not None)
     moved = [
         jax.lax.expand_dims(each, [0]) if axis is None else jax.numpy.moveaxis(each, axis, 0)
@@ -108,7 +116,9 @@ def _batched(operands: Sequence[Any], axes: Sequence[Any], operation: _Operation
 
 
 @jax.enable_x64(True)
-def _with_tangents(primals: Sequence[Any], tangents: Sequence[Any], operation: _Operation) -> tuple[list[Any], list[Any]]:
+def _with_tangents(
+    primals: Sequence[Any], tangents: Sequence[Any], operation: _Operation
+) -> tuple[list[Any], list[Any]]:
     if operation.mode != Mode.PLAIN:
         raise NotImplementedError("a step has first derivatives only; take differences of its gradient")
     call = operation.call
@@ -117,7 +127,9 @@ def _with_tangents(primals: Sequence[Any], tangents: Sequence[Any], operation: _
     linear = operation._replace(mode=Mode.PUSH, given=given, wanted=call.varying_results)
     pushed = _advance.bind(*primals, *(tangents[k] for k in given), operation=linear) if given else []
     found = dict(zip(linear.wanted, pushed, strict=False))
-    return results, [found.get(k, ad.Zero(jax.typeof(own).to_tangent_aval())) for k, own in enumerate(results)]
+    return results, [
+        found.get(k, ad.Zero(jax.typeof(own).to_tangent_aval())) for k, own in enumerate(results)
+    ]
 
 
 @jax.enable_x64(True)

@@ -11,22 +11,21 @@ import numpy as np
 from cubicsim.base.errors import SceneError, SimulationError
 from cubicsim.base.messages import refusal
 from cubicsim.base.status import Status
-from cubicsim.building.building import build_on_host
-from cubicsim.building.memory import with_capacity
-from cubicsim.contact.readout import vertex_contacts
+from cubicsim.engine import scene as tables
+from cubicsim.engine import step
+from cubicsim.engine.program import routine
+from cubicsim.model.model import build
 from cubicsim.model.state import Report, State
 from cubicsim.run.driver import COMMIT_SECONDS
 from cubicsim.run.endings import Ending, ending_of_error
-from cubicsim.run.recording import Record, torn_in
-from cubicsim.run.unpacking import chunk_of
+from cubicsim.run.engine import Engine
+from cubicsim.run.exchange import arrays_of
+from cubicsim.run.stepper import copy_frames
 from cubicsim.scene.scene import Scene
-from cubicsim.solver.nodal import positions_of
-from cubicsim.solver.readout import material_fields
+from cubicsim.store.chunk import STATS, FrameData
 from cubicsim.store.records import advanced, amended, new_record, starting_frame
 from cubicsim.store.run import Run
 from cubicsim.store.store import FolderStore, MemoryStore, WriteError
-
-_vertex_contacts, _material_fields = jax.jit(vertex_contacts), jax.jit(material_fields)
 
 
 class Recorder:
@@ -48,16 +47,11 @@ class Recorder:
         if not isinstance(scene, Scene):
             raise refusal("the scene", "a Scene, from cubicsim.Scene or cubicsim.load_scene", scene)
         self._description, self._world = scene._describe(), world
-        self._model = build_on_host(self._description)[0]
-        start, frame = self._own(start), starting_frame(self._description)
-        frame.positions[0], frame.velocities[0] = (
-            start.positions.astype(float) + start._remainder,
-            start.velocities,
-        )
-        if frame.torn.size:
-            frame.torn[0] = torn_in(start)
-        if (material := self._material(start)) is not None:
-            frame.material[0] = material
+        self._model = build(self._description)[0]
+        setup = self._model.blueprint.setup
+        self._engine = Engine(setup, setup.hooks(True), jax.devices("cpu")[0])
+        self._engine.set_values(setup.derivation.tables(setup.values))
+        frame = self._frame(start := self._own(start))
         for column, joint in enumerate(self._description.joints):
             if joint.kind in ("hinge", "slider"):
                 frame.joint_positions[0, column] = self._model.joint(joint.name or column).position(start)
@@ -92,23 +86,18 @@ class Recorder:
             raise SimulationError(
                 f"the step failed with {Status(int(report.status)).name}, so it has no frame"
             )
-        capacity = self._model.layout.capacity._replace(contacts=len(state._memory.contacts.plane))
-        with jax.enable_x64(True):
-            contacts = _vertex_contacts(
-                with_capacity(self._model, capacity), state._memory, positions_of(state)
-            )
-        no_solve: Any = np.zeros((2, 2))
-        row = Record(report, no_solve, state.positions, state._remainder, state.velocities, contacts)
-        row = row._replace(torn=torn_in(state), material=self._material(state))
-        summary = self._record["summary"]
-        chunk = chunk_of(
-            self._description, jax.tree.map(lambda each: np.array(each)[None], row), summary["steps"], None
+        summary, settings, frame = self._record["summary"], self._description.settings, self._frame(state)
+        frame.times[0], frame.joint_positions[0] = (
+            (summary["steps"] + 1) * settings.dt,
+            report.joint_positions,
         )
+        frame.body_forces[0, self._model.blueprint.sources] = report.contact_forces
+        is_frame = (summary["steps"] + 1) % settings.steps_per_frame == 0
+        frame = FrameData(**{name: rows[: int(is_frame)] for name, rows in vars(frame).items()})
+        stats = {name: np.atleast_1d(getattr(report, name, 1.0)) for name in STATS}  # it has no condition
         try:
-            self._store.write(chunk.frames, summary["frames"], chunk.stats, summary["steps"])
-            self._record = advanced(
-                self._record, len(chunk.frames.times), chunk.stats, self._description.settings.dt
-            )
+            self._store.write(frame, summary["frames"], stats, summary["steps"])
+            self._record = advanced(self._record, len(frame.times), stats, settings.dt)
             if time.perf_counter() > self._committed_at + COMMIT_SECONDS:
                 self._store.commit(self._record)
                 self._committed_at = time.perf_counter()
@@ -140,11 +129,14 @@ class Recorder:
         finally:
             self._store.close()
 
-    def _material(self, state: State) -> Any:
-        if not any(body.remembers for body in self._description.bodies):
-            return None
-        with jax.enable_x64(True):
-            return _material_fields(self._model, state)
+    def _frame(self, state: State) -> FrameData:
+        """All that a state shows."""
+        frame = starting_frame(self._description)
+        self._engine.load(arrays_of(state))
+        self._engine.machine.write(tables.FRAMES, 0)
+        self._engine.run(routine(step.show))
+        copy_frames(self._engine.machine, frame, 0, 1)
+        return frame
 
     def _picked(self, tree: Any) -> Any:
         return jax.tree.map(lambda each: np.asarray(each)[() if self._world is None else self._world], tree)
@@ -153,11 +145,12 @@ class Recorder:
         if not isinstance(state, State):
             raise refusal("the state", "a state, from scene.build or cubicsim.step", state)
         *batch, vertices, _ = state.positions.shape
-        if vertices != len(self._model.surface.body):
+        if vertices != len(self._model.blueprint.setup.nodes.of_vertex):
             raise SceneError(
-                f"the state has {vertices} vertices, and the scene {len(self._model.surface.body)}"
+                f"the state has {vertices} vertices, and the scene {len(self._model.blueprint.setup.nodes.of_vertex)}"
             )
         if len(batch) != (self._world is not None) or (batch and self._world not in range(batch[0])):
             found = f"a batch of {' × '.join(map(str, batch))} worlds" if batch else "of one world"
             raise SceneError(f"the state is {found}, and world is {self._world!r}")
+        self._model.blueprint.check(state)
         return self._picked(state)

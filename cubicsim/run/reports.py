@@ -13,7 +13,14 @@ from cubicsim.xla.calling import namespace
 
 def counts_of(own: report.Counts, fallbacks: Any) -> Counts:
     """Of steps that succeeded."""
-    counted = own.newton_iterations, own.cg_iterations, own.contacts, fallbacks, own.pair_fallbacks, own.substeps
+    counted = (
+        own.newton_iterations,
+        own.cg_iterations,
+        own.contacts,
+        fallbacks,
+        own.pair_fallbacks,
+        own.substeps,
+    )
     return Counts(0 * own.substeps + Status.OK.value, own.unconverged == 0, *counted, own.pair_rows)
 
 
@@ -29,7 +36,11 @@ def fill_after_failure(call: Call, out: Results, done: int, failure: Counts) -> 
 
 def trajectory_of(call: Call, results: Results, start: State, end: State, dt: Any) -> Trajectory:
     """The rows from a failure on have the state that the steps ended in."""
-    rows, xp, setup = results.rows, namespace(*results.rows.values(), results.counts, start.time, dt), call.blueprint.setup
+    rows, xp, setup = (
+        results.rows,
+        namespace(*results.rows.values(), results.counts, start.time, dt),
+        call.blueprint.setup,
+    )
     counts = Counts._make(results.counts[:, k] for k in range(len(Counts._fields)))
     is_done = counts.status == Status.OK.value
 
@@ -37,12 +48,16 @@ def trajectory_of(call: Call, results: Results, start: State, end: State, dt: An
         return xp.where(is_done.reshape(-1, *[1] * last.ndim), own, last)
 
     joints = setup.description.joints
-    starts, units = (np.array([getattr(joint, key) for joint in joints], setup.real) for key in ("start", "unit"))
+    starts, units = (
+        np.array([getattr(joint, key) for joint in joints], setup.real) for key in ("start", "unit")
+    )
     reports = Report(
         **counts._replace(converged=counts.converged > 0)._asdict(),
         **{name: rows[report.FIGURES][:, 0, k] for k, name in enumerate(report.Figures._fields)},
         contact_forces=rows[report.BODY_FORCES][:, call.blueprint.sources],
-        joint_positions=or_last(rows[report.JOINT_POSITIONS][..., 0], (end._joints.position.astype(setup.real) + starts) / units),
+        joint_positions=or_last(
+            rows[report.JOINT_POSITIONS][..., 0], (end._joints.position.astype(setup.real) + starts) / units
+        ),
         joint_forces=rows[report.JOINT_FORCES][..., :6],
         motor_forces=rows[report.JOINT_FORCES][..., 6],
     )
@@ -51,5 +66,8 @@ def trajectory_of(call: Call, results: Results, start: State, end: State, dt: An
     began = xp.asarray(start.time, np.float64) + xp.asarray(start._time_remainder)
     times = (began + xp.asarray(dt, np.float64).sum() * xp.cumsum(is_done)).astype(setup.real)
     return Trajectory(
-        times, or_last(rows[report.POSITIONS], end.positions), or_last(rows[report.VELOCITIES], end.velocities), reports
+        times,
+        or_last(rows[report.POSITIONS], end.positions),
+        or_last(rows[report.VELOCITIES], end.velocities),
+        reports,
     )

@@ -116,9 +116,9 @@ def run_scene(
         elif resume:
             _log.warning("%s holds no run to resume, so one starts from the beginning", out)
         chosen = choose_device(device, description.moving_vertices, backend)
-        from cubicsim.run.steppers import stepper_for
+        from cubicsim.run.stepper import Stepper
 
-        stepper, backend = stepper_for(description, chosen, backend, checkpoint, steering)
+        stepper = Stepper(description, chosen, backend, checkpoint, steering)
         if resumed and checkpoint is not None:
             record = resumed.committed | {"parameters": record["parameters"]}
             if record["summary"].get("controlled") and not steering:
@@ -128,7 +128,11 @@ def run_scene(
                 )
             resumed.resume(description)
         record = amended(
-            record, device=chosen.platform, device_name=chosen.device_kind, backend=backend, metrics={}
+            record,
+            device=chosen.platform,
+            device_name=chosen.device_kind,
+            backend=stepper.backend,
+            metrics={},
         )
         if steering:
             record = amended(record, controlled=True)

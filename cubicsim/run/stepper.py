@@ -52,7 +52,9 @@ class Stepper:
         engine.set_values(self._setup.derivation.tables(self._setup.values))
         engine.machine.write(scene.STEP, self.steps_done)
         try:
-            engine.start() if checkpoint is None else engine.load(checkpoints.state_in(self._setup, checkpoint))
+            engine.start() if checkpoint is None else engine.load(
+                checkpoints.state_in(self._setup, checkpoint)
+            )
         except BadState as error:
             raise Damaged(f"the checkpoint's {error} do not fit the scene") from None
         self._latest = exact_positions(engine.machine, nodes.count)[nodes.of_vertex]
@@ -85,7 +87,10 @@ class Stepper:
         first, period = self.steps_done, self._description.settings.steps_per_frame
         numbers = np.arange(first // period + 1, (first + steps) // period + 1) * period
         frames = FrameData(
-            **{name: np.empty((len(numbers), *row.shape[1:]), row.dtype) for name, row in vars(self._first).items()}
+            **{
+                name: np.empty((len(numbers), *row.shape[1:]), row.dtype)
+                for name, row in vars(self._first).items()
+            }
         )
         frames.times[:] = numbers * self._description.settings.dt
         parts, waypoints, failure = [self._figures(0, [])], [], None
@@ -155,7 +160,9 @@ class Stepper:
         pair, node = (field[island] for field in machine.read(substeps.BLAME))
         bodies = [field[pair] for field in machine.read(pairs.PAIR)[1:3]] if pair >= 0 else [nodes.body[node]]
         names = dict.fromkeys(nodes.surface.names[nodes.source[body]] for body in bodies)
-        return replace(failure, bodies=tuple(names), place=tuple(machine.read(substeps.BLAMED_PLACE)[island].tolist()))
+        return replace(
+            failure, bodies=tuple(names), place=tuple(machine.read(substeps.BLAMED_PLACE)[island].tolist())
+        )
 
 
 def copy_frames(machine: Machine, frames: FrameData, first: int, count: int | None = None) -> np.ndarray:

@@ -11,12 +11,11 @@ import numpy as np
 
 from cubicsim.base.errors import SceneError
 from cubicsim.engine.collision.pairs import LOADED
-from cubicsim.engine.clocks import TIME
 from cubicsim.model.model import Model
 from cubicsim.model.state import Inputs, Report, State, Trajectory, name_of
 from cubicsim.run import primitive
 from cubicsim.run.calls import Call, Operands
-from cubicsim.run.exchange import GIVEN
+from cubicsim.run.exchange import arrays_of
 from cubicsim.run.reports import trajectory_of
 from cubicsim.xla.calling import is_traced, namespace
 
@@ -24,7 +23,9 @@ _GROWTH = 4
 _call = lru_cache(maxsize=16)(Call)
 
 
-def step(model: Model, state: State, forces: Any = None, controls: Mapping[str, Any] | None = None) -> tuple[State, Report]:
+def step(
+    model: Model, state: State, forces: Any = None, controls: Mapping[str, Any] | None = None
+) -> tuple[State, Report]:
     """Advances by one time step. It is pure, and works under `jit`, `vmap`, `scan` and `grad`.
 
     `forces` is (vertices, 3), in N. `controls` maps the name of a pin or a collider to its vertices'
@@ -66,37 +67,49 @@ def _with_capacity(model: Model, state: State) -> State:
 
 
 @jax.enable_x64(True)
-def _advance(model: Model, state: State, forces: Any, controls: Any, steps: int | None) -> tuple[State, Trajectory]:
+def _advance(
+    model: Model, state: State, forces: Any, controls: Any, steps: int | None
+) -> tuple[State, Trajectory]:
     model.blueprint.check(state)
     if state.positions.ndim > 2 or model.tables[0].ndim > 2:
-        raise SceneError("a step takes the model and the state of one world. For a batch, call it under jax.vmap.")
+        raise SceneError(
+            "a step takes the model and the state of one world. For a batch, call it under jax.vmap."
+        )
     if (rows := len(state._tables[name_of(LOADED)])) > model.capacity:
-        raise SceneError("this state is not this model's: use both the model and the state that `grow` returns")
+        raise SceneError(
+            "this state is not this model's: use both the model and the state that `grow` returns"
+        )
     state = _with_capacity(model, state) if rows < model.capacity else state
     inputs = model.blueprint.inputs(forces, controls, steps)
     has_inputs = tuple(own is not None for own in inputs[:3])
-    call = _call(model.blueprint, model.capacity, 1 if steps is None else steps, steps is not None, has_inputs)
+    call = _call(
+        model.blueprint, model.capacity, 1 if steps is None else steps, steps is not None, has_inputs
+    )
     arguments = model.tables, model.values["simulation.dt"], state, inputs
     if is_traced(arguments):
         return _compiled(call, *arguments)
     end, trajectory = _called(call, *jax.tree.map(np.asarray, arguments))
     # Only what users see is worth making JAX's arrays of. Like the results of `jit`, they follow the state.
     place = state.positions.sharding if getattr(state.positions, "committed", False) else None
-    positions, velocities, time, trajectory = jax.device_put((end.positions, end.velocities, end.time, trajectory), place)
+    positions, velocities, time, trajectory = jax.device_put(
+        (end.positions, end.velocities, end.time, trajectory), place
+    )
     return replace(end, positions=positions, velocities=velocities, time=time), trajectory
 
 
 def _called(call: Call, tables: Any, dt: Any, state: State, inputs: Inputs) -> tuple[State, Trajectory]:
     xp = namespace(dt)
-    given = state.positions, state._remainder, state.velocities, state._edits[None]
-    arrays = state._tables | dict(zip(map(name_of, GIVEN), given, strict=True))
-    arrays[name_of(TIME)] = xp.stack([state.time, state._time_remainder])[None]
     values = dict(zip(call.blueprint.derived, tables, strict=True))
-    results = call.named(primitive.advance(call, call.flat(Operands(values, arrays, inputs))))
+    results = call.named(primitive.advance(call, call.flat(Operands(values, arrays_of(state), inputs))))
     end = call.blueprint.state_of(results.state)
     # A state that has not stepped still has what a user gave it.
-    has_stepped, seen = (results.counts[:1, 0] == 0).any(), ("positions", "velocities", "_remainder", "_edits")
-    end = replace(end, **{name: xp.where(has_stepped, getattr(end, name), getattr(state, name)) for name in seen})
+    has_stepped, seen = (
+        (results.counts[:1, 0] == 0).any(),
+        ("positions", "velocities", "_remainder", "_edits"),
+    )
+    end = replace(
+        end, **{name: xp.where(has_stepped, getattr(end, name), getattr(state, name)) for name in seen}
+    )
     trajectory = trajectory_of(call, results, state, end, dt)
     return end, trajectory if call.has_trajectory else jax.tree.map(lambda rows: rows[0], trajectory)
 

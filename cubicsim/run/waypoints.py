@@ -6,7 +6,9 @@ from cubicsim.engine.scene import TICKS
 from cubicsim.engine.trail import Mark
 
 
-def merged(marks: Mark, positions: np.ndarray, start: np.ndarray, end: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def merged(
+    marks: Mark, positions: np.ndarray, start: np.ndarray, end: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The fractions of the step at which any vertex turned, and all the vertices then.
 
     The others are on a straight part of their own path. More than `most` poses are none.

@@ -1,6 +1,5 @@
 """The worlds of a call, on the host. They are dealt to the cores, and none waits for another's iterations."""
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from cubicsim.model.blueprint import Blueprint
 from cubicsim.run import reports
 from cubicsim.run.adjoint import Adjoint
 from cubicsim.run.calls import Call, Counts, Mode, Operands, Results
+from cubicsim.run.devices import usable_cores
 from cubicsim.run.engine import BadState, Engine
 
 _idle: "WeakKeyDictionary[Blueprint, dict[bool, list[Any]]]" = WeakKeyDictionary()
@@ -61,8 +61,14 @@ def run_worlds(
     """Fills in the results. The arguments are those of the primitive."""
 
     def world(index: tuple[int, ...]) -> None:
-        own = [each[(*(k * (n > 1) for k, n in zip(index, each.shape, strict=False)), ...)] for each in operands]
-        own, seeds, out = call.operands(own), own[len(call.operand_tables) :], [each[index] for each in results]  # type: ignore[assignment]
+        own = [
+            each[(*(k * (n > 1) for k, n in zip(index, each.shape, strict=False)), ...)] for each in operands
+        ]
+        own, seeds, out = (
+            call.operands(own),
+            own[len(call.operand_tables) :],
+            [each[index] for each in results],
+        )  # type: ignore[assignment]
         sides = call.operand_tables, (*call.state_tables, *call.report_tables)
         with _borrowed(call.blueprint, mode == Mode.PLAIN) as engine:
             if mode in (Mode.PLAIN, Mode.EXACT):
@@ -79,10 +85,12 @@ def run_worlds(
             for index in np.ndindex(batch):
                 world(index)
         else:
-            with ThreadPoolExecutor(os.process_cpu_count() if hasattr(os, "process_cpu_count") else os.cpu_count()) as pool:
+            with ThreadPoolExecutor(usable_cores()) as pool:
                 list(pool.map(world, np.ndindex(batch)))
     except BadState as error:
-        raise SceneError(f"the state's {error} do not fit the model: it is not one that a step has returned") from None
+        raise SceneError(
+            f"the state's {error} do not fit the model: it is not one that a step has returned"
+        ) from None
 
 
 def advance(engine: Engine, call: Call, given: Operands, out: Results) -> None:
@@ -111,8 +119,12 @@ def _take(engine: Engine, call: Call, given: Operands, out: Results, steps: int)
         outcome, fallbacks = engine.take(wanted)
         count = int(machine.get(scene.ROWS)[0, 0])
         for table, rows in out.rows.items():
-            rows[done : done + count] = machine.get(table, count * rows.shape[1]).reshape(count, *rows.shape[1:])
-        counts = reports.counts_of(machine.read(report.COUNTS, count), np.bincount(fallbacks, minlength=count + 1)[:count])
+            rows[done : done + count] = machine.get(table, count * rows.shape[1]).reshape(
+                count, *rows.shape[1:]
+            )
+        counts = reports.counts_of(
+            machine.read(report.COUNTS, count), np.bincount(fallbacks, minlength=count + 1)[:count]
+        )
         out.counts[done : done + count] = np.stack(counts, axis=1)
         if len(full := np.flatnonzero(counts.capacity_needed > call.capacity)):
             return done + int(full[0]), reports.failed(Status.PAIRS_FULL, counts.capacity_needed[full[0]])

@@ -11,6 +11,7 @@ from cubicsim.base.errors import SceneError
 from cubicsim.base.validation import Table
 from cubicsim.base.values import LARGEST
 from cubicsim.description.description import Body, Frames, KeyedMotion, Number, Plane, Variation
+from cubicsim.engine.potentials.parameters import ELASTIC, MOVING
 from cubicsim.engine.potentials.registry import DECLARED
 from cubicsim.mesh.formats.scenes import Choice
 from cubicsim.mesh.joining import joined_solids
@@ -18,7 +19,6 @@ from cubicsim.mesh.mending import mend_and_join
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.repair import is_thin, shell_apart
 from cubicsim.mesh.topology import used_vertices
-from cubicsim.engine.potentials.parameters import ELASTIC, MOVING
 from cubicsim.scene.air import with_pressure
 from cubicsim.scene.assets import placed_authored, tie, with_animation
 from cubicsim.scene.elements import Elements, elements_for

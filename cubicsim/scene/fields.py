@@ -11,11 +11,11 @@ from cubicsim.base import values as v
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import suggestion
 from cubicsim.base.validation import Invalid, Reader, Table, table
+from cubicsim.engine.potentials.parameters import ELASTIC, Range
 from cubicsim.engine.potentials.registry import PARAMETERS
 from cubicsim.mesh.mesh import Mesh, checked_point_data
 from cubicsim.mesh.point_data import spelled
 from cubicsim.mesh.topology import used_vertices
-from cubicsim.engine.potentials.parameters import ELASTIC, Range
 
 _A_NAME = re.compile(r"(?i)\s*(?!(nan|inf|infinity)\s*$)[^\W\d]")  # the rest are numbers, or slips in one
 _SAMPLE = 2000  # vertices that a dense fit is made to

@@ -16,9 +16,9 @@ from cubicsim.base.validation import Invalid, Reader, must_be, table
 from cubicsim.description.description import ALPHA, Body, Pair, Settings
 from cubicsim.engine.potentials import barrier
 from cubicsim.engine.potentials.library import pressure, weave
+from cubicsim.engine.potentials.parameters import COMMON, Parameter
 from cubicsim.engine.potentials.registry import DECLARED
 from cubicsim.mesh.mesh import Mesh
-from cubicsim.engine.potentials.parameters import COMMON, Parameter
 from cubicsim.scene.fabrics import FABRICS
 from cubicsim.scene.fields import or_field
 
@@ -195,7 +195,7 @@ SIMULATION = {
 
 CONTACT = {
     "barrier": Reader()
-    .then(lambda name: v.choice(*barrier.names()).read(name), core.literal_schema([*barrier.ENERGIES]))
+    .then(lambda name: v.choice(*barrier.names()).read(name), core.literal_schema([*barrier.BUILT_IN]))
     .described("The barrier function. An extension may add others.", default=Settings.barrier),
     "gap": v.positive.described("The barrier's range, d̂.", "m", Settings.gap),
     "friction": v.non_negative.described(

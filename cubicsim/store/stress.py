@@ -84,8 +84,8 @@ def _woven(gradient: np.ndarray, body: Body) -> np.ndarray:
 
 def _springs(body: Body) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Their ends, their lengths at rest, and their stiffness for each unit of the body's section."""
-    from cubicsim.engine.potentials.potential import Part  # these import JAX
     from cubicsim.engine.potentials.library.springs import SPRINGS
+    from cubicsim.engine.potentials.potential import Part  # these import JAX
 
     mesh, points = body.mesh, body.rest_points
     cells, volumes = (mesh._cells, cell_volumes(body)) if len(mesh.tets) else (mesh._cells[:0], np.zeros(0))

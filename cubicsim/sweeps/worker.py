@@ -1,6 +1,5 @@
 """Runs one process's worlds, in a thread for each core or card. Compiled code holds no lock of Python's."""
 
-import os
 import threading
 import time
 from collections import deque
@@ -14,7 +13,7 @@ import jax
 
 from cubicsim.base.errors import SceneError, SimulationError
 from cubicsim.base.status import Status
-from cubicsim.run.devices import choose_device
+from cubicsim.run.devices import choose_device, usable_cores
 from cubicsim.run.driver import Driver, Progress
 from cubicsim.run.endings import INTERRUPTED
 from cubicsim.run.simulation import scene_metrics
@@ -27,7 +26,7 @@ from cubicsim.sweeps.results import row_of
 from cubicsim.sweeps.worlds import World, spelled
 
 if TYPE_CHECKING:
-    from cubicsim.run.steppers import Steps
+    from cubicsim.run.stepper import Stepper
 
 # Any other ending, such as a full disk, stops the sweep.
 _WORLD_ENDINGS = {status.name.lower() for status in Status}
@@ -42,7 +41,7 @@ def local_devices(wanted: str, gpus: str | None, vertices: int, chunk: int | Non
     devices = jax.local_devices(backend=choose_device(wanted, vertices).platform)
     if devices[0].platform != "cpu" or len(devices) > 1 or jax.config.values["jax_num_cpu_devices"] > 0:
         return devices
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     return devices * min(cores, chunk or cores)
 
 
@@ -55,7 +54,7 @@ class Worker:
         self._stopping = threading.Event()
         # A scene's own code may keep state, and is run with its folder on `sys.path`.
         self._one_at_a_time = threading.Lock()
-        self._steppers: list[Steps | None] = [None] * len(
+        self._steppers: list[Stepper | None] = [None] * len(
             devices
         )  # these lists have an entry for each thread
         self._under_way = [0.0] * len(devices)
@@ -113,17 +112,19 @@ class Worker:
         return run.summary
 
     def _run(self, world: World, thread: int) -> Run:
-        from cubicsim.run.steppers import stepper_for
+        from cubicsim.run.stepper import Stepper
 
         with self._one_at_a_time:
             scene = world.scene()
             description = scene._describe()
         device = self._devices[thread]
-        stepper, backend = stepper_for(description, device)
+        stepper = Stepper(description, device)
         self._steppers[thread] = stepper
         self._raise_if_stopped()  # only from here on can it be halted
         record = new_record(description, scene._name, scene._parameters)
-        record = amended(record, device=device.platform, device_name=device.device_kind, backend=backend)
+        record = amended(
+            record, device=device.platform, device_name=device.device_kind, backend=stepper.backend
+        )
         folder = self._runs and run_folder(self._runs, world.number)
         store = FolderStore(description, folder) if folder else MemoryStore(description)
         with closing(store):

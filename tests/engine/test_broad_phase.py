@@ -1,12 +1,12 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from cubicsim.contact import candidates
+from cubicsim.solver.problem import Masses, Substep, pose_problem
 
 import cubicsim as cs
-from cubicsim.contact import candidates
 from cubicsim.mesh.intersections import find_close_pairs
 from cubicsim.model.state import Inputs
-from cubicsim.solver.problem import Masses, Substep, pose_problem
 
 
 def setting_of(model, state):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from cubicsim.building.building import build_on_host
 
 import cubicsim as cs
-from cubicsim.building.building import build_on_host
 from cubicsim.run import stepper
 
 KINDS = ("rigid", "springs", "solid", "shell", "rod")

@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-
 from cubicsim.solver import line_search
 from cubicsim.solver.safeguard import Watchdog
 

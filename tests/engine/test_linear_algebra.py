@@ -4,9 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-
 from cubicsim.collision.islands import connected
 from cubicsim.collision.lookup import Lookup
 from cubicsim.linalg import cg, gcr
@@ -26,6 +23,8 @@ from cubicsim.linalg.indexing import (
 from cubicsim.linalg.partition import Partition
 from cubicsim.linalg.ragged import Ragged, pack_bits, set_bits
 from cubicsim.linalg.schwarz import COARSE_WEIGHT, Levels
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 
 def test_set_bits_lists_them_in_order_and_counts_past_its_capacity():

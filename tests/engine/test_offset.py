@@ -1,7 +1,6 @@
 """The distance that the engine keeps between thick things."""
 
 import numpy as np
-
 from cubicsim.model.values import Material
 
 

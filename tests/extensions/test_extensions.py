@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-
-import cubicsim as cs
 from cubicsim.building.size_class import padded
 from cubicsim.energies.automatic import differentiated
 from cubicsim.energies.element import corner_pairs
+from numpy.testing import assert_allclose
+
+import cubicsim as cs
 from cubicsim.scene import python_files
 
 PAGE = Path(__file__).parents[2] / "docs" / "extending.md"

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from cubicsim.collision.distance import Polygon, closest
 
 

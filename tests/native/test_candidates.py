@@ -3,9 +3,9 @@
 from itertools import combinations
 
 import ipctk
+from cubicsim.run.kernel_stepper import KernelStepper
 
 import cubicsim as cs
-from cubicsim.run.kernel_stepper import KernelStepper
 
 
 def test_every_pair_within_range_is_a_candidate_as_cloth_crumples():

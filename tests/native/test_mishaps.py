@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cubicsim.engine.setup import tables
+from cubicsim.run.kernel_stepper import KernelStepper
 
 import cubicsim as cs
 from cubicsim.engine.collision import broad_phase
-from cubicsim.engine.setup import tables
 from cubicsim.kernel import compiling
 from cubicsim.kernel.machines import Machine
 from cubicsim.run import kernel_stepper
-from cubicsim.run.kernel_stepper import KernelStepper
 from cubicsim.run.simulation import run_scene
 
 

@@ -4,13 +4,13 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import pytest
+from cubicsim.engine.setup import tables
+from cubicsim.run.kernel_stepper import KernelStepper
 from judging import G, assert_clear, assert_converged, assert_near
 
 import cubicsim as cs
 from cubicsim.audit.checking import audit
 from cubicsim.building import values
-from cubicsim.engine.setup import tables
-from cubicsim.run.kernel_stepper import KernelStepper
 from cubicsim.run.stepper import Stepper
 
 KINDS = ("rigid", "springs", "solid", "shell", "rod")

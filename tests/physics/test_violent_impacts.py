@@ -1,11 +1,11 @@
 """Scenes of the soak in which bodies travel more than their size in a step, and soft ones are crushed."""
 
 import pytest
+from cubicsim.run.kernel_stepper import KernelStepper
 from judging import assert_clear, assert_converged
 
 import cubicsim as cs
 from cubicsim.audit.checking import audit
-from cubicsim.run.kernel_stepper import KernelStepper
 from cubicsim.run.stepper import Stepper
 from tools.soak import assert_paths_clear
 from tools.soak_scenes import material_scene, random_scene

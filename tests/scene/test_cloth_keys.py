@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from cubicsim.building.building import build_on_host
 
 import cubicsim as cs
 from cubicsim.building import pack
-from cubicsim.building.building import build_on_host
 from cubicsim.scene.fabrics import FABRICS
 
 SHEET, BALL = cs.shapes.sheet(1, 2), cs.shapes.sphere(0.5, 1)

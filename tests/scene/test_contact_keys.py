@@ -3,12 +3,12 @@
 import jax
 import numpy as np
 import pytest
-from scipy.spatial.distance import pdist
-
-import cubicsim as cs
 from cubicsim.building.building import build_on_host
 from cubicsim.building.pack import shared
 from cubicsim.contact.impacts import restitution
+from scipy.spatial.distance import pdist
+
+import cubicsim as cs
 from cubicsim.model.state import ON_A_PLANE, ON_A_TRIANGLE
 
 

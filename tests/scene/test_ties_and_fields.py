@@ -3,15 +3,15 @@
 import jax
 import numpy as np
 import pytest
+from cubicsim.building.building import build_on_host
+from cubicsim.building.pack import shared
+from cubicsim.model.followers import Followers
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 import cubicsim as cs
-from cubicsim.building.building import build_on_host
-from cubicsim.building.pack import shared
 from cubicsim.description.masses import vertex_masses
 from cubicsim.description.surface import Surface
-from cubicsim.model.followers import Followers
 
 box, line, sheet = cs.shapes.box, cs.shapes.line, cs.shapes.sheet
 CLOTH = sheet(1, 2)

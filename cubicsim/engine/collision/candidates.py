@@ -74,7 +74,10 @@ def agreed(first: Array, second: Array, special: Array, usual: Array) -> Array:
 
 def friction_of(pair: Pair, first_factor: Any, second_factor: Any) -> Array:
     """The factors are on the two bodies' own coefficients."""
-    first, second = MATERIAL.friction[pair.first] * first_factor, MATERIAL.friction[pair.second] * second_factor
+    first, second = (
+        MATERIAL.friction[pair.first] * first_factor,
+        MATERIAL.friction[pair.second] * second_factor,
+    )
     return agreed(first, second, exception(pair.first, pair.second).friction, SETTINGS.friction[0])
 
 

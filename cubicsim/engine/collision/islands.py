@@ -8,7 +8,19 @@ from jax import Array
 from cubicsim.engine.clocks import DT, TIME
 from cubicsim.engine.collision import pairs
 from cubicsim.engine.collision.pairs import KINDS, LISTED, ORDER, PAIR, PAIRS, RANGES, Pair, Ranges
-from cubicsim.engine.scene import BODIES, ISLAND, MEMBERS, MEMBERS_OF, MOVES_UNTIL, OPTIONS, ROLE, STEP, WORLD, Range, each_mesh
+from cubicsim.engine.scene import (
+    BODIES,
+    ISLAND,
+    MEMBERS,
+    MEMBERS_OF,
+    MOVES_UNTIL,
+    OPTIONS,
+    ROLE,
+    STEP,
+    WORLD,
+    Range,
+    each_mesh,
+)
 from cubicsim.kernel.loops import claim, each, repeat, when
 from cubicsim.kernel.tables import TILE, Table, whole
 
@@ -79,7 +91,11 @@ def regroup() -> None:
     """Lists each island's members and its pairs, in the order that they had: a counting sort."""
     _TAKEN[0], _TAKEN[1] = 0, 0
     one = OPTIONS.one_island[0]
-    each_mesh(lambda body: unite(ISLAND, body, jnp.where(one < 0, ROLE.assembly[body], one), ROLE.is_fixed[body] == 0))
+    each_mesh(
+        lambda body: unite(
+            ISLAND, body, jnp.where(one < 0, ROLE.assembly[body], one), ROLE.is_fixed[body] == 0
+        )
+    )
     pairs.each_listed(lambda p: tie(*PAIR[p][1:3]))
 
     def find(body: Array) -> None:

@@ -138,7 +138,9 @@ def relist(island: Array, is_wanted: Callable[[Array], Array]) -> None:
 
 def polygon_at(pair: Pair, remainders: Table[Array]) -> Array:
     edges = pair.kind == EDGE_EDGE
-    return polygon_of(gathered(VALUE, pair.nodes), edges) + polygon_of(gathered(remainders, pair.nodes), edges)
+    return polygon_of(gathered(VALUE, pair.nodes), edges) + polygon_of(
+        gathered(remainders, pair.nodes), edges
+    )
 
 
 def measured(p: Array, at_end: bool) -> Touch:

@@ -16,7 +16,16 @@ from cubicsim.engine import integrators, line_search
 from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.dofs.frames import Frame, across, at_nodes, moment, split, turned
-from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, MASS, MOTION, NODES, REMAINDER, VALUE, gathered
+from cubicsim.engine.dofs.vertices import (
+    DISPLACEMENT,
+    INERTIA,
+    MASS,
+    MOTION,
+    NODES,
+    REMAINDER,
+    VALUE,
+    gathered,
+)
 from cubicsim.engine.integrators import Motion, flight
 from cubicsim.engine.linear import matrix, subspace
 from cubicsim.engine.memory import SETTLE, Memory
@@ -148,7 +157,13 @@ def confine(body: Array) -> None:
     turns = [0.5 * at_nodes(across(axis, frame.axes)) for axis in frame.directions * scale[:, None]]
     virial = frame.extents[:, None] * dot(split(forces)[1][:, None], frame.directions)
     turning = identity(virial[0, 0] + virial[1, 1] + virial[2, 2]) - 0.5 * (virial + virial.T)
-    subspace.confine(body, FIRST_NODE[body], jnp.stack(turns), positive_part(turning * outer(scale, scale), _SIGN_ROUNDS), frame.directions * (0.5 * scale)[:, None])
+    subspace.confine(
+        body,
+        FIRST_NODE[body],
+        jnp.stack(turns),
+        positive_part(turning * outer(scale, scale), _SIGN_ROUNDS),
+        frame.directions * (0.5 * scale)[:, None],
+    )
 
 
 def move(body: Array) -> None:
@@ -194,7 +209,9 @@ def turn_with_start(body: Array) -> None:
     """For derivatives: the same rotation, of a frame that began otherwise, ends otherwise too."""
     frame = _frame(body)
     fixed, change = jax.lax.stop_gradient((frame, _change(DISPLACEMENT, body)))
-    ended = dot(dot(frame.squared_up().axes[:, None], fixed.directions)[:, None], fixed.after(change).directions.T)
+    ended = dot(
+        dot(frame.squared_up().axes[:, None], fixed.directions)[:, None], fixed.after(change).directions.T
+    )
     _add(DISPLACEMENT, body, ended - frame.axes)
 
 

@@ -125,7 +125,14 @@ def move_planes(island: Array) -> None:
                 planes.Plane(own.point + pose.shift(own.point), own.normal + pose.turn(own.normal))
                 for pose in (before, after)
             ]
-            planes.measure(p, node, ends[0], ends[1], after.shift(under) - before.shift(under), after.rotation - before.rotation)
+            planes.measure(
+                p,
+                node,
+                ends[0],
+                ends[1],
+                after.shift(under) - before.shift(under),
+                after.rotation - before.rotation,
+            )
 
         script = planes.SCRIPT[plane]
         when(script >= 0, moving)

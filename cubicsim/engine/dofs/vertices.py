@@ -84,7 +84,9 @@ def pose(body: Array, substep: Substep, afresh: Array) -> None:
 
     def node(i: Array) -> None:
         motion, mass = MOTION[i], MASS[i]
-        INERTIA[i] = Inertia(mass, (flown := integrators.flight(motion, substep)) + substep.h**2 * acceleration)
+        INERTIA[i] = Inertia(
+            mass, (flown := integrators.flight(motion, substep)) + substep.h**2 * acceleration
+        )
 
         def guess() -> None:
             DISPLACEMENT[i] = jnp.where(mass > 0, integrators.first_guess(motion, substep, flown), 0)

@@ -49,7 +49,9 @@ def restitution(pair: Pair) -> Array:
     """A pair that adheres has none, unless it gives its own."""
     own = exception(pair.first, pair.second)
     special = jnp.where((own.restitution < 0) & (own.adhesion > 0), 0, own.restitution)
-    return agreed(MATERIAL.restitution[pair.first], MATERIAL.restitution[pair.second], special, SETTINGS.restitution[0])
+    return agreed(
+        MATERIAL.restitution[pair.first], MATERIAL.restitution[pair.second], special, SETTINGS.restitution[0]
+    )
 
 
 def velocity_of(i: Array, dt: Array) -> Array:
@@ -85,11 +87,16 @@ def judge(island: Array) -> None:
             return jnp.where(hits, approach, 0)
 
         p = CONTACT[c]
-        _APPROACH[p] = approach = either((DUAL.multiplier[p] > 0) & (ANCHOR.multiplier[p] <= 0), new, lambda: 0.0)
+        _APPROACH[p] = approach = either(
+            (DUAL.multiplier[p] > 0) & (ANCHOR.multiplier[p] <= 0), new, lambda: 0.0
+        )
         return approach
 
     each_member(island, lambda body: _STOPPED.__setitem__(body, 0))
-    when(substeps.AGAIN[island] == 0, lambda: when(each_contact(island, find, "max") > 0, lambda: _meet(island)))
+    when(
+        substeps.AGAIN[island] == 0,
+        lambda: when(each_contact(island, find, "max") > 0, lambda: _meet(island)),
+    )
 
 
 def _time_to(p: Array, moves: Array, planes_moved: Array | float, gap: float, within: float) -> Array:
@@ -122,11 +129,17 @@ def _meet(island: Array) -> None:
         """Whether it is sudden, and the fraction of the substep after which it is to rebound."""
         pair, law, touch = PAIR[p := CONTACT[c]], LAW[p], measured(p, at_end=False)
         sides = (pair.first, pair.nodes[0], True), (pair.second, pair.nodes[1], pair.kind != ON_PLANE)
-        is_soft = [is_node & (rigid.FIRST_NODE[body] < 0) & (INERTIA.mass[i] > 0) for body, i, is_node in sides]
+        is_soft = [
+            is_node & (rigid.FIRST_NODE[body] < 0) & (INERTIA.mass[i] > 0) for body, i, is_node in sides
+        ]
         is_stopped = [is_node & (OWN.mass[i] > 0) & (_STOPPED[body] > _SUDDEN) for body, i, is_node in sides]
         is_sudden = (_APPROACH[p] > 0) & (~(is_soft[0] | is_soft[1]) | is_stopped[0] | is_stopped[1])
         slowing = abs(falling(pair, weights_of(pair, touch), touch.normal))
-        rebounds = is_sudden & may_rebound & (restitution(pair) * _APPROACH[p] > _SHORTEST_HOP * slowing * seconds(TICKS))
+        rebounds = (
+            is_sudden
+            & may_rebound
+            & (restitution(pair) * _APPROACH[p] > _SHORTEST_HOP * slowing * seconds(TICKS))
+        )
         is_near = touch.gap < _WINDOW * law.d_hat
         holds = is_near & ((ANCHOR.multiplier[p] > 0) | (_APPROACH[p] > 0))
         PART[p] = jnp.where(rebounds & is_near, REBOUNDS, jnp.where(holds, HOLDS, IDLE))
@@ -136,7 +149,9 @@ def _meet(island: Array) -> None:
         substeps.AGAIN[island] = jnp.maximum((fraction * size.astype(fraction.dtype)).astype(np.int32), 1)
 
     def jump() -> None:
-        IS_FIRST[island] = each_member(island, lambda body: TALLY.events[body] - TALLY.substeps[body], "max") <= 0
+        IS_FIRST[island] = (
+            each_member(island, lambda body: TALLY.events[body] - TALLY.substeps[body], "max") <= 0
+        )
         REBOUND(island)
         each_member(island, lambda body: CLOCK.before.__setitem__(body, 0))
         substeps.AGAIN[island] = TICKS
@@ -159,7 +174,10 @@ def _cut(p: Array, dt: Array) -> Array:
         t = fraction * dt
         curve = jnp.where(OPTIONS.integrator[0] > 0, 0.5, 1) * t**2
         moves = jnp.stack(
-            [t * velocity_of(i, dt) + jnp.where(OWN.mass[i] > 0, curve * MOTION.acceleration[i], 0) for i in PAIR.nodes[p]]
+            [
+                t * velocity_of(i, dt) + jnp.where(OWN.mass[i] > 0, curve * MOTION.acceleration[i], 0)
+                for i in PAIR.nodes[p]
+            ]
         )
         return jnp.minimum(2 * fraction * _time_to(p, 2 * moves, 2 * fraction, _AIM, 0.1), 1)
 

@@ -15,7 +15,16 @@ from cubicsim.engine.collision import narrow_phase
 from cubicsim.engine.collision.narrow_phase import CONTACT, TOUCH, each_contact, measured
 from cubicsim.engine.collision.pairs import DUAL, LAW, MEAN_FORCE, PAIR, PAIRS, ROLL
 from cubicsim.engine.dofs import rigid, rounds, vertices
-from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, INERTIA, MOTION, NODES, REMAINDER, SOLVED, gathered
+from cubicsim.engine.dofs.vertices import (
+    ALL,
+    DISPLACEMENT,
+    INERTIA,
+    MOTION,
+    NODES,
+    REMAINDER,
+    SOLVED,
+    gathered,
+)
 from cubicsim.engine.events import impacts
 from cubicsim.engine.events.impacts import IDLE, PART, REBOUNDS
 from cubicsim.engine.integrators import Integrator
@@ -101,7 +110,9 @@ def pose(kind: Contact, island: Array) -> None:
         approach, rebounds = jnp.maximum(-dot(velocity, touch.normal), 0), PART[p] == REBOUNDS
         falling = lax.stop_gradient(impacts.falling(pair, contact.weights_of(pair, touch), touch.normal))
         lag = jnp.where(rebounds & lags, 0.5 * step * falling, 0)
-        _MEETING[p] = _Meeting(velocity, jnp.where(rebounds, impacts.restitution(pair) * (approach + lag) + lag, 0), lag)
+        _MEETING[p] = _Meeting(
+            velocity, jnp.where(rebounds, impacts.restitution(pair) * (approach + lag) + lag, 0), lag
+        )
         return approach
 
     def turn(body: Array) -> None:

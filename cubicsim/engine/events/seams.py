@@ -77,7 +77,9 @@ def _is_clear(mates: Mates) -> Array:
         return (VALUE[node] - VALUE[mates.nodes[0]]) + (TRIAL[node] - TRIAL[mates.nodes[0]])
 
     def middle(side: int) -> Array:
-        total = count(mates.first[side], mates.last[side], lambda k, total: total + arm(AROUND[k]), 0 * direct)
+        total = count(
+            mates.first[side], mates.last[side], lambda k, total: total + arm(AROUND[k]), 0 * direct
+        )
         return total / jnp.maximum(mates.last[side] - mates.first[side], 1).astype(total.dtype)
 
     def reach(side: int, towards: Array) -> Array:
@@ -116,4 +118,8 @@ def _settle(body: Array, event: Array) -> None:
     when(MATES.of_body(body, mates, "max") > 0, lambda: _label(body))
 
 
-ROUTINES: dict[Hook, Callable[..., None]] = {substeps.CONCLUDE: _come_apart, elements.AT_REST: _label, SETTLE: _settle}
+ROUTINES: dict[Hook, Callable[..., None]] = {
+    substeps.CONCLUDE: _come_apart,
+    elements.AT_REST: _label,
+    SETTLE: _settle,
+}

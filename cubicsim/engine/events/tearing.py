@@ -16,7 +16,19 @@ from cubicsim.engine.collision import pairs, tree
 from cubicsim.engine.collision.pairs import EDGE_EDGE, PAIR, POINT_TRIANGLE
 from cubicsim.engine.collision.tubes import COVER
 from cubicsim.engine.dofs.vertices import NODES, gathered
-from cubicsim.engine.events.tears import AREA, FRESH, HOLE, ITEM, ITEMS, LOAD, OLD, TORN, WHOLE, Hole, is_whole
+from cubicsim.engine.events.tears import (
+    AREA,
+    FRESH,
+    HOLE,
+    ITEM,
+    ITEMS,
+    LOAD,
+    OLD,
+    TORN,
+    WHOLE,
+    Hole,
+    is_whole,
+)
 from cubicsim.engine.memory import SETTLE, Settling
 from cubicsim.engine.potentials import elements
 from cubicsim.engine.scene import BODIES, FRAMES, OPTIONS, ROLE, each_member
@@ -43,7 +55,9 @@ _IS_ON_A_CRACK, _LOST = NODES.table("is_on_a_crack", whole()), NODES.table("lost
 
 def judge(island: Array) -> None:
     def each_item(item: Callable[[Array, Array], Any], *reductions: str) -> Any:
-        return each_member(island, lambda body: ITEMS.of_body(body, lambda k: item(body, k), *reductions), *reductions)
+        return each_member(
+            island, lambda body: ITEMS.of_body(body, lambda k: item(body, k), *reductions), *reductions
+        )
 
     def places(body: Array, k: Array) -> list[tuple[_Worst, Array, Array]]:
         own = ITEM[k]

@@ -1,7 +1,7 @@
 """Newton's linear system for one island. Its parts compile on their own, since impacts and derivatives share them."""
 
-from jax import Array
 import jax.numpy as jnp
+from jax import Array
 
 from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.linear import cg, matrix, schwarz, subspace

@@ -63,7 +63,9 @@ def _prepare(body: Array) -> None:
 
     def node(i: Array) -> Array:
         turns = _turns(arm(i))
-        force = matrix.over_links(i, lambda block, other: dot(_turns(between(i, other))[:, None], block), 3, 3)
+        force = matrix.over_links(
+            i, lambda block, other: dot(_turns(between(i, other))[:, None], block), 3, 3
+        )
         _NODE[i] = _Node(MASS[i] * dot(inverse[:, None], turns.T), force)
         return dot(turns[:, None], force)
 

@@ -43,8 +43,14 @@ def _each_bondable(island: Array, body: Callable[[Array, Array], None]) -> None:
 
     def pair(p: Array) -> None:
         own = PAIR[p]
-        bonded, are_balls = exception(own.first, own.second).bonded, (own.kind == POINT_TRIANGLE) & (IS_BALL[own.nodes[1]] > 0)
-        when((own.kind != EDGE_EDGE) & ((bonded == ROLE.source[own.first]) | (are_balls & (bonded >= 0))), lambda: body(p, own.nodes[0]))
+        bonded, are_balls = (
+            exception(own.first, own.second).bonded,
+            (own.kind == POINT_TRIANGLE) & (IS_BALL[own.nodes[1]] > 0),
+        )
+        when(
+            (own.kind != EDGE_EDGE) & ((bonded == ROLE.source[own.first]) | (are_balls & (bonded >= 0))),
+            lambda: body(p, own.nodes[0]),
+        )
 
     pairs.each_pair(island, pair)
 
@@ -57,7 +63,9 @@ def _pull(island: Array) -> None:
 
     def measure(p: Array, vertex: Array) -> None:
         gap = measured(p, at_end=False).gap
-        _GAP[p] = gap = jnp.where(gap < jnp.where(BONDED.carried[vertex][0] > 0, _ENDS * d_hat, d_hat), gap, np.inf)
+        _GAP[p] = gap = jnp.where(
+            gap < jnp.where(BONDED.carried[vertex][0] > 0, _ENDS * d_hat, d_hat), gap, np.inf
+        )
         _NEAREST.lower(vertex, gap)
 
     def choose(p: Array, vertex: Array) -> None:
@@ -101,4 +109,8 @@ def _settle(body: Array, event: Array) -> None:
     when(ROLE.adheres[body] > 0, lambda: ALL.of_body(body, lambda i: BONDED.settle(i, event)))
 
 
-ROUTINES: dict[Hook, Callable[..., None]] = {substeps.LOAD: _pull, substeps.CONCLUDE: _conclude, SETTLE: _settle}
+ROUTINES: dict[Hook, Callable[..., None]] = {
+    substeps.LOAD: _pull,
+    substeps.CONCLUDE: _conclude,
+    SETTLE: _settle,
+}

@@ -11,7 +11,18 @@ from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.collision.candidates import friction_of
 from cubicsim.engine.collision.distance import vertex_weights
 from cubicsim.engine.collision.narrow_phase import CONTACT, TOUCH, Touch, each_contact
-from cubicsim.engine.collision.pairs import ANCHOR, DUAL, EDGE_EDGE, LAW, LOADED, ON_PLANE, PAIR, PAIRS, Dual, Pair
+from cubicsim.engine.collision.pairs import (
+    ANCHOR,
+    DUAL,
+    EDGE_EDGE,
+    LAW,
+    LOADED,
+    ON_PLANE,
+    PAIR,
+    PAIRS,
+    Dual,
+    Pair,
+)
 from cubicsim.engine.dofs import rigid, rounds
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, NODES, gathered
 from cubicsim.engine.linear import matrix
@@ -85,8 +96,12 @@ def linearise(kind: Contact, island: Array) -> None:
         barrier = Barrier(kind.barrier, d_hat, touch.strength * elastic, touch.strength * mass)
 
         rims = rounds.rims_of(pair, touch) if kind.has_rounds else None
-        give = settings.gap * (jnp.where(rims.any, friction.ROUND_GIVE, friction.GIVE) if rims else friction.GIVE)
-        moved = blend(weights, gathered(DISPLACEMENT, pair.nodes)) - touch.travel + (rims.moved if rims else 0)
+        give = settings.gap * (
+            jnp.where(rims.any, friction.ROUND_GIVE, friction.GIVE) if rims else friction.GIVE
+        )
+        moved = (
+            blend(weights, gathered(DISPLACEMENT, pair.nodes)) - touch.travel + (rims.moved if rims else 0)
+        )
         slip = tangential(moved + give * ANCHOR.traction[p], normal)
         mu = _varied_friction(pair, weights) if kind.varies_friction else law.mu
         quads = quads_of(kind, pair, jnp.where(masses > 0, weights, 0), rims)
@@ -127,8 +142,13 @@ def quads_of(kind: Contact, pair: Pair, weights: Array, rims: rounds.Rims | None
     frames = [rigid.FIRST_NODE[body] for body in (pair.first, pair.second)]
     blends = gathered(rigid.WEIGHTS, pair.nodes)
     first, second = (
-        Quad(jnp.maximum(node, 0) + np.arange(4, dtype=np.int32), blend(jnp.where(side, weights, 0), blends) + more)
-        for node, side, more in zip(frames, (is_first, ~is_first), rims.weights if rims else (0, 0), strict=True)
+        Quad(
+            jnp.maximum(node, 0) + np.arange(4, dtype=np.int32),
+            blend(jnp.where(side, weights, 0), blends) + more,
+        )
+        for node, side, more in zip(
+            frames, (is_first, ~is_first), rims.weights if rims else (0, 0), strict=True
+        )
     )
     loose = Quad(pair.nodes, jnp.where(jnp.where(is_first, frames[0], frames[1]) < 0, weights, 0))
     one, has_loose = choose(frames[0] >= 0, first, second), (loose.weights != 0).any()
@@ -153,7 +173,10 @@ def revise(quads: int, island: Array) -> None:
         pushing, opened = dot(predicted, model.normal), dot(moved, model.normal)
         admissible, slip = jnp.maximum(pushing, 0), model.slip + moved - opened * model.normal
         traction, missed = friction.revised(
-            predicted - pushing * model.normal, slip, model.mu * admissible, jnp.maximum(negligible, model.give)
+            predicted - pushing * model.normal,
+            slip,
+            model.mu * admissible,
+            jnp.maximum(negligible, model.give),
         )
         sizes = abs(weights)
         fraction = 1 - ratio(dot(sizes, 1 - lengths), sizes.sum())

@@ -13,7 +13,16 @@ from jax import Array, lax
 
 from cubicsim.engine import readout
 from cubicsim.engine.clocks import SUBSTEP, seconds
-from cubicsim.engine.dofs.vertices import REMAINDER, REST, REST_REMAINDER, SAFE, TRIAL, VALUE, gathered, offsets_of
+from cubicsim.engine.dofs.vertices import (
+    REMAINDER,
+    REST,
+    REST_REMAINDER,
+    SAFE,
+    TRIAL,
+    VALUE,
+    gathered,
+    offsets_of,
+)
 from cubicsim.engine.events import tears
 from cubicsim.engine.linear.matrix import FORCE, NEWTON_STEP, RELIEF, add_block
 from cubicsim.engine.memory import SETTLE, Memory
@@ -106,7 +115,12 @@ class Elements:
 
     def each(self, body: Array, item: Callable[[Given], Any], *reductions: str) -> Any:
         """Over the body's elements."""
-        of_body, substep, potential, rest = MATERIAL[body], SUBSTEP[ISLAND[body]], self.potential, self._rest()
+        of_body, substep, potential, rest = (
+            MATERIAL[body],
+            SUBSTEP[ISLAND[body]],
+            self.potential,
+            self._rest(),
+        )
         times = substep.dt, seconds(TICKS), substep.end, SETTINGS.gap[0]
 
         def element(e: Array) -> Any:
@@ -114,10 +128,15 @@ class Elements:
             if self.columns:
                 material = SimpleNamespace(**dict(zip(self.columns, self.material[e], strict=True)))  # type: ignore[assignment]
             given = Given(rest[e], self._form.tree(self.shape[e]), material, False, *times)._replace(
-                start=partial(self._offsets, nodes, REMAINDER), converged=is_differentiating(), nodes=nodes, element=e
+                start=partial(self._offsets, nodes, REMAINDER),
+                converged=is_differentiating(),
+                nodes=nodes,
+                element=e,
             )
             if potential.multipliers + potential.state:
-                given = given._replace(latest=lax.stop_gradient(self.memory.latest[e]), carried=self.memory.carried[e])
+                given = given._replace(
+                    latest=lax.stop_gradient(self.memory.latest[e]), carried=self.memory.carried[e]
+                )
             if self.can_tear:
                 given = given._replace(intact=jnp.stack([tears.is_whole(own) for own in self.support[e][1:]]))
             with jax.enable_x64(True) if potential.exact else nullcontext():
@@ -140,14 +159,18 @@ class Elements:
 
     def at_rest(self, body: Array) -> None:
         def element(given: Given) -> None:
-            self._rest()[given.element] = self.potential.rest(self._offsets(given.nodes, REST_REMAINDER, REST))
+            self._rest()[given.element] = self.potential.rest(
+                self._offsets(given.nodes, REST_REMAINDER, REST)
+            )
 
         self.each(body, element)
 
     def weigh(self, body: Array) -> None:
         def element(given: Given) -> tuple[Any, Any]:
             response = self.respond(given)
-            return self._standing(given, (0.0 if self.potential.multipliers else response.energy, response.work))
+            return self._standing(
+                given, (0.0 if self.potential.multipliers else response.energy, response.work)
+            )
 
         energy, work = self.each(body, element, "add", "add")
         ENERGY.add(body, energy)
@@ -170,7 +193,9 @@ class Elements:
     def _add(self, given: Given, scale: Any) -> None:
         (corners, links, stand_in), response = self.topology[given.element], self.respond(given)
         nodes, pairs, block = [*corners], corner_pairs(len(corners)), response.tangent or response.block
-        for node, force in zip(nodes, with_first(self._standing(given, -scale * response.gradient)), strict=True):
+        for node, force in zip(
+            nodes, with_first(self._standing(given, -scale * response.gradient)), strict=True
+        ):
             FORCE.add(node, force)
         if response.state is not None and not (self.potential.multipliers or given.converged):
             self.memory.latest[given.element] = jnp.where(given.viscous, given.latest, response.state)
@@ -192,7 +217,9 @@ class Elements:
                 add_block(link, self._standing(given, scale * response.stand_in), symmetric=True)
 
         if block:
-            whole_hessian() if response.stand_in is None else either(stand_in > 0, in_its_place, whole_hessian)
+            whole_hessian() if response.stand_in is None else either(
+                stand_in > 0, in_its_place, whole_hessian
+            )
 
     def limit(self, body: Array) -> None:
         def element(given: Given) -> tuple[Array, Array]:
@@ -212,7 +239,9 @@ class Elements:
             revise, step = self.respond(given).revise, gathered(NEWTON_STEP.direction, given.nodes)
             assert revise
             multipliers, error = self._standing(given, revise(step[1:] - step[0]))
-            self.memory.latest[given.element] = jnp.concatenate([multipliers, given.latest[len(multipliers) :]])
+            self.memory.latest[given.element] = jnp.concatenate(
+                [multipliers, given.latest[len(multipliers) :]]
+            )
             return error
 
         ERROR.lift(body, self.each(body, element, "max"))
@@ -229,7 +258,9 @@ class Elements:
         """Returns the multipliers. They are the solve's own, with the derivative of the law's."""
         response, multipliers = self.respond(given), given.latest[: self.potential.multipliers]
         if given.converged and response.multipliers is not None:
-            multipliers += self._standing(given, response.multipliers - lax.stop_gradient(response.multipliers))
+            multipliers += self._standing(
+                given, response.multipliers - lax.stop_gradient(response.multipliers)
+            )
         state = multipliers[:0] if response.state is None else response.state
         self.memory.latest[given.element] = jnp.concatenate([multipliers, state])
         return multipliers
@@ -245,7 +276,9 @@ class Elements:
         def element(given: Given) -> None:
             response = self.respond(given, offsets := given.start())
             assert response.readout
-            readout.add(given.nodes, response.readout, (response.gradient[:, :, None] * offsets[:, None]).sum(0))
+            readout.add(
+                given.nodes, response.readout, (response.gradient[:, :, None] * offsets[:, None]).sum(0)
+            )
 
         self.each(body, element)
 

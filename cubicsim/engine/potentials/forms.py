@@ -23,7 +23,9 @@ class Form(NamedTuple):
     @property
     def shape(self) -> tuple[int, ...]:
         """Of a row."""
-        return self.leaves[0][0] if len(self.leaves) == 1 else (sum(math.prod(own) for own, _ in self.leaves),)
+        return (
+            self.leaves[0][0] if len(self.leaves) == 1 else (sum(math.prod(own) for own, _ in self.leaves),)
+        )
 
     def tree(self, row: Array) -> Any:
         if len(self.leaves) == 1:
@@ -31,6 +33,7 @@ class Form(NamedTuple):
         parts = jnp.split(row, np.cumsum([math.prod(shape) for shape, _ in self.leaves])[:-1])
         types: dict[str, Any] = {"b": bool, "i": np.int32, "f": row.dtype}
         leaves = (
-            part.reshape(shape).astype(types[kind]) for part, (shape, kind) in zip(parts, self.leaves, strict=True)
+            part.reshape(shape).astype(types[kind])
+            for part, (shape, kind) in zip(parts, self.leaves, strict=True)
         )
         return jax.tree.unflatten(self.structure, leaves)

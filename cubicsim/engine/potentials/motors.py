@@ -111,7 +111,10 @@ def _pose(joints: Elements, body: Array) -> None:
 
         def braking() -> Array:
             inertia, weight = _loads(given, offsets.astype(dt.dtype), axes(shape, offsets)[5])
-            spare, step = _BRAKING * jnp.maximum(most - jnp.sign(behind) * weight, _LEAST_SPARE * most), given.step
+            spare, step = (
+                _BRAKING * jnp.maximum(most - jnp.sign(behind) * weight, _LEAST_SPARE * most),
+                given.step,
+            )
             stopping = step / 2 + jnp.sqrt(step**2 / 4 + 2 * abs(behind) * (inertia + own.armature) / spare)
             return jnp.minimum(fraction, 2 * dt / stopping)
 
@@ -143,7 +146,11 @@ def _loads(given: Given, offsets: Array, axis: Array) -> tuple[Array, Array]:
     def add(rank: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         body = RANKED[rank]
         nodes = FIRST_NODE[body] + np.arange(4, dtype=np.int32)
-        arms = (gathered(VALUE, nodes) - VALUE[origin]) + (gathered(REMAINDER, nodes) - REMAINDER[origin]) - point
+        arms = (
+            (gathered(VALUE, nodes) - VALUE[origin])
+            + (gathered(REMAINDER, nodes) - REMAINDER[origin])
+            - point
+        )
         mass, pull = MASS[nodes[0]], BODY.acceleration[body]
         inertia = jnp.where(shape.turns, jnp.maximum((dot(arms, arms) - dot(arms, axis) ** 2).sum(), 0), 4)
         weight = dot(axis, jnp.where(shape.turns, cross(arms.sum(0), pull), 4 * pull))
@@ -166,7 +173,9 @@ def _conclude(joints: Elements, body: Array) -> None:
         motion = JointMotion(position, jnp.ones_like(travel), speed, travel, servo.speed, servo.target)
         MOTION_OF.latest[shape.column] = jnp.stack(motion)
         along = multipliers[LIMIT:].sum() + drive.preload + drive.stiffness * travel
-        borne = jnp.append(wrench(shape, offsets, multipliers[:LIMIT], along), servo.force - multipliers[MOTOR])
+        borne = jnp.append(
+            wrench(shape, offsets, multipliers[:LIMIT], along), servo.force - multipliers[MOTOR]
+        )
         BORNE.add(shape.column, substep.share * borne)
 
     joints.each(body, joint)
@@ -176,7 +185,10 @@ def _settle(joints: Elements, body: Array, event: Array) -> None:
     def joint(given: Given) -> None:
         # A state's own methods see to new positions, since they must know what the next step will find.
         MOTION_OF.settle(given.shape.column, jnp.where(event >= Settling.RELEASE, Settling.KEEP.value, event))
-        when((event == Settling.BEGIN) | (event == Settling.REWIND), lambda: BORNE.__setitem__(given.shape.column, 0))
+        when(
+            (event == Settling.BEGIN) | (event == Settling.REWIND),
+            lambda: BORNE.__setitem__(given.shape.column, 0),
+        )
 
     joints.settle(body, event)
     joints.each(body, joint)

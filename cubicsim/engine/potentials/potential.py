@@ -98,8 +98,12 @@ class Potential:
     elements: Callable[[Part], Group | None] | None = None  # None for what ties bodies together
     rest: Callable[[Array], Array] = jnp.ravel  # from offsets to a row of numbers
     parameters: tuple[Parameter, ...] = ()  # the keys of bodies that it reads, beside the common ones
-    entries: tuple[str, ...] = ()  # the numbers of joints, seams or tethers that it reads, such as "seam.strength"
-    multipliers: int = 0  # that it remembers. With any it is a constraint: it holds no energy and is not damped.
+    entries: tuple[
+        str, ...
+    ] = ()  # the numbers of joints, seams or tethers that it reads, such as "seam.strength"
+    multipliers: int = (
+        0  # that it remembers. With any it is a constraint: it holds no energy and is not damped.
+    )
     state: int = 0  # other numbers that it remembers, such as plastic strain
     damped: bool = True  # whether a body's damping takes it again, about the substep's start
     exact: bool = False  # whether it is given its offsets in float64. The rest keeps the engine's precision.
@@ -115,7 +119,9 @@ class Potential:
     shown: bool = False  # whether it gives a `Response.readout`, which a run's frames keep
     # How much of a straight move between two offsets is allowed, if a gap may shrink to the given fraction.
     safe_fraction: Callable[[Given, Array, Array, Array], Array] | None = None
-    overload: Callable[[Given, Array], Array] | None = None  # the load that it bears, over that which tears it
+    overload: Callable[[Given, Array], Array] | None = (
+        None  # the load that it bears, over that which tears it
+    )
     drive: Callable[[Given], Any] | None = None  # reads from the engine's tables what the substep asks of it
     # By their hooks, further routines or ones in place of the usual. Each is given its `Elements` first.
     routines: Mapping[Any, Callable[..., None]] | None = field(default=None, compare=False)

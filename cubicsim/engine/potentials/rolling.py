@@ -75,7 +75,9 @@ def _geometry(p: Array, pair: Pair) -> tuple[Array, Levers, Array, Array]:
     under = other.rotation + by_element.roll(jnp.concatenate([moves, moves]))
     under += jnp.where(pair.kind == ON_PLANE, planes.HEIGHTS.turn[p], 0)
     four = np.arange(4, dtype=np.int32)
-    nodes = jnp.concatenate([jnp.maximum(frames[0], 0) + four, jnp.where(frames[1] < 0, pair.nodes, frames[1] + four)])
+    nodes = jnp.concatenate(
+        [jnp.maximum(frames[0], 0) + four, jnp.where(frames[1] < 0, pair.nodes, frames[1] + four)]
+    )
     slopes = radius * jnp.concatenate([0.5 * own.slopes, -(0.5 * other.slopes + element)])
     return nodes, Levers(slopes, by_element.face), radius, radius * (own.rotation - under)
 
@@ -86,12 +88,16 @@ def linearise(island: Array) -> None:
     def rolling(c: Array) -> None:
         pair = PAIR[p := CONTACT[c]]
         first, second = (MATERIAL.rolling_resistance[body] for body in (pair.first, pair.second))
-        mu = jnp.maximum(jnp.where((first >= 0) & (second >= 0), jnp.minimum(first, second), jnp.maximum(first, second)), 0)
+        mu = jnp.maximum(
+            jnp.where((first >= 0) & (second >= 0), jnp.minimum(first, second), jnp.maximum(first, second)), 0
+        )
         mu = jnp.where(SUBSTEP.share[island] > 0, mu, 0)  # an impact takes no time to roll in
         nodes, levers, radius, roll = _geometry(p, pair)
         roll, solved = roll + give * ROLL_ANCHOR[p], lax.stop_gradient(ROLL[p])
         if is_differentiating():
-            ROLL[p] = traction = friction.converged(roll, give, solved, SETTINGS.tolerance[0] * SUBSTEP.dt[island])
+            ROLL[p] = traction = friction.converged(
+                roll, give, solved, SETTINGS.tolerance[0] * SUBSTEP.dt[island]
+            )
             force = -mu * DUAL.multiplier[p] * traction
         else:
             limit = jnp.where(radius > 0, mu * contact.BEFORE.multiplier[c], 0)

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 
 from cubicsim.engine.potentials import motors
-from cubicsim.engine.potentials.joint_frames import BASES, LIMIT, MOTOR, FRICTION, JointShape, Measure
+from cubicsim.engine.potentials.joint_frames import BASES, FRICTION, LIMIT, MOTOR, JointShape, Measure
 from cubicsim.engine.potentials.motors import Drive
 from cubicsim.engine.potentials.potential import Given, Potential, Response
 from cubicsim.engine.vectors import blend, ratio
@@ -61,7 +61,9 @@ class Law(NamedTuple):
 def _law(shape: JointShape, drive: Drive, step: Array) -> Law:
     law = Law.rigid(drive.mass, shape.lever, (_ROW >= 3) & ((_ROW < LIMIT) | shape.turns), step)
     soft = (_ROW == MOTOR) & (drive.gain > 0)
-    return law._replace(stiffness=jnp.where(soft, drive.gain, law.stiffness), give=jnp.where(soft, _LINEAR, law.give))
+    return law._replace(
+        stiffness=jnp.where(soft, drive.gain, law.stiffness), give=jnp.where(soft, _LINEAR, law.give)
+    )
 
 
 def joints(given: Given, offsets: Array) -> Response:
@@ -74,7 +76,9 @@ def joints(given: Given, offsets: Array) -> Response:
     driven = travel - drive.goal + jnp.where(drive.gain > 0, 0, (1 - drive.fraction) * lag[MOTOR])
     side = jnp.sign(jnp.where(last[LIMIT] != 0, last[LIMIT], here - jnp.clip(here, *shape.limits)))
     limit = jnp.where(side > 0, shape.limits[1], jnp.where(side < 0, shape.limits[0], here))
-    strain = jnp.concatenate([measure.products[:LIMIT], jnp.stack([here - limit, driven, travel + lag[FRICTION]])])
+    strain = jnp.concatenate(
+        [measure.products[:LIMIT], jnp.stack([here - limit, driven, travel + lag[FRICTION]])]
+    )
     acts = jnp.concatenate([shape.held > 0, jnp.stack([side != 0, drive.max_force > 0, drive.friction > 0])])
     tangent = jnp.where(acts, law.tangent(last), 0)
     wanted = jnp.where(acts, last + tangent * (strain - law.strain(last)), 0)

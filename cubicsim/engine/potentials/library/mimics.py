@@ -41,7 +41,9 @@ def mimics(given: Given, offsets: Array) -> Response:
     def revise(step: Array) -> tuple[Array, Array]:
         moved = (slope[1:] * step).sum()
         dual = force + tangent * moved
-        return law.steadied(dual, last, strain + moved)[None], abs(strain + moved - law.strain(dual)) * law.lever
+        return law.steadied(dual, last, strain + moved)[None], abs(
+            strain + moved - law.strain(dual)
+        ) * law.lever
 
     slopes, stiffened = [*slope], [*(tangent * slope)]
     return Response(
@@ -57,8 +59,12 @@ def _conclude(gears: elements.Elements, body: Array) -> None:
     def gear(given: Given) -> None:
         shape, offsets = given.shape, gears.trial(given)
         force = SUBSTEP.share[ISLAND[body]] * (gears.remember(given) if given.converged else given.latest)[0]
-        for joint, part, along in zip(shape, (offsets[:7], offsets[8:]), (force, -shape.multiplier * force), strict=False):
-            motors.BORNE.add(joint.column, jnp.pad(wrench(joint, part, jnp.zeros(6, force.dtype), along), (0, 1)))
+        for joint, part, along in zip(
+            shape, (offsets[:7], offsets[8:]), (force, -shape.multiplier * force), strict=False
+        ):
+            motors.BORNE.add(
+                joint.column, jnp.pad(wrench(joint, part, jnp.zeros(6, force.dtype), along), (0, 1))
+            )
 
     gears.each(body, gear)
 

@@ -133,7 +133,9 @@ def _elements(part: Part) -> Group | None:
     triangles, apex = part.simplices, part.simplices[0, 0]
     volume = np.linalg.det(part.mesh.points[triangles] - part.mesh.points[apex]).sum() / 6
     rounded = float(np.float32(volume))
-    return Group(np.insert(triangles, 3, apex, axis=1), np.outer([rounded, volume - rounded], np.ones(len(triangles))))
+    return Group(
+        np.insert(triangles, 3, apex, axis=1), np.outer([rounded, volume - rounded], np.ones(len(triangles)))
+    )
 
 
 INFLATION = Potential(
