@@ -16,6 +16,7 @@ from cubicsim.building.setup import Setup
 from cubicsim.building.values import Values
 from cubicsim.description.description import Description
 from cubicsim.engine.dofs.vertices import MOTION, REMAINDER, VALUE
+from cubicsim.engine.events.tears import TORN
 from cubicsim.model.blueprint import Blueprint
 from cubicsim.model.changes import changed
 from cubicsim.model.contacts import ContactPoints, contact_points
@@ -124,6 +125,11 @@ class Model:
 @partial(jax.jit, static_argnums=0)
 def _traced_tables(blueprint: Blueprint, values: Values) -> tuple[Array, ...]:
     return tuple(blueprint.setup.derivation.tables(values, jnp).values())
+
+
+def torn_items(description: Description, state: State) -> np.ndarray:
+    """As a row of `FrameData.torn`."""
+    return np.asarray(state._tables[name_of(TORN.latest)])[Setup(description).tears.places, 0] > 0
 
 
 def build(description: Description, capacity: int | None = None) -> tuple[Model, State]:

@@ -10,6 +10,7 @@ from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import format_point
 from cubicsim.description.description import Body, Description, Settings
 from cubicsim.description.surface import Surface
+from cubicsim.description.tears import tearing_count
 from cubicsim.mesh.faults import shown_in_file
 from cubicsim.mesh.topology import sides, used_vertices
 from cubicsim.scene.clashes import Clash, Marks, find_clashes
@@ -104,8 +105,10 @@ def clashes_in(state: Any, description: Description, solid_colliders: frozenset[
     points = np.asarray(state.positions, float) + np.asarray(state._remainder)
     if not np.isfinite(points).all():
         raise SceneError("the state has positions that are not finite")
-    if state._memory.torn:
-        surface = surface.standing(np.asarray(state._memory.torn.items) > 0)
+    if tearing_count(description):
+        from cubicsim.model.model import torn_items
+
+        surface = surface.standing(torn_items(description, state))
     return find_clashes(
         surface, points, float(state.time), TOUCHING * description.settings.gap, solid_colliders
     )
