@@ -192,7 +192,8 @@ class Nodes:
         }
 
     def _frame_tables(self) -> Tables:
-        weights, corners = np.full((self.count, 4), 0.25), np.zeros((self.meshes, 4), np.int64)
+        weights, corners = np.zeros((self.count, 4)), np.zeros((self.meshes, 4), np.int64)
+        weights[self.of_vertex[self.surface.grains]] = 0.25
         corners[self.body_of_vertex] = np.arange(len(self.of_vertex))[:, None]
         of_corners, places = np.zeros((self.meshes, 4, 3)), np.append(self.of_vertex, self.of_end)
         places = places[np.argsort(self.body[places], kind="stable")]

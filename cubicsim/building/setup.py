@@ -23,8 +23,9 @@ from cubicsim.engine.events.tears import TORN
 from cubicsim.engine.integrators import Integrator
 from cubicsim.engine.linear import matrix, system, turning
 from cubicsim.engine.potentials import adhesion as bonds
-from cubicsim.engine.potentials import barrier, contact, motors, rolling
+from cubicsim.engine.potentials import barrier, contact, motors, rolling, tilting
 from cubicsim.engine.potentials.elements import SHOW
+from cubicsim.engine.potentials.parameters import ELASTIC
 from cubicsim.engine.program import Binding, hooks_of
 from cubicsim.engine.scene import TICKS
 from cubicsim.kernel.machines import Hooks, rows_of
@@ -119,6 +120,7 @@ class Setup:
                     (substeps.CONCLUDE, rounds.place_contacts),
                 ],
             ),
+            (kind.has_rounds and any(body.kind in ELASTIC for body in description.bodies), [*tilting.ROUTINES.items()]),
             (len(nodes.surface.grains), [*rolling.ROUTINES.items()]),
             (twists, [(vertices.LAND, spins.land)]),
             (twists and is_scripted, [(vertices.POSE, spins.clamp)]),

@@ -114,6 +114,12 @@ def _masses(body: Body) -> np.ndarray:
     return body.density * (body.thickness or 1) * frame.volume * weights
 
 
+def starting_spins(description: Description) -> np.ndarray:
+    """(vertices, 3), m/s: each grain's angular velocity times its radius."""
+    rims = [np.multiply(body.spin, body.radius * (body.kind == "grains")) for body in description.bodies]
+    return np.repeat(rims, [len(body.mesh.points) for body in description.bodies], axis=0)
+
+
 def starting_velocities(description: Description) -> np.ndarray:
     """(vertices, 3), m/s. A body spins about its centre of mass."""
     parts = []

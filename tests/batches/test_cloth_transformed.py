@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import cubicsim as cs
-
-pytestmark = pytest.mark.slow
+from cubicsim.model.model import torn_items
 
 
 def everything() -> cs.Scene:
@@ -45,7 +44,7 @@ def test_gradients_agree_with_finite_differences_across_a_tear():
         return moved[flag[4:12]].sum() + moved[balloon[0]].sum()
 
     ones = np.ones(len(NUMBERS), np.float32)
-    assert final(ones)._memory.torn.items.any()
+    assert torn_items(everything()._describe(), final(ones)).any()
     gradient = jax.grad(loss)(ones)
     for key, nudge, slope in zip(NUMBERS, 0.02 * np.eye(len(ones), dtype=np.float32), gradient, strict=True):
         found = float(loss(ones + nudge) - loss(ones - nudge)) / 0.04

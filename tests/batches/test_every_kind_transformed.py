@@ -34,7 +34,6 @@ def sliding(cells: int):
     return jax.jit(jax.vmap(jax.grad(speeds, has_aux=True)))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("cells", [1, 4])
 def test_a_batch_of_gradients_follows_coulomb(cells):
     mu = np.array([0.2, 0.5])

@@ -2,17 +2,14 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
-from capacities import resized
 
 import cubicsim as cs
-from cubicsim.model.model import Capacity
-
-pytestmark = pytest.mark.slow
 
 STEPS = 20
 
@@ -25,7 +22,7 @@ def test_worlds_that_fail_or_fill_their_lists_leave_the_others_untouched():
     model, state = scene.build()
     cube, other = model.body("cube").vertices, model.body("other").vertices
     # Room for the two cubes apart, and too little for one on the other.
-    model, state = resized(model, state, Capacity(512, 32, 32))
+    model, state = replace(model, capacity=16), model.blueprint.first_state(16)
 
     @jax.jit
     @jax.vmap

@@ -2,17 +2,20 @@
 
 from dataclasses import replace
 
+from unittest.mock import patch
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import cubicsim as cs
+from cubicsim.building import setup
 from cubicsim.run import traced
 
 
 @pytest.mark.parametrize(
-    "wrap", [pytest.param(lambda f: f, id="eager"), pytest.param(jax.jit, id="jit", marks=pytest.mark.slow)]
+    "wrap", [pytest.param(lambda f: f, id="eager"), (jax.jit, id="jit")]
 )
 def test_travel_on_the_slope_has_the_exact_derivative_and_an_unconverged_step_has_none(wrap):
     model, state = cs.load_scene("slope", **{"simulation.retry": False}).build()
@@ -31,7 +34,6 @@ def test_travel_on_the_slope_has_the_exact_derivative_and_an_unconverged_step_ha
 
 
 @pytest.mark.parametrize("kind", ["shell", "rod", "rigid"])
-@pytest.mark.slow
 def test_the_empty_lists_of_a_family_leave_the_gradient_exact(kind):
     mesh, keys = {
         "shell": (cs.shapes.sheet(1, 2), {"thickness": 1e-3}),
@@ -134,12 +136,9 @@ CAUSES = [
 def loss_of(make, precision):
     """Of a number for each of the causes."""
     scene, steps = make(precision)
-    model, state = scene.build()
-    if make is cut:
-        model = replace(
-            model, values=model.values._replace(longest_substep=0.3 * model.values.longest_substep)
-        )
-    own, young = model.body("body").vertices, model.values.bodies.young[model.body("body").row]
+    with patch.object(setup, "LONGEST_SUBSTEP", int(setup.LONGEST_SUBSTEP * (0.3 if make is cut else 1))):
+        model, state = scene.build()
+    own, young = model.body("body").vertices, model.blueprint.setup.nodes.named["body"].young
     lift, rest = (
         np.zeros(state.positions.shape),
         next(b for b in scene._describe().bodies if b.name == "body"),
@@ -177,7 +176,7 @@ def loss_of(make, precision):
         face_on,
         cut,
         dominoes,
-        *(pytest.param(each, marks=pytest.mark.slow) for each in (cloth, machine)),
+        *(each for each in (cloth, machine)),
     ],
 )
 def test_gradients_agree_with_float64_central_differences(make):
@@ -202,7 +201,6 @@ def test_forward_mode_agrees_with_reverse_mode():
     np.testing.assert_allclose(forward, reverse, rtol=1e-3, atol=1e-5 * abs(reverse).max())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["forward", "reverse", "reverse with checkpoints"])
 def test_a_users_program_has_the_same_derivatives_through_cut_steps(mode, monkeypatch):
     loss, x = loss_of(cut, "mixed"), jnp.zeros(len(CAUSES))
@@ -214,7 +212,6 @@ def test_a_users_program_has_the_same_derivatives_through_cut_steps(mode, monkey
     np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-5 * abs(expected).max())
 
 
-@pytest.mark.slow
 def test_checkpoints_keep_about_the_root_of_the_steps():
     model, state = cs.load_scene("domino").build()
 
@@ -265,7 +262,6 @@ def test_the_force_between_two_bodies_has_the_weights_derivative():
     np.testing.assert_allclose(jax.jacrev(forces)(1000.0), 9.81e-3, rtol=1e-3)
 
 
-@pytest.mark.slow
 def test_the_arms_gradients_agree_with_float64_central_differences():
     """It sweeps a soft block along the floor, by motors with gains."""
     steps, names = 25, ("turn", "shoulder", "elbow")

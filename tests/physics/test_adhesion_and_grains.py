@@ -4,14 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from bystanders import points, scene_with_all
 from judging import G, assert_converged, assert_near, judged, speeds
+from scenery import on_a_floor, points
 from scipy.spatial import KDTree
 
 import cubicsim as cs
-from cubicsim.run.checkpoints import checkpoint_of, restored
-
-pytestmark = pytest.mark.slow
+from cubicsim.run.stepper import Stepper
 
 # A mesh, its keys, the area that it turns to a ceiling, and half its height.
 STUCK = {
@@ -27,7 +25,7 @@ STUCK = {
 @pytest.mark.parametrize("meshed", [False, True])
 def test_a_bond_holds_until_the_pull_is_its_adhesion_times_its_area(adhesion, meshed):
     scene, loads = (
-        scene_with_all(None if meshed else (0, 0, -1), duration=0.5, gravity=(0, 0, 0)),
+        on_a_floor(None if meshed else (0, 0, -1), duration=0.5, gravity=(0, 0, 0)),
         (0.99, 1.01),
     )
     if meshed:
@@ -46,7 +44,7 @@ def test_a_bond_holds_until_the_pull_is_its_adhesion_times_its_area(adhesion, me
 
 
 def test_a_pad_picks_up_a_block_and_keeps_its_momentum():
-    scene = scene_with_all(None, duration=1.0, gravity=(0, 0, 0))
+    scene = on_a_floor(None, duration=1.0, gravity=(0, 0, 0))
     scene.add_rigid("pad", cs.shapes.box(0.2), velocity=(0, 0, -0.5), force=(0, 0, 8), mass=3)
     scene.add_rigid("block", cs.shapes.box(0.1), position=(0, 0, -0.17), mass=1)
     scene.add_pair(("pad", "block"), adhesion=1000)
@@ -58,7 +56,7 @@ def test_a_pad_picks_up_a_block_and_keeps_its_momentum():
 def test_a_grain_rolls_stands_or_slides_on_a_slope():
     slope, radius = np.radians(20), 0.02
     down, into = G * np.sin(slope), G * np.cos(slope)
-    scene = scene_with_all(duration=1.0, gravity=(down, 0, -into))
+    scene = on_a_floor(duration=1.0, gravity=(down, 0, -into))
     cases = {
         "free": (0.6, 0, 5 / 7 * down),
         "resisted": (0.6, 0.2, 5 / 7 * (down - 0.2 * into)),
@@ -77,7 +75,7 @@ def test_a_grain_rolls_stands_or_slides_on_a_slope():
 
 
 def test_a_grain_falls_at_its_terminal_speed():
-    scene = scene_with_all(None, duration=3.0)
+    scene = on_a_floor(None, duration=3.0)
     scene.add_grains("bead", points((0, 0, 0)), radius=0.01, density=30, drag=0.47)
     expected = np.sqrt(8 * 30 * 0.01 * G / (3 * 1.2 * 0.47))
     assert_near("its speed", -speeds(judged(scene), "bead")[-1, 2], expected, rel=0.02)
@@ -98,7 +96,7 @@ def test_grains_pour_into_a_heap_and_none_overlaps(count, rolling, slopes):
 
 def mixed_scene() -> cs.Scene:
     """A box that bounces off centre, a grain that bounces and rolls, and a block that adhesion brakes."""
-    scene = scene_with_all(duration=0.3, tolerance=1e-5, friction=0.4)
+    scene = on_a_floor(duration=0.3, tolerance=1e-5, friction=0.4)
     tilted = {"position": (0, 0, 0.13), "rotation": (25, 35, 0), "velocity": (0.3, 0, -1)}
     scene.add_rigid("box", cs.shapes.box(0.1), restitution=0.7, friction=0.05, **tilted)
     scene.add_grains("ball", points((0, 1, 0.1)), radius=0.05, velocity=(1, 0, -1), restitution=0.6)
@@ -142,10 +140,10 @@ def test_a_batch_equals_its_worlds():
 
 
 def test_a_run_resumes_from_every_step():
-    model, state = mixed_scene().build()
-    resumed = state
+    description, device = mixed_scene()._describe(), jax.devices("cpu")[0]
+    unbroken, checkpoint = Stepper(description, device).advance(12).frames, None
     for step in range(12):
-        state, resumed = cs.step(model, state)[0], cs.step(model, resumed)[0]
-        resumed = restored(model, checkpoint_of(model, resumed, step))[1]
-    np.testing.assert_array_equal(resumed.positions, state.positions)
-    np.testing.assert_array_equal(resumed.velocities, state.velocities)
+        stepper = Stepper(description, device, checkpoint=checkpoint)
+        frames, checkpoint = stepper.advance(1).frames, stepper.checkpoint()
+        np.testing.assert_array_equal(frames.positions[0], unbroken.positions[step])
+        np.testing.assert_array_equal(frames.velocities[0], unbroken.velocities[step])

@@ -69,13 +69,11 @@ def test_the_arm_lifts_a_soft_block_only_with_the_force_that_coulomb_asks_for(sq
     assert_near("a finger's force", pressed, squeeze * pick_up.WEIGHT / (2 * pick_up.MU), rel=0.01)
 
 
-@pytest.mark.slow
 def test_the_arm_pinches_a_cloth_off_the_floor():
     run, lowest = pick_up.pick("cloth", place=(0.42, -0.1))
     assert lowest > 0.03 and run.stats["converged"].all()
 
 
-@pytest.mark.slow
 def test_worlds_that_are_reset_under_jit_repeat_their_episodes(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(pick_up.__file__).parent)
     import lift_env

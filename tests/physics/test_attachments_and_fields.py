@@ -16,7 +16,6 @@ from cubicsim.audit.bodies import AffineFit
 from cubicsim.audit.checking import audit
 from cubicsim.description.masses import rigid_frame
 
-pytestmark = pytest.mark.slow
 line, box, sheet = cs.shapes.line, cs.shapes.box, cs.shapes.sheet
 
 

@@ -3,7 +3,6 @@
 import cloth_scenes
 import numpy as np
 import pytest
-from cloth_scenes import WEAVE, scene_with_all
 from judging import G, assert_converged, assert_near, judged, speeds
 from scipy.integrate import solve_bvp, solve_ivp
 from scipy.optimize import brentq
@@ -14,8 +13,10 @@ from cubicsim.scene.fabrics import FABRICS
 
 AIR, ATMOSPHERE = 1.2, 101325
 
+WEAVE = {"warp": 4e6, "weft": 1.5e6, "shear": 4e5}
 
-@pytest.fixture(autouse=True, params=["kernel", pytest.param("whole-array", marks=pytest.mark.slow)])
+
+@pytest.fixture(autouse=True, params=["kernel", "whole-array"])
 def engine(request, monkeypatch):
     """The bystanders can tear, which takes a scene to the whole-array solver."""
     if request.param == "kernel":
@@ -24,7 +25,7 @@ def engine(request, monkeypatch):
 
 @pytest.mark.parametrize("poisson", [0, 0.3])
 def test_a_woven_strip_has_the_modulus_of_its_angle(poisson):
-    scene, length, angles = scene_with_all(duration=1.0, tolerance=1e-5), 0.4, (0, 30, 45, 90)
+    scene, length, angles = cs.Scene(duration=1.0, tolerance=1e-5), 0.4, (0, 30, 45, 90)
     for angle in angles:
         weave = WEAVE | {"direction": (np.sin(np.radians(angle)), np.cos(np.radians(angle)), 0)}
         strip = cs.shapes.sheet((0.02, length), (2, 40))
@@ -61,7 +62,7 @@ def overhang_in_bending_lengths(droop: float) -> float:
 def test_the_cantilever_test_gives_the_bending_length():
     cloths = {name: ({"fabric": name}, each.bending / each.weight) for name, each in FABRICS.items()}
     cloths["isotropic"] = {"bending": 2e-5, "young": 1e7, "density": 200}, 2e-5 / 0.2
-    scene, cells = scene_with_all(duration=1.5, gap=1e-4), 16
+    scene, cells = cs.Scene(duration=1.5, gap=1e-4), 16
     for row, (name, (keys, ratio)) in enumerate(cloths.items()):
         overhang = 2 * (ratio / G) ** (1 / 3)
         strip = cs.shapes.sheet((overhang * (1 + 1 / cells), 0.025), (cells + 1, 4))
@@ -77,7 +78,7 @@ def test_the_cantilever_test_gives_the_bending_length():
 
 @pytest.mark.parametrize(("pressure", "gas"), [(2000, False), (4e4, True), (4e4, 1.4)])
 def test_a_thin_sphere_swells_until_its_tension_bears_the_pressure(pressure, gas):
-    scene, radius = scene_with_all(duration=0.3, gravity=(0, 0, 0)), 0.1
+    scene, radius = cs.Scene(duration=0.3, gravity=(0, 0, 0)), 0.1
     scene.add_shell("ball", cs.shapes.sphere(radius, 3), pressure=pressure, gas=gas, velocity=(1, 0, 0))
     run = judged(scene)
     assert_converged(run)
@@ -94,7 +95,7 @@ def test_a_thin_sphere_swells_until_its_tension_bears_the_pressure(pressure, gas
 
 def test_a_hard_ball_rolls_down_a_slope_as_a_hollow_sphere():
     slope, radius = np.radians(25), 0.11
-    scene = scene_with_all(duration=0.45, friction=0.8, gravity=(G * np.sin(slope), 0, -G * np.cos(slope)))
+    scene = cs.Scene(duration=0.45, friction=0.8, gravity=(G * np.sin(slope), 0, -G * np.cos(slope)))
     scene.add_collider("ramp", cs.shapes.box((6, 2, 0.1)), position=(2, 0, -radius - 0.053))
     scene.add_shell("ball", cs.shapes.sphere(radius, 3), young=1e8, thickness=2e-3, pressure=6e4, gas=True)
     run = judged(scene)
@@ -104,7 +105,7 @@ def test_a_hard_ball_rolls_down_a_slope_as_a_hollow_sphere():
 
 
 def test_things_fall_at_their_terminal_speeds():
-    scene, sphere = scene_with_all(duration=4.0), cs.shapes.sphere(0.1, 2)
+    scene, sphere = cs.Scene(duration=4.0), cs.shapes.sphere(0.1, 2)
     shown = (
         0.25
         * np.linalg.norm(
@@ -131,7 +132,7 @@ def test_things_fall_at_their_terminal_speeds():
 def test_a_box_follows_a_wind_that_turns():
     times, winds = [0.2, 0.6, 1.0], [0, 8, -4]
     keys = [{"time": time, "velocity": (wind, 0, 0)} for time, wind in zip(times, winds, strict=True)]
-    scene = scene_with_all(dt=0.002, duration=1.4, gravity=(0, 0, 0), wind=keys, air_density=1.0)
+    scene = cs.Scene(dt=0.002, duration=1.4, gravity=(0, 0, 0), wind=keys, air_density=1.0)
     scene.add_rigid("box", cs.shapes.box(0.1), density=10, drag=1.05)
     run = judged(scene)
 
@@ -147,7 +148,7 @@ def test_a_box_follows_a_wind_that_turns():
 
 
 def outcome(name: str, **parameters) -> dict:
-    scene = cloth_scenes.with_all(cs.load_scene(name, **parameters))
+    scene = cloth_scenes.(cs.load_scene(name, **parameters))
     run = judged(scene)
     assert_converged(run)
     return scene_metrics(scene, run)

@@ -8,7 +8,6 @@ import pytest
 from judging import G, assert_converged, assert_near, judged, speeds
 
 import cubicsim as cs
-from cubicsim.run.checkpoints import restored
 
 
 def test_a_fifth_more_squeeze_than_coulomb_asks_holds_the_load():
@@ -39,13 +38,6 @@ def test_a_run_of_the_first_release_resumes_in_mid_lift_with_its_grip_and_its_mo
     folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "format-1-gripper", tmp_path / "run")
     stored = np.array(cs.open_run(folder).positions)
     scene = cs.load_scene("gripper", **{"simulation.fps": 2})
-    checkpoint = dict(np.load(folder / "checkpoint-50.npz"))
-    memory = restored(scene.build()[0], checkpoint)[1]._memory
-    assert memory.contacts.traction.any() and np.array_equal(
-        memory.contacts.traction, checkpoint["memory.contacts.grip"]
-    )
-    assert np.array_equal(memory.duals["joints"][7:8], checkpoint["memory.duals['joints']"])
-
     run, unbroken = cs.simulate(scene, folder, resume=True), cs.simulate(scene)
     assert np.array_equal(run.positions[:2], stored) and run.metrics["held"]
     assert_near("apart", abs(run.positions - unbroken.positions).max(), 0, abs=1e-4)

@@ -2,13 +2,11 @@
 
 import numpy as np
 import pytest
-from bystanders import ALPHA, points, scene_with_all
 from judging import assert_converged, assert_near, judged
+from scenery import ALPHA, on_a_floor, points
 
 import cubicsim as cs
 from cubicsim.audit.checking import audit
-
-pytestmark = pytest.mark.slow
 
 RADIUS, GAP = 0.05, 1e-3
 BALLS = {
@@ -38,7 +36,7 @@ def velocity(run: cs.Run, name: str) -> np.ndarray:
 @pytest.mark.parametrize("dt", [0.01, 0.002])
 def test_a_ball_rebounds_by_its_restitution(integrator, dt):
     """The heights put the impact at each phase of a step."""
-    scene, drops = scene_with_all(dt=dt, duration=1.0, integrator=integrator), {}
+    scene, drops = on_a_floor(dt=dt, duration=1.0, integrator=integrator), {}
     for row, (kind, (mesh, keys)) in enumerate(BALLS.items()):
         for column, e in enumerate((0.3, 0.6, 0.9)):
             for phase, height in enumerate((1, 0.987, 0.974)):
@@ -51,7 +49,7 @@ def test_a_ball_rebounds_by_its_restitution(integrator, dt):
 
 
 def test_impacts_between_bodies_through_a_hinge_and_from_a_bat():
-    scene, e = scene_with_all(None, duration=0.5, gravity=(0, 0, 0), restitution=0.6, friction=0), 0.6
+    scene, e = on_a_floor(None, duration=0.5, gravity=(0, 0, 0), restitution=0.6, friction=0), 0.6
     ratios = (1, 10, 1e4)
     for row, ratio in enumerate(ratios):
         scene.add_rigid(f"a{row}", cs.shapes.box(0.1), position=(0, row, 0), velocity=(2, 0, 0), mass=ratio)
@@ -66,13 +64,13 @@ def test_impacts_between_bodies_through_a_hinge_and_from_a_bat():
     run = checked(scene)
     for row, ratio in enumerate(ratios):
         assert_near(f"at {ratio}:1", velocity(run, f"b{row}")[0], 2 * (1 + e) * ratio / (1 + ratio), rel=0.01)
-    assert_near("the arm's speed", np.diff(run.joint_positions[-2:, 1])[0] / 0.01, 100 * e, rel=0.02)
+    assert_near("the arm's speed", np.diff(run.joint_positions[-2:, 0])[0] / 0.01, 100 * e, rel=0.02)
     assert_near("off the bat", velocity(run, "hit")[0], 1 + e, rel=0.01)
 
 
 @pytest.mark.parametrize(("mu", "expected"), [(0.02, 1 - 0.02 * 1.8 * 3), (0.5, 5 / 7)])
 def test_a_slanting_ball_slides_or_leaves_rolling(mu, expected):
-    scene = scene_with_all(duration=0.1, gravity=(0, 0, 0), friction=mu, restitution=0.8)
+    scene = on_a_floor(duration=0.1, gravity=(0, 0, 0), friction=mu, restitution=0.8)
     for phase in range(3):
         start = points((0, phase, 0.1 + 0.01 * phase))
         scene.add_grains(f"{phase}", start, radius=RADIUS, velocity=(1, 0, -3), rolling_resistance=0)
@@ -82,7 +80,7 @@ def test_a_slanting_ball_slides_or_leaves_rolling(mu, expected):
 
 
 def test_bouncing_ends_and_the_edges_of_a_flat_mesh_are_no_impacts():
-    scene = scene_with_all(duration=3.0, restitution=0.8, friction=0.02)
+    scene = on_a_floor(duration=3.0, restitution=0.8, friction=0.02)
     scene.add_rigid("box", cs.shapes.box((0.1, 0.2, 0.15)), position=(0, 2, 0.3), rotation=(20, 30, 0))
     scene.add_pair(("box", "floor"), friction=0.5, restitution=0.6)
     scene.add_collider("table", cs.shapes.sheet((8, 1), (30, 3)), position=(3.5, 0, 1))
@@ -93,7 +91,7 @@ def test_bouncing_ends_and_the_edges_of_a_flat_mesh_are_no_impacts():
 
 
 def test_a_ball_keeps_its_energy_through_impacts():
-    scene = scene_with_all(dt=0.005, duration=10, integrator=ALPHA)
+    scene = on_a_floor(dt=0.005, duration=10, integrator=ALPHA)
     mesh, keys = BALLS["grains"]
     scene.add_grains("ball", mesh, position=(0, 0, 1 + RADIUS + GAP), **keys)
     heights = apexes(checked(scene), "ball")
@@ -103,7 +101,7 @@ def test_a_ball_keeps_its_energy_through_impacts():
 
 @pytest.mark.parametrize("integrator", ["backward-euler", ALPHA])
 def test_a_free_top_keeps_its_energy_and_angular_momentum(integrator):
-    scene = scene_with_all(None, duration=10, gravity=(0, 0, 0), integrator=integrator)
+    scene = on_a_floor(None, duration=10, gravity=(0, 0, 0), integrator=integrator)
     sides, spins = np.array([0.1, 0.2, 0.3]), [(100, 200, 600), (5, 600, 5), (300, 300, 2000)]
     for row, spin in enumerate(spins):
         scene.add_rigid(f"{row}", cs.shapes.box(sides), position=(row, 0, 0), spin=spin)
@@ -119,7 +117,7 @@ def test_a_free_top_keeps_its_energy_and_angular_momentum(integrator):
 
 
 def test_a_pendulum_keeps_its_swing():
-    scene = scene_with_all(None, duration=10, integrator=ALPHA)
+    scene = on_a_floor(None, duration=10, integrator=ALPHA)
     scene.add_rigid("arm", cs.shapes.box((1, 0.02, 0.02)), position=(0.5, 0, 0))
     scene.add_joint("hinge", ("arm", "world"), point=(0, 0, 0), axis=(0, 1, 0))
     highest = checked(scene).body("arm").center_of_mass[-200:, 2].max()

@@ -84,7 +84,6 @@ def test_a_small_stiff_body_falls_without_starting_to_turn(run, name):
     assert_near("speed of one part against another", spread, 0, abs=run.settings.tolerance)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("self_contact", [False, True])
 def test_pins_that_pull_past_the_limit_end_the_run_with_a_name(self_contact):
     scene = cs.Scene(duration=1.0)

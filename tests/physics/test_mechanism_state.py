@@ -5,9 +5,7 @@ import pytest
 from judging import assert_converged, assert_near
 
 import cubicsim as cs
-from cubicsim.building import values
-from cubicsim.run.devices import choose_device
-from cubicsim.run.stepper import Stepper
+from cubicsim.building import setup
 
 Y, Z = (0, 1, 0), (0, 0, 1)
 TURRET, OPENING = 4, 0.1
@@ -46,11 +44,10 @@ def test_a_slider_crank_follows_its_closed_form_whatever_the_piston_weighs(pisto
 
 @pytest.mark.parametrize(
     ("dt", "parts"),
-    [(1e-2, 1), (1e-3, 1), (1e-4, 1), pytest.param(1e-5, 1, marks=pytest.mark.slow), (1e-2, 16)],
+    [(1e-2, 1), (1e-3, 1), (1e-4, 1), (1e-5, 1), (1e-2, 16)],
 )
 def test_seams_and_motors_keep_their_speeds_at_any_time_step(dt, parts, monkeypatch):
-    assemble = values.assemble
-    monkeypatch.setattr(values, "assemble", lambda d: assemble(d)._replace(longest_substep=1 / parts))
+    monkeypatch.setattr(setup, "LONGEST_SUBSTEP", setup.LONGEST_SUBSTEP // parts)
     run = cs.simulate(machine(1, dt=dt, duration=0.05, fps=100))
     opening = np.linalg.norm(run.body("right").positions[:, 0] - run.body("left").positions[:, 2], axis=1)
     assert_near("seam's speed", abs(-np.diff(opening) / 0.01 - 1).max(), 0, abs=0.05)
@@ -62,36 +59,30 @@ def test_a_motor_that_jumps_past_half_a_turn_arrives_in_that_step():
     assert_near("off its target", abs(run.joint_positions[1:, TURRET] - 500).max(), 0, abs=0.5)
 
 
-def stepper_of(scene: cs.Scene) -> Stepper:
-    return Stepper(scene._describe(), choose_device("cpu"))
-
-
 @pytest.mark.parametrize("limits", [None, (-20, 300)])
 @pytest.mark.parametrize("time", [{"time": 0.0}, {}])
 def test_a_machine_that_is_put_back_repeats_its_motion(limits, time):
-    stepper = stepper_of(machine(motor={"target": 270, "max_force": 5}, limits=limits))
-    start, first = stepper._state, stepper.advance(100).frames
-    stepper._state = stepper._state.replace(positions=start.positions, velocities=0.0, **time)
-    again = stepper.advance(10).frames
-    np.testing.assert_allclose(again.joint_positions, first.joint_positions[:10], atol=0.01)
+    model, start = machine(motor={"target": 270, "max_force": 5}, limits=limits).build()
+    end, first = cs.rollout(model, start, 100)
+    again = cs.rollout(model, end.replace(positions=start.positions, velocities=0.0, **time), 10)[1]
+    np.testing.assert_allclose(again.reports.joint_positions, first.reports.joint_positions[:10], atol=0.01)
     np.testing.assert_allclose(again.positions, first.positions[:10], atol=1e-5)
 
 
 def test_a_hinge_that_new_positions_leave_alone_keeps_its_turns():
-    stepper = stepper_of(machine(motor={"target": 500}))
-    stepper.advance(10)
-    stepper._state = stepper._state.replace(positions=stepper._state.positions)
-    assert_near("angle", stepper.advance(1).frames.joint_positions[0, TURRET], 500, abs=0.1)
+    model, state = machine(motor={"target": 500}).build()
+    state = cs.rollout(model, state, 10)[0]
+    report = cs.step(model, state.replace(positions=state.positions))[1]
+    assert_near("angle", report.joint_positions[TURRET], 500, abs=0.1)
 
 
 def test_a_hinge_that_is_placed_anew_is_read_within_its_limits():
-    scene = machine(motor={"speed": 0}, limits=(-20, 300))
-    stepper, turret = stepper_of(scene), slice(24, 32)
-    positions = np.array(stepper._state.positions, float)
+    model, state = machine(motor={"speed": 0}, limits=(-20, 300)).build()
+    positions, turret = np.array(state.positions, float), slice(24, 32)
     turned = (positions[turret, 0] + 1j * (positions[turret, 1] - 2)) * np.exp(1j * np.radians(250))
     positions[turret, 0], positions[turret, 1] = turned.real, turned.imag + 2
-    stepper._state = stepper._state.replace(positions=positions)
-    assert_near("angle", stepper.advance(5).frames.joint_positions[-1, TURRET], 250, abs=0.01)
+    reports = cs.rollout(model, state.replace(positions=positions), 5)[1].reports
+    assert_near("angle", reports.joint_positions[-1, TURRET], 250, abs=0.01)
 
 
 def test_rounding_does_not_wear_a_small_fast_bodys_shape():

@@ -75,7 +75,6 @@ def test_a_bar_that_was_drawn_keeps_its_set(kind, hardening):
 
 
 @pytest.mark.parametrize("kind", ["solid", "shell", "rod"])
-@pytest.mark.slow
 def test_a_bar_that_was_overloaded_keeps_its_set(kind):
     scene, (mesh, keys, area) = new_scene(), bar(kind, 1.0, 0.05, 20)
     scene.add_body("bar", kind, mesh, **keys, **STEEL, yield_stress=YIELD, hardening=10 * HARDENING)
@@ -157,7 +156,6 @@ def test_a_shaft_stores_the_energy_of_its_torsion(degrees, seconds):
     np.testing.assert_allclose(run.body("shaft").twist[-1], degrees, rtol=0.01)
 
 
-@pytest.mark.slow
 def test_a_lever_turns_a_shaft_by_its_torque_over_gj():
     points = [(x, 0, 0) for x in np.linspace(-0.025, 0.5, 22)] + [
         (0.5, y, 0) for y in np.linspace(0, 0.2, 9)[1:]
@@ -198,7 +196,6 @@ def test_a_flywheel_on_a_wire_swings_as_a_torsion_pendulum():
     close("swing back", twist.min(), -1500 / frequency, 0.02)
 
 
-@pytest.mark.slow
 def test_a_helical_spring_has_its_rate():
     turns, radius, wire, pitch = 8, 0.01, 5e-4, 3e-3
     angles = np.linspace(0, 2 * np.pi * turns, 24 * turns + 1)
@@ -278,7 +275,6 @@ def test_a_resumed_run_keeps_its_plastic_strain_and_its_frames(tmp_path):
     assert abs(resumed.body("rod").twist[-1]).max() > 10
 
 
-@pytest.mark.slow
 def test_gradients_agree_with_finite_differences():
     (model, state), ones = mangle().build(), np.ones((3, 3), np.float32)
     gradient = jax.grad(lambda scales: tips(model, state, scales))(ones).ravel()
@@ -288,7 +284,6 @@ def test_gradients_agree_with_finite_differences():
     np.testing.assert_allclose(gradient, expected, rtol=0.02, atol=1e-5)
 
 
-@pytest.mark.slow
 def test_a_batch_agrees_with_its_worlds_alone():
     model, state = mangle().build()
     scales = np.random.default_rng(0).uniform(0.6, 1.4, (3, 3, 3)).astype(np.float32)
@@ -314,7 +309,6 @@ def test_what_a_press_has_crushed_stays_so():
 
 
 @pytest.mark.parametrize("kind", ["solid", "shell"])
-@pytest.mark.slow
 def test_residual_stress_does_not_keep_a_torque_from_turning_a_body(kind):
     scene, (mesh, keys, _) = new_scene(), bar(kind, 0.04, 0.02, 4)
     scene.add_body("bar", kind, mesh, **keys, **STEEL, yield_stress=YIELD, hardening=10 * HARDENING)

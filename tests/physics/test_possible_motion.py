@@ -1,21 +1,18 @@
-"""Impacts, rest and loads over decades of speed, mass and time step. They share a scene's program."""
+"""Impacts, rest and loads over decades of speed, mass and time step."""
 
 from itertools import combinations_with_replacement
 
 import numpy as np
 import pytest
-from cubicsim.engine.setup import tables
-from cubicsim.run.kernel_stepper import KernelStepper
 from judging import G, assert_clear, assert_converged, assert_near
 
 import cubicsim as cs
 from cubicsim.audit.checking import audit
-from cubicsim.building import values
+from cubicsim.building import setup
 from cubicsim.run.stepper import Stepper
 
 KINDS = ("rigid", "springs", "solid", "shell", "rod")
 WEIGHTLESS = {"gravity": (0, 0, 0)}
-slow = pytest.mark.slow
 
 
 def zoo(size: float = 0.1, floor: dict | None = None, bodies: dict | None = None, **settings) -> cs.Scene:
@@ -60,20 +57,13 @@ def velocity(run: cs.Run, name: str) -> np.ndarray:
 
 @pytest.fixture(autouse=True)
 def whole_paths(monkeypatch):
-    for stepper in Stepper, KernelStepper:
-        monkeypatch.setattr(stepper, "waypoint_vertices", 1 << 19)
+    monkeypatch.setattr(Stepper, "waypoint_vertices", 1 << 19)
 
 
 @pytest.fixture
 def in_sixteenths(monkeypatch):
     """Calling it forces every step into 16 substeps."""
-    assemble = values.assemble
-
-    def force():
-        monkeypatch.setattr(values, "assemble", lambda d: assemble(d)._replace(longest_substep=1 / 16))
-        monkeypatch.setattr(tables, "LONGEST_SUBSTEP", tables.LONGEST_SUBSTEP // 16)
-
-    return force
+    return lambda: monkeypatch.setattr(setup, "LONGEST_SUBSTEP", setup.LONGEST_SUBSTEP // 16)
 
 
 def collide(shot: str, target: str, size: float, speed: float, ratio: float, **settings) -> cs.Run:
@@ -129,10 +119,10 @@ def test_a_cube_shot_at_the_middle_of_a_plate_stays_behind_it():
     ("size", "speed", "ratio"),
     [
         (0.1, 20, 1),
-        pytest.param(1, 1, 1e6, marks=slow),
-        pytest.param(0.01, 10, 1e-6, marks=slow),
-        pytest.param(1, 500, 1e6, marks=slow),
-        pytest.param(0.01, 500, 1, marks=slow),
+        (1, 1, 1e6),
+        (0.01, 10, 1e-6),
+        (1, 500, 1e6),
+        (0.01, 500, 1),
     ],
 )
 @pytest.mark.parametrize(("shot", "target"), list(combinations_with_replacement(KINDS, 2)))
@@ -172,7 +162,7 @@ def resting(dt: float, gap: float, young: float) -> tuple[float, np.ndarray]:
 
 
 @pytest.mark.parametrize(("gap", "young"), [(0.9e-3, 1e7), (0.5e-3, 2e11)])
-@pytest.mark.parametrize("dt", [1e-3, 1e-4, pytest.param(1e-5, marks=slow), "sixteenths"])
+@pytest.mark.parametrize("dt", [1e-3, 1e-4, 1e-5, "sixteenths"])
 def test_a_body_at_rest_stays_at_rest_at_any_time_step(dt, gap, young, in_sixteenths):
     whole_speed, whole_gaps = resting(0.01, gap, young)
     if dt == "sixteenths":
@@ -183,7 +173,7 @@ def test_a_body_at_rest_stays_at_rest_at_any_time_step(dt, gap, young, in_sixtee
 
 
 @pytest.mark.parametrize("mu", [0.49, 0.51])
-@pytest.mark.parametrize("dt", [1e-3, 1e-4, pytest.param(1e-5, marks=slow), "sixteenths"])
+@pytest.mark.parametrize("dt", [1e-3, 1e-4, 1e-5, "sixteenths"])
 def test_the_slope_keeps_its_friction_at_any_time_step(dt, mu, in_sixteenths):
     if forced := dt == "sixteenths":
         dt = in_sixteenths() or 0.01

@@ -50,7 +50,6 @@ def test_three_tori_come_to_rest_in_a_bowl(run_file):
     assert_near("force less weight, over weight", np.linalg.norm(force - weight) / weight[2], 0, abs=0.01)
 
 
-@pytest.mark.slow  # alone in its size class, so it compiles
 def test_a_pinned_mat_catches_a_ball(run_file):
     bodies = """
         simulation = { duration = 1.5 }
@@ -135,7 +134,6 @@ def test_a_cow_on_its_side_slides_or_stays(run_file, shared_data, mu):
         assert_near("last speed", abs(speed[-10:]).max(), 0, abs=1e-3)
 
 
-@pytest.mark.slow  # alone in its size class, so it compiles
 def test_a_skirt_hangs_by_its_waist(run_file):
     run = run_file("""
         simulation = { duration = 1.5 }

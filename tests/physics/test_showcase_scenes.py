@@ -50,13 +50,11 @@ def test_the_knots_metric_sees_a_strand_pass_through_another(falling):
     assert not scene_metrics(scene, run)["knotted"]
 
 
-@pytest.mark.slow
 def test_balls_bounce_by_their_restitution():
     expected = {"clay": 0.3, "wood": 0.6, "rubber": 0.9}
     assert judged(cs.load_scene("bounce")).metrics == pytest.approx(expected, rel=0.02)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("adhesion", "lifted"), [(400, 0), (2000, 2), (4000, 3)])
 def test_a_sticky_pad_lifts_what_it_can_hold(adhesion, lifted):
     assert judged(cs.load_scene("sticky", adhesion=adhesion)).metrics == {"lifted": lifted}

@@ -3,14 +3,13 @@
 import ipctk
 import numpy as np
 import pytest
-from cloth_scenes import WEAVE, scene_with_all, with_all
 from judging import assert_converged, assert_near, judged, standing
 
 import cubicsim as cs
 from cubicsim.audit.checking import audit
 from cubicsim.mesh.topology import components, sides
 
-pytestmark = pytest.mark.slow
+WEAVE = {"warp": 4e6, "weft": 1.5e6, "shear": 4e5}
 
 
 def pieces(run: cs.Run, name: str) -> int:
@@ -25,7 +24,7 @@ def assert_audited(run: cs.Run) -> None:
 
 def sewn(**seam) -> cs.Scene:
     """Two strips are pulled apart, and then the end of one is pressed down on the end of the other."""
-    scene, strip = scene_with_all(duration=2.5, gravity=(0, 0, 0)), cs.shapes.sheet(0.1, 5)
+    scene, strip = cs.Scene(duration=2.5, gravity=(0, 0, 0)), cs.shapes.sheet(0.1, 5)
     keys = {"poisson": 0, "bending": 1e-3, "damping": 1e-4}
     scene.add_shell("left", strip, position=(-0.05, 0, 0), **keys)
     scene.add_shell("right", strip, position=(0.05, 0, 0), **keys)
@@ -52,7 +51,7 @@ def test_a_seam_parts_at_its_load_and_its_sides_then_collide(seam, load):
 
 
 def pulled(**keys) -> cs.Scene:
-    scene = scene_with_all(duration=1.0, gravity=(0, 0, 0))
+    scene = cs.Scene(duration=1.0, gravity=(0, 0, 0))
     scene.add_shell("strip", cs.shapes.sheet((0.2, 0.1), (16, 8)), poisson=0, **keys)
     scene.add_pin("strip", vertices=range(9))
     scene.add_pin("strip", vertices=range(144, 153), motion=[{"time": 1, "translate": (0.016, 0, 0)}])
@@ -82,7 +81,7 @@ def test_a_strip_tears_in_two_at_its_stress(keys, strain):
 
 
 def shot(duration: float = 0.15) -> cs.Scene:
-    return with_all(cs.load_scene("tear", cells=16, **{"simulation.duration": duration}))
+    return cs.load_scene("tear", cells=16, **{"simulation.duration": duration})
 
 
 def test_a_ball_goes_through_the_hole_that_it_tears_and_a_resumed_run_is_the_same(tmp_path):
@@ -98,14 +97,14 @@ def test_a_ball_goes_through_the_hole_that_it_tears_and_a_resumed_run_is_the_sam
 
 
 def test_a_balloon_far_past_its_strength_is_slit_and_not_shattered():
-    scene = scene_with_all(duration=0.02, gravity=(0, 0, 0))
+    scene = cs.Scene(duration=0.02, gravity=(0, 0, 0))
     scene.add_shell("balloon", cs.shapes.sphere(0.1, 3), pressure=2e5, gas=True, tear_stress=2.5e5)
     run = judged(scene)
     assert 0 < run.torn[-1].sum() < 30 and pieces(run, "balloon") == 1
 
 
 def test_a_balloon_bursts_and_loses_its_pressure():
-    scene = scene_with_all(dt=0.002, duration=0.1, gravity=(0, 0, 0))
+    scene = cs.Scene(dt=0.002, duration=0.1, gravity=(0, 0, 0))
     scene.add_shell("balloon", cs.shapes.sphere(0.1, 2), pressure=4000, tear_stress=2.5e5, damping=0.005)
     run = judged(scene)
     own = np.isin(run.triangles[:, 0], run.body("balloon").vertices) & ~run.torn[-1]

@@ -38,7 +38,6 @@ def test_the_contact_forces_on_a_stack_sum_to_its_weight(lower_density):
     assert_converged(run)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("lower_density", [1000, 1])
 def test_a_far_body_a_million_times_heavier_leaves_a_stack_alone(lower_density):
     alone, crowded = judged(stack(lower_density)), stack(lower_density)

@@ -1,7 +1,6 @@
 """Scenes of the soak in which bodies travel more than their size in a step, and soft ones are crushed."""
 
 import pytest
-from cubicsim.run.kernel_stepper import KernelStepper
 from judging import assert_clear, assert_converged
 
 import cubicsim as cs
@@ -13,8 +12,7 @@ from tools.soak_scenes import material_scene, random_scene
 
 @pytest.mark.parametrize("seed", [2, 7, 11])
 def test_the_motion_is_possible_and_keeps_momentum_and_energy(seed, monkeypatch):
-    for stepper in Stepper, KernelStepper:
-        monkeypatch.setattr(stepper, "waypoint_vertices", 1 << 19)
+    monkeypatch.setattr(Stepper, "waypoint_vertices", 1 << 19)
     run = cs.simulate(random_scene(seed))
     assert run.summary["retried_steps"] > 0
     assert_converged(run)

@@ -62,11 +62,11 @@ _NEARS = BODIES.table("nears", whole())
 
 
 def each_contact(island: Array, body: Callable[[Array], Any], *reductions: str) -> Any:
-    first = _start(island)
+    first = contacts_start(island)
     return each(PAIRS, first, first + _CONTACTS[island], body, *reductions)
 
 
-def _start(island: Array) -> Array:
+def contacts_start(island: Array) -> Array:
     return RANGES.planes[island] & -8  # as it is; this tells the emitter
 
 
@@ -76,7 +76,7 @@ def detect(island: Array, slack: Array, planes_safe: Array, from_start: Array) -
     A gap may shrink to `slack` of what it was. `planes_safe` is how much of their motion the planes have
     made in the safe pose, and `from_start` whether that is the pose in which the substep began.
     """
-    ranges, first, d_hat = RANGES[island], _start(island), SETTINGS.gap[0]
+    ranges, first, d_hat = RANGES[island], contacts_start(island), SETTINGS.gap[0]
     _CONTACTS[island], _NEARS[island] = 0, 0
 
     def noted(p: Array, touch: Touch, in_range: Array, toi: Array, nearest: Array, stuck: Any) -> Impact:
@@ -133,7 +133,7 @@ def detect(island: Array, slack: Array, planes_safe: Array, from_start: Array) -
 def relist(island: Array, is_wanted: Callable[[Array], Array]) -> None:
     """Makes the contacts those of the island's pairs that are wanted. They are still to be measured."""
     _CONTACTS[island] = 0
-    each_pair(island, lambda p: append(is_wanted(p), _CONTACTS, island, _start(island), (CONTACT, p)))
+    each_pair(island, lambda p: append(is_wanted(p), _CONTACTS, island, contacts_start(island), (CONTACT, p)))
 
 
 def polygon_at(pair: Pair, remainders: Table[Array]) -> Array:

@@ -143,10 +143,10 @@ def add_spring(c: Array, quads: list[Quad], stiffness: Array, force: Array) -> N
     STIFFNESS[c] = stiffness
     for (nodes, weights), quad in zip(QUADS, quads, strict=False):
         nodes[c], weights[c] = quad
-        _add_quad(quad.nodes, jnp.where((stiffness != 0).any(), quad.weights, 0), stiffness, force)
+        add_quad(quad.nodes, jnp.where((stiffness != 0).any(), quad.weights, 0), stiffness, force)
 
 
-def _add_quad(nodes: Array, weights: Array, stiffness: Array, force: Array) -> None:
+def add_quad(nodes: Array, weights: Array, stiffness: Array, force: Array) -> None:
     def on_corner(k: Array) -> None:
         def add() -> None:
             FORCE.add(node, weight * force)
