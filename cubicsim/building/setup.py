@@ -120,7 +120,10 @@ class Setup:
                     (substeps.CONCLUDE, rounds.place_contacts),
                 ],
             ),
-            (kind.has_rounds and any(body.kind in ELASTIC for body in description.bodies), [*tilting.ROUTINES.items()]),
+            (
+                kind.has_rounds and any(body.kind in ELASTIC for body in description.bodies),
+                [*tilting.ROUTINES.items()],
+            ),
             (len(nodes.surface.grains), [*rolling.ROUTINES.items()]),
             (twists, [(vertices.LAND, spins.land)]),
             (twists and is_scripted, [(vertices.POSE, spins.clamp)]),

@@ -10,6 +10,7 @@ from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from cubicsim.kernel.compiling import loaded
@@ -218,6 +219,50 @@ class XlaMachine(Machine):
                 self._tables |= jax.device_put({own: self._tables[own] for own in layouts}, self._device)
                 written = jax.block_until_ready(program({own.name: self._tables[own] for own in layouts}))
             self._tables |= {own: written[own.name] for own in layouts if own.name in written}
+
+        return run
+
+
+class InlineMachine(Machine):
+    """Its tables may be traced, and running a routine adds it to the program that JAX is tracing."""
+
+    def repeat(self, going: Callable[[], Any], body: Callable[[], None], *routines: Routine) -> None:
+        """A loop, whose body may run these routines."""
+
+        def on(tables: dict[Layout, Any], function: Callable[[], Any]) -> Any:
+            self._tables = tables
+            return function()
+
+        for routine in routines:
+            self._arguments(traced_with(routine, self.hooks, self.real))
+        self._tables = jax.lax.while_loop(
+            partial(on, function=going),
+            lambda tables: on(tables, lambda: body() or self._tables),
+            self._tables,
+        )
+
+    def _rounded(self, length: int) -> int:
+        return length + -length % TILE
+
+    def _rows(self, layout: Layout, count: int | None = None) -> Any:
+        if layout not in self._tables:
+            self._tables[layout] = jnp.zeros(self._shape(layout), dtype_of(layout.kind, self.real))
+        return self._tables[layout][:count]
+
+    def _put(self, layout: Layout, start: int, rows: Any) -> None:
+        table = self._rows(layout)
+        self._tables[layout] = jax.lax.dynamic_update_slice(table, rows.astype(table.dtype), (0, start))
+
+    def _arguments(self, traced: Traced) -> dict[Layout, Any]:
+        return {own: self._rows(own) for own in sorted(traced.tables(traced.main[0]))}
+
+    def _prepared(self, routine: Routine) -> Any:
+        def run() -> None:
+            tables = self._arguments(traced := traced_with(routine, self.hooks, self.real))
+            written = traced(
+                defaultdict(lambda: TILE, self.lengths), {own.name: rows for own, rows in tables.items()}
+            )
+            self._tables |= {own: written[own.name] for own in tables if own.name in written}
 
         return run
 

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cubicsim.building.levels import Tables
-from cubicsim.building.nodes import split
 from cubicsim.building.setup import Setup
 from cubicsim.engine import entering, newton, report, scene, stages, substeps
 from cubicsim.engine.clocks import TIME
-from cubicsim.engine.collision import candidates, pairs, tubes
+from cubicsim.engine.collision import candidates, pairs
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, MOTION, REMAINDER, VALUE
 from cubicsim.engine.events import impacts
 from cubicsim.engine.linear import cg, matrix
@@ -94,16 +93,8 @@ class Adjoint(Engine):
             machine.write(substeps.STAGE.kind, 0)
         return outcome
 
-    def state(self, capacity: int | None = None) -> Arrays:
-        """In the scene's own precision."""
-        state = super().state(capacity)
-        if self.setup.real != np.float64:
-            value, remainder, time, cover = map(name_of, (VALUE, REMAINDER, TIME, tubes.COVER))
-            state[value], state[remainder] = split(state[value] + state[remainder], self.setup.real)
-            state[time] = np.stack(split(state[time].sum(axis=1), self.setup.real), axis=1)
-            # Tubes that were made in float64 allow nothing for float32's rounding.
-            state[cover][:, tubes.Cover._fields.index("stale")] = 1
-        return state
+    def state(self) -> Arrays:
+        return exchange.narrowed(super().state(), self.setup.real)
 
     def push(self, call: Call, given: Operands, tangents: Tables, out: Tables) -> None:
         """From the operands' tangents to the results'."""

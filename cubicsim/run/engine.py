@@ -83,10 +83,9 @@ class Engine:
         if fault := self.machine.get(entering.FAULT)[0, 0]:
             raise BadState(entering.FAULTS[fault - 1])
 
-    def state(self, capacity: int | None = None) -> Arrays:
-        """A copy, with so many rows of pairs. By default, those in use."""
-        used = int(self.machine.get(candidates.ROWS_USED)[0, 0])
-        return exchange.get_state(self.machine, self.setup, used, capacity)
+    def state(self) -> Arrays:
+        """A copy, with the rows of pairs that are in use."""
+        return exchange.get_state(self.machine, self.setup, int(self.machine.get(candidates.ROWS_USED)[0, 0]))
 
     def give(self, inputs: Inputs, first: int = 0, steps: int = 1) -> None:
         exchange.put_inputs(self.machine, inputs, first, steps)

@@ -6,12 +6,15 @@ The arrays are NumPy's, or traced ones where the machine is part of a user's pro
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from cubicsim.building.setup import Setup
 from cubicsim.engine import entering, inputs, report, scene, step, trail
 from cubicsim.engine.clocks import TIME
 from cubicsim.engine.collision import broad_phase
+from cubicsim.engine.collision.tubes import COVER, Cover
+from cubicsim.engine.dofs.vertices import REMAINDER, VALUE
 from cubicsim.kernel.machines import Machine
 from cubicsim.kernel.tables import Space, Table
 from cubicsim.model.state import Arrays, Inputs, State, name_of
@@ -70,10 +73,31 @@ def get_state(machine: Machine, setup: Setup, pairs: int, capacity: int | None =
     return state | {name_of(TIME): machine.get(TIME, 1).copy()}
 
 
-def _padded(rows: np.ndarray, capacity: int) -> np.ndarray:
-    padded = np.zeros((capacity, rows.shape[1]), rows.dtype)
-    padded[: len(rows)] = rows[:capacity]
-    return padded
+def _padded(rows: Any, capacity: int) -> Any:
+    return namespace(rows).pad(rows, ((0, capacity - len(rows)), (0, 0)))
+
+
+def narrowed(state: Arrays, real: Any) -> Arrays:
+    """A state that may have been reached in float64, for steps in the scene's own precision."""
+    value, remainder, time, cover = map(name_of, (VALUE, REMAINDER, TIME, COVER))
+    if state[value].dtype == real:
+        return state
+    xp, exact, then = (
+        namespace(state),
+        state[value] + state[remainder],
+        state[time].sum(axis=1, keepdims=True),
+    )
+    rounded, now = exact.astype(real), then.astype(real)
+    if xp is not np:  # or XLA may take the rounding for nothing
+        rounded, now = jax.lax.optimization_barrier((rounded, now))
+    # Tubes that were made in float64 allow nothing for float32's rounding.
+    stale = state[cover] | (np.array(Cover._fields) == "stale")
+    return state | {
+        value: rounded,
+        remainder: exact - rounded,
+        time: xp.hstack([now, then - now]),
+        cover: stale,
+    }
 
 
 def put_inputs(machine: Machine, given: Inputs, first: int, steps: int) -> None:
