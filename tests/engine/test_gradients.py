@@ -1,7 +1,5 @@
 """Gradients through `rollout`, in the default precision."""
 
-from dataclasses import replace
-
 from unittest.mock import patch
 
 import jax
@@ -11,12 +9,10 @@ import pytest
 
 import cubicsim as cs
 from cubicsim.building import setup
-from cubicsim.run import traced
+from cubicsim.run import adjoint
 
 
-@pytest.mark.parametrize(
-    "wrap", [pytest.param(lambda f: f, id="eager"), (jax.jit, id="jit")]
-)
+@pytest.mark.parametrize("wrap", [pytest.param(lambda f: f, id="eager"), pytest.param(jax.jit, id="jit")])
 def test_travel_on_the_slope_has_the_exact_derivative_and_an_unconverged_step_has_none(wrap):
     model, state = cs.load_scene("slope", **{"simulation.retry": False}).build()
 
@@ -171,13 +167,7 @@ def loss_of(make, precision):
 
 @pytest.mark.parametrize(
     "make",
-    [
-        cube,
-        face_on,
-        cut,
-        dominoes,
-        *(each for each in (cloth, machine)),
-    ],
+    [cube, face_on, cut, dominoes, cloth, machine],
 )
 def test_gradients_agree_with_float64_central_differences(make):
     gradient, reports = jax.grad(loss_of(make, "mixed"), has_aux=True)(jnp.zeros(len(CAUSES)))
@@ -206,13 +196,12 @@ def test_a_users_program_has_the_same_derivatives_through_cut_steps(mode, monkey
     loss, x = loss_of(cut, "mixed"), jnp.zeros(len(CAUSES))
     expected = jax.grad(loss, has_aux=True)(x)[0]
     if mode.endswith("checkpoints"):
-        monkeypatch.setattr(traced, "KEPT_BYTES", 0)
-        traced.rollout.clear_cache()
+        monkeypatch.setattr(adjoint, "KEPT_BYTES", 0)
     found = jax.jit((jax.jacfwd if mode == "forward" else jax.grad)(loss, has_aux=True))(x)[0]
     np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-5 * abs(expected).max())
 
 
-def test_checkpoints_keep_about_the_root_of_the_steps():
+def test_a_users_program_keeps_no_more_for_a_longer_rollout():
     model, state = cs.load_scene("domino").build()
 
     def kept(steps):
@@ -222,7 +211,7 @@ def test_checkpoints_keep_about_the_root_of_the_steps():
         pull = jax.eval_shape(lambda gravity: jax.vjp(height, gravity)[1], jnp.zeros(3))
         return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(pull))
 
-    assert kept(10_000) < 120 * sum(leaf.nbytes for leaf in jax.tree.leaves(state))
+    assert kept(10_000) == kept(10)
 
 
 def test_a_rest_shape_acts_as_a_rest_mesh_does():

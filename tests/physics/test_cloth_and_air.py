@@ -1,6 +1,5 @@
 """Woven cloth, pressure and drag against closed forms."""
 
-import cloth_scenes
 import numpy as np
 import pytest
 from judging import G, assert_converged, assert_near, judged, speeds
@@ -14,13 +13,6 @@ from cubicsim.scene.fabrics import FABRICS
 AIR, ATMOSPHERE = 1.2, 101325
 
 WEAVE = {"warp": 4e6, "weft": 1.5e6, "shear": 4e5}
-
-
-@pytest.fixture(autouse=True, params=["kernel", "whole-array"])
-def engine(request, monkeypatch):
-    """The bystanders can tear, which takes a scene to the whole-array solver."""
-    if request.param == "kernel":
-        monkeypatch.setattr(cloth_scenes, "with_all", lambda scene: scene)
 
 
 @pytest.mark.parametrize("poisson", [0, 0.3])
@@ -148,7 +140,7 @@ def test_a_box_follows_a_wind_that_turns():
 
 
 def outcome(name: str, **parameters) -> dict:
-    scene = cloth_scenes.(cs.load_scene(name, **parameters))
+    scene = cs.load_scene(name, **parameters)
     run = judged(scene)
     assert_converged(run)
     return scene_metrics(scene, run)
