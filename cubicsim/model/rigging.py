@@ -4,16 +4,9 @@ import numpy as np
 
 from cubicsim.building.mechanisms import joint_axes
 from cubicsim.building.nodes import Nodes, spread_four
-from cubicsim.description.description import Body, Description, Joint, Landmark
+from cubicsim.description.description import Description, Joint
 from cubicsim.description.forest import forest_of
 from cubicsim.model.skeleton import WORLD, Coupling, Rig, Skeleton
-
-
-def _landmarks(body: Body) -> tuple[Landmark, ...]:
-    """A run from before bodies had them gets the world's axes."""
-    if body.landmarks or body.kind != "rigid":
-        return body.landmarks
-    return (Landmark(body.name, body.mesh.points.mean(axis=0), np.eye(3)),)
 
 
 def rig(description: Description) -> Rig:
@@ -24,7 +17,7 @@ def rig(description: Description) -> Rig:
     )
     return Rig(
         landmarks=tuple(
-            (each.name, row[body.name]) for body in description.bodies for each in _landmarks(body)
+            (each.name, row[body.name]) for body in description.bodies for each in body.landmarks
         ),
         joints=tuple(
             Coupling(
@@ -43,7 +36,7 @@ def rig(description: Description) -> Rig:
 def skeleton(nodes: Nodes) -> Skeleton | None:
     description = nodes.description
     marks = [
-        np.vstack([each.origin, each.rotation.T]) for body in description.bodies for each in _landmarks(body)
+        np.vstack([each.origin, each.rotation.T]) for body in description.bodies for each in body.landmarks
     ]
     if not marks:
         return None

@@ -1,4 +1,4 @@
-"""A checkpoint is the engine's state between two steps, as named arrays. A run goes on from it bit for bit."""
+"""A checkpoint is the engine's state between two steps, as named arrays. A run goes on from it exactly."""
 
 import numpy as np
 
@@ -6,8 +6,8 @@ from cubicsim.building.setup import Setup
 from cubicsim.engine.clocks import TIME
 from cubicsim.engine.collision.pairs import LOADED
 from cubicsim.model.state import Arrays, name_of
-from cubicsim.run.migrations import migrated
 from cubicsim.store.layout import Damaged
+from cubicsim.store.migrations import migrated
 
 
 def state_in(setup: Setup, checkpoint: Arrays) -> Arrays:

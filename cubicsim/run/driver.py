@@ -178,7 +178,7 @@ class Driver:
             record,
             run_seconds=self._before["run_seconds"] + self._busy_seconds(),
             compile_seconds=self._before["compile_seconds"] + self._stepper.compile_seconds,
-            compiles=self._before.get("compiles", 0) + self._stepper.compiles,  # older folders lack it
+            compiles=self._before["compiles"] + self._stepper.compiles,
         )
 
 

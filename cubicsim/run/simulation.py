@@ -23,7 +23,7 @@ from cubicsim.scene.scene import Scene
 from cubicsim.store import layout
 from cubicsim.store.chunk import STATS
 from cubicsim.store.encoding import first_difference, jsonable
-from cubicsim.store.migrations import completed_checkpoint, described_as_stored
+from cubicsim.store.migrations import completed_checkpoint, completed_summary, described_as_stored
 from cubicsim.store.records import amended, new_record, starting_frame
 from cubicsim.store.run import Run
 from cubicsim.store.salvage import what_is_saved
@@ -120,7 +120,8 @@ def run_scene(
 
         stepper = Stepper(description, chosen, backend, checkpoint, steering)
         if resumed and checkpoint is not None:
-            record = resumed.committed | {"parameters": record["parameters"]}
+            summary = completed_summary(resumed.committed["summary"])
+            record = resumed.committed | {"parameters": record["parameters"], "summary": summary}
             if record["summary"].get("controlled") and not steering:
                 raise SceneError(
                     f"cannot resume {out} without its controls: give them to cubicsim.simulate again, "

@@ -14,13 +14,12 @@ class Poses(NamedTuple):
 
 
 def poses(body: Body, positions: np.ndarray) -> Poses:
-    """Kabsch's fit. A run from before bodies had frames gets the world's axes, at the vertices' mean."""
+    """Kabsch's fit."""
     weights = used_vertices(body.mesh) / np.count_nonzero(used_vertices(body.mesh))
     start, middles = weights @ body.mesh.points, weights @ positions
     arms = weights[:, None] * (body.mesh.points - start)
     left, _, right = np.linalg.svd(np.einsum("fvi,vj->fij", positions - middles[:, None], arms))
     left[..., 2] *= np.linalg.det(left @ right)[:, None]  # a flat body fits its mirror image as well
     turns = left @ right
-    own = next((each for each in body.landmarks if each.name == body.name), None)
-    origin, axes = (own.origin, own.rotation) if own else (body.mesh.points.mean(axis=0), np.eye(3))
-    return Poses(middles + turns @ (origin - start), turns @ axes)
+    own = body.landmarks[0]  # those of the links that it carries follow
+    return Poses(middles + turns @ (own.origin - start), turns @ own.rotation)

@@ -19,6 +19,7 @@ from cubicsim.scene.scripts import plane_at
 from cubicsim.store import layout
 from cubicsim.store.chunk import FrameData, Waypoints
 from cubicsim.store.fields import Fields, field_name, material_field
+from cubicsim.store.migrations import completed_description
 from cubicsim.store.poses import Poses, poses
 from cubicsim.store.records import check_record
 
@@ -187,7 +188,7 @@ def open_run(folder: str | os.PathLike[str]) -> Run:
 
 
 def read_run(folder: Path, record: layout.Record) -> Run:
-    description, marks = layout.read_description(folder), None
+    description, marks = completed_description(layout.read_description(folder)), None
     check_record(record, description, folder)
     frames = layout.read_frames(folder, description, record["summary"]["frames"])
     if record["summary"]["status"] == "check":

@@ -12,6 +12,7 @@ from cubicsim.base.messages import refusal
 from cubicsim.description.description import Description
 from cubicsim.store import layout
 from cubicsim.store.chunk import STATS, FrameData, Waypoints
+from cubicsim.store.migrations import completed_description
 from cubicsim.store.records import amended, new_record
 from cubicsim.store.run import Run, open_run
 
@@ -59,7 +60,7 @@ def what_is_saved(folder: Path) -> str:
 def _salvaged(folder: Path, first_fault: str) -> Run:
     """The frames whose positions are whole. Other numbers that are lost read as NaN."""
     stored = layout.read_record(folder)
-    description = layout.read_description(folder)
+    description = completed_description(layout.read_description(folder))
     record = new_record(description, folder.resolve().name, {})
     faults: list[str] = []
     expected: float  # the number of waypoints

@@ -1,5 +1,0 @@
-"""x"""
-
-
-def migrated(setup, checkpoint):
-    return checkpoint
