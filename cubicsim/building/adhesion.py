@@ -14,7 +14,7 @@ _ENOUGH = 400  # of a large body's triangles on an area like the small one's, to
 
 
 def sides(surface: Surface, pair: Pair) -> tuple[int, int]:
-    """The bonded one first: what is round, or a line; else the smaller surface, unless the other is far finer."""
+    """The bonded one first: a sphere or a line, or else the smaller, unless the other is far finer."""
     first, second = sorted(surface.number_of[name] for name in pair.bodies)
     if second >= len(surface.bodies):
         return first, second

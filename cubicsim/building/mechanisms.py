@@ -25,8 +25,8 @@ def groups(nodes: Nodes) -> Iterator[tuple[str, str, Group]]:
             nodes.held[nodes.vertices_of(name, side)]
             for name, side in zip(seam.bodies, seam.vertices.T, strict=True)
         ]
-        body, own = nodes.named[seam.bodies[0]], seam.vertices[:, 0]
-        shape = np.vstack([vertex_sizes(body)[:, own], seam_measures(body, own)])
+        body, sewn = nodes.named[seam.bodies[0]], seam.vertices[:, 0]
+        shape = np.vstack([vertex_sizes(body)[:, sewn], seam_measures(body, sewn)])
         yield "stitches", body.name, Group(np.column_stack(ends), shape, entry=entry)
     forest, joints = forest_of(description), description.joints
     made = [_joint(joint, row, forest, nodes) for row, joint in enumerate(joints)]

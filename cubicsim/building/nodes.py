@@ -48,7 +48,7 @@ def in_patches(points: np.ndarray, body: np.ndarray, firsts: Any) -> np.ndarray:
 class Nodes:
     """A *source* is a body of the scene, numbered as in a run's frames: the meshes, and then the planes.
 
-    Each is one body of the engine, but for grains. Every grain is a rigid sphere, and those that something holds
+    Each is one body of the engine, but for grains. Each grain is a rigid sphere, and those that are held
     by their centres have a *handle* there: a node of a further body, attached to the sphere.
 
     A rigid body has a tile for its frame, and then those of its vertices. After all the bodies come the

@@ -1,4 +1,4 @@
-"""The nodes that hold the spins of a rod's segments, if it has frames. `engine/potentials/library/rod_twist.py` says how."""
+"""The nodes that hold the spins of a rod's segments. `engine/dofs/spins.py` moves them."""
 
 import numpy as np
 

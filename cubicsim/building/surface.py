@@ -18,7 +18,7 @@ _FAR = 1e30
 
 
 class Touching:
-    """Its corners are nodes. A sphere is a line from its centre to itself, and the mesh that draws it is left out."""
+    """Its corners are nodes. A sphere is a line from its centre to itself, without the mesh that draws it."""
 
     def __init__(self, nodes: Nodes) -> None:
         self._nodes, surface = nodes, nodes.surface
@@ -123,7 +123,7 @@ class Touching:
 
 
 def exception_table(description: Description, surface: Surface) -> tuple[np.ndarray, np.ndarray]:
-    """Each source's group; and for two groups 1 more than the number of their pair, 0, or -1 to pass through."""
+    """Each source's group; and for two groups their pair's number plus 1, 0, or -1 to pass through."""
     row = surface.number_of
     entries = [(joint.bodies, -1) for joint in description.joints if set(joint.bodies) <= row.keys()]
     entries += [

@@ -158,7 +158,9 @@ class Derivation:
             / xp.where(self._is_jointed, xp.maximum(_SETTLING / dt[0], 1), 1),
             candidates.EXCEPTIONS: candidates.Agreement(
                 self._entries >= 0,  # type: ignore[arg-type]
-                *(values[f"pair.{key}"][entries] for key in ("friction", "restitution", "adhesion")),
+                values["pair.friction"][entries],
+                values["pair.restitution"][entries],
+                values["pair.adhesion"][entries],
                 self._bonded[entries],
             ),
             air.AIR: air.Air(values["simulation.air_density"], values["simulation.air_pressure"]),

@@ -29,6 +29,7 @@ from cubicsim.engine.dofs.vertices import (
     gathered,
 )
 from cubicsim.engine.inputs import TARGETS
+from cubicsim.engine.integrators import Motion
 from cubicsim.engine.memory import SETTLE, Settling
 from cubicsim.engine.scene import BODIES, ISLAND, MOVES_UNTIL, OPTIONS, ROLE, TICKS, WORLD, each_mesh
 from cubicsim.engine.vectors import blend
@@ -108,7 +109,7 @@ def _take_in() -> None:
                 body, jnp.where(edits.reset, Settling.RESET.value, Settling.RELEASE.value).astype(np.int32)
             )
             ALL.of_body(
-                body, lambda i: MOTION.__setitem__(i, MOTION[i]._make([MOTION.velocity[i], 0, 0, 0, 0]))
+                body, lambda i: MOTION.__setitem__(i, Motion(MOTION.velocity[i], *[jnp.zeros(3)] * 4))
             )
             ISLAND[body], CLOCK[body], COVER.stale[body] = body, Clock(TICKS, 0, TICKS, 0, 0, 0), 1  # type: ignore[arg-type]
 
@@ -167,7 +168,7 @@ def keep_awake(body: Array) -> None:
 
 
 def _read_vertices(body: Array, edits: Edits) -> None:
-    """A node keeps its own numbers unless the user has given others, but always has the vertices' derivative."""
+    """A node keeps its own numbers unless the user gives others, but has the vertices' derivative."""
 
     def taken(is_given: Array, given: Array, own: Array) -> Array:
         return lax.stop_gradient(jnp.where(is_given, given, own)) + (given - lax.stop_gradient(given))

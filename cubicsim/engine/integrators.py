@@ -32,7 +32,7 @@ class Motion(NamedTuple):
     """Of a point. Each is (3,)."""
 
     velocity: Array  # m/s
-    # BDF2's last displacement, and the velocity before it. Generalised-α's own rates, which lag the true ones.
+    # BDF2's last displacement, and the velocity before it. Generalised-α's own rates, which lag behind.
     position_history: Array
     velocity_history: Array
     acceleration: Array  # m/s²: in the last substep

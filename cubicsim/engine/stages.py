@@ -1,6 +1,6 @@
 """A solved stage as a function that can be differentiated, in three routines: `begin`, `balance` and `end`.
 
-`balance` takes a change of the solution, and leaves the forces, which the solution makes zero. `linearise` puts
+`balance` takes a change of the solution, and leaves the forces, which a solution makes zero. `linearise` puts
 the tables as those routines must find them, and `precondition` then applies the inverse of Newton's matrix.
 Each takes the stage that STAGE names, in a world of one island.
 """

@@ -229,17 +229,18 @@ class InlineMachine(Machine):
     def repeat(self, going: Callable[[], Any], body: Callable[[], None], *routines: Routine) -> None:
         """A loop, whose body may run these routines."""
 
-        def on(tables: dict[Layout, Any], function: Callable[[], Any]) -> Any:
+        def goes_on(tables: dict[Layout, Any]) -> Any:
             self._tables = tables
-            return function()
+            return going()
+
+        def turn(tables: dict[Layout, Any]) -> dict[Layout, Any]:
+            self._tables = tables
+            body()
+            return self._tables
 
         for routine in routines:
             self._arguments(traced_with(routine, self.hooks, self.real))
-        self._tables = jax.lax.while_loop(
-            partial(on, function=going),
-            lambda tables: on(tables, lambda: body() or self._tables),
-            self._tables,
-        )
+        self._tables = jax.lax.while_loop(goes_on, turn, self._tables)
 
     def _rounded(self, length: int) -> int:
         return length + -length % TILE

@@ -47,7 +47,7 @@ class Blueprint:
         for array in jax.tree.leaves(
             (tables, self.skeleton, self.sources, setup.nodes.measures, setup.handles.followers)
         ):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(array.tobytes())
         return digest.hexdigest()
 
     def __hash__(self) -> int:

@@ -32,9 +32,8 @@ def contact_points(state: State, rows: np.ndarray, body: int | None, other: int 
     }
     is_fixed, used = xp is not np or state.positions.ndim > 2, tables[name_of(ROWS_USED)][..., 0, :]
     some = slice(None if is_fixed else int(used[0]))
-    pair, dual = (
-        fields_of(table, tables[name_of(table)][..., some, :]) for table in (pairs.PAIR, pairs.DUAL)
-    )
+    pair = fields_of(pairs.PAIR, tables[name_of(pairs.PAIR)][..., some, :])
+    dual = fields_of(pairs.DUAL, tables[name_of(pairs.DUAL)][..., some, :])
     nodes, weights = xp.asarray(state._tables[name_of(VALUE)]), abs(dual.weights)
     corners = xp.take_along_axis(nodes[..., None, :], pair.nodes[..., None], axis=-3)
     points = (weights[..., None] * corners).sum(axis=-2) / xp.maximum(weights.sum(axis=-1), 1)[..., None]

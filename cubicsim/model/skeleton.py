@@ -138,7 +138,7 @@ class Reading:
         """Its travel from the start and its speed, in radians or metres, as the next step will find them."""
         xp, joint, (point, x, y, z, (_, middle, _)) = self.xp, self.rig.joints[column], self.joints[column]
         first, second = (self.motion(row).at(point) for row in joint.bodies)
-        last = self._state._joints._make(self.array(own)[..., column] for own in self._state._joints)
+        last = type(self._state._joints)(*(self.array(own)[..., column] for own in self._state._joints))
         axis, apart = second.turned(z), first.point - second.point
         if joint.kind == "slider":
             travel = (apart * axis).sum(axis=-1)

@@ -6,6 +6,7 @@ Two successive snapshots hold all of a solved stage, which `engine/stages.py` th
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ from cubicsim.run.engine import Engine
 from cubicsim.run.gcr import solved
 
 KEPT_BYTES = 1 << 28  # of snapshots. A longer rollout is taken again, a stretch at a time.
-# Newton's tolerance is wider than friction's give, so a contact that slips slowly may pass for one that sticks.
+# Newton's tolerance is wider than friction's give, so a contact that slips slowly may seem to stick.
 # That hardly shows in the motion, but the two have quite different derivatives.
 _POLISH = 0.003
 _log = logging.getLogger("cubicsim")
@@ -118,7 +119,7 @@ class Adjoint(Engine):
                             if rows.ndim == 3
                         }
                     )
-                    for before, after in zip(step, step[1:], strict=False):
+                    for before, after in pairwise(step):
                         self._push_stage(self._restore(before, after))
                     self._end_step(step[-1], False)
                     for table in call.report_tables:
@@ -178,7 +179,7 @@ class Adjoint(Engine):
         self._at_step(given, number)
         self._put({table: rows[number] for table, rows in cotangents.items() if table in call.report_tables})
         self._end_step(step[-1], True)
-        for before, after in reversed([*zip(step, step[1:], strict=False)]):
+        for before, after in reversed([*pairwise(step)]):
             self._pull_stage(self._restore(before, after))
         for table, rows in out.items():
             if rows.ndim == 3:

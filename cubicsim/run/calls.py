@@ -81,7 +81,7 @@ class Call:
     def results(self) -> list[Any]:
         setup = self.blueprint.setup
         lengths = {table: len(rows) for table, rows in setup.start.items()} | {TIME: 1}
-        types = [
+        types: list[tuple[tuple[int, ...], Any]] = [
             (
                 (lengths.get(table, self.capacity), table.place.size),
                 dtype_of(table.place.layout.kind, setup.real),

@@ -1,4 +1,4 @@
-"""Generalised conjugate residuals, for a system that is not symmetric and whose preconditioner is itself iterative."""
+"""Generalised conjugate residuals, for an unsymmetric system whose preconditioner is itself iterative."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,7 @@ _MOST = 100  # iterations
 
 
 def solved(product: Map, preconditioned: Map, wanted: np.ndarray) -> np.ndarray | None:
-    """None if it does not converge. The error is judged by the preconditioner, so no heavy body hides a light one's."""
+    """None if it fails. The preconditioner judges the error, so that no heavy body hides a light one's."""
     solution, residual = np.zeros_like(wanted), wanted
     found: list[tuple[np.ndarray, np.ndarray]] = []  # directions, and their images, which are orthonormal
     for _ in range(_MOST):

@@ -57,11 +57,9 @@ def _taken(call: Call, given: Operands, real: Any) -> tuple[list[Any], Any]:
 
     def turn() -> None:
         """After a full list, the program takes the step back."""
-        status = machine.get(substeps.TALLY.status, 1)
-        machine.put(
-            substeps.TALLY.status,
-            jnp.where(number(step.OUTCOME) == Outcome.FULL, Status.PAIRS_FULL.value, status),
-        )
+        status: Any = machine.get(substeps.TALLY.status, 1)
+        status = jnp.where(number(step.OUTCOME) == Outcome.FULL, Status.PAIRS_FULL.value, status)
+        machine.put(substeps.TALLY.status, status)
         machine.put(trail.LENGTH, np.zeros((1, 1)))
         machine.run(routine(step.take_steps))
 

@@ -4,6 +4,7 @@ On a CPU, a user's program calls the engine through XLA's foreign function inter
 engine's XLA form becomes part of that program. Derivatives are always taken on the host.
 """
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -64,9 +65,8 @@ def _eagerly(*operands: Any, operation: _Operation) -> list[Any]:
 
 
 def _is_inlined(operation: _Operation, platform: str) -> bool:
-    is_large = (
-        np.prod(operation.batch) * operation.call.blueprint.setup.description.moving_vertices > FILLS_A_GPU
-    )
+    vertices = operation.call.blueprint.setup.description.moving_vertices
+    is_large = math.prod(operation.batch) * vertices > FILLS_A_GPU
     return operation.mode == Mode.PLAIN and (
         prepare(operation.call, Mode.PLAIN) == "xla" or (platform != "cpu" and is_large)
     )

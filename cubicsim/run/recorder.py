@@ -145,10 +145,8 @@ class Recorder:
         if not isinstance(state, State):
             raise refusal("the state", "a state, from scene.build or cubicsim.step", state)
         *batch, vertices, _ = state.positions.shape
-        if vertices != len(self._model.blueprint.setup.nodes.of_vertex):
-            raise SceneError(
-                f"the state has {vertices} vertices, and the scene {len(self._model.blueprint.setup.nodes.of_vertex)}"
-            )
+        if vertices != (wanted := len(self._model.blueprint.setup.nodes.of_vertex)):
+            raise SceneError(f"the state has {vertices} vertices, and the scene {wanted}")
         if len(batch) != (self._world is not None) or (batch and self._world not in range(batch[0])):
             found = f"a batch of {' × '.join(map(str, batch))} worlds" if batch else "of one world"
             raise SceneError(f"the state is {found}, and world is {self._world!r}")

@@ -64,21 +64,17 @@ def run_worlds(
         own = [
             each[(*(k * (n > 1) for k, n in zip(index, each.shape, strict=False)), ...)] for each in operands
         ]
-        own, seeds, out = (
-            call.operands(own),
-            own[len(call.operand_tables) :],
-            [each[index] for each in results],
-        )  # type: ignore[assignment]
+        seeds, out = own[len(call.operand_tables) :], [each[index] for each in results]
         sides = call.operand_tables, (*call.state_tables, *call.report_tables)
         with _borrowed(call.blueprint, mode == Mode.PLAIN) as engine:
             if mode in (Mode.PLAIN, Mode.EXACT):
-                return advance(engine, call, own, call.named(out))  # type: ignore[arg-type]
+                return advance(engine, call, call.operands(own), call.named(out))
             ins, outs = sides if mode == Mode.PUSH else sides[::-1]
             derivatives = (
                 {tables[k]: array for k, array in zip(places, arrays, strict=True)}
                 for tables, places, arrays in ((ins, given, seeds), (outs, wanted, out))
             )
-            (engine.push if mode == Mode.PUSH else engine.pull)(call, own, *derivatives)
+            (engine.push if mode == Mode.PUSH else engine.pull)(call, call.operands(own), *derivatives)
 
     try:
         if np.prod(batch) <= 1:

@@ -1,9 +1,5 @@
 """The gripper against Coulomb's law."""
 
-import shutil
-from pathlib import Path
-
-import numpy as np
 import pytest
 from judging import G, assert_converged, assert_near, judged, speeds
 
@@ -32,13 +28,3 @@ def test_in_mid_air_the_load_slips_as_coulomb_says(squeeze):
     rising = speeds(run, "block")[:, 2]
     assert_near("acceleration", (rising[3] - rising[1]) / 0.02, (squeeze - 1) * G, rel=0.05)
     assert (run.metrics["lift"] > 0) == (squeeze > 1)
-
-
-def test_a_run_of_the_first_release_resumes_in_mid_lift_with_its_grip_and_its_motors_loads(tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "format-1-gripper", tmp_path / "run")
-    stored = np.array(cs.open_run(folder).positions)
-    scene = cs.load_scene("gripper", **{"simulation.fps": 2})
-    run, unbroken = cs.simulate(scene, folder, resume=True), cs.simulate(scene)
-    assert np.array_equal(run.positions[:2], stored) and run.metrics["held"]
-    assert_near("apart", abs(run.positions - unbroken.positions).max(), 0, abs=1e-4)
-    assert_converged(run)

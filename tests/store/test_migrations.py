@@ -85,7 +85,7 @@ def astray(name, run):
             # The twist is compared away from a clamp that turns.
             errors += [
                 abs(own.plastic_strain[-1] - strain).max() / 1e-4,
-                abs(own.twist[-1] - twist)[:-3].max(),
+                abs(own.twist[-1] - twist).max(),
             ]
         found |= {body} if max(errors) > 1 else set()
     found |= set() if np.array_equal(run._frames.torn[-1], reference["torn"]) else {"torn"}

@@ -74,7 +74,7 @@ ANCHOR = PAIRS.table("anchor", Grip(real(), real(3)), varies=True)  # as the sub
 FIRST_ANCHOR = PAIRS.table("first_anchor", Grip(real(), real(3)))  # as the step began
 MEAN_FORCE = PAIRS.table("mean_force", real(3), varies=True)  # N: over the step
 
-# The torque against rolling, as a fraction of its limit: likewise now, as the substep began, and as the step did.
+# The torque against rolling over its limit: likewise now, as the substep began, and as the step did.
 ROLL, ROLL_ANCHOR = (PAIRS.table(name, real(3), varies=True) for name in ("roll", "roll_anchor"))
 FIRST_ROLL = PAIRS.table("first_roll", real(3))
 LEVER = PAIRS.table("lever", real(3))  # m: from between its closest points to where its round surfaces meet

@@ -46,6 +46,7 @@ def land(body: Array) -> None:
         tables: tuple[Table, ...] = VALUE, REMAINDER, TRIAL, SAFE, MOTION
         for table in tables:
             table[spin] = table[ends[0]]
+        CLAMPED[spin] = 0
 
     SEGMENTS.of_body(body, segment)
 

@@ -100,7 +100,7 @@ def judge(island: Array) -> None:
 
 
 def _time_to(p: Array, moves: Array, planes_moved: Array | float, gap: float, within: float) -> Array:
-    """The fraction of the nodes' straight moves that takes a pair to `gap` ranges, and at most `within` more."""
+    """The fraction of the straight moves that takes a pair to `gap` ranges, and at most `within` more."""
     pair, law = PAIR[p], LAW[p]
 
     def against_plane() -> Array:

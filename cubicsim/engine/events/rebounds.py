@@ -1,8 +1,8 @@
-"""Newton's law of impact: the jump in an island's velocities at which its pairs part at e times their approach.
+"""Newton's law of impact: a jump in velocities, at which an island's pairs part at e times their approach.
 
 It is found with Newton's own matrix and contacts, in the pose of the impact. So the impulses of all the pairs
 are found together, with their friction, and through joints and elasticity. The problem is linear but for the
-contacts, so the jump is solved for as a displacement, scaled until the barrier's range is negligible beside it.
+contacts, so the jump is solved for as a displacement, scaled until the barrier's range is nothing beside it.
 """
 
 from typing import Any, NamedTuple
@@ -68,7 +68,11 @@ def rebound(kind: Contact, island: Array) -> None:
 
 def solve(kind: Contact, island: Array) -> None:
     pose(kind, island)
-    each_contact(island, lambda c: (DUAL.__setitem__(CONTACT[c], 0), ROLL.__setitem__(CONTACT[c], 0))[0])
+
+    def unload(c: Array) -> None:
+        DUAL[CONTACT[c]], ROLL[CONTACT[c]] = 0, 0
+
+    each_contact(island, unload)
     ALL.of_island(island, lambda i: JUMP.__setitem__(i, 0))
     tolerance = _PRECISION * SETTINGS.gap[0]
 
@@ -96,7 +100,7 @@ def _relative(kind: Contact, p: Array, touch: narrow_phase.Touch, table: Any) ->
 
 
 def pose(kind: Contact, island: Array) -> None:
-    """Puts the island where it meets, and gives the solve a whole step's time, in which sound can cross a body."""
+    """Puts the island where it meets. The solve gets a whole step's time, in which sound can cross a body."""
     dt, step = seconds(CLOCK.size[island]), seconds(TICKS)
     lags = (OPTIONS.integrator[0] == Integrator.BACKWARD_EULER) & (impacts.IS_FIRST[island] > 0)
 
@@ -150,7 +154,7 @@ def linearise(kind: Contact, island: Array) -> None:
 
 
 def land(kind: Contact, island: Array) -> None:
-    """An impulse P does the work P·(v⁻ + v⁺)/2. With friction, off centre, that may be a gain, and the jump is less."""
+    """An impulse P does the work P·(v⁻ + v⁺)/2. Friction off centre may make that a gain, which is cut."""
     h, time = SUBSTEP.h[island], _SCALES.time[island]
 
     def work(c: Array) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""Newton's linear system for one island. Its parts compile on their own, since impacts and derivatives share them."""
+"""Newton's linear system for one island. Its parts compile apart, since impacts and derivatives use them."""
 
 import jax.numpy as jnp
 from jax import Array

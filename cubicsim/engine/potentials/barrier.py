@@ -71,7 +71,7 @@ class Barrier(NamedTuple):
         return gap + jnp.clip(ratio(force - multiplier, stiffness), -limit, limit)
 
     def converged(self, gap: Array, multiplier: Array) -> Array:
-        """The force, to be differentiated where it is the solve's `multiplier`, which the gap's error would miss."""
+        """The force to differentiate. Its value is the solve's `multiplier`, which the gap's error misses."""
         carrying = jnp.where(multiplier > 0, self.gap_carrying(multiplier), self.d_hat)
         return self.force(gap + jax.lax.stop_gradient(carrying - gap))
 

@@ -28,7 +28,7 @@ def linearised(slip: Array, limit: Array, give: Array, traction: Array, normal: 
 
 
 def converged(slip: Array, give: Array, traction: Array, error: Array) -> Array:
-    """The law's traction, to be differentiated where the solve's lies on it, which an `error` in m would miss."""
+    """The law's traction to differentiate, where the solve's lies on it but for an `error` in m."""
     sticks = (dot(traction, traction) < 0.99) & (norm(slip) < give + error)
     slip += lax.stop_gradient(jnp.where(sticks, give * traction - slip, 0))
     return slip / jnp.maximum(norm(slip), give)

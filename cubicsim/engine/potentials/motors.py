@@ -30,7 +30,7 @@ from cubicsim.kernel.tables import Space, real, real_type, whole, wide
 _BRAKING = 0.5  # of the force that a motor has to spare. The rest is for what it cannot know, as a payload.
 _LEAST_SPARE = 0.05  # of its force: a motor that cannot hold its load still heads for its target
 _UNLIMITED = 1e18
-# A goal is a speed, a target or a force. Gains are for each radian or metre, and the rest in degrees or metres.
+# A goal is a speed, a target or a force. Gains are per radian or metre, and the rest in degrees or metres.
 NUMBERS = (
     *("goal", "max_force", "motor_stiffness", "motor_damping", "max_speed"),
     *("damping", "friction", "armature", "stiffness", "rest"),
@@ -105,7 +105,7 @@ def _pose(joints: Elements, body: Array) -> None:
         wanted_speed, target = jnp.where(shape.by_speed, goal * unit, 0), goal * unit - shape.start
         gain = own.motor_stiffness + own.motor_damping / h
         pulled = own.motor_stiffness * (target - position) + own.motor_damping * (wanted_speed + drift / h)
-        # A rigid motor keeps pace with a target that moves, and makes up what it lags by as fast as it can stop.
+        # A rigid motor keeps pace with a moving target, and makes up its lag as fast as it can stop.
         aimed = jnp.where(last.known > 0, last.target, target)
         ahead, behind = fraction * (target - aimed), aimed - position
 

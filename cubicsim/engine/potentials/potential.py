@@ -93,7 +93,7 @@ class Response(NamedTuple):
 @dataclass(frozen=True)
 class Potential:
     name: str
-    # At offsets of shape (corners - 1, 3). None for one that has no blocks in the matrix, and its own routines.
+    # At offsets of shape (corners - 1, 3). None for one with no blocks in the matrix, and its own routines.
     evaluate: Callable[[Given, Array], Response] | None
     elements: Callable[[Part], Group | None] | None = None  # None for what ties bodies together
     rest: Callable[[Array], Array] = jnp.ravel  # from offsets to a row of numbers

@@ -59,7 +59,7 @@ class Law(NamedTuple):
 
 
 def _law(shape: JointShape, drive: Drive, step: Array) -> Law:
-    law = Law.rigid(drive.mass, shape.lever, (_ROW >= 3) & ((_ROW < LIMIT) | shape.turns), step)
+    law = Law.rigid(drive.mass, shape.lever, jnp.asarray((_ROW >= 3) & ((_ROW < LIMIT) | shape.turns)), step)
     soft = (_ROW == MOTOR) & (drive.gain > 0)
     return law._replace(
         stiffness=jnp.where(soft, drive.gain, law.stiffness), give=jnp.where(soft, _LINEAR, law.give)
