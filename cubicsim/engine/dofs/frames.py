@@ -128,7 +128,9 @@ class Frame(NamedTuple):
         made, free = self._chords(change), self._chords(flight)
         allowed = jnp.maximum(self._energy(momentum) + ((made - free) / h * ((made + free) / h)).sum(), 0)
         found = self.after(change)._energy(after)
-        return after * jnp.sqrt(jnp.where(found > allowed, ratio(allowed, found), 1))
+        # Near rest both are rounding, and their ratio has no derivative.
+        is_over = (found > allowed) & (self._half_sine_squared(change) > _SLIGHT**2)
+        return after * root(jnp.where(is_over, ratio(allowed, found), 1))
 
     def _swept(self, change: Array) -> Array:
         """The angular momentum that makes a change, times the time that it takes.
