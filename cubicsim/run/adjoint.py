@@ -218,8 +218,10 @@ class Adjoint(Engine):
         def preconditioned(residual: np.ndarray) -> np.ndarray:
             self.machine.put(matrix.FORCE, residual)
             self.run(routine(stages.on_island, stages.precondition))
+            self.machine.put(matrix.FORCE, loads)  # which resist turning a rigid body
             return self._by_node(cg.X)
 
+        loads = self._by_node(matrix.FORCE)
         if (solution := solved(product, preconditioned, forces)) is None:
             raise _Undefined(
                 "the linear solve for a step's derivative did not converge. Lower simulation.dt."

@@ -82,7 +82,8 @@ def test_a_grain_falls_at_its_terminal_speed():
 
 
 @pytest.mark.parametrize(
-    ("count", "rolling", "slopes"), [(500, 0.2, (15, 40)), (500, 0, (-5, 15)), (5000, 0.2, (15, 40))]
+    ("count", "rolling", "slopes"),
+    [(500, 0.2, (15, 40)), (500, 0, (-5, 15)), pytest.param(5000, 0.2, (15, 40), marks=pytest.mark.slow)],
 )
 def test_grains_pour_into_a_heap_and_none_overlaps(count, rolling, slopes):
     run = cs.simulate(cs.load_scene("heap", count=count, rolling=rolling))
