@@ -13,6 +13,7 @@ from cubicsim.building.nodes import Nodes
 from cubicsim.description.description import Body, Plane
 from cubicsim.description.masses import cell_volumes, simplices
 from cubicsim.engine.potentials.parameters import ELASTIC
+from cubicsim.engine.potentials.parameters import ROLLING
 from cubicsim.engine.potentials.potential import Group, Part, Potential
 from cubicsim.engine.potentials.registry import PARAMETERS, POTENTIALS
 
@@ -31,6 +32,8 @@ def numbers_of(body: Body | Plane) -> dict[str, float]:
     """The parameters that were given or have a default."""
     given = vars(body) | {each.name: each.value for each in body.numbers}
     found = {name: given.get(name, parameter.default) for name, parameter in PARAMETERS.items()}
+    if getattr(body, "kind", None) != "grains":  # a pair takes the smaller of its bodies'
+        del found[ROLLING.name]
     return {name: value for name, value in found.items() if value is not None}
 
 

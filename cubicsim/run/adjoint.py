@@ -27,9 +27,9 @@ from cubicsim.kernel.machines import Machine
 from cubicsim.kernel.tables import TILE, Table
 from cubicsim.model.state import Arrays, name_of
 from cubicsim.run import exchange
+from cubicsim.run.anderson import solved
 from cubicsim.run.calls import Call, Operands
 from cubicsim.run.engine import Engine
-from cubicsim.run.gcr import solved
 
 KEPT_BYTES = 1 << 28  # of snapshots. A longer rollout is taken again, a stretch at a time.
 # Newton's tolerance is wider than friction's give, so a contact that slips slowly may seem to stick.
@@ -244,6 +244,7 @@ class Adjoint(Engine):
         """Takes the steps, and gives as many at a time as fit, after the number of the first."""
         steps: list[Step] = []
         size = 0
+        self.machine.write(substeps.STAGE.kind, 0)
         for number in range(first, last):
             self.give(given.inputs, number)
             self._step = step = [self._snapshot()]
