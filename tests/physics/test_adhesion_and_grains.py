@@ -111,7 +111,7 @@ KEYS = {
     "bodies.box.restitution": 0.7,
     "bodies.ball.restitution": 0.6,
     "bodies.roller.rolling_resistance": 0.1,
-    "pairs.1.adhesion": 500.0,
+    "pairs.0.adhesion": 500.0,
 }
 
 
