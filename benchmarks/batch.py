@@ -16,7 +16,7 @@ import numpy as np
 import cubicsim as cs
 from benchmarks import host
 from benchmarks.tables import figure, markdown, positive
-from cubicsim.run.devices import choose_device, use_every_core
+from cubicsim.run.devices import choose_device
 from cubicsim.sweeps.results import sign_changes
 
 
@@ -81,7 +81,6 @@ def main() -> int:
     parser.add_argument("--chunk", type=positive, metavar="N", help="the most worlds on a device at once")
     parser.add_argument("--device", default="auto", choices=("auto", "cpu", "gpu"))
     arguments = parser.parse_args()
-    use_every_core()  # as `cubicsim sweep` does
 
     frictions = np.linspace(0.4, 0.6, arguments.worlds).tolist()
     ways: dict[str, Callable[..., Timing]] = {"cubicsim, as a batch": as_batch, "cubicsim, in turn": in_turn}

@@ -32,7 +32,7 @@ def shared_data() -> Path:
 
 @pytest.fixture
 def falling(monkeypatch) -> type[falling_stepper.Stepper]:
-    """Puts free fall in the engine's place, so that `simulate` and `run` compile nothing."""
+    """Puts free fall in the engine's place, for tests that need a known motion or a mishap."""
     monkeypatch.setitem(sys.modules, "cubicsim.run.stepper", falling_stepper)
     return falling_stepper.Stepper
 

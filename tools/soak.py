@@ -16,7 +16,6 @@ from pathlib import Path
 
 import ipctk
 import numpy as np
-from cubicsim.run.kernel_stepper import KernelStepper
 
 import cubicsim as cs
 from cubicsim.audit.checking import audit
@@ -130,7 +129,7 @@ def main() -> int:
     parser.add_argument("--scenes", help="built-in scenes, all by default")
     arguments = parser.parse_args()
     # So that the most violent steps have their whole path judged.
-    Stepper.waypoint_vertices = KernelStepper.waypoint_vertices = 1 << 19
+    Stepper.waypoint_vertices = 1 << 19
     names = (
         arguments.scenes.split(",")
         if arguments.scenes

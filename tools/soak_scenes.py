@@ -25,7 +25,6 @@ def densities(rng: np.random.Generator, count: int) -> np.ndarray:
 
 
 def random_scene(seed: int) -> cs.Scene:
-    """Mesh sizes stay the same in each of the two layouts, to spare compiles."""
     rng = np.random.default_rng(seed)
     if seed % 5 == 4:
         return mechanism(rng)
@@ -60,7 +59,7 @@ def column(rng: np.random.Generator, free: bool, aligned: bool) -> cs.Scene:
             return [(0, 0, 0), (45, 0, 0), ON_A_TIP][rng.integers(3)] if solid else (0, 0, 0)
         return tuple(rng.uniform(-180, 180, 3))
 
-    # Free bodies keep the colliders, out of reach, so that both share a program.
+    # Free bodies have the colliders out of reach, since the other materials take their size from the anvil.
     depth = 3 * speed * duration + 10 * size if free else 0
     scene.add_collider("floor", cs.shapes.plane(), position=(0, 0, -0.9 * size - depth))
     scene.add_collider("anvil", cube, position=(0, 0, -depth), rotation=rotation(True))
@@ -124,11 +123,8 @@ def mechanism(rng: np.random.Generator) -> cs.Scene:
         kind, axis = rng.choice(["hinge", "ball", "slider", "weld"]), rng.normal(size=3)
         names = f"link-{link}", f"link-{link - 1}"
         scene.add_joint(str(kind), names, point=(0, 0, -size * link), axis=axis / np.linalg.norm(axis))
-    # Where the chain floats, the world's hinge holds a bystander instead, so that both have one layout.
-    away = (0, 100 * size, 0)
-    scene.add_rigid("bystander", cs.shapes.box(size=0.1 * size), position=away, density=min(of_links))
-    held, point = ("link-0", (0, 0, 0)) if hung else ("bystander", away)
-    scene.add_joint("hinge", (held, "world"), point=point, axis=(0, 1, 0))
+    if hung:
+        scene.add_joint("hinge", ("link-0", "world"), point=(0, 0, 0), axis=(0, 1, 0))
     return scene
 
 

@@ -1,31 +1,15 @@
 """The benchmarks' bookkeeping and their set-up of MuJoCo. Nothing here depends on speed."""
 
-import re
-import subprocess
 import sys
+from importlib import import_module
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import cubicsim as cs
-from benchmarks import against, hlo, peers, scaling
+from benchmarks import against, peers, scaling
 from benchmarks.engines.common import Result
 from benchmarks.worker import CHECKOUT, code_cache, run_apart
-
-
-def test_kernels_get_their_scope_and_their_work():
-    def function(x, y):
-        with jax.named_scope("assembly"), jax.named_scope("cg"):
-            return x[:100] * y + y
-
-    text = jax.jit(function).lower(jnp.ones(10_000, "float32"), jnp.ones(100, "float32")).compile().as_text()
-    program = hlo.Program(text, ("assembly", "cg"))
-    (kernel,) = (name for name, each in program.instructions.items() if each.opcode == "fusion")
-    assert program.phase(kernel) == "cg"
-    assert program.operations(kernel) == 200
-    assert program.traffic(kernel) == 3 * 100 * 4
 
 
 @pytest.mark.parametrize(
@@ -72,12 +56,9 @@ def test_mujoco_fells_the_row_on_time():
     assert result.metrics["fall_times"][-1] == pytest.approx(1.78, rel=0.02)
 
 
-@pytest.mark.slow
-def test_the_profile_names_every_phase():
-    command = [sys.executable, "-m", "benchmarks.phases", "domino-row", "--steps", "1"]
-    shown = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, check=True).stdout
-    for phase in ("narrow_phase", "assembly", "preconditioner", "cg", "accd"):
-        assert float(re.search(rf"\| {phase} +\| ([\d.]+)%", shown)[1]) > 0
+@pytest.mark.parametrize("path", sorted(CHECKOUT.glob("benchmarks/[!_]*.py")), ids=lambda path: path.stem)
+def test_every_benchmark_can_be_imported(path):
+    import_module(f"benchmarks.{path.stem}")
 
 
 def test_two_checkouts_are_compared_on_the_scenes_that_both_have(tmp_path, monkeypatch, capsys):

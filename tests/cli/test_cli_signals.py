@@ -54,12 +54,10 @@ def kill_and_resume(cli, tmp_path, command, words, kills, within):
     assert len(frames) > 1
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(20, marks=pytest.mark.slow)])
-def test_a_killed_run_resumes_bit_for_bit(cli, falling, tmp_path, kills):
-    kill_and_resume(cli, tmp_path, FALLING, WORDS, kills, within=0.8)
+def test_a_killed_run_resumes_bit_for_bit(cli, falling, tmp_path):
+    kill_and_resume(cli, tmp_path, FALLING, WORDS, 6, within=0.8)
 
 
-@pytest.mark.slow
 def test_a_killed_run_of_the_engine_resumes_bit_for_bit(cli, tmp_path):
     words = ["run", "domino-row", "--quiet", "--device", "cpu", "--set", "simulation.duration=5"]
     cli(*words, "--out", "whole")  # fills the compile cache
@@ -67,7 +65,7 @@ def test_a_killed_run_of_the_engine_resumes_bit_for_bit(cli, tmp_path):
     with started([sys.executable, "-m", "cubicsim", *words], tmp_path / "timed") as process:
         process.wait()
     within = time.monotonic() - began
-    kill_and_resume(cli, tmp_path, [sys.executable, "-m", "cubicsim"], words, 20, within)
+    kill_and_resume(cli, tmp_path, [sys.executable, "-m", "cubicsim"], words, 6, within)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

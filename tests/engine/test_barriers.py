@@ -1,19 +1,13 @@
-from uuid import uuid4
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from lone_kernels import in_a_kernel
 
 import cubicsim as cs
 from cubicsim.engine.potentials.barrier import BUILT_IN, Barrier
-from cubicsim.kernel.loops import Routine, each
-from cubicsim.kernel.machines import NativeMachine, Program
-from cubicsim.kernel.tables import Space, real
 
 RANGE, KAPPA = 1e-3, 7.0
-ITEMS = Space("items")
-NUMBERS = ITEMS.table("numbers", real())
 
 
 @pytest.fixture(autouse=True)
@@ -24,19 +18,6 @@ def float64():
 
 def curvature(energy, gap):
     return float(jax.grad(jax.grad(energy))(gap, RANGE, KAPPA))
-
-
-def in_a_kernel(function, numbers):
-    """A routine is kept by its key, so each has a new one."""
-
-    def item(k):
-        NUMBERS[k] = function(NUMBERS[k])
-
-    routine = Routine(f"test {uuid4()}", lambda: each(ITEMS, 0, len(numbers), item))
-    machine = NativeMachine(Program(routine, {}), np.float64, checked=True)
-    machine.write(NUMBERS, numbers)
-    machine.run()
-    return machine.read(NUMBERS, len(numbers))
 
 
 def test_curvatures_are_the_published_ones():
@@ -69,8 +50,7 @@ def test_force_and_stiffness_agree_with_finite_differences(kind):
 
 
 @pytest.mark.parametrize("kind", BUILT_IN)
-def test_the_gap_that_carries_a_load_inverts_the_force(kind, monkeypatch):
-    monkeypatch.setenv("CUBICSIM_CACHE_SIZE", "0")
+def test_the_gap_that_carries_a_load_inverts_the_force(kind):
     barrier, gaps = (
         Barrier(BUILT_IN[kind], RANGE, 1e6, 0.1),
         RANGE / (1 + np.logspace(-4, 2, 33)),

@@ -1,81 +1,69 @@
-import jax
-import jax.numpy as jnp
+"""The broad phase against all pairs, and islands against SciPy."""
+
+from itertools import combinations
+
+import ipctk
 import numpy as np
-from cubicsim.contact import candidates
-from cubicsim.solver.problem import Masses, Substep, pose_problem
+from lone_kernels import engine_of, run
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 import cubicsim as cs
-from cubicsim.mesh.intersections import find_close_pairs
-from cubicsim.model.state import Inputs
+from cubicsim.engine.collision import pairs
+from cubicsim.engine.collision.islands import root_of, unite
+from cubicsim.engine.dofs.vertices import VERTEX
+from cubicsim.kernel.loops import each
+from cubicsim.kernel.machines import NativeMachine
+from cubicsim.kernel.tables import Space, whole
+from cubicsim.run.engine import exact_positions
 
 
-def setting_of(model, state):
-    return pose_problem(model, state, Inputs(), Masses.of(model, Inputs()), Substep.whole(model)).setting
+def test_every_pair_within_range_is_a_candidate_once_as_cloth_crumples():
+    scene = cs.Scene(duration=1.0, gap=5e-3)
+    scene.add_collider("floor", cs.shapes.plane())
+    scene.add_collider("post", cs.shapes.box(0.08), position=(0.02, 0, 0.05), rotation=(0, 0, 20))
+    for name, height in ("lower", 0.3), ("upper", 0.75):
+        keys = {"position": (0, 0, height), "rotation": (80, 10, 100 * height), "young": 1e4}
+        scene.add_shell(name, cs.shapes.sheet(0.35, 6), thickness=1e-3, **keys)
+    engine, seen = engine_of(scene), 0
+    machine, nodes, surface = engine.machine, engine.setup.nodes, engine.setup.nodes.surface
+    edges = ipctk.edges(surface.triangles)
+    moves = surface.body_of > 0
+    for _ in range(5):
+        engine.take(12)
+        points = exact_positions(machine, nodes.count)[nodes.of_vertex]
+        found, rows = machine.read(pairs.PAIR), machine.read(pairs.LISTED, machine.read(pairs.LENGTH)[0])
+        listed = [*zip(found.kind[rows], machine.read(VERTEX)[found.nodes[rows]].tolist(), strict=True)]
+        # A pair that has a force keeps its row through a search, and must not get a second.
+        assert len({(kind, *own) for kind, own in listed}) == len(listed)
+        listed = {(kind, *sorted(own)) for kind, own in listed}
+        every = [
+            (1, ipctk.point_triangle_distance, [v, *t]) for v in range(len(points)) for t in surface.triangles
+        ]
+        every += [(2, ipctk.edge_edge_distance, [*a, *b]) for a, b in combinations(edges, 2)]
+        for kind, distance, corners in every:
+            if len({*corners}) == 4 and distance(*points[corners]) < 5.5e-3**2 and moves[corners].any():
+                assert (kind, *sorted(corners)) in listed
+                seen += 1
+    assert seen > 50
 
 
-def test_candidates_hold_every_pair_that_comes_within_range_along_a_move():
-    scene = cs.Scene(gap=0.004)
-    scene.add_collider("floor", cs.shapes.sheet(size=(50, 50), cells=(1, 1)))
-    for k in range(3):
-        scene.add_shell(
-            f"sheet{k}",
-            cs.shapes.sheet(size=(0.3, 0.3), cells=(7, 7)),
-            position=(0, 0, 0.02 + 0.02 * k),
-            rotation=(0, 0, 20 * k),
-            thickness=1e-3,
+def test_union_find_agrees_with_scipy():
+    items, links = Space("items"), Space("links")
+    labels, ends = items.table("label", whole()), links.table("ends", whole(2))
+
+    def label():
+        each(links, 0, 200, lambda k: unite(labels, *ends[k]))
+        each(items, 0, 200, lambda k: labels.__setitem__(k, root_of(labels, k)))
+
+    rng = np.random.default_rng(0)
+    chain, sparse = rng.permutation(200), np.resize(rng.integers(0, 200, (110, 2)), (200, 2))
+    for given in sparse, np.column_stack([chain, np.roll(chain, 1)]):
+        machine = NativeMachine({}, np.float32, checked=True)
+        machine.write(labels, np.arange(200))
+        machine.write(ends, given)
+        run(machine, label)
+        parts = connected_components(coo_array((np.ones(200), tuple(given.T)), (200, 200)), directed=False)[1]
+        np.testing.assert_array_equal(
+            machine.read(labels, 200), np.unique(parts, return_index=True)[1][parts]
         )
-    model, state = scene.build(capacity=8000)
-    points, bodies = np.asarray(state.positions, float), scene._describe().bodies
-    triangles = np.concatenate([body.mesh.triangles + model.body(body.name).vertices[0] for body in bodies])
-    move = np.random.default_rng(0).normal(size=points.shape) * 0.01 + [0.05, 0, -0.02]
-    move[:4] = 0
-
-    @jax.jit
-    def search(model, state, move):
-        setting = setting_of(model, state)
-        found, needed = candidates.search(setting, state._memory, 0 * move, move)
-        return found, needed, [candidates.covers(found, setting, share * move) for share in (0, 0.5, 1, -1)]
-
-    with jax.enable_x64(True):
-        found, needed, covered = search(model, state, move.T.astype(np.float32))
-    assert covered == [True, True, True, False]
-    assert (np.asarray(needed) <= model.layout.capacity[:2]).all()
-    listed = [frozenset(pair) for pair in np.asarray(found.pairs.vertices).T[: found.length].tolist()]
-
-    seen = 0
-    for share in np.linspace(0, 1, 12):
-        close = find_close_pairs(points + share * move, triangles, offset=0.002)
-        for group in (close.point_triangle, close.edge_edge):
-            wanted = {
-                frozenset(pair) for pair in np.hstack([group.first_vertices, group.second_vertices]).tolist()
-            }
-            assert wanted <= set(listed)
-            seen += len(wanted)
-    assert seen > 500
-
-
-def test_a_new_list_gives_each_contact_to_its_own_pair_and_to_no_other():
-    scene = cs.Scene()
-    sheet = cs.shapes.sheet(size=(0.005, 0.005), cells=(5, 5))  # so fine that neighbours are candidates
-    scene.add_shell("sheet", sheet, thickness=1e-3)
-    model, state = scene.build()
-
-    @jax.jit
-    def search(memory):
-        setting = setting_of(model, state)
-        still = jnp.zeros_like(state.positions.T)
-        return candidates.search(setting, memory, still, still)[0]
-
-    with jax.enable_x64(True):
-        memory = jax.tree.map(np.array, state._memory)
-        found = jax.tree.map(np.asarray, search(memory))
-        vertices, edges = found.pairs.vertices[:, : found.length], found.pairs.edges[: found.length]
-        loaded = np.flatnonzero(~edges)[:300]
-        assert {*map(tuple, vertices.T[loaded])} & {*map(tuple, vertices.T[edges])}
-        memory.contacts.pairs.vertices[:, : len(loaded)] = vertices[:, loaded]
-        memory.contacts.multiplier[:], memory.contacts.plane[:] = 1, -1
-        link = search(memory._replace(length=np.int32(len(loaded)))).link
-
-    expected = np.full(found.length, -1)
-    expected[loaded] = np.arange(len(loaded))
-    np.testing.assert_array_equal(link[: found.length], expected)

@@ -1,4 +1,4 @@
-"""`step` and `rollout` outside `jit`, where the host loops over the programs of a size class."""
+"""`step` and `rollout` outside `jit`, where the host calls the engine itself."""
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ def thrown():
     return scene.build()
 
 
-def test_steps_and_a_rollout_give_the_same_bits_and_a_run_the_same_motion():
+def test_steps_a_rollout_and_a_run_give_the_same_bits():
     scene = cs.load_scene("domino-row", count=3, **{"simulation.duration": 0.4})
     model, state = scene.build()
     end, path = cs.rollout(model, state, 40)
@@ -30,8 +30,7 @@ def test_steps_and_a_rollout_give_the_same_bits_and_a_run_the_same_motion():
         state, report = cs.step(model, state)
     assert_array_equal(state.positions, end.positions)
     assert_array_equal(report.contact_forces, path.reports.contact_forces[-1])
-    # A run is on the kernel engine. The two differ by less than the tolerance over the time.
-    assert_allclose(cs.simulate(scene).positions[1:], path.positions, atol=1e-3 * 0.4, rtol=0)
+    assert_array_equal(np.float32(cs.simulate(scene).positions[1:]), path.positions)
     assert_allclose(path.times, DT * np.arange(1, 41), rtol=1e-6)
 
 
@@ -109,7 +108,6 @@ def test_a_failed_step_has_no_gradient(thrown):
     assert np.isnan(jax.grad(lambda each: cs.rollout(*thrown, 3, each)[0].positions.sum())(forces)).all()
 
 
-@pytest.mark.slow
 def test_jacrev_gives_a_row_for_each_output(thrown):
     model, state = thrown
 

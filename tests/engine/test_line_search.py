@@ -1,22 +1,38 @@
 """The secant on Newton's directions."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from cubicsim.solver import line_search
-from cubicsim.solver.safeguard import Watchdog
+from lone_kernels import engine_of, run
+
+import cubicsim as cs
+from cubicsim.engine import line_search
+from cubicsim.engine.dofs.vertices import DISPLACEMENT
+from cubicsim.engine.linear.cg import X
+from cubicsim.engine.safeguard import Watchdog
+from cubicsim.engine.scene import WORLD
+from cubicsim.kernel.tables import whole
+
+MAY_EXTEND = WORLD.table("test_may_extend", whole())
+
+
+def damped_step():
+    line_search.take_step(jnp.int32(0), jnp.int32(2), jnp.bool_(True), MAY_EXTEND[0] > 0, jnp.float32(1e9))
 
 
 def settle(stiffness, iterations, may_extend=True):
-    """What is left of an error on a chain of nodes, whose matrix is 1 where it should be `stiffness`."""
-    nodes = np.arange(len(stiffness), dtype=np.int32)
-    neighbours = np.clip([nodes - 1, nodes + 1], 0, nodes[-1])
-    x = jnp.full((3, len(nodes)), 1e-3)
-    last, search = line_search.no_move(x)._replace(move=x), jax.jit(line_search.search)
-    for iteration in range(2, 2 + iterations):
-        last = search(-stiffness * x, last, iteration, True, may_extend, neighbours, True)
-        x += last.move
-    return np.abs(x[0]) / 1e-3
+    """What is left of an error along a rod, whose matrix is 1 where it should be `stiffness`."""
+    scene = cs.Scene()
+    scene.add_rod("rod", cs.shapes.line((0, 0, 0), (10, 0, 0), len(stiffness) - 1))
+    engine = engine_of(scene)
+    machine, nodes = engine.machine, engine.setup.nodes
+    error, stiffness = nodes.by_node(np.full((len(stiffness), 3), 1e-3)), nodes.by_node(stiffness[:, None])
+    machine.write(DISPLACEMENT, error)
+    machine.write(line_search.LAST, line_search.Move(0, 1, error))
+    machine.write(MAY_EXTEND, may_extend)
+    for _ in range(iterations):
+        machine.write(X, -stiffness * machine.read(DISPLACEMENT, nodes.count))
+        run(machine, damped_step)
+    return abs(machine.read(DISPLACEMENT)[nodes.of_vertex, 0]) / 1e-3
 
 
 def test_the_line_search_settles_an_oscillation_that_is_five_times_stiffer_than_its_matrix():
@@ -35,12 +51,12 @@ def watched(errors):
     watchdog = Watchdog.start(jnp.float32(1))
     for error in errors:
         watchdog = watchdog.after(jnp.float32(error))
-    return bool(watchdog.damped), bool(watchdog.stuck), bool(watchdog.ran_away)
+    return bool(watchdog.damped), bool(watchdog.stuck), bool(watchdog.hopeless)
 
 
 def test_the_safeguard_leaves_a_converging_solve_alone_and_ends_any_other():
     assert watched(0.8 ** np.arange(100)) == (False, False, False)
     assert watched([1, 0.1] * 5) == (True, False, False)
-    assert watched([1, 0.1] * 12) == (True, True, False)
-    assert watched(0.99 ** np.arange(25)) == (True, True, False)
+    assert watched([1, 0.1] * 12) == (True, True, True)
+    assert watched(0.99 ** np.arange(25)) == (True, True, True)
     assert watched([1, 10, 100]) == (False, False, True)

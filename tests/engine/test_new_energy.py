@@ -31,7 +31,6 @@ except cs.SceneError as error:
 """
 
 
-@pytest.mark.slow
 def test_one_new_file_gives_a_scene_key_a_force_and_a_value_that_can_change(tmp_path):
     (source,) = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
     (tmp_path / "tension.py").write_text(source, encoding="utf-8")

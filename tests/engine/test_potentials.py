@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from cubicsim.engine.potentials.registry import POTENTIALS
 from cubicsim.mesh.mesh import Mesh
 
-# Joints, gears and pressure are more than a function of one element, and have tests of their own.
+# Joints, gears and pressure are more than a function of one element, and are in test_assembly.py.
 NAMES = [name for name in POTENTIALS if name not in ("joints", "mimics", "pressure") and "@" not in name]
 LIMITS = ["shell_limit", "rod_limit"]
 WITH_ENERGY = [name for name in NAMES if name not in (*LIMITS, "attachments", "drag", "rod_grips")]

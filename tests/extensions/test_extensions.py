@@ -1,4 +1,4 @@
-"""Users' barriers, energies and force fields. Each scene that has one compiles, so they share a few."""
+"""Users' barriers, energies and force fields."""
 
 import re
 from pathlib import Path
@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from cubicsim.building.size_class import padded
-from cubicsim.energies.automatic import differentiated
-from cubicsim.energies.element import corner_pairs
+from lone_kernels import in_a_kernel
 from numpy.testing import assert_allclose
 
 import cubicsim as cs
+from cubicsim.building.setup import Setup
+from cubicsim.engine.potentials.automatic import differentiated
+from cubicsim.engine.potentials.potential import corner_pairs
 from cubicsim.scene import python_files
 
 PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
@@ -92,7 +93,6 @@ def test_a_users_cubic_and_spring_give_the_built_in_motion_and_a_field_its_close
     assert cs.open_run(tmp_path / "users").settings.barrier == "mine"
 
 
-@pytest.mark.slow
 def test_they_have_the_built_in_gradient(files):
     def slopes(file, key):
         model, state = cs.load_scene(file, trust=True).build()
@@ -110,7 +110,6 @@ def test_they_have_the_built_in_gradient(files):
     assert users[2] == pytest.approx(16 * (swung(16.001, 25) - swung(15.999, 25)) / 0.002, rel=1e-3)
 
 
-@pytest.mark.slow
 def test_they_work_in_a_sweep_and_a_comparison(files, cli, tmp_path):
     scene = cs.load_scene(files[1], trust=True)
     cs.sweep(scene, {"bodies.bob.well": [4, 9]}, out=tmp_path / "sweep", keep_runs=True)
@@ -121,7 +120,6 @@ def test_they_work_in_a_sweep_and_a_comparison(files, cli, tmp_path):
     assert "mine" in (tmp_path / "both" / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.slow
 def test_a_field_turns_a_rigid_body_as_its_gradient_does_a_satellite():
     cs.register_force("tide", lambda x, time, material: -0.5 * material.tide * x[0] ** 2)
     scene = cs.Scene(gravity=(0, 0, 0), dt=0.002, duration=1.0, integrator="bdf2", tolerance=1e-5)
@@ -133,23 +131,21 @@ def test_a_field_turns_a_rigid_body_as_its_gradient_does_a_satellite():
 
 
 def test_the_automatic_hessian_is_the_true_ones_positive_part():
-    def energy(offsets, scale):
-        return scale * jnp.sin(jnp.linalg.det(offsets)) + jnp.sum(offsets[0] ** 4)
+    def energy(offsets):
+        return jnp.sin(offsets[0] @ jnp.cross(offsets[1], offsets[2])) + jnp.sum(offsets[0] ** 4)
 
-    @jax.jit
     def blocks(offsets):
-        response = differentiated(energy, offsets, np.ones(16, np.float32))
-        return {pair: response.block(*pair) for pair in corner_pairs(4)}
+        response = differentiated(energy, offsets)
+        return jnp.stack([response.block(*pair) for pair in corner_pairs(4)])
 
-    offsets = np.random.default_rng(0).normal(size=(3, 3, 16)).astype(np.float32)
-    values, vectors = np.linalg.eigh(
-        jax.jit(jax.vmap(jax.hessian(energy), (2, None)))(offsets, 1).reshape(16, 9, 9)
-    )
+    offsets = np.random.default_rng(0).normal(size=(16, 3, 3)).astype(np.float32)
+    values, vectors = np.linalg.eigh(jax.jit(jax.vmap(jax.hessian(energy)))(offsets).reshape(16, 9, 9))
     assert values.min() < -1
     by_corner = np.kron(np.hstack([-np.ones((3, 1)), np.eye(3)]), np.eye(3))
     positive = by_corner.T @ (vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2) @ by_corner
-    for (a, b), block in blocks(offsets).items():
-        error = np.moveaxis(block, -1, 0) - positive[:, 3 * a : 3 * a + 3, 3 * b : 3 * b + 3]
+    found = in_a_kernel(blocks, offsets, (6, 3, 3), np.float32).swapaxes(0, 1)
+    for (a, b), block in zip(corner_pairs(4), found, strict=True):
+        error = block - positive[:, 3 * a : 3 * a + 3, 3 * b : 3 * b + 3]
         assert (abs(error).max(axis=(1, 2)) < 0.005 * abs(values).max(axis=1)).all()
 
 
@@ -157,7 +153,7 @@ def test_a_changed_function_has_another_program_and_other_scenes_keep_theirs():
     def program(**keys):
         scene = cs.Scene(barrier=keys.pop("barrier", "cubic"))
         scene.add_solid("cube", cs.shapes.box(0.1), **keys)
-        return repr(jax.tree.structure(padded(scene.build()[0])))
+        return tuple(each.key for own in Setup(scene._describe()).hooks(False).values() for each in own)
 
     plain, seen = program(), []
     for power in (2, 4, 2):
@@ -188,9 +184,11 @@ def test_each_kind_of_element_is_found(elements, kind, mesh, count):
         with pytest.raises(cs.SceneError, match=r"bodies\.body: pull acts on tetrahedra"):
             scene.build()
         return
-    (own,) = (each for name, each in scene.build()[0].elements.items() if name.startswith("pull"))
-    assert len(np.unique(np.sort(own.nodes, axis=0), axis=1).T) == own.length == count
-    assert (np.diff(np.sort(own.nodes, axis=0), axis=0) > 0).all()
+    setup = Setup(scene._describe())
+    (own,) = (each for each in setup.elements if each.potential.name.startswith("pull"))
+    nodes = np.sort(setup.tables[own.topology].nodes[setup.elements[own].places])
+    assert len(np.unique(nodes, axis=0)) == len(nodes) == count
+    assert (np.diff(nodes) > 0).all()
 
 
 @pytest.mark.parametrize(
@@ -224,5 +222,5 @@ def test_the_manuals_file_registers_its_keys(tmp_path):
     python_files.run_extension(tmp_path / "mine.py")
     scene = cs.Scene(barrier="quartic")
     scene.add_shell("flag", cs.shapes.sheet(1, 2), thread=50, well=4)
-    bodies = scene.build()[0].with_values({"bodies.flag.slack": 0.5}).values.bodies
-    assert [bodies.thread[0], bodies.slack[0], bodies.well[0]] == [50, 0.5, 4]
+    values = scene.build()[0].with_values({"bodies.flag.slack": 0.5}).values
+    assert [values[key][0] for key in ("thread", "slack", "well")] == [50, 0.5, 4]

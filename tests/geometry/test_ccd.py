@@ -13,7 +13,7 @@ from cubicsim.engine.collision import accd
 from cubicsim.engine.collision.distance import polygon_of
 from cubicsim.kernel.compiling import source_digest
 from cubicsim.kernel.loops import Routine, each
-from cubicsim.kernel.machines import NativeMachine, Program
+from cubicsim.kernel.machines import NativeMachine
 from cubicsim.kernel.tables import Space, real
 
 colliding_pairs = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "colliding_pairs.py"))[
@@ -45,11 +45,11 @@ def in_native_code(queries, edges, dtype):
         times[k] = accd.advance(move, 1e-4, 64, move.error()).toi
 
     key = f"queries {edges} {source_digest(Path(__file__), Path(accd.__file__).parents[1])}"
-    machine = NativeMachine(Program(Routine(key, lambda: each(space, 0, space.capacity(), query)), {}), dtype)
+    machine = NativeMachine({}, dtype)
     corners = queries.reshape(-1, 2, 4, 3)[:, :, [0, 2, 1, 3] if edges else slice(None)]
     machine.write(values, corners.astype(dtype))
     machine.write(remainders, corners - corners.astype(dtype))
-    machine.run()
+    machine.run(Routine(key, lambda: each(space, 0, space.capacity(), query)))
     return machine.read(times, len(queries))
 
 
@@ -94,9 +94,7 @@ def test_the_generated_pairs_truly_touch_when_they_are_said_to(edges):
 
 
 @BOTH
-@pytest.mark.parametrize(
-    ("count", "tilting"), [(EACH, False), (FEW, True), pytest.param(EACH, True, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("count", "tilting"), [(EACH, False), (EACH // 5, True)])
 def test_no_collision_is_missed_and_no_pair_is_stuck(edges, count, tilting):
     pairs = colliding_pairs(count, edges, seed=0, tilting=tilting)
     assert pairs.gap.min() < 1.2e-12 and pairs.gap.max() > 0.9e-3

@@ -25,7 +25,7 @@ from cubicsim.kernel.loops import (
     traced,
     when,
 )
-from cubicsim.kernel.machines import NativeMachine, Program, XlaMachine
+from cubicsim.kernel.machines import NativeMachine, XlaMachine
 from cubicsim.kernel.tables import Space, real, whole, wide
 
 ROWS = 16
@@ -54,10 +54,10 @@ def nothing_kept(monkeypatch):
     monkeypatch.setattr("cubicsim.kernel.compiling._loaded", {})
 
 
-def machine_for(form, main, hooks, dtype):
+def machine_for(form, hooks, dtype):
     if form == "xla":
-        return XlaMachine(Program(main, hooks), dtype, jax.devices("cpu")[0])
-    return NativeMachine(Program(main, hooks), dtype, checked=True)
+        return XlaMachine(hooks, dtype, jax.devices("cpu")[0])
+    return NativeMachine(hooks, dtype, checked=True)
 
 
 def check(function, forms=("native", "xla"), dtype=np.float64, **hooks):
@@ -67,12 +67,12 @@ def check(function, forms=("native", "xla"), dtype=np.float64, **hooks):
     )
     fixed, index = rng.normal(size=ROWS), rng.integers(0, ROWS, ROWS)
 
-    def run(machine, values, slopes=()):
+    def run(machine, routine, values, slopes=()):
         given = [*zip(VARYING, values, strict=True), (FIXED, fixed), (INDEX, index)]
         for table, rows in [*given, *zip([own.derivative for own in VARYING], slopes, strict=False)]:
             machine.write(table, rows)
         before = [machine.read(table).copy() for table, _ in given]
-        machine.run()
+        machine.run(routine)
         if slopes:
             for (table, _), rows in zip(given, before, strict=True):
                 np.testing.assert_array_equal(machine.read(table), rows)
@@ -81,12 +81,14 @@ def check(function, forms=("native", "xla"), dtype=np.float64, **hooks):
     def flat(arrays):
         return np.concatenate([own.ravel() for own in arrays])
 
-    primal, step = machine_for("native", main, hooks, np.float64), 1e-6
-    ends = [run(primal, [x + h * dx for x, dx in zip(point, change, strict=True)]) for h in (step, -step)]
+    primal, step = machine_for("native", hooks, np.float64), 1e-6
+    ends = [
+        run(primal, main, [x + h * dx for x, dx in zip(point, change, strict=True)]) for h in (step, -step)
+    ]
     rounding = 1e-11 if dtype == np.float64 else 1e-4
     for form in forms:
         pushed, pulled = (
-            run(machine_for(form, derivative(main, back), derivative_hooks(hooks, back), dtype), point, own)
+            run(machine_for(form, derivative_hooks(hooks, back), dtype), derivative(main, back), point, own)
             for back, own in ((False, change), (True, weights))
         )
         near = max(rounding, 1e-6)
@@ -249,5 +251,5 @@ def test_a_routine_knows_when_it_is_differentiated_and_unused_hooks_are_not_trac
     main = Routine("main", lambda: seen.append(is_differentiating()))
     assert derivative(main, True) is derivative(main, reverse=True)
     for routine in (main, derivative(main, True)):
-        machine_for("xla", routine, {"unused": [main]}, np.float32).run()
+        machine_for("xla", {"unused": [main]}, np.float32).run(routine)
     assert seen == [False, True]

@@ -11,7 +11,7 @@ import random_programs as rp
 
 from cubicsim.kernel.compiling import Target, machine_code
 from cubicsim.kernel.loops import Hook, Routine, across_tile, append, each
-from cubicsim.kernel.machines import NativeMachine, Program, XlaMachine
+from cubicsim.kernel.machines import NativeMachine, XlaMachine
 from cubicsim.kernel.native import can_be_emitted, emitted
 from cubicsim.kernel.tables import Space, real, whole, wide
 
@@ -29,10 +29,12 @@ def nothing_kept(monkeypatch):
 
 
 def machine_for(form, function, dtype=np.float32, **hooks):
-    program = Program(Routine("main", function), hooks)
+    """With a call that runs the function on it."""
     if form == "xla":
-        return XlaMachine(program, dtype, jax.devices("cpu")[0])
-    return NativeMachine(program, dtype, checked=form == "checked")
+        machine = XlaMachine(hooks, dtype, jax.devices("cpu")[0])
+    else:
+        machine = NativeMachine(hooks, dtype, checked=form == "checked")
+    return machine, partial(machine.run, Routine("main", function))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -42,11 +44,11 @@ def test_a_random_program_does_what_it_says(seed):
     rp.program(seed, reference)
     wanted = reference.tables
     for form in FORMS:
-        machine = machine_for(form, partial(rp.program, seed, rp.KERNEL))
+        machine, run = machine_for(form, partial(rp.program, seed, rp.KERNEL))
         machine.reserve(rp.FOUND, rp.LIST)
         for table, rows in given.items():
             machine.write(table, rows)
-        machine.run()
+        run()
         found = {table: machine.read(table, len(wanted[table])) for table in rp.WRITTEN}
         for table in set(rp.WRITTEN) - {rp.CLAIMED, rp.NARROW, rp.BROAD}:
             np.testing.assert_array_equal(found[table], wanted[table], f"{form}: {table.place.layout.name}")
@@ -141,11 +143,11 @@ def test_primitives_have_their_values_and_hide_no_nan(function, form, dtype):
     with jax.enable_x64(dtype == np.float64):
         wanted = np.asarray(jax.jit(jax.vmap(function))(given))
     results = ITEMS.table("results", real(wanted.shape[1]))
-    machine = machine_for(
+    machine, run = machine_for(
         form, lambda: each(ITEMS, 0, 21, lambda i: results.add(i, function(GIVEN[i]))), dtype
     )
     machine.write(GIVEN, given)
-    machine.run()
+    run()
     rounding = 200 * np.finfo(dtype).eps
     np.testing.assert_allclose(machine.read(results, 21), wanted, rtol=rounding, atol=rounding)
 
@@ -165,9 +167,9 @@ def test_native_arithmetic_is_as_written():
         with jax.enable_x64(True):
             exact[i] = a.astype(np.float64) + b
 
-    machine = machine_for("native", lambda: each(ITEMS, 0, 16, two_sum))
+    machine, run = machine_for("native", lambda: each(ITEMS, 0, 16, two_sum))
     machine.write(GIVEN, np.random.default_rng(0).normal(size=(16, 4)) * [1e3, 1e-2, 0, 0])
-    machine.run()
+    run()
     rounded, remainder = machine.read(sums)
     assert remainder.all()
     np.testing.assert_array_equal(rounded.astype(float) + remainder, machine.read(exact))
@@ -181,9 +183,11 @@ def test_hooks_call_their_routines_in_turn_and_tiles_share_values(form):
 
         return Routine(f"scale {factor}", scale, 1)
 
-    machine = machine_for(form, lambda: (Hook("used")(11), Hook("unused")()), used=[scaling(1), scaling(2)])
+    machine, run = machine_for(
+        form, lambda: (Hook("used")(11), Hook("unused")()), used=[scaling(1), scaling(2)]
+    )
     machine.write(GIVEN, np.ones((16, 4)))
-    machine.run()
+    run()
     assert machine.read(GIVEN)[:, 0].tolist() == [1, 1, *[2 + 6 * 7] * 6, *[2 + 3 * 4] * 3, *[1] * 5]
 
 
@@ -194,11 +198,11 @@ def test_a_full_list_counts_on_and_holds_its_first_items(form):
         SHORT.table("a", whole()),
         SHORT.table("b", real(4)),
     )
-    machine = machine_for(
+    machine, run = machine_for(
         form, lambda: each(ITEMS, 0, 4000, lambda i: append(i > 0, length, 0, 0, (narrow, i), (broad, i)))
     )
     machine.reserve(ITEMS, 4000)
-    machine.run()
+    run()
     assert machine.read(length)[0] == 3999
     assert machine.read(narrow).tolist() == machine.read(broad)[:, 3].tolist() == [*range(1, 9)]
 
@@ -207,12 +211,12 @@ def test_a_full_list_counts_on_and_holds_its_first_items(form):
 @pytest.mark.parametrize("use", [lambda i: GIVEN.add(0, GIVEN[i]), lambda i: GIVEN.lift(i, 1.0)])
 def test_the_checked_mode_names_the_table_of_a_bad_index(use, bad):
     inner = Routine("inner", lambda: each(ITEMS, 0, 13, lambda i: use(INDEX[i])))
-    machine = machine_for("checked", Hook("inner"), inner=[inner])
+    machine, run = machine_for("checked", Hook("inner"), inner=[inner])
     machine.write(INDEX, [*range(13), bad, 0, 0])
-    machine.run()  # that lane is off
+    run()  # that lane is off
     machine.write(INDEX, [bad])
     with pytest.raises(IndexError, match=r"items\.given"):
-        machine.run()
+        run()
 
 
 def test_a_primitive_without_a_native_form_is_named_and_runs_through_xla():
@@ -220,10 +224,10 @@ def test_a_primitive_without_a_native_form_is_named_and_runs_through_xla():
         each(ITEMS, 0, 1, lambda i: GIVEN.__setitem__(i, jnp.sort(GIVEN[i])))
 
     with pytest.raises(NotImplementedError, match="sort"):
-        machine_for("native", spectra).run()
-    machine = machine_for("xla", spectra)
+        machine_for("native", spectra)[1]()
+    machine, run = machine_for("xla", spectra)
     machine.write(GIVEN, [3, 1, 4, 2])
-    machine.run()
+    run()
     assert machine.read(GIVEN)[0].tolist() == [1, 2, 3, 4]
 
 

@@ -1,75 +1,53 @@
-"""Editing a scene must not wait for the compiler. A program counts whether it is compiled or loaded."""
-
-import itertools
-import mmap
-import sys
-from pathlib import Path
+"""Editing a scene must not wait for the compiler. A routine counts whether it is compiled or loaded."""
 
 import pytest
 
 import cubicsim as cs
-from cubicsim.xla import compiling
+from cubicsim.kernel import machines
 from tools.soak_scenes import random_scene
 
 BRIEFLY = {"simulation.duration": 0.02}
 
 
 @pytest.fixture
-def programs(monkeypatch):
-    asked, fetch = [], compiling.cached_program
-    compiling._recent.clear()
-    # What other tests have left loaded must not make these load a program twice.
-    monkeypatch.setattr(compiling, "_make_room", lambda: None)
-    monkeypatch.setattr(compiling, "cached_program", lambda *given: asked.append(given[0]) or fetch(*given))
-    return asked
+def routines_of(monkeypatch):
+    """The routines that running some scenes takes."""
+    load = machines.loaded
+
+    def of(*scenes):
+        keys = set()
+        monkeypatch.setattr(machines, "loaded", lambda own, *how: keys.add(own.key) or load(own, *how))
+        for scene in scenes:
+            cs.simulate(scene)
+        assert keys
+        return keys
+
+    return of
 
 
 def row(**changes):
     return cs.load_scene("domino-row", **BRIEFLY, **changes)
 
 
-def test_edits_of_the_domino_row_share_its_program(programs):
-    pinned, fenced, named, swept = row(), row(), row(), row()
+def test_edits_of_the_domino_row_need_no_other_code(routines_of):
+    fenced, named = row(), row()
+    fenced.add_collider("ball", cs.shapes.box(0.1), position=(0, 1, 0.2))
+    named.add_body("any name", row()._describe().bodies[3].kind, cs.shapes.box(0.1, 3), position=(0, 1, 0.2))
+    settings = [{"contact.friction": 0.1}, {"simulation.dt": 0.005}, {"count": 12}, {"count": 170}]
+    assert routines_of(fenced, named, *(row(**each) for each in settings)) == routines_of(row())
+
+
+def test_a_new_feature_leaves_most_of_the_code_as_it_is(routines_of):
+    pinned, swept = row(), row()
     pinned.add_pin(pinned._describe().bodies[3].name, vertices=[0, 1])
-    fenced.add_collider("ball", cs.shapes.sphere(radius=0.1), position=(0, 1, 0.2))
-    named.add_solid("any name", cs.shapes.box(size=0.1, cells=(3, 3, 3)), position=(0, 1, 0.2), damping=0.01)
-    swept.add_collider(
-        "broom", cs.shapes.box(size=0.1), position=(0, 1, 0.2), motion=[{"time": 1, "translate": [1, 0, 0]}]
-    )
-    settings = [{"contact.barrier": "log"}, {"simulation.integrator": "bdf2"}, {"count": 12}, {"count": 17}]
-    for scene in [row(), pinned, fenced, named, swept, *(row(**each) for each in settings)]:
-        cs.rollout(*scene.build(), 2)
-    assert len(programs) == 1
+    motion = [{"time": 1, "translate": [1, 0, 0]}]
+    swept.add_collider("broom", cs.shapes.box(0.1), position=(0, 1, 0.2), motion=motion)
+    plain = routines_of(row())
+    for scene in pinned, swept, row(**{"contact.barrier": "log"}), row(**{"simulation.integrator": "bdf2"}):
+        assert len(routines_of(scene) - plain) == 1
 
 
-def test_twenty_random_scenes_need_four_programs_at_most(programs):
-    scenes = (random_scene(seed) for seed in itertools.count())
-    small = (
-        scene for scene in scenes if sum(len(body.mesh.points) for body in scene._describe().bodies) < 1000
-    )
-    kinds = set()
-    for scene in itertools.islice(small, 20):
-        description = scene._describe()
-        cs.rollout(*scene.build(), 2)
-        kinds |= {body.kind for body in description.bodies}
-    assert kinds >= {"springs", "solid", "shell", "rod", "rigid"} and len(programs) <= 4
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
-def test_old_programs_are_unloaded_before_memory_mappings_run_out(monkeypatch, tmp_path):
-    def mappings():
-        return len(Path("/proc/self/maps").read_bytes().splitlines())
-
-    def load(function, static, arguments):
-        loaded.append((static[0], mappings()))
-        return [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(500)]
-
-    loaded, half = [], mappings() + 1250
-    (tmp_path / "limit").write_text(f"{2 * half}\n")
-    monkeypatch.setattr(compiling, "_MOST_MAPPINGS", tmp_path / "limit")
-    monkeypatch.setattr(compiling, "_recent", {})
-    monkeypatch.setattr(compiling, "cached_program", load)
-    for number in (0, 1, 2, 0, 3, 4, 0, 1):
-        compiling.compiled(row, static=(number,))
-    assert [number for number, _ in loaded] == [0, 1, 2, 3, 4, 1]
-    assert max(count for _, count in loaded) <= half
+def test_random_scenes_of_the_same_kinds_of_body_share_their_code(routines_of):
+    scenes = [random_scene(seed) for seed in range(20)]
+    scenes = [each._with({"simulation.duration": each._describe().settings.dt}) for each in scenes]
+    assert routines_of(*scenes) == routines_of(scenes[0], scenes[4])  # a column, and a mechanism

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from cubicsim.building.building import build_on_host
 
 import cubicsim as cs
-from cubicsim.building import pack
+from cubicsim.building.setup import Setup
 from cubicsim.scene.fabrics import FABRICS
 
 SHEET, BALL = cs.shapes.sheet(1, 2), cs.shapes.sphere(0.5, 1)
@@ -56,8 +55,11 @@ def test_the_warp_follows_each_panels_u(tmp_path):
 
 def test_a_pressure_pushes_outwards_whichever_way_the_triangles_face():
     inside_out = cs.Mesh(BALL.points, BALL.triangles[:, ::-1])
-    model, _ = build_on_host(scene_of(inside_out, pressure=1e3)._describe())
-    assert (model.elements["pressure"].shape[0] > 0.4).all()
+    scene = scene_of(inside_out, settings={"gravity": (0, 0, 0), "duration": 0.02}, pressure=1e3)
+    before, after = np.linalg.norm(
+        cs.simulate(scene).positions[[0, -1]][:, np.unique(BALL.triangles)], axis=2
+    )
+    assert (after > before + 1e-3).all()
 
 
 @pytest.mark.parametrize(
@@ -101,10 +103,7 @@ def test_bad_seams_are_refused_by_name(keys, message):
         scene._describe()
 
 
-def test_a_plain_shell_has_none_of_it_and_one_that_tears_is_in_no_pack():
-    plain, state = build_on_host(scene_of()._describe())
-    assert not {"weave", "drag", "pressure"} & plain.elements.keys()
-    assert not {"bending", "tear_stress", "drag", "pressure"} & vars(plain.values.bodies).keys()
-    assert plain.tears is plain.values.air is plain.values.seams is state._memory.torn is None
-    tearing = scene_of(tear_stress=1e5)._describe()
-    assert pack.shared(tearing, build_on_host(tearing)[0]) is None
+def test_a_plain_shell_has_none_of_it():
+    plain = Setup(scene_of()._describe())
+    assert {each.potential.name for each in plain.elements} == {"membrane", "shell_bending"}
+    assert not plain.tears.count and not plain.memories

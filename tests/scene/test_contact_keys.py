@@ -1,15 +1,19 @@
-"""Restitution, adhesion and grains, as far as building a model."""
+"""Restitution, adhesion and grains: what their keys come to, and what is refused."""
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
-from cubicsim.building.building import build_on_host
-from cubicsim.building.pack import shared
-from cubicsim.contact.impacts import restitution
+from lone_kernels import engine_of, run
 from scipy.spatial.distance import pdist
 
 import cubicsim as cs
-from cubicsim.model.state import ON_A_PLANE, ON_A_TRIANGLE
+from cubicsim.engine.collision.pairs import Pair
+from cubicsim.engine.events.impacts import restitution
+from cubicsim.engine.potentials.adhesion import BONDED
+from cubicsim.engine.scene import WORLD
+from cubicsim.kernel.tables import real
+
+AGREED = WORLD.table("test_agreed", real())
 
 
 def stack(body=None, pair=None, **settings) -> cs.Scene:
@@ -50,6 +54,10 @@ def test_bad_values_are_named(make, message):
         make().build()
 
 
+def agree():
+    AGREED[0] = restitution(Pair(None, jnp.int32(0), jnp.int32(1), None))
+
+
 @pytest.mark.parametrize(
     ("scene", "expected"),
     [
@@ -62,26 +70,22 @@ def test_bad_values_are_named(make, message):
     ],
 )
 def test_whose_restitution_holds(scene, expected):
-    model = scene.build()[0]
-    bodies = np.int32([[model.body(name).row] for name in ("low", "high")])
-    assert jax.jit(restitution)(model, bodies)[0] == pytest.approx(expected)
+    machine = engine_of(scene).machine
+    run(machine, agree)
+    assert machine.read(AGREED)[0] == pytest.approx(expected)
 
 
 def test_bodies_that_start_in_touch_are_bonded():
     scene = stack(pair={"adhesion": 10})
     scene.add_pair(("floor", "low"), adhesion=10)
-    state = build_on_host(scene._describe())[1]
-    heights = state.positions[:, 2].round(2)
-    expected = np.where(heights == 0, ON_A_PLANE, ON_A_TRIANGLE * ((heights == 0.2) & (np.arange(16) >= 8)))
-    np.testing.assert_array_equal(state._memory.bonds[0], expected)
+    engine = engine_of(scene)
+    engine.take(1)
+    nodes = engine.setup.nodes
+    heights = nodes.points[nodes.of_vertex, 2].round(2)
+    expected = (heights == 0) | ((heights == 0.2) & (np.arange(16) >= 8))
+    np.testing.assert_array_equal(engine.machine.read(BONDED.latest)[nodes.of_vertex, 0], expected)
 
 
 def test_grains_fill_a_shape_without_touching():
     centres = sand()._describe().bodies[0].mesh.points
     assert len(centres) > 40 and pdist(centres).min() > 0.021 and abs(centres).max() < 0.04
-
-
-@pytest.mark.parametrize("scene", [stack(restitution=0.5), stack(pair={"adhesion": 10}), sand()])
-def test_such_worlds_are_not_packed(scene):
-    description = scene._describe()
-    assert shared(description, build_on_host(description)[0]) is None

@@ -165,14 +165,13 @@ def test_repair_clears_a_shell_of_itself(caplog, mesh, note, lost):
     assert len(body.mesh.triangles) == len(mesh.triangles) - lost and note in caplog.text
 
 
-@pytest.mark.parametrize("kind", ["rigid", pytest.param("solid", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["rigid", "solid"])
 def test_every_shared_mesh_is_a_body(shared_data, kind):
     for path in (shared_data / "meshes").iterdir():
         description = scene_of(kind, path, **({"repair": True} if kind == "solid" else {}))._describe()
         assert vertex_masses(description)[0].sum() > 0
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("mesh", "keys"), [(HOLED, {}), (OPEN_BOX, {"thickness": 0.02}), (SHEET, {})])
 def test_an_open_rigid_body_rests_on_the_floor_with_its_weight(mesh, keys):
     half = keys.get("thickness", 0) / 2

@@ -1,7 +1,5 @@
 """The true spheres and capsules of rigid bodies. Nothing here steps."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -161,9 +159,7 @@ def test_states_and_frames_are_judged_by_the_true_shapes(tmp_path, cli):
         return points @ turn.T - (0, 0, 1 - R + 0.002) if time else points
 
     points = lowered(1, scene._describe().bodies[0].mesh.points)
-    state = SimpleNamespace(
-        positions=points, _remainder=0 * points, time=0, _memory=SimpleNamespace(torn=None)
-    )
+    state = scene.build()[1].replace(positions=points)
     (found,) = scene.intersections(state)
     assert "the true sphere of 'ball' reaches 0.002 m into 'floor'" in found
     outcome = cli("check", write_run(tmp_path / "run", scene, lowered, count=2), "--json")

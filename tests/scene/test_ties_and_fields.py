@@ -3,13 +3,11 @@
 import jax
 import numpy as np
 import pytest
-from cubicsim.building.building import build_on_host
-from cubicsim.building.pack import shared
-from cubicsim.model.followers import Followers
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 import cubicsim as cs
+from cubicsim.building.followers import Followers
 from cubicsim.description.masses import vertex_masses
 from cubicsim.description.surface import Surface
 
@@ -101,9 +99,9 @@ def test_a_weave_varies_over_a_fabric_that_keeps_its_weight():
     scene = stage(
         fabric="denim", weave={"warp": graded, "weft": 1e6}, thickness=graded | {"range": (1e-3, 3e-3)}
     )
-    cloth, values = scene._describe().bodies[0], build_on_host(scene._describe())[0].values
+    cloth, values = scene._describe().bodies[0], scene.build()[0].values
     assert_allclose(cloth.density * cloth.thickness, 0.324)
-    warp = getattr(values.bodies, "weave.warp")[0] * values.variation["weave.warp"][:9]
+    warp = values["weave.warp"][0] * values["variation.weave.warp"][:9]
     assert_allclose(warp, 2.5e6 + 3e6 * X, rtol=1e-6)
 
 
@@ -125,11 +123,11 @@ def test_with_values_sets_a_field_scales_it_and_checks_it():
 
     def young(values):
         changed = model.with_values({"bodies.cloth.young": values}).values
-        return changed.bodies.young[0] * changed.variation["young"][:9]
+        return changed["young"][0] * changed["variation.young"][:9]
 
     assert_allclose(young(3e6), 3e6 * (1 + X), rtol=1e-6)
     assert_allclose(jax.jit(young)(2e6 - 1e6 * X), 2e6 - 1e6 * X, rtol=1e-6)
-    assert model.with_values({"attachments.0.stiffness": 9}).values.tether_stiffness.tolist() == [5, 9]
+    assert model.with_values({"attachments.0.stiffness": 9}).values["tether.stiffness"].tolist() == [5, 9]
     for key, value, message in (
         ("bodies.cloth.young", X, "must be positive"),
         ("bodies.cloth.young", np.ones(4), "one number or 9"),
@@ -157,11 +155,3 @@ def test_followers_ride_on_the_part_of_a_collider_that_is_nearest():
         return np.where(x[:, :1] > 0, turn.apply(x) + 1, x)
 
     assert_allclose(Followers.of(np.arange(3), points, parent).at(bent(parent.points)), bent(points))
-
-
-@pytest.mark.parametrize("keys", [{"stiffness": 1}, {"parent": "post"}, {"young": 1e6 * (1 + X)}, {}])
-def test_worlds_with_these_are_not_packed(keys):
-    scene = stage(**keys) if "young" in keys else stage()
-    scene.add_pin("cloth", vertices=[0], **{} if "young" in keys else keys)
-    description = scene._describe()
-    assert (shared(description, build_on_host(description)[0]) is None) == bool(keys)

@@ -191,7 +191,6 @@ def test_a_run_is_not_written_through_a_link(falling, no_report, cli):
     assert Path("mine/run.json").read_bytes() == before
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("gap", [0.9e-3, 0.94e-3, 1.1e-3])
 def test_the_verdict_on_the_slope_survives_a_nudge(no_report, tmp_path, gap):
     position = ((0.05 + gap) * np.array([1, 0, 2]) / np.sqrt(5)).tolist()
@@ -201,7 +200,6 @@ def test_the_verdict_on_the_slope_survives_a_nudge(no_report, tmp_path, gap):
     assert comparison.conclusion[0].startswith("The cubic and quadratic barriers tie")
 
 
-@pytest.mark.slow
 def test_the_engine_follows_the_exact_slope_under_both_barriers(tmp_path):
     cs.compare("slope", out=tmp_path / "out", repeats=1)
     rows = read_csv(tmp_path / "out" / "slope.csv")

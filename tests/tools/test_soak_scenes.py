@@ -1,4 +1,4 @@
-"""The soak's scenes and its rule for passing, without the engine."""
+"""The soak's scenes and its rule for passing."""
 
 from collections import Counter
 
@@ -12,9 +12,8 @@ from tools.soak import judge, passed
 from tools.soak_scenes import MATERIALS, material_scene, random_scene
 
 
-def test_scenes_start_clear_are_short_and_span_decades_in_two_layouts():
+def test_scenes_start_clear_are_short_and_span_decades():
     scenes = [random_scene(seed)._describe() for seed in range(100)]
-    assert len({tuple(len(body.mesh.points) for body in scene.bodies) for scene in scenes}) == 2
     assert max(step_count(scene.settings) for scene in scenes) < 175
     dts = [scene.settings.dt for scene in scenes]
     assert min(dts) < 1e-4 and max(dts) > 0.04
@@ -26,7 +25,6 @@ def test_the_scenes_of_other_materials_start_clear(name):
     assert not any(material_scene(name, seed)._inspect().clashes for seed in range(5))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", [5, 17])
 def test_all_the_materials_work_in_one_scene(seed):
     tally = Counter()

@@ -7,17 +7,26 @@ import threading
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
-from cubicsim.engine.setup import tables
-from cubicsim.run.kernel_stepper import KernelStepper
 
 import cubicsim as cs
+from cubicsim.building import setup
+from cubicsim.engine.clocks import CLOCK
 from cubicsim.engine.collision import broad_phase
-from cubicsim.kernel import compiling
+from cubicsim.engine.collision.candidates import ROWS_USED
+from cubicsim.engine.collision.pairs import LISTED, PAIR
+from cubicsim.engine.dofs.vertices import VALUE
+from cubicsim.engine.program import routine
+from cubicsim.engine.scene import ISLAND, TICKS
+from cubicsim.engine.step import take_steps
+from cubicsim.kernel import compiling, machines
 from cubicsim.kernel.machines import Machine
-from cubicsim.run import kernel_stepper
+from cubicsim.model.state import name_of
+from cubicsim.run import engine
 from cubicsim.run.simulation import run_scene
+from cubicsim.run.stepper import Stepper
 
 
 def pile(duration=0.5):
@@ -34,7 +43,7 @@ def short_lists(monkeypatch):
         reserve(machine, space, length)
 
     def shorten():
-        monkeypatch.setattr(kernel_stepper, "_FIRST_LENGTHS", [0] * len(broad_phase.LISTS))
+        monkeypatch.setattr(engine, "_FIRST_LENGTHS", [0] * len(broad_phase.LISTS))
         monkeypatch.setattr(Machine, "reserve", note)
         return grown
 
@@ -55,7 +64,7 @@ def test_a_list_that_cannot_grow_ends_the_run_with_a_name_and_it_resumes(short_l
     whole = cs.simulate(scene)
     short_lists()
     with monkeypatch.context() as limited:
-        limited.setattr(kernel_stepper, "_LONGEST_LIST", 4000)
+        limited.setattr(engine, "_LONGEST_LIST", 4000)
         stopped = run_scene(scene, tmp_path / "run")
     assert (
         stopped.status == "pairs_full" and "more contact pairs than can be held" in stopped.summary["message"]
@@ -83,24 +92,28 @@ def test_a_resumed_run_is_the_same_bit_for_bit(scene, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "fault"),
+    ("table", "value", "fault"),
     [
-        ("pairs.pair.nodes", 1 << 20, "pairs"),
-        ("pairs.pair.nodes", -1, "pairs"),
-        ("pairs.pair.first", 99, "pairs"),
-        ("pairs.pair.second", -5, "pairs"),
-        ("pairs.pair.kind", 3, "pairs"),
-        ("bodies.island", 2, "islands"),
-        ("bodies.clock.wanted", 0, "substeps"),
-        ("nodes.vertex", 0, "nodes"),
-        ("nodes.value", None, "nodes.value"),
+        (PAIR.nodes, 1 << 20, "pairs"),
+        (PAIR.nodes, -1, "pairs"),
+        (PAIR.first, 99, "pairs"),
+        (PAIR.second, -5, "pairs"),
+        (PAIR.kind, 3, "pairs"),
+        (LISTED, 1 << 20, "pairs"),
+        (ROWS_USED, 1 << 20, "pairs"),
+        (ISLAND, 2, "islands"),
+        (CLOCK.wanted, 0, "substeps"),
+        (VALUE, None, "nodes.value"),
     ],
 )
-def test_a_checkpoint_with_a_bad_index_never_reaches_native_code(name, value, fault, tmp_path):
+def test_a_checkpoint_with_a_bad_index_never_reaches_native_code(table, value, fault, tmp_path):
     cs.simulate(pile(0.2), tmp_path / "run")
     (path,) = (tmp_path / "run").glob("checkpoint-*.npz")
-    arrays = dict(np.load(path))
-    arrays[name] = arrays[name][1:] if value is None else np.full_like(arrays[name], value)
+    arrays, name, place = dict(np.load(path)), name_of(table), table.place
+    if value is None:
+        arrays[name] = arrays[name][1:]
+    else:
+        arrays[name][:, place.start : place.start + place.size] = value
     np.savez(path, **arrays)
     with pytest.raises(cs.SceneError, match=f"damaged: the checkpoint's '?{fault}"):
         cs.simulate(pile(), tmp_path / "run", resume=True)
@@ -113,6 +126,7 @@ def in_a_new_process(monkeypatch, tmp_path):
 
     def slope():
         monkeypatch.setattr(compiling, "_loaded", {})
+        monkeypatch.setattr(machines, "loaded", compiling.loaded.__wrapped__)
         return cs.simulate(cs.load_scene("slope"))
 
     monkeypatch.setenv("CUBICSIM_CACHE", str(tmp_path / "cache"))
@@ -147,14 +161,14 @@ def test_cloth_of_any_size_and_number_shares_its_code():
 
 
 def test_a_step_that_would_take_minutes_gives_way_when_halted(monkeypatch):
-    monkeypatch.setattr(tables, "LONGEST_SUBSTEP", tables.LONGEST_SUBSTEP >> 14)
-    stepper = KernelStepper(cs.load_scene("drape", cells=100)._describe(), None, "native")
-    stepper._machine.prepare()
+    monkeypatch.setattr(setup, "LONGEST_SUBSTEP", TICKS >> 14)
+    stepper = Stepper(cs.load_scene("drape", cells=100)._describe(), jax.devices("cpu")[0], "native")
+    stepper._machine.prepare(routine(take_steps))
     threading.Timer(0.3, stepper.halt).start()
     with pytest.raises(KeyboardInterrupt):
         stepper.advance(1)
     assert stepper.steps_done == 0
-    assert 0 < stepper._machine.read(tables.CLOCK.left)[1] < tables.TICKS  # it was amid the step
+    assert 0 < stepper._machine.read(CLOCK.left)[1] < TICKS  # it was amid the step
 
 
 def test_ctrl_c_keeps_the_frames_and_the_run_resumes(tmp_path):

@@ -1,6 +1,6 @@
 """The engine's two forms, and its two modes, on scenes that hold every kind of body."""
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -92,10 +92,6 @@ def test_float64_gives_the_same_motion():
 def test_a_back_end_that_cannot_be_had_is_refused_with_the_reason(cli):
     assert "native" in cli("run", "slope", "--backend", "llvm").err
     assert "runs on a CPU" in cli("run", "slope", "--backend", "native", "--device", "gpu").err
-    with pytest.raises(cs.SceneError, match="cannot run a scene with restitution"):
-        cs.simulate(cs.load_scene("slope", **{"contact.restitution": 0.5}), backend="native")
-    with pytest.raises(cs.SceneError, match="cannot run a scene with restitution"):
-        cs.simulate(cs.load_scene("bounce"), backend="native")  # where it is a number of the bodies
     assert cli("run", "slope", "--json").json["backend"] == "native"
 
 
@@ -111,16 +107,13 @@ def test_a_users_barrier_runs_natively_and_is_compiled_again_when_it_changes(for
     np.testing.assert_allclose(gap("mine"), gap("log"), rtol=1e-5)
     assert abs(gap("log")[-1] / gap("cubic")[-1] - 1) > 1e-3
     cs.register_barrier(
-        "mine", lambda g, g_hat, kappa: kappa * g_hat**2 * jax.lax.erf(1 - g / g_hat) * (1 - g / g_hat) ** 2
+        "mine", lambda g, g_hat, kappa: kappa * jnp.sort(jnp.stack([g_hat - g, g_hat + g]), axis=0)[0] ** 2
     )
-    with pytest.raises(cs.SceneError, match="what the barrier 'mine' computes"):
+    with pytest.raises(cs.SceneError, match="a function of yours needs sort"):
         gap("mine")
 
 
-@pytest.mark.slow
 def test_a_run_that_resumes_with_a_controller_keeps_its_dents_and_its_turns(tmp_path):
-    """A controller takes it to the whole-array solver."""
-
     def scene(duration):
         scene = cs.Scene(duration=duration)
         scene.add_collider("floor", cs.shapes.plane())
@@ -135,8 +128,6 @@ def test_a_run_that_resumes_with_a_controller_keeps_its_dents_and_its_turns(tmp_
     cs.simulate(scene(0.3), tmp_path / "run")
     resumed = cs.simulate(scene(0.4), tmp_path / "run", resume=True, controller=lambda state: None)
     assert whole._frames.material[-1, :, 1].max() > 5e-3
-    np.testing.assert_allclose(
-        resumed._frames.material[-1, :, 1], whole._frames.material[-1, :, 1], atol=1e-3
-    )
+    np.testing.assert_array_equal(resumed._frames.material, whole._frames.material)
     np.testing.assert_allclose(resumed._frames.joint_positions[-1], 600, atol=1)
-    np.testing.assert_allclose(resumed.positions, whole.positions, atol=1e-3 * 0.1)
+    np.testing.assert_array_equal(resumed.positions, whole.positions)
