@@ -48,7 +48,7 @@ def in_patches(points: np.ndarray, body: np.ndarray, firsts: Any) -> np.ndarray:
 class Nodes:
     """A *source* is a body of the scene, numbered as in a run's frames: the meshes, and then the planes.
 
-    Each is one body of the engine, but for grains. Every grain is a rigid sphere, and those that something holds
+    Each is one body of the engine, but for grains. Each grain is a rigid sphere, and those that are held
     by their centres have a *handle* there: a node of a further body, attached to the sphere.
 
     A rigid body has a tile for its frame, and then those of its vertices. After all the bodies come the
@@ -192,7 +192,8 @@ class Nodes:
         }
 
     def _frame_tables(self) -> Tables:
-        weights, corners = np.full((self.count, 4), 0.25), np.zeros((self.meshes, 4), np.int64)
+        weights, corners = np.zeros((self.count, 4)), np.zeros((self.meshes, 4), np.int64)
+        weights[self.of_vertex[self.surface.grains]] = 0.25
         corners[self.body_of_vertex] = np.arange(len(self.of_vertex))[:, None]
         of_corners, places = np.zeros((self.meshes, 4, 3)), np.append(self.of_vertex, self.of_end)
         places = places[np.argsort(self.body[places], kind="stable")]

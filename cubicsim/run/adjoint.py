@@ -6,16 +6,16 @@ Two successive snapshots hold all of a solved stage, which `engine/stages.py` th
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cubicsim.building.levels import Tables
-from cubicsim.building.nodes import split
 from cubicsim.building.setup import Setup
 from cubicsim.engine import entering, newton, report, scene, stages, substeps
 from cubicsim.engine.clocks import TIME
-from cubicsim.engine.collision import candidates, pairs, tubes
+from cubicsim.engine.collision import candidates, pairs
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, MOTION, REMAINDER, VALUE
 from cubicsim.engine.events import impacts
 from cubicsim.engine.linear import cg, matrix
@@ -27,12 +27,12 @@ from cubicsim.kernel.machines import Machine
 from cubicsim.kernel.tables import TILE, Table
 from cubicsim.model.state import Arrays, name_of
 from cubicsim.run import exchange
+from cubicsim.run.anderson import solved
 from cubicsim.run.calls import Call, Operands
 from cubicsim.run.engine import Engine
-from cubicsim.run.gcr import solved
 
 KEPT_BYTES = 1 << 28  # of snapshots. A longer rollout is taken again, a stretch at a time.
-# Newton's tolerance is wider than friction's give, so a contact that slips slowly may pass for one that sticks.
+# Newton's tolerance is wider than friction's give, so a contact that slips slowly may seem to stick.
 # That hardly shows in the motion, but the two have quite different derivatives.
 _POLISH = 0.003
 _log = logging.getLogger("cubicsim")
@@ -94,16 +94,8 @@ class Adjoint(Engine):
             machine.write(substeps.STAGE.kind, 0)
         return outcome
 
-    def state(self, capacity: int | None = None) -> Arrays:
-        """In the scene's own precision."""
-        state = super().state(capacity)
-        if self.setup.real != np.float64:
-            value, remainder, time, cover = map(name_of, (VALUE, REMAINDER, TIME, tubes.COVER))
-            state[value], state[remainder] = split(state[value] + state[remainder], self.setup.real)
-            state[time] = np.stack(split(state[time].sum(axis=1), self.setup.real), axis=1)
-            # Tubes that were made in float64 allow nothing for float32's rounding.
-            state[cover][:, tubes.Cover._fields.index("stale")] = 1
-        return state
+    def state(self) -> Arrays:
+        return exchange.narrowed(super().state(), self.setup.real)
 
     def push(self, call: Call, given: Operands, tangents: Tables, out: Tables) -> None:
         """From the operands' tangents to the results'."""
@@ -127,7 +119,7 @@ class Adjoint(Engine):
                             if rows.ndim == 3
                         }
                     )
-                    for before, after in zip(step, step[1:], strict=False):
+                    for before, after in pairwise(step):
                         self._push_stage(self._restore(before, after))
                     self._end_step(step[-1], False)
                     for table in call.report_tables:
@@ -187,7 +179,7 @@ class Adjoint(Engine):
         self._at_step(given, number)
         self._put({table: rows[number] for table, rows in cotangents.items() if table in call.report_tables})
         self._end_step(step[-1], True)
-        for before, after in reversed([*zip(step, step[1:], strict=False)]):
+        for before, after in reversed([*pairwise(step)]):
             self._pull_stage(self._restore(before, after))
         for table, rows in out.items():
             if rows.ndim == 3:
@@ -226,8 +218,10 @@ class Adjoint(Engine):
         def preconditioned(residual: np.ndarray) -> np.ndarray:
             self.machine.put(matrix.FORCE, residual)
             self.run(routine(stages.on_island, stages.precondition))
+            self.machine.put(matrix.FORCE, loads)  # which resist turning a rigid body
             return self._by_node(cg.X)
 
+        loads = self._by_node(matrix.FORCE)
         if (solution := solved(product, preconditioned, forces)) is None:
             raise _Undefined(
                 "the linear solve for a step's derivative did not converge. Lower simulation.dt."
@@ -250,6 +244,7 @@ class Adjoint(Engine):
         """Takes the steps, and gives as many at a time as fit, after the number of the first."""
         steps: list[Step] = []
         size = 0
+        self.machine.write(substeps.STAGE.kind, 0)
         for number in range(first, last):
             self.give(given.inputs, number)
             self._step = step = [self._snapshot()]
