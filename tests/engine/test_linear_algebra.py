@@ -14,7 +14,7 @@ from cubicsim.engine.dofs.vertices import INERTIA, SOLVED
 from cubicsim.engine.linear import cg, matrix, schwarz
 from cubicsim.engine.program import routine
 from cubicsim.kernel.tables import TILE
-from cubicsim.run import gcr
+from cubicsim.run import anderson
 
 
 def test_arctan2_has_the_precision_of_float32_all_round_and_near_zero():
@@ -76,20 +76,22 @@ def test_cg_solves_and_its_coefficients_bound_the_condition_number(resting):
     assert 0.8 < estimate * values.min() / values.max() <= 1
 
 
-def test_gcr_solves_what_is_not_symmetric_and_says_when_it_cannot():
+def test_anderson_solves_what_is_not_symmetric_and_says_when_it_cannot():
     rng = np.random.default_rng(0)
     dense, wanted = np.eye(30) + 0.1 * rng.normal(size=(30, 30)), rng.normal(size=30)
-    found = gcr.solved(lambda x: dense @ x, np.copy, wanted)
+    found = anderson.solved(lambda x: dense @ x, np.copy, wanted)
     np.testing.assert_allclose(found, np.linalg.solve(dense, wanted), atol=1e-3)
-    assert gcr.solved(np.zeros_like, np.copy, wanted) is None
+    assert anderson.solved(np.zeros_like, np.copy, wanted) is None
 
 
-def test_gcr_solves_within_a_subspace_when_its_directions_nearly_coincide():
+def test_anderson_solves_within_a_subspace_when_its_directions_nearly_coincide():
     rng = np.random.default_rng(0)
     basis = np.linalg.qr(rng.normal(size=(12, 12)))[0][:, :6]
     small, wanted = np.eye(6) + 0.1 * rng.normal(size=(6, 6)), rng.normal(size=6)
     small[0, 1:] += 1000  # as friction couples a stiff normal to a soft tangent
     dense, projector = (np.float32(basis @ each @ basis.T) for each in (small, np.eye(6)))
-    found = gcr.solved(lambda x: dense @ np.float32(x), lambda x: projector @ np.float32(x), basis @ wanted)
+    found = anderson.solved(
+        lambda x: dense @ np.float32(x), lambda x: projector @ np.float32(x), basis @ wanted
+    )
     expected = basis @ np.linalg.solve(small, wanted)
     np.testing.assert_allclose(found, expected, atol=2e-3 * abs(expected).max())
