@@ -9,7 +9,7 @@ metrics = _dominoes.metrics
 
 
 def build(mu: float = 0.3, cells: int = 1, kind: str = "springs") -> cs.Scene:
-    scene = cs.Scene(duration=8.0, friction=mu)
+    scene = cs.Scene(duration=8.0, friction=mu, integrator="backward-euler")
     scene.add_collider("floor", cs.shapes.plane())
 
     angle = np.linspace(0, 4 * np.pi, 20_001)

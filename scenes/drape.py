@@ -6,7 +6,7 @@ import cubicsim as cs
 
 
 def build(cells: int = 32, copies: int = 1) -> cs.Scene:
-    scene = cs.Scene(duration=2.0)
+    scene = cs.Scene(duration=2.0, integrator="backward-euler")
     scene.add_collider("floor", cs.shapes.plane())
     for i in range(copies):
         x, suffix = 1.5 * i, f"-{i}" if i else ""

@@ -6,7 +6,7 @@ import cubicsim as cs
 
 
 def build(count: int = 8) -> cs.Scene:
-    scene = cs.Scene(duration=2.0)
+    scene = cs.Scene(duration=2.0, integrator="backward-euler")
     scene.add_collider("floor", cs.shapes.plane())
     cube = cs.shapes.box(size=(0.1, 0.1, 0.1), cells=(4, 4, 4))
     for i in range(count):

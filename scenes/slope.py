@@ -13,7 +13,7 @@ def build(
     mu: float = 0.51, cells: int = 1, speed: float = 0.1, kind: str = "springs", offset: float = 0.0
 ) -> cs.Scene:
     origin = np.full(3, offset / np.sqrt(3))  # `offset` metres away, along the diagonal
-    scene = cs.Scene(duration=2.0, friction=mu)
+    scene = cs.Scene(duration=2.0, friction=mu, integrator="backward-euler")
     scene.add_collider("slope", cs.shapes.plane(normal=NORMAL), position=origin)
     scene.add_body(
         "block",

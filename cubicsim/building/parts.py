@@ -12,8 +12,7 @@ from cubicsim.building import attachments, mechanisms
 from cubicsim.building.nodes import Nodes
 from cubicsim.description.description import Body, Plane
 from cubicsim.description.masses import cell_volumes, simplices
-from cubicsim.engine.potentials.parameters import ELASTIC
-from cubicsim.engine.potentials.parameters import ROLLING
+from cubicsim.engine.potentials.parameters import ELASTIC, ROLLING
 from cubicsim.engine.potentials.potential import Group, Part, Potential
 from cubicsim.engine.potentials.registry import PARAMETERS, POTENTIALS
 

@@ -12,13 +12,13 @@ from cubicsim.building.scripts import Handles
 from cubicsim.building.surface import Touching, exception_table
 from cubicsim.building.tears import Tears
 from cubicsim.building.values import VARIATION, Derivation, values_of
-from cubicsim.description.description import ALPHA, Body, Description, Gusts, Plane
+from cubicsim.description.description import ALPHA, BACKWARD_EULER, Body, Description, Gusts, Plane, Settings
 from cubicsim.engine import air, entering, inputs, newton, readout, report, scene, step, substeps
 from cubicsim.engine.clocks import CLOCK, Clock
 from cubicsim.engine.collision import broad_phase, candidates, pairs, planes, tree, tubes
-from cubicsim.engine.dofs import rigid, rounds, spins, vertices
+from cubicsim.engine.dofs import rigid, rounds, spins, turns, vertices
 from cubicsim.engine.dofs.scripts import hold, move_planes
-from cubicsim.engine.events import impacts, rebounds, seams, tearing
+from cubicsim.engine.events import impacts, rebounds, seams, stops, tearing
 from cubicsim.engine.events.tears import TORN
 from cubicsim.engine.integrators import Integrator
 from cubicsim.engine.linear import matrix, system, turning
@@ -33,7 +33,8 @@ from cubicsim.kernel.tables import Table, dtype_of
 
 LONGEST_SUBSTEP = TICKS
 _INTEGRATORS = {
-    "backward-euler": Integrator.BACKWARD_EULER,
+    Settings.integrator: Integrator.GENERALIZED_ALPHA,
+    BACKWARD_EULER: Integrator.BACKWARD_EULER,
     "bdf2": Integrator.BDF2,
     ALPHA: Integrator.GENERALIZED_ALPHA,
 }
@@ -135,11 +136,15 @@ class Setup:
             (self._adhering, [*bonds.ROUTINES.items()]),
             (self.tears.count, [*tearing.ROUTINES.items()]),
             (len(self.tears.mates), [*seams.ROUTINES.items()]),
+            (self.rebounds, [(substeps.JUDGE, impacts.judge), (impacts.REBOUND, rebounds.rebound, kind)]),
             (
-                self.rebounds or description.settings.integrator != "backward-euler",
-                [(substeps.JUDGE, impacts.judge)],
+                description.settings.integrator != BACKWARD_EULER,
+                [
+                    (substeps.JUDGE, stops.judge),
+                    (vertices.POSE, turns.foresee),
+                    (vertices.MEASURE_ROOM, turns.measure),
+                ],
             ),
-            (self.rebounds, [(impacts.REBOUND, rebounds.rebound, kind)]),
             (is_driven, [(vertices.POSE, inputs.push), (step.BEGIN, entering.keep_awake)]),
         ]
         return hooks_of([binding for has, bindings in optional if has for binding in bindings])
@@ -218,13 +223,16 @@ class Setup:
                 np.reshape([(own.point, own.normal) for own in flat], (-1, 2, 3)),
             ]
         )
+        is_alone = np.bincount(ties.assembly)[ties.assembly] == 1
+        is_pinned = np.isin(source, [nodes.surface.number_of[pin.body] for pin in nodes.description.pins])
         return {
+            turns.IS_TIED: ties.is_held | is_pinned | ~is_alone,
             scene.BODY.margin: margins[:-1],
             scene.BODY.element_size: sizes,
             scene.ROLE: scene.Role(*roles, *ties, source, np.isin(source, self._adhering)),  # type: ignore[arg-type, call-arg]
             scene.ISLAND: np.arange(len(source)),
             planes.PLANE: planes.Plane(*frames.swapaxes(0, 1)),
-            turning.MAY_TURN: may_turn & (np.bincount(ties.assembly)[ties.assembly] == 1),
+            turning.MAY_TURN: may_turn & is_alone,
         }
 
     def _options(self, touching: Touching) -> Tables:

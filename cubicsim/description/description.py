@@ -8,7 +8,8 @@ from cubicsim.mesh.authored import Authored
 from cubicsim.mesh.mesh import Mesh
 
 Vector = tuple[float, float, float]
-ALPHA = "generalized-alpha"
+ALPHA = "generalized-alpha"  # the default integrator, but with a restitution of 1 by default
+BACKWARD_EULER = "backward-euler"
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Settings:
     duration: float = 2.0
     steps_per_frame: int = 1
     gravity: Vector = (0.0, 0.0, -9.81)
-    integrator: str = "backward-euler"
+    integrator: str = "adaptive"
     tolerance: float = 1e-3
     max_iterations: int = 100
     retry: bool = True

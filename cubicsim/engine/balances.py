@@ -14,7 +14,7 @@ from cubicsim.engine.dofs import vertices
 from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, INERTIA, MASS, SOLVED, TRIAL, VALUE
 from cubicsim.engine.linear.matrix import OWN
 from cubicsim.engine.linear.subspace import IS_CONFINED
-from cubicsim.engine.potentials.elements import ENERGY, WEIGH, WORK
+from cubicsim.engine.potentials.elements import ENERGY, STRAINING, WEIGH, WORK
 from cubicsim.engine.scene import BODIES, ROLE, SETTINGS, each_member
 from cubicsim.engine.vectors import cross, dot, epsilon, inverse_inertia, largest, outer, ratio
 from cubicsim.kernel.loops import count, each, when
@@ -147,7 +147,7 @@ def pushed(island: Array) -> Array:
 
 def elastic_energy(body: Array) -> Array:
     """In the trial pose."""
-    ENERGY[body], WORK[body] = 0, 0
+    ENERGY[body], WORK[body], STRAINING[body] = 0, 0, 0
     WEIGH(body)
     return ENERGY[body]
 

@@ -51,8 +51,7 @@ def scheme(dt: Array, size: Array, before: Array) -> tuple[Array, Array]:
 
 def bdf_h(substep: Substep) -> Array:
     """BDF2's h, which a joint's own damper and armature take under generalised-α too."""
-    past = substep.past
-    growth = past + jnp.sqrt(jnp.where(past > 0, past**2 + past, 1)) * (past > 0)
+    growth = _growth(substep)
     return substep.dt * (1 + growth) / (1 + 2 * growth)
 
 
@@ -76,12 +75,13 @@ def advanced(motion: Motion, substep: Substep, displacement: Array, is_free: Arr
     acceleration = (displacement - (drift + substep.h * coasting)) / substep.h**2
 
     def lagging() -> tuple[Array, Array]:
+        lags = _lags(motion, substep)
         starting = velocity - (_ALPHA_M - _ALPHA_F) * substep.h * acceleration
         return (
-            jnp.where(substep.past > 0, _lag(motion.position_history, motion.velocity, velocity), starting),
+            jnp.where(substep.past > 0, _lag(lags[0], motion.velocity, velocity), starting),
             jnp.where(
                 substep.past > 0,
-                _lag(motion.velocity_history, motion.acceleration, acceleration),
+                _lag(lags[1], motion.acceleration, acceleration),
                 acceleration,
             ),
         )
@@ -101,10 +101,7 @@ def _known(motion: Motion, substep: Substep) -> tuple[Array, Array]:
     def by_alpha() -> tuple[Array, Array]:
         drift, gained = (
             substep.dt * ((1 - _ALPHA_F) * lagging + _ALPHA_F * _lag(lagging, rate, 0))
-            for lagging, rate in (
-                (motion.position_history, velocity),
-                (motion.velocity_history, motion.acceleration),
-            )
+            for lagging, rate in zip(_lags(motion, substep), (velocity, motion.acceleration), strict=True)
         )
         return drift, velocity + gained
 
@@ -113,6 +110,20 @@ def _known(motion: Motion, substep: Substep) -> tuple[Array, Array]:
         by_alpha,
         lambda: (past * motion.position_history, velocity + past * (velocity - motion.velocity_history)),
     )
+
+
+def _lags(motion: Motion, substep: Substep) -> tuple[Array, Array]:
+    """The method's own rates differ from the true ones in proportion to the substep, which may change."""
+    growth = _growth(substep)
+    return (
+        motion.velocity + growth * (motion.position_history - motion.velocity),
+        motion.acceleration + growth * (motion.velocity_history - motion.acceleration),
+    )
+
+
+def _growth(substep: Substep) -> Array:
+    past = substep.past
+    return past + jnp.sqrt(jnp.where(past > 0, past**2 + past, 1)) * (past > 0)
 
 
 def _lag(lagging: Array, before: Array, after: Array | float) -> Array:

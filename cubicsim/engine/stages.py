@@ -126,6 +126,7 @@ def linearise_jump(kind: Contact, island: Array) -> None:
     _pose(island)
     rebounds.solve(kind, island)
     rebounds.linearise(kind, island)
+    rebounds.weigh(island)
     system.PRECONDITION(island)
 
 

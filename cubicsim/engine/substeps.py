@@ -39,7 +39,8 @@ REWIND = Hook("rewind")
 LOAD = Hook("load")  # adds forces that are known as the substep begins to where inertia would take the nodes
 JUDGE = Hook("judge")  # may find an event in a solved substep, and then sets AGAIN
 CONCLUDE = Hook("conclude island")  # before a substep is kept
-AGAIN = BODIES.table("again", whole())  # the size at which to solve the substep again, or 0 to keep it
+# The size at which to solve the substep again, or 0 to keep it. Negated, later ones grow from that size.
+AGAIN = BODIES.table("again", whole())
 
 
 class Stage(NamedTuple):
@@ -233,7 +234,8 @@ def _solve_substep(
         AGAIN[island] = 0
         when(kept, lambda: JUDGE(island))
         again = AGAIN[island]
-        following = jnp.where(again > 0, wanted, _following(wanted, size, kept, room))
+        following = jnp.where(again < 0, -again, _following(wanted, size, kept, room))
+        following = jnp.where(again > 0, wanted, following)
         kept &= again == 0
         either(kept, lambda: _keep(island, solve, following), lambda: _drop(island, following, again))
         when(status != Status.OK, lambda: _fail(island, solve, status))
@@ -289,9 +291,9 @@ def _keep(island: Array, solve: newton.Solve, following: Array) -> None:
 
 def _drop(island: Array, following: Array, again: Any) -> None:
     def member(body: Array) -> None:
-        CLOCK.size[body], CLOCK.wanted[body], CLOCK.exact[body] = 0, following, again
+        CLOCK.size[body], CLOCK.wanted[body], CLOCK.exact[body] = 0, following, jnp.maximum(again, 0)
         TALLY.dropped.add(body, again == 0)
-        TALLY.events.add(body, again > 0)
+        TALLY.events.add(body, again != 0)
         SETTLE(body, Settling.DROP.value)
 
     each_member(island, member)

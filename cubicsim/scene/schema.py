@@ -13,7 +13,7 @@ from pydantic_core import core_schema as core
 from cubicsim import shapes
 from cubicsim.base import values as v
 from cubicsim.base.validation import Invalid, Reader, must_be, table
-from cubicsim.description.description import ALPHA, Body, Pair, Settings
+from cubicsim.description.description import ALPHA, BACKWARD_EULER, Body, Pair, Settings
 from cubicsim.engine.potentials import barrier
 from cubicsim.engine.potentials.library import pressure, weave
 from cubicsim.engine.potentials.parameters import COMMON, Parameter
@@ -174,8 +174,8 @@ SIMULATION = {
     "duration": v.positive.described("Simulated time, rounded up to whole steps.", "s", Settings.duration),
     "fps": v.positive.described("Stored frames a second. By default, every step is stored.", "1/s"),
     "gravity": v.vector.described("The acceleration of gravity.", "m/s²", Settings.gravity),
-    "integrator": v.choice("backward-euler", "bdf2", ALPHA).described(
-        "The time integrator. bdf2 damps far less, and generalized-alpha keeps energy.",
+    "integrator": v.choice(Settings.integrator, BACKWARD_EULER, "bdf2", ALPHA).described(
+        "The time integrator. backward-euler damps all motion, and generalized-alpha bounces.",
         default=Settings.integrator,
     ),
     "tolerance": v.positive.described(

@@ -107,7 +107,8 @@ def pose(body: Array, afresh: Array) -> None:
     moves = Motion._make(_change(getattr(MOTION, name), body) for name in Motion._fields)
     straight = flight(moves, substep)
     _START[body], vertices.ROOM[body] = _Start(frame.axes, momentum, turning), _TURN / angle
-    _add(INERTIA.predicted, body, turning - straight)
+    for table in INERTIA.predicted, vertices.FLIGHT:
+        _add(table, body, turning - straight)
 
     def guess() -> None:
         linear = _change(DISPLACEMENT, body)

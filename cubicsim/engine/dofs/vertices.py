@@ -47,6 +47,7 @@ MOTION = NODES.table("motion", Motion(*[real(3)] * 5), tiled=True, varies=True)
 REST, REST_REMAINDER = NODES.table("rest", real(3), varies=True), NODES.table("rest_remainder", real(3))
 
 INERTIA = NODES.table("inertia", Inertia(real(), real(3)), tiled=True, varies=True)
+FLIGHT = NODES.table("flight", real(3), tiled=True)  # its displacement under inertia alone
 DISPLACEMENT = NODES.table("displacement", real(3), varies=True)  # to the trial pose
 TRIAL = NODES.table("trial", real(3), varies=True)  # that pose's remainder
 SAFE = NODES.table("safe", real(3))  # likewise
@@ -84,9 +85,8 @@ def pose(body: Array, substep: Substep, afresh: Array) -> None:
 
     def node(i: Array) -> None:
         motion, mass = MOTION[i], MASS[i]
-        INERTIA[i] = Inertia(
-            mass, (flown := integrators.flight(motion, substep)) + substep.h**2 * acceleration
-        )
+        FLIGHT[i] = flown = integrators.flight(motion, substep)
+        INERTIA[i] = Inertia(mass, flown + substep.h**2 * acceleration)
 
         def guess() -> None:
             DISPLACEMENT[i] = jnp.where(mass > 0, integrators.first_guess(motion, substep, flown), 0)

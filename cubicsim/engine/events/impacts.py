@@ -2,8 +2,7 @@
 
 A contact that is new and approaching is an impact, unless it only passes an edge, or stops so little of a
 deformable body that the step resolves it. If it is to rebound, the substep is cut to end just short of
-the barrier, and there `rebounds.py` makes the velocities jump. No method of several steps can cross a stop
-either, so one that does not rebound is taken by backward Euler.
+the barrier, and there `rebounds.py` makes the velocities jump.
 """
 
 import jax.numpy as jnp
@@ -30,7 +29,6 @@ from cubicsim.kernel.tables import real, whole
 SLOWEST = 3  # tolerances: a slower approach is no impact
 _SHORTEST_HOP = 2  # steps on the way up. A lower bounce is none, so that bouncing ends.
 _SUDDEN = 0.25  # of a deformable body's mass. Contacts that stop less are resolved by the step.
-_PLAIN = 3  # substeps of backward Euler: one reaches the barrier, one stops there, and one starts afresh
 _MOST = 1024  # events in an island's step, after which impacts have no rebound
 # In ranges of the barrier: the gap within which a pair rebounds, that which a cut aims for, and that which
 # a pair keeps if it only passes by.
@@ -79,7 +77,7 @@ def judge(island: Array) -> None:
             )
             approach = -dot(start.normal, blend(weights_of(pair, start), moves) - start.travel)
             approach = jnp.maximum(approach, closing) / substep.dt
-            far = jnp.maximum(1, 2 * ratio(SETTINGS.gap[0], approach * substep.dt))
+            far = 1 + 2 * ratio(SETTINGS.gap[0], approach * substep.dt)
             hits = (approach > slowest) & (_time_to(p, far * moves, far, 0.0, _GRAZING) < 1)
             stopped = DUAL.multiplier[p] * substep.h**2 / jnp.maximum(closing - closed, slowest * substep.dt)
             for body in pair.first, pair.second:
@@ -125,8 +123,8 @@ def _meet(island: Array) -> None:
     def weigh(body: Array) -> None:
         _STOPPED[body] = ratio(_STOPPED[body], SOLVED.of_body(body, lambda i: MASS[i], "add"))
 
-    def sort(c: Array) -> tuple[Array, Array]:
-        """Whether it is sudden, and the fraction of the substep after which it is to rebound."""
+    def sort(c: Array) -> Array:
+        """The fraction of the substep after which it is to rebound."""
         pair, law, touch = PAIR[p := CONTACT[c]], LAW[p], measured(p, at_end=False)
         sides = (pair.first, pair.nodes[0], True), (pair.second, pair.nodes[1], pair.kind != ON_PLANE)
         is_soft = [
@@ -143,7 +141,7 @@ def _meet(island: Array) -> None:
         is_near = touch.gap < _WINDOW * law.d_hat
         holds = is_near & ((ANCHOR.multiplier[p] > 0) | (_APPROACH[p] > 0))
         PART[p] = jnp.where(rebounds & is_near, REBOUNDS, jnp.where(holds, HOLDS, IDLE))
-        return is_sudden, either(rebounds, lambda: jnp.where(is_near, 0, _cut(p, substep.dt)), lambda: 1.0)
+        return either(rebounds, lambda: jnp.where(is_near, 0, _cut(p, substep.dt)), lambda: 1.0)
 
     def cut() -> None:
         substeps.AGAIN[island] = jnp.maximum((fraction * size.astype(fraction.dtype)).astype(np.int32), 1)
@@ -157,14 +155,10 @@ def _meet(island: Array) -> None:
         substeps.AGAIN[island] = TICKS
         substeps.pause(island, substeps.JUMP)
 
-    def stop() -> None:
-        each_member(island, lambda body: CLOCK.plain.__setitem__(body, _PLAIN))
-        substeps.AGAIN[island] = jnp.where(substep.past > 0, size, 0)
-
     each_member(island, weigh)
     pairs.each_pair(island, lambda p: PART.__setitem__(p, IDLE))
-    is_sudden, fraction = each_contact(island, sort, "max", "min")
-    either(fraction < 1, lambda: either(fraction > 0, cut, jump), lambda: when(is_sudden > 0, stop))
+    fraction = each_contact(island, sort, "min")
+    when(fraction < 1, lambda: either(fraction > 0, cut, jump))
 
 
 def _cut(p: Array, dt: Array) -> Array:

@@ -51,13 +51,14 @@ class _Meeting(NamedTuple):
 
 class _Jump(NamedTuple):
     time: Array  # s: that turns a velocity into a displacement
+    taken: Array  # 1/s: the jump in velocity, over that displacement
     delay: Array  # s: zero, with the derivative of the time of impact
 
 
 JUMP = NODES.table("jump", real(3), varies=True)  # m
 _VELOCITY = NODES.table("velocity_at_impact", real(3), varies=True)
 _MEETING = PAIRS.table("meeting", _Meeting(real(3), real(), real()), varies=True)
-_SCALES = BODIES.table("jump_scales", _Jump(real(), real()), varies=True)
+_SCALES = BODIES.table("jump_scales", _Jump(*[real()] * 3), varies=True)
 
 
 def rebound(kind: Contact, island: Array) -> None:
@@ -153,9 +154,9 @@ def linearise(kind: Contact, island: Array) -> None:
     contact.LINEARISE(island)
 
 
-def land(kind: Contact, island: Array) -> None:
+def weigh(island: Array) -> Array:
     """An impulse P does the work P·(v⁻ + v⁺)/2. Friction off centre may make that a gain, which is cut."""
-    h, time = SUBSTEP.h[island], _SCALES.time[island]
+    time = _SCALES.time[island]
 
     def work(c: Array) -> tuple[Array, Array]:
         meeting, force, normal = _MEETING[p := CONTACT[c]], DUAL.force[p], TOUCH.normal[c]
@@ -163,7 +164,13 @@ def land(kind: Contact, island: Array) -> None:
         return -2 * dot(force, meeting.velocity - meeting.lag * normal), dot(force, jump)
 
     spare, done = each_contact(island, work, "add", "add")
-    scale = jnp.where(done > jnp.maximum(spare, 0), ratio(jnp.maximum(spare, 0), done), 1) / time
+    kept = jnp.where(done > jnp.maximum(spare, 0), ratio(jnp.maximum(spare, 0), done), 1)
+    _SCALES.taken[island] = scale = kept / time
+    return scale
+
+
+def land(kind: Contact, island: Array) -> None:
+    h, scale = SUBSTEP.h[island], weigh(island)
     each_contact(island, lambda c: MEAN_FORCE.add(CONTACT[c], scale * h * DUAL.force[CONTACT[c]]))
     SOLVED.of_island(island, lambda i: MOTION.velocity.add(i, scale * JUMP[i]))
     each_member(island, lambda body: rigid.only_if_rigid(rigid.carry_velocities, body))
@@ -190,7 +197,8 @@ def shift(island: Array, sign: int) -> None:
 
     def node(i: Array) -> None:
         motion = lax.stop_gradient(MOTION[i])
-        REMAINDER.add(i, delay * lax.stop_gradient(_VELOCITY[i] if sign > 0 else motion.velocity))
+        velocity = _VELOCITY[i] + (sign < 0) * _SCALES.taken[island] * JUMP[i]
+        REMAINDER.add(i, delay * lax.stop_gradient(velocity))
         when(matrix.OWN.mass[i] > 0, lambda: MOTION.velocity.add(i, delay * motion.acceleration))
 
     ALL.of_island(island, node)

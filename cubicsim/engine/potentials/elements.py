@@ -38,7 +38,7 @@ from cubicsim.kernel.tables import Space, Table, real, real_type, whole
 AT_REST = Hook("at rest")  # measures its rest shape
 POSE = Hook("pose elements")  # as a substep begins
 ASSEMBLE = Hook("assemble")  # adds its forces and its Hessian, in the trial pose
-WEIGH = Hook("weigh")  # adds to ENERGY and WORK
+WEIGH = Hook("weigh")  # adds to ENERGY, WORK and STRAINING
 LIMIT = Hook("limit")  # lowers FRACTION, for the move from the safe pose to the trial
 REVISE = Hook("revise")  # moves its multipliers by Newton's step, and lifts ERROR
 OVERLOAD = Hook("overload")  # adds to the loads of what can tear, in the trial pose
@@ -46,6 +46,7 @@ CONCLUDE = Hook("conclude")  # has its elements remember the trial pose, which i
 SHOW = Hook("show")  # adds what its elements tell to a frame
 
 ENERGY, WORK = BODIES.table("energy", real(), varies=True), BODIES.table("work", real())  # J
+STRAINING = BODIES.table("straining", real())  # J: its elastic forces, times the move
 SLACK = BODIES.table("slack", real())  # the fraction of a gap that the move must leave
 FRACTION = BODIES.table("fraction", real())  # of the move, that passes no limit
 STRAINED = BODIES.table("strained", whole())  # a node of an element that stops it
@@ -166,15 +167,15 @@ class Elements:
         self.each(body, element)
 
     def weigh(self, body: Array) -> None:
-        def element(given: Given) -> tuple[Any, Any]:
-            response = self.respond(given)
-            return self._standing(
-                given, (0.0 if self.potential.multipliers else response.energy, response.work)
-            )
+        def element(given: Given) -> tuple[Any, Any, Any]:
+            response = self.respond(given, offsets := self.trial(given))
+            if self.potential.multipliers:
+                return self._standing(given, (0.0, response.work, 0.0))
+            straining = (response.gradient * (offsets - given.start())).sum()
+            return self._standing(given, (response.energy, response.work, straining))
 
-        energy, work = self.each(body, element, "add", "add")
-        ENERGY.add(body, energy)
-        WORK.add(body, work)
+        for table, own in zip((ENERGY, WORK, STRAINING), self.each(body, element, *["add"] * 3), strict=True):
+            table.add(body, own)
 
     def assemble(self, body: Array) -> None:
         """Damping is a second turn of the same potential, about the shape in which the substep began."""

@@ -1,0 +1,65 @@
+"""Sudden changes of force, which a method of several steps must not carry on from.
+
+It would turn a stop against a floor, a joint's limit or a taut rope into a bounce. The second difference of a
+smooth motion's acceleration is (ω·dt)² times that acceleration, so a larger one marks a kink. The work of
+the elastic forces then tells how long the blow lasts. One that the step can follow is taken in shorter
+substeps, and any other by backward Euler, which stops dead.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+
+from cubicsim.engine import balances, substeps
+from cubicsim.engine.clocks import CLOCK, SUBSTEP
+from cubicsim.engine.dofs.vertices import DISPLACEMENT, FLIGHT, INERTIA, MOTION, SOLVED
+from cubicsim.engine.potentials.elements import STRAINING
+from cubicsim.engine.scene import SETTINGS, TICKS, each_member
+from cubicsim.engine.vectors import dot, ratio
+from cubicsim.kernel.loops import either, when
+
+PLAIN = 3  # substeps of backward Euler: one reaches the obstacle, one stops there, and one starts afresh
+_KINK = 1.5  # the second difference, over the accelerations before it
+_NOISE = 2  # tolerances: a smaller change of velocity may be the solve's own error
+_SLIGHT = 0.03  # of a body's speed: a smaller one does no harm
+_COARSE = 0.1  # likewise: a blow that takes more in one substep is not yet followed
+_SHORTEST = TICKS >> 6
+
+
+def judge(island: Array) -> None:
+    substep, size = SUBSTEP[island], CLOCK.size[island]
+    h, noise = substep.h, _NOISE * SETTINGS.tolerance[0]
+
+    def member(body: Array) -> tuple[Array, Array, Array]:
+        """Each sum is of masses times squared velocities."""
+
+        def node(i: Array) -> tuple[Array, ...]:
+            mass, motion = INERTIA.mass[i], MOTION[i]
+            gain = (DISPLACEMENT[i] - FLIGHT[i]) * (1 / h)
+            last, before = h * motion.acceleration, h * motion.acceleration_before
+            squares = (dot(own, own) for own in (gain - 2 * last + before, gain - last, motion.velocity))
+            return *(mass * own for own in squares), mass * (dot(last, last) + dot(before, before)), mass
+
+        kink, change, motion, steady, mass = SOLVED.of_body(body, node, *["add"] * 5)
+        is_kink = jnp.minimum(kink - _KINK**2 * steady, change) > mass * noise**2 + _SLIGHT**2 * motion
+        return is_kink, jnp.where(is_kink, change, 0), motion
+
+    def classify() -> None:
+        each_member(island, balances.elastic_energy)
+        # For a spring, this is (ω·h)² < 1.
+        is_soft = change < each_member(island, lambda body: STRAINING[body], "add")
+        either(is_soft, follow, lambda: when(each_member(island, has_history, "max") > 0, stop))
+
+    def follow() -> None:
+        is_coarse = (change > _COARSE**2 * motion) & (size >= 2 * _SHORTEST) & (ratio(motion, change) > 1)
+        each_member(island, lambda body: CLOCK.plain.lower(body, 1))
+        substeps.AGAIN[island] = jnp.where(is_coarse, -size // 4, 0)
+
+    def stop() -> None:
+        each_member(island, lambda body: CLOCK.plain.__setitem__(body, PLAIN))
+        substeps.AGAIN[island] = jnp.where(substep.past > 0, size, 0)
+
+    def has_history(body: Array) -> Array:
+        return CLOCK.before[body] > 0
+
+    is_kink, change, motion = each_member(island, member, "max", "add", "add")
+    when((is_kink > 0) & (substeps.AGAIN[island] == 0), classify)
