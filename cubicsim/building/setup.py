@@ -21,7 +21,7 @@ from cubicsim.engine.dofs.scripts import hold, move_planes
 from cubicsim.engine.events import impacts, rebounds, seams, stops, tearing
 from cubicsim.engine.events.tears import TORN
 from cubicsim.engine.integrators import Integrator
-from cubicsim.engine.linear import matrix, system, turning
+from cubicsim.engine.linear import matrix, system, tautness, turning
 from cubicsim.engine.potentials import adhesion as bonds
 from cubicsim.engine.potentials import barrier, contact, motors, rolling, tilting
 from cubicsim.engine.potentials.elements import SHOW
@@ -223,9 +223,11 @@ class Setup:
                 np.reshape([(own.point, own.normal) for own in flat], (-1, 2, 3)),
             ]
         )
+        lengths = [np.ptp(body.rest_points, axis=0).max() * (body.kind in ELASTIC) for body in bodies]
         is_alone = np.bincount(ties.assembly)[ties.assembly] == 1
         is_pinned = np.isin(source, [nodes.surface.number_of[pin.body] for pin in nodes.description.pins])
         return {
+            tautness.LENGTH: np.array(lengths + [0] * len(flat))[source],
             turns.IS_TIED: ties.is_held | is_pinned | ~is_alone,
             scene.BODY.margin: margins[:-1],
             scene.BODY.element_size: sizes,

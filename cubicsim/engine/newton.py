@@ -18,7 +18,7 @@ from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.collision import narrow_phase, tubes
 from cubicsim.engine.collision.narrow_phase import Impact
 from cubicsim.engine.dofs.vertices import ALL, INERTIA, REMAINDER, SAFE, SOLVED, TRIAL
-from cubicsim.engine.linear import cg, system
+from cubicsim.engine.linear import cg, system, tautness
 from cubicsim.engine.potentials import contact, elements
 from cubicsim.engine.safeguard import Watchdog
 from cubicsim.engine.scene import BODIES, BODY, OPTIONS, SETTINGS, WORLD, each_member
@@ -31,6 +31,7 @@ _SLACK = 0.1  # the fraction of a gap that a move must leave
 _SOLVED_SLACK = 1e-4  # the same for the move to a solution, whose gaps are what the barrier makes them
 
 _POLISHING = 12  # iterations
+_RELAXING = 8  # likewise, after which a matrix that is still too taut is so by rounding
 # The fraction of the tolerance that a solve goes on towards, for a while. Derivatives need less than 1.
 POLISH = WORLD.table("polish", real())
 HALT = WORLD.table("halt", whole())  # another thread may set it, to have the program return soon
@@ -170,13 +171,14 @@ def _newton_step(island: Array, now: Solve, behind: Array, tolerance: Array, tru
     # An island's error is its last Newton step, or that of its multipliers if it is larger.
     error = jnp.maximum(size, either(is_sound, take_step, lambda: 0.0))
     will_do = unblocked & (error <= tolerance) & step.converged
-    solved = will_do & ((error <= POLISH[0] * tolerance) | (polished >= _POLISHING))
+    is_taut = either(will_do, lambda: tautness.is_taut(island, SUBSTEP.h[island], size), lambda: False)
+    solved = will_do & ~is_taut & ((error <= POLISH[0] * tolerance) | (polished >= _POLISHING))
     when(solved & now.watchdog.damped, lambda: line_search.finish_step(island))
     return now._replace(
         progress=Progress(iterations + 1, solved, unblocked, polished + will_do),
         watchdog=choose(will_do, now.watchdog, now.watchdog.after(jnp.maximum(error, behind))),
         newton_iterations=now.newton_iterations + 1,
         cg_iterations=now.cg_iterations + step.iterations,
-        broke_down=step.broke_down | ~is_sound,
+        broke_down=step.broke_down | ~is_sound | (is_taut & (polished >= _RELAXING)),
         finite=now.finite & ((iterations > 0) | step.finite),
     )

@@ -11,6 +11,7 @@ from jax import Array
 
 from cubicsim.engine import balances, substeps
 from cubicsim.engine.clocks import CLOCK, SUBSTEP
+from cubicsim.engine.dofs import rigid, turns
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, FLIGHT, INERTIA, MOTION, SOLVED
 from cubicsim.engine.potentials.elements import STRAINING
 from cubicsim.engine.scene import SETTINGS, TICKS, each_member
@@ -21,7 +22,8 @@ PLAIN = 3  # substeps of backward Euler: one reaches the obstacle, one stops the
 _KINK = 1.5  # the second difference, over the accelerations before it
 _NOISE = 2  # tolerances: a smaller change of velocity may be the solve's own error
 _SLIGHT = 0.03  # of a body's speed: a smaller one does no harm
-_COARSE = 0.1  # likewise: a blow that takes more in one substep is not yet followed
+_BUMPS = 0.5  # of the speed of its spin: a deformable body's elasticity takes those of its own facets
+_COARSE = 0.1  # of its speed: a blow that takes more in one substep is not yet followed
 _SHORTEST = TICKS >> 6
 
 
@@ -40,7 +42,9 @@ def judge(island: Array) -> None:
             return *(mass * own for own in squares), mass * (dot(last, last) + dot(before, before)), mass
 
         kink, change, motion, steady, mass = SOLVED.of_body(body, node, *["add"] * 5)
-        is_kink = jnp.minimum(kink - _KINK**2 * steady, change) > mass * noise**2 + _SLIGHT**2 * motion
+        least = mass * noise**2 + _SLIGHT**2 * motion
+        least += jnp.where(rigid.FIRST_NODE[body] < 0, _BUMPS**2 * turns.SPINNING[body], 0)
+        is_kink = jnp.minimum(kink - _KINK**2 * steady, change) > least
         return is_kink, jnp.where(is_kink, change, 0), motion
 
     def classify() -> None:
