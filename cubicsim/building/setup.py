@@ -13,7 +13,7 @@ from cubicsim.building.surface import Touching, exception_table
 from cubicsim.building.tears import Tears
 from cubicsim.building.values import VARIATION, Derivation, values_of
 from cubicsim.description.description import ALPHA, BACKWARD_EULER, Body, Description, Gusts, Plane, Settings
-from cubicsim.engine import air, entering, inputs, newton, readout, report, scene, step, substeps
+from cubicsim.engine import air, entering, inputs, ledger, newton, readout, report, scene, step, substeps
 from cubicsim.engine.clocks import CLOCK, Clock
 from cubicsim.engine.collision import broad_phase, candidates, pairs, planes, tree, tubes
 from cubicsim.engine.dofs import rigid, rounds, spins, turns, vertices
@@ -22,6 +22,7 @@ from cubicsim.engine.events import impacts, rebounds, seams, stops, tearing
 from cubicsim.engine.events.tears import TORN
 from cubicsim.engine.integrators import Integrator
 from cubicsim.engine.linear import matrix, system, tautness, turning
+from cubicsim.engine.memory import SETTLE
 from cubicsim.engine.potentials import adhesion as bonds
 from cubicsim.engine.potentials import barrier, contact, motors, rolling, tilting
 from cubicsim.engine.potentials.elements import SHOW
@@ -133,17 +134,21 @@ class Setup:
                 [(matrix.FILLED, turning.prepare), (matrix.MULTIPLY, turning.multiply)],
             ),
             (any(body.remembers for body in description.bodies), [(SHOW, readout.write)]),
+            (
+                True,
+                [
+                    (substeps.JUDGE, ledger.draw_up),
+                    (substeps.CONCLUDE, ledger.enter),
+                    (SETTLE, ledger.settle),
+                ],
+            ),
             (self._adhering, [*bonds.ROUTINES.items()]),
             (self.tears.count, [*tearing.ROUTINES.items()]),
             (len(self.tears.mates), [*seams.ROUTINES.items()]),
             (self.rebounds, [(substeps.JUDGE, impacts.judge), (impacts.REBOUND, rebounds.rebound, kind)]),
             (
                 description.settings.integrator != BACKWARD_EULER,
-                [
-                    (substeps.JUDGE, stops.judge),
-                    (vertices.POSE, turns.foresee),
-                    (vertices.MEASURE_ROOM, turns.measure),
-                ],
+                [(substeps.JUDGE, stops.judge), *turns.ROUTINES.items()],
             ),
             (is_driven, [(vertices.POSE, inputs.push), (step.BEGIN, entering.keep_awake)]),
         ]
@@ -185,6 +190,7 @@ class Setup:
         )
         found = {own.memory: len(self.elements[own].source) for own, size in sizes.items() if size} | {
             motors.MOTION_OF: len(self.description.joints),
+            ledger.ACCOUNT: nodes.meshes,
             rigid.SPINNING: nodes.meshes * self.contacts.has_rigid_bodies,
             bonds.BONDED: nodes.count * bool(self._adhering),
             TORN: self.tears.places.max(initial=-1) + 1,
@@ -260,6 +266,9 @@ class Setup:
             "indefinite": any(not each.evaluate for each in potentials),
             "excuses": touching.excused().shape[1],
             "weak_seams": len(self.tears.mates) > 0,
+            "moving_energies": any(
+                each.anchored or (each.drive and not each.multipliers) for each in potentials
+            ),
             "one_island": -1,
         }
         return {

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.engine import trail
+from cubicsim.engine import ledger, trail
 from cubicsim.engine.collision import pairs
 from cubicsim.engine.collision.candidates import ROWS_USED
 from cubicsim.engine.collision.pairs import DUAL, LOADED, MEAN_FORCE, PAIR
@@ -55,6 +55,7 @@ COUNTS, FIGURES = (
     STEPS.table("counts", Counts(*[whole()] * 9)),
     STEPS.table("figures", Figures(*[real()] * 4), varies=True),
 )
+ENTRIES = STEPS.table("entries", ledger.ENTRY)  # the gain is that of the island for which it is the worst
 COEFFICIENTS = STEPS.times(cg.RECORDED).table("coefficients", real(2))
 BODY_FORCES = BODY_ROWS.table("forces", real(3), padded=False, varies=True)  # on the scene's bodies
 STARTS = Space("start_rows").table("starts", whole())  # as the trail's
@@ -91,6 +92,8 @@ def record() -> None:
     *most, stuck = each_mesh(_counts, *["max"] * 5, "add")
     COUNTS[row] = Counts._make([*most, stuck, contacts, trail.LENGTH[0], ROWS_USED[0]])
     FIGURES[row] = Figures(*each_mesh(_figures, "min", "add", "add", "add"))
+    if not is_differentiating():
+        ENTRIES[row] = ledger.summed()
     island = each_mesh(lambda body: jnp.where(cg.LONGEST[body] == most[3], body, 0), "max")
 
     def copy(k: Array) -> None:

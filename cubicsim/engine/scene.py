@@ -41,6 +41,7 @@ class Options(NamedTuple):
     indefinite: Array  # whether any potential may make Newton's matrix so
     excuses: Array  # the most bodies that a vertex passes through
     weak_seams: Array  # whether any can part
+    moving_energies: Array  # whether any potential may change with time
     one_island: Array  # the body that all which move are solved with, or -1
 
 
@@ -86,7 +87,7 @@ class Range(NamedTuple):
 
 
 SETTINGS = WORLD.table("settings", Settings(real(3), *[real()] * 4), varies=True)
-OPTIONS = WORLD.table("options", Options(*[whole()] * 16))
+OPTIONS = WORLD.table("options", Options(*[whole()] * len(Options._fields)))
 STEP = WORLD.table("step", whole())  # how many are complete
 ROWS = WORLD.table("rows", whole())  # of those, how many the report holds
 FRAMES = WORLD.table("frames", whole())  # and how many frames

@@ -252,10 +252,11 @@ def pause(island: Array, kind: int) -> None:
 def land(island: Array) -> None:
     """Makes the solved substep's end the state."""
     substep = SUBSTEP[island]
-    when(CLOCK.left[island] == CLOCK.size[island], lambda: each_member(island, balances.elastic_energy))
-    each_member(island, elements.CONCLUDE)
-    if not is_differentiating():
+    if is_differentiating():  # or else the ledger has weighed it
+        each_member(island, balances.elastic_energy)
+    else:
         balances.find_drift(island)
+    each_member(island, elements.CONCLUDE)
     CONCLUDE(island)
     pairs.keep(island, substep.share)
 

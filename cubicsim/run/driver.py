@@ -12,12 +12,12 @@ import numpy as np
 
 from cubicsim.base.status import Status
 from cubicsim.description.description import Description
-from cubicsim.run.endings import Ending, ending_of_error, ending_of_failure
+from cubicsim.run.endings import Ending, ending_of_audit, ending_of_error, ending_of_failure
 from cubicsim.scene.describing import step_count
 from cubicsim.store import layout
 from cubicsim.store.chunk import STATS, Chunk, Failure, FrameData, Waypoints
 from cubicsim.store.layout import Record
-from cubicsim.store.records import advanced, amended
+from cubicsim.store.records import advanced, amended, audited
 from cubicsim.store.store import Arrays, FolderStore, MemoryStore, WriteError
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class Driver:
                 self._store.commit(self._timed(self._kept[0]), self._kept[1])
                 commit_at = now + max(COMMIT_SECONDS, _COMMIT_PAUSE * (self._busy_seconds() - now))
             self._notify(chunk.frames, chunk.stats)
-        return Ending("ok", "")
+        return ending_of_audit(self._kept[0]["summary"])
 
     def _advance(self, steps: int) -> Chunk:
         """The main thread hands it to another, because Python handles no signal while compiled code runs."""
@@ -135,6 +135,7 @@ class Driver:
             return Failure(Status.NOT_FINITE, summary["sim_time"], (), None)
         self._store.write(chunk.frames, summary["frames"], stats, summary["steps"])
         record = advanced(record, len(chunk.frames.times), stats, self._description.settings.dt)
+        record = audited(record, chunk.audit)
         if chunk.waypoints is not None and self._description.settings.steps_per_frame == 1:
             record = self._with_waypoints(record, chunk.waypoints)
         self._kept = (record, checkpoint)

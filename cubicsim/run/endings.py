@@ -1,7 +1,7 @@
 """The name and the message for each way in which a run can stop early."""
 
 import errno
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cubicsim.base.errors import SimulationError
 from cubicsim.base.messages import format_point
@@ -10,7 +10,8 @@ from cubicsim.run.allocation import is_out_of_memory
 from cubicsim.store.chunk import Failure
 from cubicsim.store.store import WriteError
 
-INTERRUPTED = "interrupted"
+INTERRUPTED, GAINED_ENERGY = "interrupted", "gained_energy"
+_MOST_GAIN = 0.05
 
 _EXPLANATIONS = {
     Status.PAIRS_FULL: (
@@ -35,7 +36,7 @@ _EXPLANATIONS = {
     ),
 }
 # These follow from the scene, so the same step would fail again.
-RECURRING = {status.name.lower() for status in Status if status != Status.OK}
+RECURRING = {status.name.lower() for status in Status if status != Status.OK} | {GAINED_ENERGY}
 
 
 class Ending(NamedTuple):
@@ -50,6 +51,18 @@ def ending_of_failure(failure: Failure) -> Ending:
         where.append(f"near {format_point(failure.place)}")
     detail = f": {', '.join(where)}" if where else ""
     return Ending(failure.status.name.lower(), f"at {failure.time:.6g} s {what}{detail}. {remedy}".strip())
+
+
+def ending_of_audit(summary: dict[str, Any]) -> Ending:
+    """Of a run that has taken all its steps."""
+    if summary["energy_gain_fraction"] <= _MOST_GAIN:
+        return Ending("ok", "")
+    remedy = "Raise simulation.max_iterations" if summary["unconverged_steps"] else "Lower simulation.dt"
+    return Ending(
+        GAINED_ENERGY,
+        f"bodies gained {summary['energy_gained']:.3g} J that no work explains, which is "
+        f"{summary['energy_gain_fraction']:.0%} of their kinetic energy, so the motion is wrong. {remedy}.",
+    )
 
 
 def way_on(status: str, is_controlled: bool) -> str:

@@ -15,7 +15,7 @@ from cubicsim.base.status import Status
 from cubicsim.building.levels import Tables
 from cubicsim.building.nodes import split
 from cubicsim.building.setup import Setup
-from cubicsim.engine import entering, newton, report, scene, step, substeps, trail
+from cubicsim.engine import entering, newton, report, scene, stages, step, substeps, trail
 from cubicsim.engine.collision import broad_phase, candidates, pairs, tubes
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.potentials import barrier
@@ -170,12 +170,15 @@ class Engine:
         wide.take_over(narrow, self._in_use(narrow))
         wide.write(substeps.TALLY.status, np.zeros(nodes.meshes))
         wide.write(step.WANTED, 0)
+        # The rounding of a rest shape is a stress, which in a stiff body may be what stalled float32.
+        self.run(routine(stages.at_rest), wide)
         outcome = self.go_on(wide)
         redone = narrow.read(substeps.TALLY.status, nodes.meshes) > 0
         redone |= narrow.read(trail.STARTS, nodes.meshes) != wide.read(
             trail.STARTS, nodes.meshes
         )  # those that they met
         narrow.take_over(wide, self._in_use(wide))
+        self.run(routine(stages.at_rest))
         value, remainder = split(exact_positions(wide, nodes.count), np.float32)
         moved = np.append(redone, False)[nodes.body, None]
         rounded = {vertices.VALUE: value} | dict.fromkeys(

@@ -10,7 +10,7 @@ import numpy as np
 from cubicsim.base.status import Status
 from cubicsim.building.setup import Setup
 from cubicsim.description.description import Description
-from cubicsim.engine import entering, readout, report, scene, substeps, trail
+from cubicsim.engine import entering, ledger, readout, report, scene, substeps, trail
 from cubicsim.engine.collision import pairs
 from cubicsim.engine.linear import cg
 from cubicsim.engine.program import routine
@@ -21,7 +21,7 @@ from cubicsim.model.state import Arrays, State
 from cubicsim.run import checkpoints
 from cubicsim.run.engine import BadState, Engine, exact_positions
 from cubicsim.run.waypoints import merged
-from cubicsim.store.chunk import STATS, Chunk, Failure, FrameData, Waypoints
+from cubicsim.store.chunk import STATS, Audit, Chunk, Failure, FrameData, Waypoints
 from cubicsim.store.layout import Damaged
 from cubicsim.store.records import starting_frame
 from cubicsim.xla.cache_folder import size_limit
@@ -108,7 +108,14 @@ class Stepper:
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         lengths = np.minimum(columns["longest_solve"], cg.RECORDED)
         columns["condition"] = cg.condition_numbers(columns["coefficients"], lengths)
-        return Chunk(frames, {name: columns[name] for name in STATS}, failure, Waypoints(times, poses))
+        gained, peak, lost, momentum = (columns[name].astype(float) for name in ledger.Entry._fields)
+        audit = Audit(
+            gained.max(initial=0),
+            (gained / np.where(peak > 0, peak, np.inf)).max(initial=0),
+            lost.sum(),
+            np.linalg.norm(momentum, axis=1).sum(),
+        )
+        return Chunk(frames, {name: columns[name] for name in STATS}, failure, Waypoints(times, poses), audit)
 
     def _steer(self, has_stepped: bool) -> bool:
         """A controller's fault is raised once the steps before it are stored."""
@@ -126,7 +133,7 @@ class Stepper:
 
     def _figures(self, rows: int, fallbacks: list[int]) -> dict[str, np.ndarray]:
         counts, figures = self._machine.read(report.COUNTS, rows), self._machine.read(report.FIGURES, rows)
-        columns = counts._asdict() | figures._asdict()
+        columns = counts._asdict() | figures._asdict() | self._machine.read(report.ENTRIES, rows)._asdict()
         coefficients = self._machine.read(report.COEFFICIENTS, rows * cg.RECORDED)
         return {name: column.copy() for name, column in columns.items()} | {
             "coefficients": coefficients.reshape(rows, cg.RECORDED, 2).copy(),

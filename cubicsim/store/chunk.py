@@ -1,6 +1,7 @@
 """What the engine hands to the host: a few steps' figures, and the frames among them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -56,9 +57,19 @@ class Failure:
     place: tuple[float, float, float] | None  # m
 
 
+class Audit(NamedTuple):
+    """Of some steps, under the names of the summary."""
+
+    energy_gained: float = 0.0  # J: the most that an island has had beyond the work done on it
+    energy_gain_fraction: float = 0.0  # the same, over that island's largest kinetic energy
+    energy_lost: float = 0.0  # J: to the integrator
+    momentum_error: float = 0.0  # kg·m/s: the sum of each step's
+
+
 @dataclass(frozen=True)
 class Chunk:
     frames: FrameData
     stats: dict[str, np.ndarray]  # (steps,) for each name in STATS
     failure: Failure | None  # why the chunk is shorter than was asked
     waypoints: Waypoints | None = None
+    audit: Audit = field(default_factory=Audit)

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cubicsim.base.validation import Table
-from cubicsim.description.description import ALPHA, Body, Description, Landmark, Settings
+from cubicsim.description.description import ALPHA, BACKWARD_EULER, Body, Description, Landmark, Settings
 from cubicsim.mesh.topology import components
+from cubicsim.store.chunk import Audit
 from cubicsim.store.encoding import first_difference
 from cubicsim.store.layout import Damaged
 
@@ -35,7 +36,7 @@ _log = logging.getLogger("cubicsim")
 
 def completed_summary(summary: dict[str, Any]) -> dict[str, Any]:
     """With the entries that older folders lack."""
-    return {"compiles": 0, "backend": None} | summary
+    return {"compiles": 0, "backend": None} | Audit()._asdict() | summary
 
 
 def completed_description(description: Description) -> Description:
@@ -60,6 +61,9 @@ def described_as_stored(scene: "Scene", stored: Description) -> Description:
     if first_difference(stored.bodies, wanted.bodies):
         wanted = _with_stored_bodies(scene, stored)
     settings = _with_stored_step(wanted.settings, stored.settings, scene._tables["simulation"])
+    if "integrator" not in scene._tables["simulation"] and stored.settings.integrator == BACKWARD_EULER:
+        _log.warning("the stored run is by backward Euler, which it keeps")  # the release's default
+        settings = replace(settings, integrator=BACKWARD_EULER)
     return replace(wanted, settings=settings)
 
 
@@ -118,7 +122,7 @@ def _latest_variant(setup: "Setup", checkpoint: Arrays) -> Arrays:
 
     if stored.keys() & {"memory.contacts.load", "memory.contacts.grip"}:  # the first release's
         stored.setdefault(_STITCHES, np.zeros((2, sum(len(seam.vertices) for seam in description.stitches))))
-        if description.settings.integrator == "backward-euler":
+        if description.settings.integrator == BACKWARD_EULER:
             stored["history.weight"] = np.zeros(())
         pad_joints(_UP_TO_MOTOR - len(np.atleast_1d(stored.get(_JOINTS, 0))), 0)  # it kept only the last rows
     # Before joints had friction they had no speeds, which are then read from the bodies again.

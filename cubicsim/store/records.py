@@ -11,7 +11,7 @@ from cubicsim.base.version import VERSION
 from cubicsim.description.description import Description
 from cubicsim.description.masses import starting_velocities
 from cubicsim.store import layout
-from cubicsim.store.chunk import STATS, FrameData
+from cubicsim.store.chunk import STATS, Audit, FrameData
 from cubicsim.store.encoding import jsonable
 from cubicsim.store.layout import Record
 from cubicsim.store.migrations import completed_summary
@@ -38,6 +38,7 @@ def new_record(description: Description, name: str, parameters: dict[str, Any]) 
         "run_seconds": 0.0,
         **dict.fromkeys((*_TOTALS, "unconverged_steps", "retried_steps"), 0),
         "min_gap": settings.gap,
+        **Audit()._asdict(),
         "metrics": {},
     }
     return {
@@ -87,6 +88,13 @@ def advanced(record: Record, frames: int, stats: dict[str, np.ndarray], dt: floa
         retried_steps=summary["retried_steps"] + int((stats["substeps"] > 1).sum()),
         min_gap=min(summary["min_gap"], float(stats["min_gap"].astype(float).min(initial=np.inf))),
     )
+
+
+def audited(record: Record, audit: Audit) -> Record:
+    """After some more steps. JSON has no numbers that are not finite."""
+    had, new = Audit(*(record["summary"][name] for name in Audit._fields)), np.nan_to_num(audit).tolist()
+    totals = *map(max, had[:2], new[:2]), had.energy_lost + new[2], had.momentum_error + new[3]
+    return amended(record, **Audit(*totals)._asdict())
 
 
 def starting_frame(description: Description) -> FrameData:

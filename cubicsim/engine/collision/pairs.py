@@ -17,6 +17,7 @@ from cubicsim.kernel.tables import Space, Table, real, whole
 
 PAIRS = Space("pairs")
 ON_PLANE, POINT_TRIANGLE, EDGE_EDGE = KINDS = range(3)
+_OPENING = 10  # ranges a second
 
 
 class Pair(NamedTuple):
@@ -31,6 +32,10 @@ class Law(NamedTuple):
     d_hat: Array  # m: less than the scene's for close neighbours in one mesh
     start_gap: Array  # m: from which the range opens
     mu: Array
+
+    def range_at(self, time: Array, gap: Array) -> Array:
+        """A pair that starts within range at first has only its own gap for one, and so no energy."""
+        return jnp.minimum(self.d_hat, self.start_gap + _OPENING * gap * jnp.maximum(time, 0))
 
 
 class Separation(NamedTuple):

@@ -117,16 +117,20 @@ class Frame(NamedTuple):
         size = jnp.sqrt(jnp.where(square > _SLIGHT, square, 1))
         return sine * jnp.where(square > _SLIGHT, arctan2(size, cosine) / size, 1 + square * (1 / 6))
 
-    def landing(self, momentum: Array, flight: Array, change: Array, h: Array) -> Array:
+    def landing(self, momentum: Array, flight: Array, change: Array, h: Array, virial: Array) -> Array:
         """The angular momentum of a body whose axes would have changed by `flight`, and did by `change`.
 
         The solve measures energy on the chords that the axes move along, and a spin on their arcs. The
         two differ by O(θ²), through which a joint would pump up a top. So a body gains no more energy
-        than its chords did.
+        than its chords did. Nor does it gain by the loads that press on it, whose `virial` for a unit mass
+        is given: a chord cuts inside its arc, and the end pose's loads would push it out again.
         """
         after = momentum + (self._swept(change) - self._swept(flight)) / h
         made, free = self._chords(change), self._chords(flight)
-        allowed = jnp.maximum(self._energy(momentum) + ((made - free) / h * ((made + free) / h)).sum(), 0)
+        swung = made * (1 / self.extents)[:, None]
+        pressed = jnp.minimum((virial * dot(swung[:, None], swung)).sum(), 0)
+        gained = ((made - free) / h * ((made + free) / h)).sum() + pressed
+        allowed = jnp.maximum(self._energy(momentum) + gained, 0)
         found = self.after(change)._energy(after)
         # Near rest both are rounding, and their ratio has no derivative.
         is_over = (found > allowed) & (self._half_sine_squared(change) > _SLIGHT**2)

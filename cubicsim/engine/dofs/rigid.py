@@ -151,12 +151,18 @@ def carry(body: Array) -> None:
         CARRIED.of_body(body, vertex)
 
 
+def _virial(body: Array, frame: Frame) -> Array:
+    """Of the forces on a node, in the frame's own axes. It is negative under pressure."""
+    by_axis = split(gathered(matrix.FORCE, nodes_of(body)))[1]
+    return frame.extents[:, None] * dot(by_axis[:, None], frame.directions)
+
+
 def confine(body: Array) -> None:
     """Its load resists turning it, as a pendulum's does."""
-    frame, forces = _frame(body).after(_change(DISPLACEMENT, body)), gathered(matrix.FORCE, nodes_of(body))
+    frame = _frame(body).after(_change(DISPLACEMENT, body))
     scale = 1 / jnp.sqrt(frame.inertia)
     turns = [0.5 * at_nodes(across(axis, frame.axes)) for axis in frame.directions * scale[:, None]]
-    virial = frame.extents[:, None] * dot(split(forces)[1][:, None], frame.directions)
+    virial = _virial(body, frame)
     turning = identity(virial[0, 0] + virial[1, 1] + virial[2, 2]) - 0.5 * (virial + virial.T)
     subspace.confine(
         body,
@@ -177,18 +183,34 @@ def measure_turn(body: Array) -> None:
     vertices.ROOM.lower(body, _TURN / _frame(body).turn(_change(DISPLACEMENT, body)))
 
 
-def land(body: Array) -> None:
-    """Once its nodes are kept as any others are."""
+def _landed(body: Array) -> tuple[Frame, Motion]:
+    """In the trial pose."""
     substep, frame, start = SUBSTEP[ISLAND[body]], _frame(body), _START[body]
     change, spinning = _change(DISPLACEMENT, body), _spinning(body, start.momentum)
     after = frame.after(change)
+
+    def by_chords() -> Array:
+        virial = jax.lax.stop_gradient(_virial(body, after) / MASS[FIRST_NODE[body]])
+        return substep.h * frame.landing(start.momentum, start.flight, change, substep.h, virial)
+
     # The solve's torque is that of the end pose. Under backward Euler only a sphere can take it as it is.
     swept = either(
         (substep.past > 0) | (IS_SPHERE[body] > 0),
         lambda: flight(spinning, substep) + moment(after.axes, change - start.flight),
-        lambda: substep.h * frame.landing(start.momentum, start.flight, change, substep.h),
+        by_chords,
     )
-    momentum, *history = integrators.advanced(spinning, substep, swept, True)
+    return after, integrators.advanced(spinning, substep, swept, True)
+
+
+def weigh_spin(body: Array) -> None:
+    frame, spinning = _landed(body)
+    vertices.SPIN_ENERGY[body] = 0.5 * dot(spinning.velocity, frame.spin_of(spinning.velocity))
+
+
+def land(body: Array) -> None:
+    """Once its nodes are kept as any others are."""
+    substep, start, change = SUBSTEP[ISLAND[body]], _START[body], _change(DISPLACEMENT, body)
+    after, (momentum, *history) = _landed(body)
     SPINNING.latest[body] = jnp.concatenate(history)
     _add(MOTION.velocity, body, across(after.spin_of(momentum), after.axes) - _change(MOTION.velocity, body))
     _add(
@@ -242,6 +264,7 @@ ROUTINES: dict[Hook, Callable[..., None]] = {
     subspace.CONFINE: confine,
     vertices.MOVE: move,
     vertices.MEASURE_ROOM: measure_turn,
+    vertices.WEIGH_SPIN: weigh_spin,
     vertices.LAND: land,
     SETTLE: SPINNING.settle,
 }

@@ -1,18 +1,24 @@
-"""How far a body may turn in a substep, if the integrator is to keep the energy of that turn.
+"""Keeps the energy of a body's turning, which an implicit integrator would take.
 
 Joints, contacts and elasticity act in the pose at a substep's end. So a turn of θ loses about θ² of its
-energy under backward Euler, and θ⁴/130 under generalised-α.
+energy under backward Euler, and θ⁴/130 under generalised-α, and a substep may turn a body only so far.
 """
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.engine import substeps
+from cubicsim.engine.balances import DRIFT
 from cubicsim.engine.clocks import CLOCK, SUBSTEP, TIME
-from cubicsim.engine.dofs import rigid
+from cubicsim.engine.dofs import rigid, vertices
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, MASS, MOTION, REMAINDER, ROOM, SOLVED, VALUE
-from cubicsim.engine.scene import BODIES, ISLAND, ROLE, TICKS
+from cubicsim.engine.scene import BODIES, ISLAND, ROLE, TICKS, each_member
 from cubicsim.engine.vectors import cross, dot, inverse_inertia, norm, outer, ratio
-from cubicsim.kernel.loops import when
+from cubicsim.kernel.derivatives import is_differentiating
+from cubicsim.kernel.loops import Hook, when
 from cubicsim.kernel.tables import TILE, Table, real, whole
 
 _SMOOTH, _PLAIN = 0.3, 0.15  # radians
@@ -21,36 +27,79 @@ _SLENDER = 1e-3
 
 IS_TIED = BODIES.table("is_tied", whole())  # by a joint, a pin, a seam or a field
 SPINNING = BODIES.table("spin_energy", real())  # J: twice that of its mean rotation
+TURNED = BODIES.table("mean_turn", real())  # radians: in this substep, at that rate
 
 
-def _mean_spin(body: Array, table: Table[Array]) -> tuple[Array, Array]:
-    """The size of the rigid rotation that is nearest to these velocities or moves, and its Σ m·v²."""
+class _Spin(NamedTuple):
+    """Of a body as the substep began."""
+
+    origin: Array  # (3,), m: a node's rounded position
+    centre: Array  # (3,), m: from there
+    rate: Array  # (3,): of the rigid rotation that has the same angular momentum
+    momentum: Array  # (3,)
+    inverse: Array  # (3, 3): of the inertia
+
+
+def _spin_of(body: Array, table: Table[Array]) -> _Spin:
+    """The table is of velocities, or of moves."""
     first = TILE * SOLVED.ranges.first[body]
 
     def node(i: Array) -> tuple[Array, ...]:
-        arm, own = (VALUE[i] - VALUE[first]) + (REMAINDER[i] - REMAINDER[first]), table[i] - table[first]
+        arm, own = (VALUE[i] - VALUE[first]) + REMAINDER[i], table[i] - table[first]
         weighted = MASS[i] * arm
         return MASS[i], weighted, MASS[i] * own, cross(weighted, own), outer(weighted, arm)
 
     mass, moment, momentum, spin, spread = SOLVED.of_body(body, node, *["add"] * 5)
     centre = ratio(moment, mass)
-    adjugate, divisor = inverse_inertia(spread - outer(centre, moment), _SLENDER)
+    inverse = ratio(*inverse_inertia(spread - outer(centre, moment), _SLENDER))
     own = spin - cross(centre, momentum)
-    return norm(rate := ratio(dot(adjugate, own), divisor)), dot(rate, own)
+    return _Spin(VALUE[first], centre, dot(inverse, own), own, inverse)
 
 
 def foresee(body: Array, _: Array) -> None:
     """A loose sphere loses nothing, since its contacts lie alike in every pose."""
-    substep = SUBSTEP[ISLAND[body]]
+    substep, is_tied = SUBSTEP[ISLAND[body]], IS_TIED[body] > 0
 
     def limit() -> None:
-        rate, SPINNING[body] = _mean_spin(body, MOTION.velocity)
-        turn = substep.dt * rate
-        ROOM.lower(body, jnp.where(substep.past > 0, _SMOOTH, _PLAIN).astype(turn.dtype) / turn)
+        spin = _spin_of(body, MOTION.velocity)
+        SPINNING[body], turn = dot(spin.rate, spin.momentum), substep.dt * norm(spin.rate)
+        TURNED[body] = turn
+        ROOM.lower(body, jnp.where(is_tied & (substep.past == 0), _PLAIN, _SMOOTH).astype(turn.dtype) / turn)
 
-    when((ROLE.is_collider[body] == 0) & ((rigid.IS_SPHERE[body] == 0) | (IS_TIED[body] > 0)), limit)
+    if not is_differentiating():
+        when((ROLE.is_collider[body] == 0) & ((rigid.IS_SPHERE[body] == 0) | is_tied), limit)
 
 
 def measure(body: Array) -> None:
-    is_first = (TIME[0][0] == 0) & (CLOCK.left[body] == TICKS) & (IS_TIED[body] > ROLE.is_collider[body])
-    when(is_first, lambda: ROOM.lower(body, _FIRST / _mean_spin(body, DISPLACEMENT)[0]))
+    is_first = (TIME[0][0] == 0) & (CLOCK.left[body] == TICKS) & (ROLE.is_collider[body] == 0)
+    is_first &= (IS_TIED[body] > 0) | (rigid.FIRST_NODE[body] < 0)
+    when(is_first, lambda: ROOM.lower(body, _FIRST / norm(_spin_of(body, DISPLACEMENT).rate)))
+
+
+def restore(island: Array) -> None:
+    """Backward Euler changes a deformable body's angular momentum by Σ m·d × v, which no torque explains."""
+    substep = SUBSTEP[island]
+
+    def loose(body: Array) -> None:
+        def node(i: Array) -> tuple[Any, ...]:
+            mass, moved, velocity = MASS[i], DISPLACEMENT[i], MOTION.velocity[i] - reference
+            return mass, mass * moved, mass * velocity, mass * cross(moved, velocity)
+
+        reference, spin = MOTION.velocity[TILE * SOLVED.ranges.first[body]], _spin_of(body, DISPLACEMENT)
+        mass, moved, momentum, moment = SOLVED.of_body(body, node, *["add"] * 4)
+        shift, drift = ratio(moved, mass), DRIFT[body]
+        turn = drift.turn + substep.h * dot(spin.inverse, moment - cross(shift, momentum))
+        DRIFT[body] = drift._replace(turn=turn, origin=spin.origin, centre=spin.centre + shift)
+
+    def member(body: Array) -> None:
+        when((IS_TIED[body] == 0) & (rigid.FIRST_NODE[body] < 0), lambda: loose(body))
+
+    if not is_differentiating():
+        when(substep.past == 0, lambda: each_member(island, member))
+
+
+ROUTINES: dict[Hook, Callable[..., None]] = {
+    vertices.POSE: foresee,
+    vertices.MEASURE_ROOM: measure,
+    substeps.CONCLUDE: restore,
+}

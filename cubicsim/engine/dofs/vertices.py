@@ -65,6 +65,8 @@ POSE = Hook("pose", 2)  # sets up a substep, and is also told whether the trial 
 CARRY = Hook("carry")  # gives their displacement to the nodes that follow others
 MOVE = Hook("move")  # after Newton's step
 MEASURE_ROOM = Hook("measure room")  # lowers ROOM, for the trial pose
+WEIGH_SPIN = Hook("weigh spin")  # sets SPIN_ENERGY, if its nodes' moves do not tell it
+SPIN_ENERGY = BODIES.table("rotation_energy", real())  # J/kg: that it would land with
 LAND = Hook("land")  # after a substep is kept
 ROOM = BODIES.table("room", real())  # how many times as long the substep could be. Below 1, it is too long.
 

@@ -3,13 +3,13 @@
 It would turn a stop against a floor, a joint's limit or a taut rope into a bounce. The second difference of a
 smooth motion's acceleration is (ω·dt)² times that acceleration, so a larger one marks a kink. The work of
 the elastic forces then tells how long the blow lasts. One that the step can follow is taken in shorter
-substeps, and any other by backward Euler, which stops dead.
+substeps, and any other by backward Euler, which stops dead. So is a substep that gains energy.
 """
 
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.engine import balances, substeps
+from cubicsim.engine import ledger, substeps
 from cubicsim.engine.clocks import CLOCK, SUBSTEP
 from cubicsim.engine.dofs import rigid, turns
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, FLIGHT, INERTIA, MOTION, SOLVED
@@ -19,11 +19,12 @@ from cubicsim.engine.vectors import dot, ratio
 from cubicsim.kernel.loops import either, when
 
 PLAIN = 3  # substeps of backward Euler: one reaches the obstacle, one stops there, and one starts afresh
-_KINK = 1.5  # the second difference, over the accelerations before it
+_KINK = 3  # the second difference, over the accelerations before it
 _NOISE = 2  # tolerances: a smaller change of velocity may be the solve's own error
 _SLIGHT = 0.03  # of a body's speed: a smaller one does no harm
 _BUMPS = 0.5  # of the speed of its spin: a deformable body's elasticity takes those of its own facets
 _COARSE = 0.1  # of its speed: a blow that takes more in one substep is not yet followed
+_GAIN = 0.005  # of the largest kinetic energy so far
 _SHORTEST = TICKS >> 6
 
 
@@ -48,7 +49,6 @@ def judge(island: Array) -> None:
         return is_kink, jnp.where(is_kink, change, 0), motion
 
     def classify() -> None:
-        each_member(island, balances.elastic_energy)
         # For a spring, this is (ω·h)² < 1.
         is_soft = change < each_member(island, lambda body: STRAINING[body], "add")
         either(is_soft, follow, lambda: when(each_member(island, has_history, "max") > 0, stop))
@@ -67,3 +67,11 @@ def judge(island: Array) -> None:
 
     is_kink, change, motion = each_member(island, member, "max", "add", "add")
     when((is_kink > 0) & (substeps.AGAIN[island] == 0), classify)
+    entry = ledger.SUBSTEP_ENTRY[island]
+    # A turning body's velocity is off by half its turn after a substep of backward Euler, and rings.
+    ringing = each_member(island, lambda body: turns.TURNED[body] ** 2, "max") * 0.25 * motion
+    has_gained = (entry.gained > _GAIN * entry.peak + ringing) & (ledger.GAIN[island] > 0) & (substep.past > 0)
+    substeps.AGAIN[island] = jnp.where(
+        has_gained & (substeps.AGAIN[island] == 0), size, substeps.AGAIN[island]
+    )
+    when(has_gained, lambda: each_member(island, lambda body: CLOCK.plain.lift(body, 1)))

@@ -39,9 +39,6 @@ LINEARISE, REVISE = Hook("linearise"), Hook("revise contacts")  # (island)
 ERROR = BODIES.table("contact_error", real())
 FRICTION_FACTOR = NODES.table("friction_factor", real(), varies=True)  # on its body's coefficient
 SETTLED = 0.02  # the fraction of a contact's multiplier by which its predicted force may miss the law
-# In ranges a second. A pair that starts within the barrier's range has at first only its own gap for a
-# range, so that the barrier holds no energy that nothing put there.
-_OPENING = 10
 
 
 class Model(NamedTuple):
@@ -79,7 +76,6 @@ def weights_of(pair: Pair, touch: Touch) -> Array:
 def linearise(kind: Contact, island: Array) -> None:
     """Makes each contact a spring on its nodes."""
     substep, settings = SUBSTEP[island], SETTINGS[0]
-    opened = _OPENING * settings.gap * jnp.maximum(substep.end, 0)
 
     def contact(c: Array) -> None:
         p, touch = CONTACT[c], TOUCH[c]
@@ -92,7 +88,7 @@ def linearise(kind: Contact, island: Array) -> None:
         fractions = weights**2 * (1 / dot(weights, weights))
         mass = ratio(1, ratio(fractions, jnp.where(masses > 0, masses, masses.max())).sum())
         elastic = jnp.maximum(dot(normal, dot(unpacked(blend(fractions, blocks)), normal)), 0)
-        d_hat = jnp.minimum(law.d_hat, law.start_gap + opened)
+        d_hat = law.range_at(substep.end, settings.gap)
         barrier = Barrier(kind.barrier, d_hat, touch.strength * elastic, touch.strength * mass)
 
         rims = rounds.rims_of(pair, touch) if kind.has_rounds else None
