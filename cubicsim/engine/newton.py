@@ -30,6 +30,7 @@ _FOLLOW = 0.7  # of the way to an obstacle, so that the safe pose never gets too
 _SLACK = 0.1  # the fraction of a gap that a move must leave
 _SOLVED_SLACK = 1e-4  # the same for the move to a solution, whose gaps are what the barrier makes them
 
+_AT_ONCE = 0.03  # of the tolerance
 _POLISHING = 12  # iterations
 _RELAXING = 8  # likewise, after which a matrix that is still too taut is so by rounding
 # The fraction of the tolerance that a solve goes on towards, for a while. Derivatives need less than 1.
@@ -172,7 +173,9 @@ def _newton_step(island: Array, now: Solve, behind: Array, tolerance: Array, tru
     error = jnp.maximum(size, either(is_sound, take_step, lambda: 0.0))
     will_do = unblocked & (error <= tolerance) & step.converged
     is_taut = either(will_do, lambda: tautness.is_taut(island, SUBSTEP.h[island], size), lambda: False)
-    solved = will_do & ~is_taut & ((error <= POLISH[0] * tolerance) | (polished >= _POLISHING))
+    # A first step errs the same way in every substep, which only backward Euler's damping would hide.
+    wanted = jnp.minimum(POLISH[0], jnp.where((iterations == 0) & (SUBSTEP.past[island] > 0), _AT_ONCE, 1))
+    solved = will_do & ~is_taut & ((error <= wanted * tolerance) | (polished >= _POLISHING))
     when(solved & now.watchdog.damped, lambda: line_search.finish_step(island))
     return now._replace(
         progress=Progress(iterations + 1, solved, unblocked, polished + will_do),

@@ -21,7 +21,7 @@ from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import Hook, when
 from cubicsim.kernel.tables import TILE, Table, real, whole
 
-_SMOOTH, _PLAIN = 0.3, 0.15  # radians
+_SMOOTH, _PLAIN = 0.2, 0.05  # radians
 _FIRST = 0.01  # of the first substep, in which a small pendulum would else lose much of its swing
 _SLENDER = 1e-3
 
