@@ -26,15 +26,17 @@ _SLENDER = 1e-3  # the least moment of inertia, of the largest: a straight rod h
 
 
 class Drift(NamedTuple):
-    """A rigid motion of a body."""
+    """A motion of a body: a rigid one, and a swelling away from an axis."""
 
     shift: Array  # (3,), m
     turn: Array  # (3,), radians
     origin: Array  # (3,), m: a node's rounded position
     centre: Array  # (3,), m: from there
+    swell: Array  # (3,): that axis, times the root of the strain
 
     def at(self, i: Array) -> Array:
-        return self.shift + cross(self.turn, (VALUE[i] - self.origin) + TRIAL[i] - self.centre)
+        arm = (VALUE[i] - self.origin) + TRIAL[i] - self.centre
+        return self.shift + cross(self.turn, arm) - cross(self.swell, cross(self.swell, arm))
 
 
 class _Sums(NamedTuple):
@@ -43,7 +45,7 @@ class _Sums(NamedTuple):
     company: Array  # how many of its bodies are rigid, or only touch the first
 
 
-DRIFT = BODIES.table("drift", Drift(*[real(3)] * 4))
+DRIFT = BODIES.table("drift", Drift(*[real(3)] * 5))
 _GROUP, _IS_HELD = BODIES.table("touching", whole()), BODIES.table("is_held", whole())
 _SUMS = BODIES.table("sums", _Sums(real(3), real(), real()))
 
@@ -132,7 +134,7 @@ def _find_turn(island: Array, first: Array, shift: Array, mass: Array) -> None:
     centre = summed(lambda i: INERTIA.mass[i] / mass * arm(i), "add")
     moment, spread = summed(node, "add", "add")
     adjugate, divisor = inverse_inertia(spread, _SLENDER)
-    drift = Drift(shift, ratio(dot(adjugate, moment), divisor), origin, centre)
+    drift = Drift(shift, ratio(dot(adjugate, moment), divisor), origin, centre, 0 * shift)
     tied(lambda body: DRIFT.__setitem__(body, drift))
 
 

@@ -18,7 +18,7 @@ _STABLE_GROWTH = 2.4  # of a substep over the last; past 1 + √2 BDF2 must star
 # Generalised-α for first-order systems (Jansen, Whiting and Hulbert), on positions and velocities alike.
 # A step leaves this much of a mode far too fast for it. At 0 that is BDF2, and at 1 the trapezoidal rule,
 # under which joints and sticking contacts would ring for ever.
-_RADIUS = 0.6
+_RADIUS = 0.5
 _ALPHA_M, _ALPHA_F = (3 - _RADIUS) / (2 + 2 * _RADIUS), 1 / (1 + _RADIUS)
 
 
@@ -68,10 +68,12 @@ def first_guess(motion: Motion, substep: Substep, flown: Array) -> Array:
     return flown + substep.h**2 * steady * last
 
 
-def advanced(motion: Motion, substep: Substep, displacement: Array, is_free: Array | bool) -> Motion:
-    """What follows a script has the script's speed, whatever the integrator."""
+def advanced(
+    motion: Motion, substep: Substep, displacement: Array, is_free: Array | bool, error: Array | float = 0
+) -> Motion:
+    """What follows a script has the script's speed, whatever the integrator. `error` is the velocity's."""
     drift, coasting = _known(motion, substep)
-    velocity = jnp.where(is_free, (displacement - drift) / substep.h, displacement / substep.dt)
+    velocity = jnp.where(is_free, (displacement - drift) / substep.h, displacement / substep.dt) - error
     acceleration = (displacement - (drift + substep.h * coasting)) / substep.h**2
 
     def lagging() -> tuple[Array, Array]:

@@ -99,7 +99,7 @@ def draw_up(island: Array) -> None:
         return (
             *(after - before + stored - work - WORK[body], pushing - (after - before), after, force),
             noise + rounding + barrier + _NOISE * settings.tolerance * jnp.sqrt(2 * mass * last.peak),
-            *(last.excess, last.peak, ROLE.is_held[body] | (mass < _whole_mass(body))),
+            *(vertices.TURNED[body], last.excess, last.peak, ROLE.is_held[body] | (mass < _whole_mass(body))),
         )
 
     def begin(body: Array) -> tuple[Array, Array]:
@@ -110,11 +110,12 @@ def draw_up(island: Array) -> None:
     is_smooth = is_known > 0
     when((is_anchored > 0) & (OPTIONS.moving_energies[0] > 0), lambda: _weigh_start(island))
     opening, supported = pairs.each_pair(island, contact, "add", "add")
-    gain, lost, kinetic, force, noise, excess, peak, is_held = each_member(
-        island, member, *["add"] * 5, *["max"] * 3
+    gain, lost, kinetic, force, noise, turn, excess, peak, is_held = each_member(
+        island, member, *["add"] * 5, *["max"] * 4
     )
     GAIN[island] = gain = jnp.where(is_smooth & (balances.pushed(island) <= 0), gain - opening, 0)
-    excess, peak = jnp.maximum(excess + gain, 0), jnp.maximum(peak, kinetic)
+    # The energy of a turn rings after each change of the substep, and may regain what it has just lost.
+    excess, peak = jnp.maximum(excess + gain, -(turn**2) * kinetic), jnp.maximum(peak, kinetic)
 
     def share(body: Array) -> None:
         ACCOUNT.latest[body] = jnp.concatenate([ACCOUNT.latest[body][:3], jnp.stack([excess, peak])])

@@ -1,7 +1,7 @@
 """Keeps the energy of a body's turning, which an implicit integrator would take.
 
 Joints, contacts and elasticity act in the pose at a substep's end. So a turn of θ loses about θ² of its
-energy under backward Euler, and θ⁴/130 under generalised-α, and a substep may turn a body only so far.
+energy under backward Euler, and θ⁴/54 under generalised-α, and a substep may turn a body only so far.
 """
 
 from collections.abc import Callable
@@ -11,23 +11,22 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.engine import substeps
-from cubicsim.engine.balances import DRIFT
+from cubicsim.engine.balances import DRIFT, Drift
 from cubicsim.engine.clocks import CLOCK, SUBSTEP, TIME
 from cubicsim.engine.dofs import rigid, vertices
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, MASS, MOTION, REMAINDER, ROOM, SOLVED, VALUE
 from cubicsim.engine.scene import BODIES, ISLAND, ROLE, TICKS, each_member
-from cubicsim.engine.vectors import cross, dot, inverse_inertia, norm, outer, ratio
+from cubicsim.engine.vectors import cross, dot, inverse_inertia, norm, outer, ratio, unit
 from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import Hook, when
 from cubicsim.kernel.tables import TILE, Table, real, whole
 
 _SMOOTH, _PLAIN = 0.2, 0.05  # radians
-_FIRST = 0.01  # of the first substep, in which a small pendulum would else lose much of its swing
+_FIRST = 0.002  # of the first substep, in which a small pendulum would else lose much of its swing
 _SLENDER = 1e-3
 
 IS_TIED = BODIES.table("is_tied", whole())  # by a joint, a pin, a seam or a field
 SPINNING = BODIES.table("spin_energy", real())  # J: twice that of its mean rotation
-TURNED = BODIES.table("mean_turn", real())  # radians: in this substep, at that rate
 
 
 class _Spin(NamedTuple):
@@ -63,7 +62,7 @@ def foresee(body: Array, _: Array) -> None:
     def limit() -> None:
         spin = _spin_of(body, MOTION.velocity)
         SPINNING[body], turn = dot(spin.rate, spin.momentum), substep.dt * norm(spin.rate)
-        TURNED[body] = turn
+        vertices.TURNED[body] = turn
         ROOM.lower(body, jnp.where(is_tied & (substep.past == 0), _PLAIN, _SMOOTH).astype(turn.dtype) / turn)
 
     if not is_differentiating():
@@ -77,7 +76,11 @@ def measure(body: Array) -> None:
 
 
 def restore(island: Array) -> None:
-    """Backward Euler changes a deformable body's angular momentum by Σ m·d × v, which no torque explains."""
+    """Takes two errors of backward Euler out of a loose deformable body's velocities.
+
+    It changes the angular momentum by Σ m·d × v, which no torque explains. And a chord's velocity points
+    outwards at its end, from which a method of several steps would ring.
+    """
     substep = SUBSTEP[island]
 
     def loose(body: Array) -> None:
@@ -89,7 +92,15 @@ def restore(island: Array) -> None:
         mass, moved, momentum, moment = SOLVED.of_body(body, node, *["add"] * 4)
         shift, drift = ratio(moved, mass), DRIFT[body]
         turn = drift.turn + substep.h * dot(spin.inverse, moment - cross(shift, momentum))
-        DRIFT[body] = drift._replace(turn=turn, origin=spin.origin, centre=spin.centre + shift)
+        drift = Drift(drift.shift, turn, spin.origin, spin.centre + shift, unit(spin.rate))
+
+        def outwards(i: Array) -> tuple[Array, Array]:
+            mode = drift._replace(shift=0 * shift, turn=0 * shift).at(i)
+            return MASS[i] * dot(mode, DISPLACEMENT[i] - shift), MASS[i] * dot(mode, mode)
+
+        strain = ratio(*SOLVED.of_body(body, outwards, "add", "add"))
+        strain = jnp.clip(strain, 0, 0.5 * dot(spin.rate, spin.rate))
+        DRIFT[body] = drift._replace(swell=jnp.sqrt(strain) * drift.swell)
 
     def member(body: Array) -> None:
         when((IS_TIED[body] == 0) & (rigid.FIRST_NODE[body] < 0), lambda: loose(body))

@@ -68,6 +68,7 @@ MEASURE_ROOM = Hook("measure room")  # lowers ROOM, for the trial pose
 WEIGH_SPIN = Hook("weigh spin")  # sets SPIN_ENERGY, if its nodes' moves do not tell it
 SPIN_ENERGY = BODIES.table("rotation_energy", real())  # J/kg: that it would land with
 LAND = Hook("land")  # after a substep is kept
+TURNED = BODIES.table("mean_turn", real())  # radians: in this substep, if the integrator heeds that
 ROOM = BODIES.table("room", real())  # how many times as long the substep could be. Below 1, it is too long.
 
 
@@ -119,8 +120,7 @@ def keep(i: Array, substep: Substep, velocity_error: Array) -> None:
     VALUE[i] = rounded = value + remainder
     moved = rounded - value
     REMAINDER[i] = TRIAL[i] = SAFE[i] = (value - (rounded - moved)) + (remainder - moved)
-    motion = integrators.advanced(MOTION[i], substep, DISPLACEMENT[i], INERTIA.mass[i] > 0)
-    MOTION[i] = motion._replace(velocity=motion.velocity - velocity_error)
+    MOTION[i] = integrators.advanced(MOTION[i], substep, DISPLACEMENT[i], INERTIA.mass[i] > 0, velocity_error)
 
 
 def remember(body: Array) -> None:

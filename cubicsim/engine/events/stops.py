@@ -68,9 +68,7 @@ def judge(island: Array) -> None:
     is_kink, change, motion = each_member(island, member, "max", "add", "add")
     when((is_kink > 0) & (substeps.AGAIN[island] == 0), classify)
     entry = ledger.SUBSTEP_ENTRY[island]
-    # A turning body's velocity is off by half its turn after a substep of backward Euler, and rings.
-    ringing = each_member(island, lambda body: turns.TURNED[body] ** 2, "max") * 0.25 * motion
-    has_gained = (entry.gained > _GAIN * entry.peak + ringing) & (ledger.GAIN[island] > 0) & (substep.past > 0)
+    has_gained = (entry.gained > _GAIN * entry.peak) & (ledger.GAIN[island] > 0) & (substep.past > 0)
     substeps.AGAIN[island] = jnp.where(
         has_gained & (substeps.AGAIN[island] == 0), size, substeps.AGAIN[island]
     )
