@@ -76,7 +76,7 @@ def _exemptions(run: Run) -> dict[str, np.ndarray]:
     scripts += [(each.script, np.inf) for each in description.planes]
     scripts += [(pin.script, pin.until) for pin in description.pins]
     scripted_until = max((min(script.times[-1], until) for script, until in scripts if script), default=0)
-    strained = not all(
+    strained = description.settings.pre_roll > 0 or not all(
         np.allclose(body.rest_points, body.mesh.points, 0, 1e-9 * np.ptp(body.mesh.points, axis=0).max())
         for body in description.bodies
     )

@@ -51,8 +51,9 @@ class PathChecker:
 
     def __init__(self, run: Run) -> None:
         self._surface = surface = run._surface
-        self._triangles, self._edges = run.triangles, run.edges
-        self._points = np.union1d(run.edges, surface.grains)[:, None]
+        self._triangles, lines = surface.tangible.triangles, surface.tangible.lines
+        self._edges = np.concatenate([lines[lines[:, 0] != lines[:, 1]], unique_edges(self._triangles)])
+        self._points = np.union1d(self._edges, surface.grains)[:, None]
         # Elements with a label in common are adjacent, and are not tested.
         # A body without self-contact has one label, which spreads across its seams.
         self._labels = surface.seam_of.copy()
@@ -64,8 +65,9 @@ class PathChecker:
     def leave_out(self, torn: np.ndarray) -> None:
         """The triangles in a row of `FrameData.torn`. Their corners are still tested."""
         if torn.any():
-            self._triangles = self._surface.standing(torn).triangles
-            self._edges = np.concatenate([self._surface.lines, unique_edges(self._triangles)])
+            left = self._surface.standing(torn).tangible
+            self._triangles = left.triangles
+            self._edges = np.concatenate([left.lines, unique_edges(self._triangles)])
 
     def crossing(self, start: np.ndarray, end: np.ndarray) -> str | None:
         """A message naming a pair that touches on the way, or None."""

@@ -21,7 +21,7 @@ class Touching:
     """Its corners are nodes. A sphere is a line from its centre to itself, without the mesh that draws it."""
 
     def __init__(self, nodes: Nodes) -> None:
-        self._nodes, surface = nodes, nodes.surface
+        self._nodes, surface = nodes, nodes.surface.tangible
         faceted = ~np.isin(surface.triangles[:, 0], surface.rounds.drawn)
         self.triangles = nodes.of_vertex[surface.triangles[faceted]]
         self.lines = np.concatenate([nodes.of_vertex[surface.lines], nodes.of_end[nodes.cores.lines]])
@@ -30,7 +30,7 @@ class Touching:
 
     def tables(self) -> Tables:
         nodes, surface, bodies = self._nodes, self._nodes.surface, self._nodes.description.bodies
-        is_used = nodes.by_node(surface.used)
+        is_used = nodes.by_node(surface.tangible.used)
         is_used[nodes.of_vertex[surface.rounds.drawn]], is_used[nodes.of_end] = False, True
         # About each body's centre, so that float32 tells its shape wherever it is.
         shapes = [
@@ -101,8 +101,8 @@ class Touching:
             reach = surface.offset + d_hat / 2
             close = find_close_pairs(
                 surface.points,
-                surface.triangles,
-                surface.lines,
+                surface.tangible.triangles,
+                surface.tangible.lines,
                 reach,
                 body_of=surface.body_of,
                 collides=collides,

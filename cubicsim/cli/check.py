@@ -52,18 +52,20 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _check_scene(arguments: argparse.Namespace, scene: "Scene") -> int:
     from cubicsim.audit.checking import write_marked
+    from cubicsim.scene.crossings import self_crossings
     from cubicsim.scene.describing import step_count
 
     inspection = scene._inspect()
     description, clashes = inspection.description, inspection.clashes
-    for note in inspection.notes:
+    notes = [*inspection.notes, *self_crossings(description, scene._draft().sources)]
+    for note in notes:
         print(f"warning: {note}", file=sys.stderr)
     result: dict[str, Any] = {
         "status": "bad_input" if clashes else "ok",
         "bodies": len(description.bodies) + len(description.planes),
         "vertices": sum(len(body.mesh.points) for body in description.bodies),
         "steps": step_count(description.settings),
-        "warnings": inspection.notes,
+        "warnings": notes,
         "intersections": [_as_json(clash) for clash in clashes],
     }
     for number, clash in enumerate(clashes):

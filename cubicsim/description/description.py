@@ -37,11 +37,12 @@ class Settings:
     air_density: float = 1.2
     air_pressure: float = 101325.0
     restitution: float | None = None
+    pre_roll: float = 0.0  # s, in whole steps: the clock starts so long before 0
 
 
 @dataclass(frozen=True)
 class KeyedMotion:
-    """Poses measured from the start, interpolated linearly. The first key is at time 0."""
+    """Poses measured from the start, interpolated linearly. The first key is at time 0 or before."""
 
     times: np.ndarray  # (keys,), s
     translations: np.ndarray  # (keys, 3), m
@@ -51,7 +52,7 @@ class KeyedMotion:
 
 @dataclass(frozen=True)
 class Frames:
-    """Positions interpolated linearly. The first is the start, at time 0."""
+    """Positions interpolated linearly. The first is the start: at time 0, or as the pre-roll begins."""
 
     times: np.ndarray  # (frames,), s
     positions: np.ndarray  # (frames, vertices, 3), m
@@ -107,6 +108,14 @@ class Round:
 
 
 @dataclass(frozen=True)
+class Ignored:
+    """The elements of a collider that touch nothing, by their numbers."""
+
+    triangles: np.ndarray
+    edges: np.ndarray
+
+
+@dataclass(frozen=True)
 class Body:
     """A body with a mesh.
 
@@ -145,6 +154,7 @@ class Body:
     variation: tuple[Variation, ...] = ()
     twist: bool = False  # whether a rod resists it
     rounds: tuple[Round, ...] = ()  # their vertices and triangles touch nothing
+    ignored: Ignored | None = None
 
     @property
     def remembers(self) -> bool:

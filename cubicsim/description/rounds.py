@@ -79,7 +79,7 @@ def near_rounds(
     surface: Surface, points: np.ndarray, planes: Sequence[tuple[ArrayLike, ArrayLike]], reach: float
 ) -> Near:
     """The pairs that collide and whose gap is at most `reach`. Each plane is a point and a normal."""
-    rounds, none = surface.rounds, np.zeros(0, np.int64)
+    surface, rounds, none = surface.tangible, surface.rounds, np.zeros(0, np.int64)
     found = [Near(none, none, none.reshape(0, 3), np.zeros(0), np.zeros((0, 3)))]
     if not len(rounds.radius):
         return found[0]

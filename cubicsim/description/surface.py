@@ -59,7 +59,27 @@ class Surface:
             return self
         left = copy.copy(self)
         left.triangles = self.triangles[~self.torn(items)]
+        vars(left).pop("tangible", None)
         return left
+
+    @cached_property
+    def tangible(self) -> "Surface":
+        """Without the elements that colliders `ignore`."""
+        if not any(body.ignored for body in self.bodies):
+            return self
+        left, used = Surface(self.description), self.used.copy()
+        left.triangles, left.lines = self.triangles, self.lines
+        for number, body in enumerate(self.bodies):
+            if body.ignored:
+                left.triangles = self._without(left.triangles, number, body.ignored.triangles)
+                left.lines = self._without(left.lines, number, body.ignored.edges)
+                used[self.span(number)] = False
+        used[left.triangles] = used[left.lines] = True
+        vars(left).update(used=used, tangible=left)
+        return left
+
+    def _without(self, elements: np.ndarray, body: int, numbers: np.ndarray) -> np.ndarray:
+        return np.delete(elements, np.count_nonzero(elements[:, 0] < self.starts[body]) + numbers, axis=0)
 
     @cached_property
     def _tearing(self) -> np.ndarray:

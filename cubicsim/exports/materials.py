@@ -2,7 +2,9 @@
 
 import base64
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import PurePath
 
 import numpy as np
@@ -26,6 +28,32 @@ class Material:
 
     def texture(self, key: str) -> str | None:
         return next(reversed(self._words(key)), None)
+
+    def placement(self, key: str) -> tuple[list[float], list[float]]:
+        """A map's scale and offset in u and v."""
+        return self._option(key, "-s", 1.0), self._option(key, "-o", 0.0)
+
+    def is_clamped(self, key: str) -> bool:
+        return ("-clamp", "on") in pairwise(self._words(key))
+
+    @property
+    def alpha_mode(self) -> str:
+        """As in glTF."""
+        if (given := self._words("alpha_mode")[:1]) in (("BLEND",), ("MASK",)):
+            return given[0]
+        return "BLEND" if self.opacity < 1 or self.texture("map_d") else "OPAQUE"
+
+    @property
+    def cutoff(self) -> float:
+        """The least opacity that a mask shows."""
+        return max(self._option("alpha_mode", "MASK", 0.5)[0], 0)
+
+    def _option(self, key: str, option: str, default: float) -> list[float]:
+        words, found = self._words(key), [default, default]
+        with suppress(ValueError):  # at the first word that is no number
+            for place, word in enumerate(words[words.index(option) + 1 :][:2]):
+                found[place] = float(word) if np.isfinite(float(word)) else default
+        return found
 
     @property
     def color(self) -> np.ndarray:

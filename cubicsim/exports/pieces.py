@@ -12,11 +12,11 @@ from cubicsim.base.text import listed
 from cubicsim.description.description import Body
 from cubicsim.exports import tears
 from cubicsim.exports.destination import Destination
-from cubicsim.exports.normals import Normals
 from cubicsim.exports.spheres import spheres
 from cubicsim.exports.timeline import Timeline
 from cubicsim.mesh.authored import Authored
 from cubicsim.mesh.mesh import Mesh
+from cubicsim.mesh.normals import Normals
 from cubicsim.store.fields import material_field
 from cubicsim.store.run import Run
 from cubicsim.store.stress import Stress
@@ -102,7 +102,8 @@ class Piece:
 
     @cached_property
     def normals(self) -> Normals:
-        return Normals(self.mesh, self.positions(0))
+        # They were given for the body as drawn, which a pre-roll leaves before frame 0.
+        return Normals(self.mesh, self.mesh.follow(self.body.mesh.points) + self._rims)
 
     @property
     def corner_uvs(self) -> np.ndarray:

@@ -50,6 +50,7 @@ class Mesh:
         # What else its file held, and what its reader left out or changed.
         self._authored: Authored | None = None
         self._animation: Animation | None = None
+        self._lead_in: Animation | None = None  # from its rest pose at 0 to its points at 1
         self._groups: dict[str, list[np.ndarray]] = {}  # the vertices of each, in pieces
         self._notes: list[str] = []
         self._as_read = (0, 0)  # checksums, by which edits to the arrays are noticed

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -47,6 +47,7 @@ class Progress:
 
 
 Watcher = Callable[[Progress], None]
+_Result = TypeVar("_Result")
 
 
 class Driver:
@@ -86,7 +87,8 @@ class Driver:
 
     def _step_to_end(self) -> Ending:
         if self._kept[0]["summary"]["steps"] == 0:
-            frames = self._stepper.start()
+            if isinstance(frames := self._stepping(self._stepper.start), Failure):
+                return ending_of_failure(frames)
             if not _is_finite(frames, {}):
                 return ending_of_failure(Failure(Status.NOT_FINITE, 0.0, (), None))
             self._store.write(frames, 0)
@@ -100,7 +102,7 @@ class Driver:
         steps, commit_at = min(self._first_steps, most), self._busy_seconds() + COMMIT_SECONDS
         while (left := self._total - self._stepper.steps_done) > 0:
             began = self._busy_seconds()
-            chunk = self._advance(min(steps, left))
+            chunk = self._stepping(self._stepper.advance, min(steps, left))
             if failure := self._keep(chunk):
                 return ending_of_failure(failure)
             now = self._busy_seconds()
@@ -111,13 +113,13 @@ class Driver:
             self._notify(chunk.frames, chunk.stats)
         return Ending("ok", "")
 
-    def _advance(self, steps: int) -> Chunk:
+    def _stepping(self, work: Callable[..., _Result], *arguments: int) -> _Result:
         """The main thread hands it to another, because Python handles no signal while compiled code runs."""
         began = self._busy_seconds()
         try:
             if threading.current_thread() is not threading.main_thread():
-                return self._stepper.advance(steps)
-            future = self._worker.submit(self._stepper.advance, steps)
+                return work(*arguments)
+            future = self._worker.submit(work, *arguments)
             while not wait([future], timeout=_POLL_SECONDS).done:
                 pass
             return future.result()

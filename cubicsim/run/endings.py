@@ -49,7 +49,8 @@ def ending_of_failure(failure: Failure) -> Ending:
     if failure.place is not None:
         where.append(f"near {format_point(failure.place)}")
     detail = f": {', '.join(where)}" if where else ""
-    return Ending(failure.status.name.lower(), f"at {failure.time:.6g} s {what}{detail}. {remedy}".strip())
+    when = f"at {failure.time:.6g} s" + ", in the pre-roll," * (failure.time < 0)
+    return Ending(failure.status.name.lower(), f"{when} {what}{detail}. {remedy}".strip())
 
 
 def way_on(status: str, is_controlled: bool) -> str:

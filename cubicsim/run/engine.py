@@ -16,6 +16,7 @@ from cubicsim.building.levels import Tables
 from cubicsim.building.nodes import split
 from cubicsim.building.setup import Setup
 from cubicsim.engine import entering, newton, report, scene, step, substeps, trail
+from cubicsim.engine.clocks import TIME
 from cubicsim.engine.collision import broad_phase, candidates, pairs, tubes
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.potentials import barrier
@@ -105,6 +106,34 @@ class Engine:
                 return Outcome.FAILED, fallbacks[:-1]
             machine.write(step.WANTED, steps)
         return outcome, fallbacks
+
+    def pre_roll(self) -> float:
+        """From the scene's first state. Returns the time reached, which is 0 unless a step has failed.
+
+        The last frame in the report is then frame 0.
+        """
+        machine, settings = self.machine, self.setup.description.settings
+        left = round(settings.pre_roll / settings.dt)
+        machine.put(TIME, np.hstack(split(np.array([[-settings.pre_roll]]), self.real)))
+        machine.write(scene.STEP, -left % settings.steps_per_frame)
+        while left:
+            outcome, _ = self.take(min(left, self.steps_a_call))
+            left -= int(machine.read(scene.ROWS)[0])
+            if outcome == Outcome.FAILED:
+                return -left * settings.dt
+        machine.write(scene.STEP, 0)
+        self.load(self.state() | {name_of(TIME): np.zeros((1, 2), self.real)})
+        return 0.0
+
+    def blame(self) -> tuple[Status, tuple[str, ...], Any]:
+        """Of the step that has failed: its status, and the bodies and the place if they are known."""
+        machine, nodes, (status, island) = self.machine, self.setup.nodes, self.status()
+        if status in (Status.NOT_FINITE, Status.PAIRS_FULL):
+            return status, (), None
+        pair, node = (field[island] for field in machine.read(substeps.BLAME))
+        bodies = [field[pair] for field in machine.read(pairs.PAIR)[1:3]] if pair >= 0 else [nodes.body[node]]
+        names = dict.fromkeys(nodes.surface.names[nodes.source[body]] for body in bodies)
+        return status, tuple(names), tuple(machine.read(substeps.BLAMED_PLACE)[island].tolist())
 
     def status(self) -> tuple[Status, int]:
         """Of the step that has failed, and the island in which it did."""

@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.base.status import Status
 from cubicsim.building.setup import Setup
 from cubicsim.description.description import Description
-from cubicsim.engine import entering, readout, report, scene, substeps, trail
-from cubicsim.engine.collision import pairs
+from cubicsim.engine import entering, readout, report, scene, trail
 from cubicsim.engine.linear import cg
 from cubicsim.engine.program import routine
 from cubicsim.engine.step import Outcome
@@ -71,8 +69,16 @@ class Stepper:
     def compiles(self) -> int:
         return self._engine.compiles
 
-    def start(self) -> FrameData:
-        return self._first
+    def start(self) -> FrameData | Failure:
+        """Frame 0 of a run that has not stepped, which is where its pre-roll ends."""
+        if not self._description.settings.pre_roll:
+            return self._first
+        if time := self._engine.pre_roll():
+            return replace(self._failure(), time=time)
+        count = int(self._machine.read(scene.FRAMES)[0])
+        frames = {name: row.repeat(count, axis=0) for name, row in vars(self._first).items()}
+        self._latest = copy_frames(self._machine, FrameData(**frames), 0)[-1].copy()
+        return FrameData(**{name: rows[-1:] for name, rows in frames.items()})
 
     def halt(self) -> None:
         """From another thread: makes `advance` give up its step."""
@@ -153,16 +159,8 @@ class Stepper:
         return found
 
     def _failure(self) -> Failure:
-        machine, nodes, (status, island) = self._machine, self._setup.nodes, self._engine.status()
-        failure = Failure(status, self.steps_done * self._description.settings.dt, (), None)
-        if status in (Status.NOT_FINITE, Status.PAIRS_FULL):
-            return failure
-        pair, node = (field[island] for field in machine.read(substeps.BLAME))
-        bodies = [field[pair] for field in machine.read(pairs.PAIR)[1:3]] if pair >= 0 else [nodes.body[node]]
-        names = dict.fromkeys(nodes.surface.names[nodes.source[body]] for body in bodies)
-        return replace(
-            failure, bodies=tuple(names), place=tuple(machine.read(substeps.BLAMED_PLACE)[island].tolist())
-        )
+        status, bodies, place = self._engine.blame()
+        return Failure(status, self.steps_done * self._description.settings.dt, bodies, place)
 
 
 def copy_frames(machine: Machine, frames: FrameData, first: int, count: int | None = None) -> np.ndarray:

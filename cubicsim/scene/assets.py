@@ -9,9 +9,11 @@ from cubicsim.description.description import Body, Frames
 from cubicsim.mesh.authored import Authored
 from cubicsim.mesh.authoring import transformed
 from cubicsim.mesh.embedding import embed
-from cubicsim.mesh.mesh import Mesh
+from cubicsim.mesh.mesh import Animation, Mesh
+from cubicsim.mesh.normals import Normals
 from cubicsim.mesh.topology import used_vertices
-from cubicsim.scene.placement import Source
+from cubicsim.scene.placement import Source, with_points
+from cubicsim.scene.pre_roll import frames_led_in
 
 
 class Ties(NamedTuple):
@@ -60,10 +62,13 @@ def placed_authored(given: Mesh, ties: Ties, source: Source, place: str, notes: 
     return transformed(authored, source.placement.rotation * source.placement.scale)
 
 
-def with_animation(body: Body, given: Mesh, source: Source, place: str, notes: list[str]) -> Body:
-    if given._animation is None:
+def with_animation(
+    body: Body, given: Mesh, source: Source, place: str, notes: list[str], pre_roll: float
+) -> Body:
+    lead_in = given._lead_in if pre_roll else None
+    if given._animation is None and lead_in is None:
         return body
-    times, positions = given._animation
+    times, positions = given._animation or (np.zeros(1), given.points[None])
     if body.kind != "collider":
         reason = "only a collider follows one"
     elif body.script:
@@ -73,6 +78,20 @@ def with_animation(body: Body, given: Mesh, source: Source, place: str, notes: l
     else:
         positions = source.placement.apply(positions)
         positions[0] = body.mesh.points
-        return replace(body, script=Frames(times, positions))
-    notes.append(f"{place}: its file's animation is not played, because {reason}")
+        frames = Frames(times, positions)
+        if lead_in is None:
+            return replace(body, script=frames)
+        lead_in = Animation(lead_in.times, source.placement.apply(lead_in.positions))
+        return replace(_posed(body, lead_in.positions[0]), script=frames_led_in(frames, lead_in, pre_roll))
+    if given._animation:
+        notes.append(f"{place}: its file's animation is not played, because {reason}")
     return body
+
+
+def _posed(body: Body, points: np.ndarray) -> Body:
+    authored = body.authored
+    if authored and len(authored.normals):
+        turning = Normals(authored, authored.follow(body.mesh.points))
+        normals = turning.at(authored.follow(points))
+        authored = replace(authored, normals=normals, corner_normals=turning.of_corners)
+    return replace(body, mesh=with_points(body.mesh, points), rest_points=points, authored=authored)

@@ -25,6 +25,7 @@ from cubicsim.scene.elements import Elements, elements_for
 from cubicsim.scene.fabrics import with_fabric
 from cubicsim.scene.fields import split_fields, spread, with_arrays
 from cubicsim.scene.grains import grains_of
+from cubicsim.scene.ignoring import with_ignored
 from cubicsim.scene.placement import MeshFiles, Placement, Source, with_points
 from cubicsim.scene.rigid_bodies import with_stated_mass
 from cubicsim.scene.schema import DEFAULT_RADIUS, DEFAULT_THICKNESS, GEOMETRIES, KINDS, SHAPES
@@ -45,6 +46,7 @@ _ONLY_FOR = {
     "motion": ("collider",),
     "pivot": ("collider",),
     "frames": ("collider",),
+    "ignore": ("collider",),
 }
 # Unused material parameters give only a note, so that one body can be tried as several kinds.
 _MATTERS_TO = {"density": MOVING, "young": ELASTIC, "damping": ELASTIC, "repair": ("solid", "shell")}
@@ -64,7 +66,12 @@ _COPIED = (
 
 
 def read_body(
-    entry: Table, files: MeshFiles, notes: list[str], earlier: Body | None = None, faceted: bool = False
+    entry: Table,
+    files: MeshFiles,
+    notes: list[str],
+    earlier: Body | None = None,
+    faceted: bool = False,
+    pre_roll: float = 0.0,
 ) -> tuple[Body | Plane, Source]:
     """`earlier` is this body in a stored run. Its tetrahedra serve again if they fill the same surface.
 
@@ -77,7 +84,7 @@ def read_body(
     entry = with_pressure(with_moduli(with_fabric(entry), place, notes))
     placement = Placement.of(entry)
     if isinstance(geometry, shapes.PlaneShape):
-        return _plane(entry, geometry, placement, place), Source(
+        return _plane(entry, geometry, placement, place, pre_roll), Source(
             placement, np.zeros(0, bool), False, np.zeros(0, int)
         )
 
@@ -132,7 +139,7 @@ def read_body(
         thickness=thickness,
         radius=radius,
         twist=entry.get("twist", kind == "rod" and "yield_stress" in entry),
-        script=_script(entry, mesh, points, source, files, place),
+        script=_script(entry, mesh, points, source, files, place, pre_roll),
         numbers=tuple(Number(key, entry[key]) for key in DECLARED if key in entry and key not in _COPIED),
         variation=variation,
         authored=placed_authored(geometry, ties, source, place, notes),
@@ -143,7 +150,8 @@ def read_body(
     if kind == "rigid":
         exact = not (faceted or elements.thickness or elements.spent)
         body = with_stated_mass(body, (solids or [geometry]) if exact else [], entry, placement, place)
-    return with_animation(body, geometry, source, place, notes), source
+    body = with_ignored(body, entry, source, place)
+    return with_animation(body, geometry, source, place, notes, pre_roll), source
 
 
 def _grains(entry: Table, mesh: Mesh, placement: Placement, place: str) -> tuple[Body, Source]:
@@ -243,10 +251,12 @@ def _solid(shape: Table, files: MeshFiles, place: str, notes: list[str]) -> Mesh
     return Mesh(placement.pose(mesh.points), mesh.triangles)._drawing(core and placement.core(*core))
 
 
-def _plane(entry: Table, shape: shapes.PlaneShape, placement: Placement, place: str) -> Plane:
+def _plane(
+    entry: Table, shape: shapes.PlaneShape, placement: Placement, place: str, pre_roll: float
+) -> Plane:
     if entry["kind"] != "collider":
         raise SceneError(f"{place}: a plane is endless, so its kind must be 'collider'")
-    for key in ("frames", "thickness", "radius"):
+    for key in ("frames", "thickness", "radius", "ignore"):
         if key in entry:
             raise SceneError(f"{place}.{key} does not apply to a plane")
     normal = placement.rotation @ (np.array(shape.normal) / placement.scale)
@@ -255,7 +265,7 @@ def _plane(entry: Table, shape: shapes.PlaneShape, placement: Placement, place: 
         point=_vector(placement.position),
         normal=_vector(normal / math.hypot(*normal)),
         friction=entry.get("friction"),
-        script=read_motion(entry, placement.position, place),
+        script=read_motion(entry, placement.position, place, pre_roll),
         color=entry.get("color"),
         numbers=tuple(Number(key, entry[key]) for key in DECLARED if key in entry),
     )
@@ -309,12 +319,20 @@ def _cross_section(entry: Table, elements: Elements, mesh: Mesh, place: str) -> 
 
 
 def _script(
-    entry: Table, mesh: Mesh, points: np.ndarray, source: Source, files: MeshFiles, place: str
+    entry: Table,
+    mesh: Mesh,
+    points: np.ndarray,
+    source: Source,
+    files: MeshFiles,
+    place: str,
+    pre_roll: float,
 ) -> KeyedMotion | Frames | None:
-    motion = read_motion(entry, points[used_vertices(mesh)].mean(axis=0), place)
+    motion = read_motion(entry, points[used_vertices(mesh)].mean(axis=0), place, pre_roll)
     if "frames" not in entry:
         return motion
-    return read_frames(entry["frames"], points, np.arange(len(points)), source, files, f"{place}.frames")
+    return read_frames(
+        entry["frames"], points, np.arange(len(points)), source, files, f"{place}.frames", pre_roll
+    )
 
 
 def _vector(parts: Any) -> tuple[float, float, float]:

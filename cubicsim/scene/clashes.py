@@ -59,7 +59,7 @@ def find_clashes(
 
     Within one mesh only touching counts, because neighbours may lie closer than their thickness.
     """
-    count = len(surface.bodies)
+    surface, count = surface.tangible, len(surface.bodies)
     collides = surface.collides[:count, :count]
     itself = surface.within_meshes
     clashes = [
@@ -192,8 +192,8 @@ def _element(surface: Surface, vertices: np.ndarray, number: int) -> str:
     if surface.bodies[body].kind == "grains":
         return f"grain {vertices[0] - surface.starts[body]} of {surface.names[body]!r}"
     own = ", ".join(map(str, vertices - surface.starts[body]))
-    if len(vertices) == 3:
-        number -= sum(len(earlier.mesh.triangles) for earlier in surface.bodies[:body])
+    if len(vertices) == 3:  # looked up, since the surface may lack some
+        number = (surface.bodies[body].mesh.triangles + surface.starts[body] == vertices).all(axis=1).argmax()
     kind = (f"vertex {own}", f"edge ({own})", f"triangle {number} ({own})")[len(vertices) - 1]
     return f"{kind} of {surface.names[body]!r}"
 
@@ -208,9 +208,10 @@ def _enclosed(surface: Surface, points: np.ndarray, solid_colliders: frozenset[s
         near = ((places > own.min(axis=0)) & (places < own.max(axis=0))).all(axis=1)
         near = probes[near & (owners != number) & surface.collides[number, owners]]
         near = near[~surface.excuses(near[:, None], number)]
-        if not len(near) or solid.thickness or not is_closed(solid.mesh.triangles):
+        triangles = np.delete(solid.mesh.triangles, solid.ignored.triangles if solid.ignored else [], axis=0)
+        if not len(near) or solid.thickness or not is_closed(triangles):
             continue
-        inside = near[points_inside(points[near], own, solid.mesh.triangles)]
+        inside = near[points_inside(points[near], own, triangles)]
         for vertex in inside[np.unique(surface.body_of[inside], return_index=True)[1]]:
             name, vertices = surface.names[surface.body_of[vertex]], np.array([vertex])
             example = f"{_element(surface, vertices, vertex)} is at {format_point(points[vertex])}"

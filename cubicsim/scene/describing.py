@@ -32,6 +32,7 @@ class Draft:
     description: Description
     notes: list[str]  # what was mended or ignored
     solid_colliders: frozenset[str]  # the other colliders are hollow, and may enclose a body
+    sources: dict[str, Source]
 
 
 def describe(
@@ -42,13 +43,16 @@ def describe(
     settings = _settings(tables["simulation"] | tables["contact"], notes)
     _check_names(tables, [])
     files = MeshFiles(folder)
-    bodies, sources = _bodies(tables["bodies"], files, notes, earlier, faceted)
+    bodies, sources = _bodies(tables["bodies"], files, notes, earlier, faceted, settings.pre_roll)
     robots = [read_robot(entry, files, settings, notes, faceted) for entry in tables["robots"]]
     _check_names(
         tables, [part.name for robot in robots for part in (*robot.bodies, *robot.joints) if part.name]
     )
     bodies |= {body.name: body for robot in robots for body in robot.bodies}
-    pins = {at: links.read_pin(pin, bodies, sources, files, at) for at, pin in _entries(tables, "pins")}
+    pins = {
+        at: links.read_pin(pin, bodies, sources, files, at, settings.pre_roll)
+        for at, pin in _entries(tables, "pins")
+    }
     attached = {
         at: read_attachment(entry, bodies, sources, at) for at, entry in _entries(tables, "attachments")
     }
@@ -83,7 +87,7 @@ def describe(
     notes += [*files.notes, *check_air(description)]
     walls = hollow | {body.name for body in description.bodies if body.thickness}
     colliders = frozenset(body.name for body in description.bodies if body.kind == "collider")
-    return Draft(description, notes, colliders - walls)
+    return Draft(description, notes, colliders - walls, sources)
 
 
 def step_count(settings: Settings) -> int:
@@ -106,6 +110,13 @@ def _settings(keys: Table, notes: list[str]) -> Settings:
         notes.append(
             f"dt = {dt:g} does not divide a frame at fps = {fps:g}, so the step is {keys['dt']:.6g} s"
         )
+    if keys.get("pre_roll"):
+        dt = keys.get("dt", dt)
+        if (steps := max(1, math.ceil(keys["pre_roll"] / dt - 1e-6))) > MAX_STEPS:
+            raise SceneError(
+                f"simulation: pre_roll / dt is {steps:.3g} steps, and the limit is {MAX_STEPS:,}"
+            )
+        keys["pre_roll"] = steps * dt
     settings = Settings(steps_per_frame=stride, **keys)
     steps = step_count(settings)
     if steps > MAX_STEPS:
@@ -144,6 +155,7 @@ def _bodies(
     notes: list[str],
     earlier: Description | None,
     faceted: frozenset[str],
+    pre_roll: float,
 ) -> tuple[links.Bodies, dict[str, Source]]:
     for entry, total in zip(entries, accumulate(map(_least_vertices, entries)), strict=True):
         limits.check_vertices(total, f"the scene, up to bodies.{entry['name']}")
@@ -152,7 +164,9 @@ def _bodies(
     vertices = 0
     for entry in entries:
         name = entry["name"]
-        bodies[name], sources[name] = read_body(entry, files, notes, stored.get(name), name in faceted)
+        bodies[name], sources[name] = read_body(
+            entry, files, notes, stored.get(name), name in faceted, pre_roll
+        )
         vertices += int(sources[name].kept.sum())
         limits.check_vertices(vertices, f"the scene, up to bodies.{name}")
     return bodies, sources

@@ -116,7 +116,9 @@ def clashes_in(state: Any, description: Description, solid_colliders: frozenset[
 
 def _starting_clashes(description: Description, solid_colliders: frozenset[str]) -> list[Clash]:
     surface = Surface(description)
-    clashes = find_clashes(surface, surface.points, 0.0, TOUCHING * description.settings.gap, solid_colliders)
+    clashes = find_clashes(
+        surface, surface.points, -np.inf, TOUCHING * description.settings.gap, solid_colliders
+    )
     for body, start in zip(description.bodies, surface.starts, strict=False):
         clashes += _past_strain_limit(body, start)
     return clashes

@@ -59,18 +59,20 @@ def _numbered(given: np.ndarray, body: Body, source: Source, place: str) -> np.n
     return vertices
 
 
-def read_pin(entry: Table, bodies: Bodies, sources: dict[str, Source], files: MeshFiles, place: str) -> Pin:
+def read_pin(
+    entry: Table, bodies: Bodies, sources: dict[str, Source], files: MeshFiles, place: str, pre_roll: float
+) -> Pin:
     body = deformable(entry["body"], bodies, f"{place}.body")
     points, source = body.mesh.points, sources[body.name]
     vertices = chosen_vertices(entry, body, source, place)
-    motion = read_motion(entry, points[vertices].mean(axis=0), place)
+    motion = read_motion(entry, points[vertices].mean(axis=0), place, pre_roll)
     pin = Pin(entry.get("name"), body.name, vertices, entry.get("until", math.inf), motion)
     if "stiffness" in entry:
         pin = replace(pin, stiffness=entry["stiffness"], key=place)
     if "parent" in entry:
         return replace(pin, parent=_parent(entry, bodies, place))
     if "frames" in entry:
-        frames = read_frames(entry["frames"], points, vertices, source, files, f"{place}.frames")
+        frames = read_frames(entry["frames"], points, vertices, source, files, f"{place}.frames", pre_roll)
         return replace(pin, script=frames)
     return pin
 

@@ -34,9 +34,9 @@ _log = logging.getLogger("cubicsim")
 class Scene:
     """What to simulate. It takes the same names and values as a scene file.
 
-    The settings are the keys of `[simulation]` and `[contact]`: dt, duration, fps, gravity, integrator,
-    tolerance, max_iterations, retry, precision, wind, air_density, air_pressure, barrier, gap, friction and
-    separate.
+    The settings are the keys of `[simulation]` and `[contact]`: dt, duration, pre_roll, fps, gravity,
+    integrator, tolerance, max_iterations, retry, precision, wind, air_density, air_pressure, barrier, gap,
+    friction and separate.
     """
 
     def __init__(self, **settings: Any) -> None:
@@ -125,9 +125,9 @@ class Scene:
         if capacity is not None:
             capacity = integer_in(0, _MAX_CAPACITY)(capacity, "capacity")
         description = self._describe()
-        from cubicsim.model.model import build
+        from cubicsim.run.starting import model_and_state
 
-        return build(description, capacity)
+        return model_and_state(description, capacity)
 
     def intersections(self, state: "State") -> list[str]:
         """A sentence for each two bodies that touch or cross in a state of this scene. None must, to step."""

@@ -58,6 +58,21 @@ def _as_animation(value: Any) -> str | bool:
         return v.name.read(value)
 
 
+def _as_part(value: Any) -> str | int:
+    return (v.name if isinstance(value, str) else _vertex).read(value)
+
+
+def _as_parts(value: Any) -> tuple[str | int, ...]:
+    return _parts.read([value] if isinstance(value, str) else [*value] if isinstance(value, range) else value)
+
+
+_vertex = v.integer_in(0, 10**15)
+_parts = v.list_of(
+    Reader().then(_as_part, core.union_schema([v.name.schema, _vertex.schema])),
+    wanted="a group's name, or a list of names and vertex numbers",
+)
+
+
 def _path_or(other: Reader) -> Reader:
     return Reader().then(
         lambda value: _as_path(value) if isinstance(value, str | os.PathLike) else other.read(value),
@@ -172,6 +187,11 @@ EXTENSIONS = v.list_of(
 SIMULATION = {
     "dt": v.positive.described("The time step.", "s", Settings.dt),
     "duration": v.positive.described("Simulated time, rounded up to whole steps.", "s", Settings.duration),
+    "pre_roll": v.non_negative.described(
+        "Time before frame 0, to go from the rest pose to the animation's first frame and settle.",
+        "s",
+        Settings.pre_roll,
+    ),
     "fps": v.positive.described("Stored frames a second. By default, every step is stored.", "1/s"),
     "gravity": v.vector.described("The acceleration of gravity.", "m/s²", Settings.gravity),
     "integrator": v.choice("backward-euler", "bdf2", ALPHA).described(
@@ -331,6 +351,9 @@ BODY = {
     "self_contact": v.boolean.described("Whether the body collides with itself.", default=Body.self_contact),
     "force": v.vector.described("A constant force, distributed by mass.", "N", Body.force),
     "color": v.color.described('In pictures and exports: a CSS name, "#rrggbb", or 3 numbers from 0 to 1.'),
+    "ignore": Reader()
+    .then(_as_parts, core.union_schema([v.name.schema, _parts.schema]))
+    .described("Groups, point data or vertex numbers of a collider's mesh that touch nothing."),
     **_SCRIPT,
 }
 

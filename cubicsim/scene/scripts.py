@@ -8,11 +8,12 @@ from cubicsim.base.errors import SceneError
 from cubicsim.base.validation import Table
 from cubicsim.description.description import Frames, KeyedMotion, Plane
 from cubicsim.scene.placement import MeshFiles, Source
+from cubicsim.scene.pre_roll import frames_led_in, motion_led_in, without_a_skeleton
 
 _ZERO = (0.0, 0.0, 0.0)
 
 
-def read_motion(entry: Table, centre: np.ndarray, place: str) -> KeyedMotion | None:
+def read_motion(entry: Table, centre: np.ndarray, place: str, pre_roll: float) -> KeyedMotion | None:
     if "motion" in entry and "frames" in entry:
         raise SceneError(f"{place}: give motion or frames, not both")
     if "pivot" in entry and "motion" not in entry:
@@ -23,16 +24,19 @@ def read_motion(entry: Table, centre: np.ndarray, place: str) -> KeyedMotion | N
     _check_rising([key["time"] for key in keys], f"{place}.motion")
     if keys[0]["time"] > 0:
         keys.insert(0, {"time": 0.0})
-    elif any(keys[0].get("translate", _ZERO)) or any(keys[0].get("rotate", _ZERO)):
+    jumps = any(keys[0].get("translate", _ZERO)) or any(keys[0].get("rotate", _ZERO))
+    if jumps and not pre_roll:
         raise SceneError(
-            f"{place}.motion: keys are measured from the starting pose, so the one at time 0 cannot move"
+            f"{place}.motion: keys are measured from the starting pose, so the one at time 0 cannot move "
+            "without a simulation.pre_roll"
         )
-    return KeyedMotion(
+    motion = KeyedMotion(
         times=np.array([key["time"] for key in keys]),
         translations=np.array([key.get("translate", _ZERO) for key in keys]),
         rotations=np.radians([key.get("rotate", _ZERO) for key in keys]),
         pivots=_pivots(keys, entry.get("pivot", centre)),
     )
+    return motion_led_in(motion, pre_roll) if jumps else motion
 
 
 def _pivots(keys: list[Table], default: np.ndarray) -> np.ndarray:
@@ -51,6 +55,7 @@ def read_frames(
     source: Source,
     files: MeshFiles,
     place: str,
+    pre_roll: float,
 ) -> Frames:
     """The frames of the vertices `moved`, among a body's starting `points`.
 
@@ -87,9 +92,12 @@ def read_frames(
         return Frames(np.concatenate([[0.0], times]), np.concatenate([start[None], positions]))
     jump = np.linalg.norm(positions[0] - start, axis=1).max()
     if jump > 1e-5 * np.ptp(points, axis=0).max() + 1e-7 * np.abs(start).max():
+        if pre_roll:
+            return frames_led_in(Frames(times, positions), without_a_skeleton(start, positions[0]), pre_roll)
         raise SceneError(
             f"{place}: the frame at time 0 is up to {jump:.3g} m from where the body starts. "
-            "Meshes get the body's scale, rotation and position; positions are in the world."
+            "Meshes get the body's scale, rotation and position; positions are in the world. "
+            "If the body is in its rest pose, simulation.pre_roll brings it from there."
         )
     positions[0] = start
     return Frames(times, positions)

@@ -74,7 +74,7 @@ class Separator:
         far = {name for name, box in boxes.items() if (box[0] > high).any() or (box[1] < low).any()}
         surface = Surface(_only(self.description, group | (settled - far)))
         margin = TOUCHING * self.description.settings.gap
-        for clash in find_clashes(surface, surface.points, 0.0, margin, self._solid_colliders, False):
+        for clash in find_clashes(surface, surface.points, -np.inf, margin, self._solid_colliders, False):
             first, second = clash.bodies
             if (first in group) != (second in group):
                 return (first, second) if first in group else (second, first)
@@ -93,7 +93,7 @@ class Separator:
 
         def clashes(move: np.ndarray) -> list:
             points, margin = surface.points + moving * move, 0.999 * self._clearance
-            return find_clashes(surface, points, 0.0, margin, self._solid_colliders, False)
+            return find_clashes(surface, points, -np.inf, margin, self._solid_colliders, False)
 
         faces = [surface.points[clash.marks.triangles] for clash in clashes(np.zeros(3))]
         directions = _directions(self._up, np.concatenate([np.zeros((0, 3, 3)), *faces]))

@@ -136,7 +136,7 @@ def test_looks_are_kept(tmp_path):
         "COLOR_0": file.array([[0.214041, 1, 0]] * 3),
     }
     pbr = {"baseColorFactor": [1, 0, 0, 0.5], "baseColorTexture": {"index": 0}}
-    file.root["materials"] = [{"name": "red", "pbrMetallicRoughness": pbr}]
+    file.root["materials"] = [{"name": "red", "alphaMode": "BLEND", "pbrMetallicRoughness": pbr}]
     file.root |= {
         "textures": [{"source": 0}],
         "images": [{"name": "../we ave", "bufferView": file.view(b"abc")}],
@@ -188,3 +188,24 @@ def test_any_value_anywhere_gives_a_mesh_or_a_scene_error(tmp_path, rounds):
         with suppress(cs.SceneError):
             assert np.isfinite(collider(file.save(tmp_path / "a.glb"))[0].mesh.points).all()
         holder[key] = kept
+
+
+def test_a_hidden_node_hides_those_below_it_unless_they_are_named(tmp_path):
+    file, _ = triangle(name="shown")
+    hidden = {"name": "hidden", "children": [2], "extensions": {"KHR_node_visibility": {"visible": False}}}
+    file.root["nodes"] += [hidden, {"name": "below", "mesh": 0, "translation": [5, 0, 0]}]
+    file.root["extensionsRequired"] = ["KHR_node_visibility"]
+    path = file.save(tmp_path / "a.glb")
+    body, notes = collider(path)
+    assert body.mesh.points == pytest.approx(z_up(CORNERS))
+    assert notes == ["bodies.a: left out what is invisible, which `part` can name: 'below'"]
+    for part in ("hidden", "below"):
+        assert cs.read_mesh(path, part=part).points == pytest.approx(z_up(CORNERS + [5, 0, 0]))
+
+
+def test_a_channel_may_name_its_node_by_a_pointer(tmp_path):
+    file, _ = triangle()
+    file.animate("a", 0, "translation", [0, 1], [[0, 0, 0], [2, 0, 0]])
+    pointer = {"KHR_animation_pointer": {"pointer": "/nodes/0/translation"}}
+    file.root["animations"][0]["channels"][0]["target"] = {"path": "pointer", "extensions": pointer}
+    assert at(collider(file.save(tmp_path / "a.glb"))[0].script, 0.5)[0] == pytest.approx([1, 0, 0])

@@ -28,6 +28,9 @@ class Document:
         self.lists[section].append(entry)
         return len(self.lists[section]) - 1
 
+    def uses(self, extension: str) -> None:
+        self.lists["extensionsUsed"] = sorted({*self.lists["extensionsUsed"], extension})
+
     def view(self, content: bytes, **keys: Any) -> int:
         start = self._buffer.tell()
         check_size(start + len(content))

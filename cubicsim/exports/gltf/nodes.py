@@ -75,7 +75,7 @@ class Nodes:
                 primitive["extras"] = extras
             if has_polygons:
                 primitive["extensions"] = {_POLYGONS: {}}
-                self._document.lists["extensionsUsed"] = [_POLYGONS]
+                self._document.uses(_POLYGONS)
             primitives.append(primitive)
         if len(piece.segments):
             indices = self._document.accessor(piece.segments.ravel(), INDICES)

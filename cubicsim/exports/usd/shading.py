@@ -9,9 +9,10 @@ from pxr import Gf, Sdf, UsdGeom, UsdShade
 from cubicsim.base.text import identifiers
 from cubicsim.exports.materials import Library, Material
 from cubicsim.exports.pieces import Piece
+from cubicsim.mesh.formats.materials import has_alpha
 
 _TYPES = Sdf.ValueTypeNames
-_MAPS = {"diffuseColor": "map_Kd", "emissiveColor": "map_Ke", "normal": "norm"}
+_MAPS = {"diffuseColor": "map_Kd", "emissiveColor": "map_Ke", "normal": "norm", "opacity": "map_d"}
 
 
 def prim_names(names: Iterable[str]) -> list[str]:
@@ -52,7 +53,7 @@ def _add_subset(mesh: Any, name: str, faces: np.ndarray, family: str) -> Any:
 
 
 def _free(mesh: Any, name: str) -> str:
-    return prim_names(["lines", *mesh.GetPrim().GetAllChildrenNames(), name])[-1]
+    return prim_names([*mesh.GetPrim().GetAllChildrenNames(), name])[-1]
 
 
 def _add_surface(prim: Any, material: Material, library: Library, textures: str) -> None:
@@ -69,18 +70,32 @@ def _add_surface(prim: Any, material: Material, library: Library, textures: str)
     numbers = {"opacity": material.opacity, "roughness": material.roughness, "metallic": material.metallic}
     for name, number in numbers.items():
         surface.CreateInput(name, _TYPES.Float).Set(number)
+    if material.alpha_mode == "MASK":
+        surface.CreateInput("opacityThreshold", _TYPES.Float).Set(material.cutoff)
 
     for name, key in _MAPS.items():
-        if (file := material.texture(key)) not in library.textures:
+        if (file := material.texture(key) or "") not in library.textures:
             continue
         reader, texture = shader("st", "UsdPrimvarReader_float2"), shader(name, "UsdUVTexture")
         reader.CreateInput("varname", _TYPES.String).Set("st")
-        texture.CreateInput("st", _TYPES.Float2).ConnectToSource(reader.CreateOutput("result", _TYPES.Float2))
+        uvs, (scale, offset) = reader.CreateOutput("result", _TYPES.Float2), material.placement(key)
+        if (scale, offset) != ([1, 1], [0, 0]):
+            placing = shader(f"{name}_placing", "UsdTransform2d")
+            placing.CreateInput("in", _TYPES.Float2).ConnectToSource(uvs)
+            placing.CreateInput("scale", _TYPES.Float2).Set(Gf.Vec2f(*scale))
+            placing.CreateInput("translation", _TYPES.Float2).Set(Gf.Vec2f(*offset))
+            uvs = placing.CreateOutput("result", _TYPES.Float2)
+        texture.CreateInput("st", _TYPES.Float2).ConnectToSource(uvs)
         texture.CreateInput("file", _TYPES.Asset).Set(f"./{textures}/{file}")
         for side in ("wrapS", "wrapT"):
-            texture.CreateInput(side, _TYPES.Token).Set("repeat")
+            texture.CreateInput(side, _TYPES.Token).Set("clamp" if material.is_clamped(key) else "repeat")
         is_color = name in colors
         texture.CreateInput("sourceColorSpace", _TYPES.Token).Set("sRGB" if is_color else "raw")
+        if name == "opacity":
+            texture.CreateInput("scale", _TYPES.Float4).Set(Gf.Vec4f(material.opacity))
+            channel = texture.CreateOutput("a" if has_alpha(library.textures[file]) else "r", _TYPES.Float)
+            surface.GetInput(name).ConnectToSource(channel)
+            continue
         texture.CreateInput("scale", _TYPES.Float4).Set(Gf.Vec4f(*colors.get(name, (2, 2, 2)), 1))
         if not is_color:
             texture.CreateInput("bias", _TYPES.Float4).Set(Gf.Vec4f(-1, -1, -1, 0))

@@ -30,7 +30,9 @@ def stage_of(
     world.AddTranslateOp().Set(Gf.Vec3d(*staging.origin))
 
     things: list[Piece | Plane] = [*pieces, *staging.planes]
-    for name, each in zip(prim_names(each.name for each in things), things, strict=True):
+    # USD allows no shape within another, so the lines of a body that has faces too lie beside it.
+    names = prim_names([*(each.name for each in things), *(f"{each.name}_lines" for each in things)])
+    for name, of_lines, each in zip(names, names[len(things) :], things, strict=False):
         place = f"/World/{name}"
         if isinstance(each, Plane):
             _add_plane(stage, place, each, timeline, staging)
@@ -42,7 +44,9 @@ def stage_of(
                 add_subsets(mesh, each)
                 add_materials(mesh, each, library, textures)
             if len(each.mesh.line_counts):
-                _add_curves(stage, f"{place}/lines" if len(each.mesh.counts) else place, each, staging.origin)
+                _add_curves(
+                    stage, f"/World/{of_lines}" if len(each.mesh.counts) else place, each, staging.origin
+                )
         stage.GetPrimAtPath(place).SetMetadata("displayName", each.name)
     return stage
 

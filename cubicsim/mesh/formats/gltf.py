@@ -2,7 +2,6 @@
 
 from collections import Counter
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 
@@ -12,22 +11,23 @@ from cubicsim.mesh import authoring
 from cubicsim.mesh.authored import Authored
 from cubicsim.mesh.formats.files import Asset
 from cubicsim.mesh.formats.gltf_data import Document, Entry, reading
+from cubicsim.mesh.formats.gltf_looks import Materials
 from cubicsim.mesh.formats.gltf_nodes import Nodes
-from cubicsim.mesh.formats.materials import Library, srgb
-from cubicsim.mesh.formats.scenes import Choice, assembled, check_part, listing
+from cubicsim.mesh.formats.materials import srgb
+from cubicsim.mesh.formats.scenes import Choice, add_joints, assembled, check_part, limbs, listing
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.point_data import add_parts, optional_data
 
 _POINTS, _LINES, _LINE_LOOP, _LINE_STRIP, _TRIANGLES, _STRIP, _FAN = range(7)
-_READ = ("POSITION", "NORMAL", "TANGENT", "TEXCOORD_0", "COLOR_0", "JOINTS_", "WEIGHTS_")
+_READ = ("POSITION", "NORMAL", "TANGENT", "COLOR_0", "JOINTS_", "WEIGHTS_")
 
 
 def read(data: bytes, asset: Asset, choice: Choice) -> Mesh:
     notes: list[str] = []
     with reading("the file"):
         document = Document(data, asset)
-        nodes, materials = Nodes(document, choice.animation, notes), _Materials(document, notes)
-        parts = _primitives(document, nodes, choice.part, notes)
+        nodes, materials = Nodes(document, choice.animation, notes), Materials(document, notes)
+        parts = _primitives(document, nodes, materials, choice.part, notes)
         looks = authoring.concatenated([part.authored(materials) for part in parts])
 
         def poses(times: np.ndarray) -> np.ndarray:
@@ -36,13 +36,23 @@ def read(data: bytes, asset: Asset, choice: Choice) -> Mesh:
 
         # glTF splits a vertex wherever its UVs or normals differ, which would cut a garment at each seam.
         places = np.concatenate([np.insert(part.points, 0, part.node, axis=1) for part in parts])
-        mesh = assembled(materials.library.given_to(looks), poses, nodes.keys, places)
+
+        def from_rest(shares: np.ndarray) -> np.ndarray:
+            return poses(shares - 1)
+
+        keys = nodes.keys
+        mesh = assembled(
+            materials.library.given_to(looks), poses, keys, from_rest if len(keys) else None, places
+        )
         add_parts(mesh, [(len(part.points), part.point_data(notes)) for part in parts])
+        add_joints(mesh, [(len(part.points), part.limbs()) for part in parts])
     mesh._notes += notes
     return mesh
 
 
-def _primitives(document: Document, nodes: Nodes, part: str | None, notes: list[str]) -> "list[_Primitive]":
+def _primitives(
+    document: Document, nodes: Nodes, materials: Materials, part: str | None, notes: list[str]
+) -> "list[_Primitive]":
     root = document.root
     holders = [index for index, node in enumerate(root.get("nodes", ())) if "mesh" in node]
     names = {
@@ -59,6 +69,17 @@ def _primitives(document: Document, nodes: Nodes, part: str | None, notes: list[
             notes.append(
                 f"left out what is not in the file's scene: {listing(names[n][-1] for n in outside)}"
             )
+
+    def is_shown(node: int) -> bool:
+        """What is asked for by name is, whatever it or its ancestors say."""
+        named = [at for at, name in enumerate([*names[node][1:], names[node][0]]) if name == part]
+        return all(map(nodes.is_visible, nodes.lineage(node)[max(named, default=-1) + 1 :]))
+
+    if hidden := [node for node in chosen if not is_shown(node)]:
+        notes.append(
+            f"left out what is invisible, which `part` can name: {listing(names[n][-1] for n in hidden)}"
+        )
+        chosen = sorted(set(chosen) - set(hidden))
     parts, skipped, vertices = [], [], 0
     for node in chosen:
         number = root["nodes"][node]["mesh"]
@@ -78,9 +99,14 @@ def _primitives(document: Document, nodes: Nodes, part: str | None, notes: list[
                 )
                 vertices += len(parts[-1].points)
                 limits.check_vertices(vertices, "its meshes")
-                skipped += [name for name in entry["attributes"] if not name.startswith((*_READ, "_"))]
+                uv_set = materials.of(entry).uv_set
+                skipped += [
+                    name
+                    for name in entry["attributes"]
+                    if name != uv_set and not name.startswith((*_READ, "_"))
+                ]
     if not vertices:
-        raise SceneError("its scene holds no mesh with faces or lines")
+        raise SceneError("; ".join(["its scene holds no mesh with faces or lines", *notes]))
     if skipped:
         notes.append(f"skipped attributes that are not read: {listing(skipped)}")
     return parts
@@ -147,6 +173,15 @@ class _Primitive:
         shares = (weights / totals)[vertex, slot], (vertex, which[vertex, slot])
         return joints, unbind, csr_array(shares, shape=(count, len(joints)))
 
+    def limbs(self) -> dict[str, np.ndarray]:
+        if "skin" not in self._document.entry("nodes", self.node):
+            return {}
+        names = {joint: self._document.name("nodes", joint) for joint in self._joints}
+        lineages = [
+            [names[each] for each in self._nodes.lineage(joint) if each in names] for joint in self._joints
+        ]
+        return limbs(self._influence, lineages)
+
     def _matrices(self, times: np.ndarray, known: dict[int, np.ndarray]) -> np.ndarray:
         """(times, joints, 12): three rows of each joint's matrix."""
         world = np.stack([self._nodes.world(joint, times, known) for joint in self._joints], axis=1)
@@ -163,7 +198,7 @@ class _Primitive:
             frame[:] = np.einsum("vij,vj->vi", blended[:, :, :3], frame) + blended[:, :, 3]
         return positions
 
-    def authored(self, materials: "_Materials") -> Authored:
+    def authored(self, materials: Materials) -> Authored:
         linear = (self._influence @ self._matrices(np.zeros(1), {})[0]).reshape(-1, 3, 4)[:, :, :3]
         triangles, lines = _elements(self._indices, self._entry.get("mode", _TRIANGLES))
         attributes, corners, faces = self._entry["attributes"], triangles.ravel(), [len(triangles)]
@@ -171,16 +206,16 @@ class _Primitive:
             "line_corners": lines.ravel(),
             "line_counts": np.full(len(lines), lines.shape[1]),
         }
-        if "TEXCOORD_0" in attributes:
-            uvs = np.nan_to_num(self._attribute("TEXCOORD_0", 2))
-            fields |= {"uvs": uvs * [1.0, -1.0] + [0, 1], "corner_uvs": corners}
+        look = materials.of(self._entry)
+        if look.uv_set in attributes:
+            uvs = self._attribute(look.uv_set, 2) * [1.0, -1.0] + [0, 1]
+            fields |= {"uvs": look.placed(uvs), "corner_uvs": corners}
         if "NORMAL" in attributes:
             normals = np.einsum("vij,vj->vi", authoring.normal_map(linear), self._attribute("NORMAL", 3))
             fields |= {"normals": np.nan_to_num(normals), "corner_normals": corners}
         if "COLOR_0" in attributes:
             fields["colors"] = srgb(self._attribute("COLOR_0", 3, 4))
-        material = materials.name(self._entry["material"]) if "material" in self._entry else None
-        fields["materials"], fields["face_materials"] = authoring.labelled([material], faces)
+        fields["materials"], fields["face_materials"] = authoring.labelled([look.name], faces)
         name = self._document.name("nodes", self.node)
         fields["objects"], fields["face_objects"] = authoring.labelled([name], faces)
         authored = authoring.authored_polygons(len(self.points), corners, np.full(faces, 3), **fields)
@@ -203,46 +238,3 @@ def _elements(indices: np.ndarray, mode: int) -> tuple[np.ndarray, np.ndarray]:
     if mode != _TRIANGLES:
         raise SceneError(f"a primitive has the mode {mode!r}, which glTF does not know")
     return indices.reshape(-1, 3), none
-
-
-class _Materials:
-    def __init__(self, document: Document, notes: list[str]) -> None:
-        self._document = document
-        self.library = Library(document.asset, notes)
-        self._names: dict[int, str] = {}
-
-    def name(self, index: int) -> str:
-        material = self._document.entry("materials", index)
-        if index not in self._names:
-            with reading(f"materials[{index}]"):
-                pbr = material.get("pbrMetallicRoughness", {})
-                color = srgb(pbr.get("baseColorFactor", (1, 1, 1, 1)))
-                numbers = {
-                    "Kd": color[:3],
-                    "d": color[3],
-                    "Ke": srgb(material.get("emissiveFactor", (0, 0, 0))),
-                }
-                numbers |= {"Pr": pbr.get("roughnessFactor", 1), "Pm": pbr.get("metallicFactor", 1)}
-                slots = {"map_Kd": "baseColorTexture", "norm": "normalTexture", "map_Ke": "emissiveTexture"}
-                given = material | pbr
-                maps = {
-                    key: self._image(given[slot]["index"]) for key, slot in slots.items() if slot in given
-                }
-                for slot in given.keys() & {"metallicRoughnessTexture", "occlusionTexture"}:
-                    self.library.lacks(slot, "only colour, normal and emission maps are kept")
-                self._names[index] = self.library.add(self._document.name("materials", index), numbers, maps)
-        return self._names[index]
-
-    def _image(self, texture: int) -> str | None:
-        document = self._document
-        source = document.entry("textures", texture).get("source")
-        if source is None:
-            self.library.lacks(document.name("textures", texture), "its image is in an extension")
-            return None
-        image = document.entry("images", source)
-        uri = image.get("uri", "data:")
-        if not uri.startswith("data:"):
-            return self.library.image_file(unquote(uri))
-        data = document.linked(uri) if "uri" in image else bytes(document.view(image["bufferView"]))
-        suffix = ".jpg" if data.startswith(b"\xff\xd8") else ".png"
-        return self.library.image(document.name("images", source).removesuffix(suffix) + suffix, data)

@@ -22,6 +22,7 @@ _TYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 # A file may require these, and still give the right shape to a reader that knows nothing of them.
 _HARMLESS = ("KHR_mesh_quantization", "KHR_materials_", "KHR_texture_", "EXT_texture_", "KHR_lights_")
+_READ = ("KHR_node_visibility", "KHR_animation_pointer")
 
 
 @contextmanager
@@ -52,7 +53,7 @@ class Document:
         if not version.startswith("2"):
             raise SceneError(f"glTF {version[:20]} is not read; export as glTF 2.0")
         for extension in self.root.get("extensionsRequired", ()):
-            if not extension.startswith(_HARMLESS):
+            if not extension.startswith(_HARMLESS + _READ):
                 how = "compression" if "compression" in extension else "it"
                 raise SceneError(f"it needs {shown(extension)}, which is not read; export without {how}")
 

@@ -1,5 +1,6 @@
 """Where a glTF file's nodes are at any time, and the weights of their morph targets."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import shown, suggestion
 from cubicsim.mesh.formats.gltf_data import Document, reading
-from cubicsim.mesh.formats.scenes import Y_UP, listing
+from cubicsim.mesh.formats.scenes import Y_UP, listing, slerp
 
 _AT_REST = {"translation": (0, 0, 0), "rotation": (0, 0, 0, 1), "scale": (1, 1, 1)}
+_VISIBLE = "extensions/KHR_node_visibility/visible"
+_POINTER = re.compile(r"/nodes/(\d{1,9})/(.+)")
 
 
 class _Track(NamedTuple):
@@ -29,15 +32,12 @@ class _Track(NamedTuple):
         first, second = before[:, 0], after[:, 0]
         if self.interpolation == "STEP":
             return first
-        if not is_rotation:
-            return first + s * (second - first)
-        cosine = (first * second).sum(axis=1, keepdims=True)
-        angle = np.arccos(np.abs(cosine).clip(0, 1)) / np.pi
-        second = np.where(cosine < 0, -second, second)
-        return (1 - s) * np.sinc((1 - s) * angle) * first + s * np.sinc(s * angle) * second
+        return slerp(first, second, s) if is_rotation else first + s * (second - first)
 
 
 class Nodes:
+    """From time −1 to 0, each goes from where the file puts it to the animation's first frame."""
+
     def __init__(self, document: Document, animation: str | bool, notes: list[str]) -> None:
         self._document = document
         self._parents: dict[int, int] = {}
@@ -62,6 +62,11 @@ class Nodes:
                 raise SceneError(f"nodes[{line[-1]}] is its own ancestor")
         return line[::-1]
 
+    def is_visible(self, node: int) -> bool:
+        extensions = self._document.entry("nodes", node).get("extensions", {})
+        default = extensions.get("KHR_node_visibility", {}).get("visible", True)
+        return bool(self._value(node, _VISIBLE, np.zeros(1), [default])[0, 0])
+
     def world(self, node: int, times: np.ndarray, known: dict[int, np.ndarray]) -> np.ndarray:
         """(times, 4, 4), into a world with z up. `known` keeps the results for these times."""
         matrix = np.eye(4)
@@ -79,9 +84,15 @@ class Nodes:
         return self._value(node, "weights", times, default or np.zeros(targets)).reshape(len(times), targets)
 
     def _value(self, node: int, path: str, times: np.ndarray, default: object) -> np.ndarray:
-        if track := self._tracks.get((node, path)):
-            return track.at(times, path == "rotation")
-        return np.tile(np.array(default, dtype=np.float64), (len(times), 1))
+        track, early = self._tracks.get((node, path)), times < 0
+        if not track:
+            return np.tile(np.array(default, dtype=np.float64), (len(times), 1))
+        values = track.at(times.clip(0), path == "rotation")
+        if early.any():
+            ends = np.array([default, values[early][0]], np.float64)
+            lead_in = _Track(np.array([-1.0, 0.0]), ends[:, None], "LINEAR")
+            values[early] = lead_in.at(times[early], path == "rotation")
+        return values
 
     def _local(self, node: int, times: np.ndarray) -> np.ndarray:
         entry = self._document.entry("nodes", node)
@@ -125,7 +136,12 @@ class Nodes:
         animation, tracks = self._document.entry("animations", index), {}
         for channel in animation["channels"]:
             target, sampler = channel["target"], animation["samplers"][channel["sampler"]]
-            if "node" not in target or target["path"] not in (*_AT_REST, "weights"):
+            pointer = target.get("extensions", {}).get("KHR_animation_pointer", {}).get("pointer", "")
+            if pointed := _POINTER.fullmatch(pointer):
+                target = {"node": int(pointed[1]), "path": pointed[2]}
+            if target.get("path") == _VISIBLE and (note := "took what is visible at time 0") not in notes:
+                notes.append(note)
+            if "node" not in target or target["path"] not in (*_AT_REST, "weights", _VISIBLE):
                 if (note := f"skipped what animations[{index}] does to other things than nodes") not in notes:
                     notes.append(note)
                 continue

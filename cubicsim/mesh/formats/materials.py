@@ -1,10 +1,13 @@
 """A mesh's materials, gathered in MTL's syntax with the images that they name."""
 
 import base64
+import io
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +35,45 @@ def srgb(linear: ArrayLike) -> np.ndarray:
     return colors.clip(0, 1)
 
 
+def has_alpha(image: bytes) -> bool:
+    """Without that channel, a map of opacity gives it by its brightness."""
+    from PIL import Image
+
+    with suppress(OSError, ValueError, Image.DecompressionBombError), Image.open(io.BytesIO(image)) as opened:
+        return opened.has_transparency_data
+    return False
+
+
+class Map(NamedTuple):
+    file: str | None  # as the library has it
+    uv_set: str = ""
+    transform: np.ndarray = np.eye(3)  # (3, 3): from the set's (u, v, 1) to the image's, both with v upwards
+    is_clamped: bool = False
+
+
+class Look(NamedTuple):
+    """A material, and the UVs that it takes."""
+
+    name: str | None = None
+    uv_set: str = ""
+    transform: np.ndarray = np.eye(3)
+
+    def placed(self, uvs: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(uvs @ self.transform[:2, :2].T + self.transform[:2, 2])
+
+
+def uv_transform(scale: ArrayLike, angle: float, offset: ArrayLike) -> np.ndarray:
+    """(3, 3): it scales, turns from u towards v, and shifts."""
+    cosine, sine, matrix = np.cos(angle), np.sin(angle), np.eye(3)
+    matrix[:2, :2], matrix[:2, 2] = (
+        np.array([[cosine, -sine], [sine, cosine]]) * np.array(scale, float),
+        offset,
+    )
+    if not np.isfinite(matrix).all():
+        raise SceneError("a texture's transform is not finite")
+    return matrix
+
+
 class Library:
     def __init__(self, asset: Asset, notes: list[str]) -> None:
         self.asset, self._notes = asset, notes
@@ -39,13 +81,30 @@ class Library:
         self._images: dict[str, bytes] = {}
         self._names: set[str] = set()
 
-    def add(self, name: str, numbers: Mapping[str, ArrayLike], maps: dict[str, str | None]) -> str:
-        """A material from MTL's keywords. Returns its name, made distinct."""
+    def add(
+        self, name: str, numbers: Mapping[str, ArrayLike], maps: Mapping[str, Map], alpha: str = ""
+    ) -> Look:
+        """A material from MTL's keywords. `alpha` is glTF's mode, with a mask's cutoff.
+
+        A mesh has one set of UVs, which become those of the first map. The others are placed from there.
+        """
         name = _distinct(" ".join(name.split()), "", self._names)
         self._names.add(name)
-        rows = {key: " ".join(f"{x:.6g}" for x in np.ravel(value)) for key, value in numbers.items()} | maps
+        rows = {key: " ".join(f"{x:.6g}" for x in np.ravel(value)) for key, value in numbers.items()}
+        first = next(iter(maps.values()), Map(None))
+        for key, own in maps.items():
+            relative = own.transform @ np.linalg.pinv(first.transform)
+            relative = np.eye(3) if np.array_equal(own.transform, first.transform) else relative
+            (u, turn, du), (back, v, dv) = relative[:2]
+            if own.file and (own.uv_set != first.uv_set or max(abs(turn), abs(back)) > 1e-9):
+                self.lacks(own.file, f"its UVs are not those of the other maps of {name!r}")
+            elif own.file:
+                is_placed = not np.allclose(relative, np.eye(3))
+                options = f"-s {u:.9g} {v:.9g} 1 -o {du:.9g} {dv:.9g} 0 " * is_placed
+                rows[key] = options + "-clamp on " * own.is_clamped + own.file
+        rows["alpha_mode"] = alpha
         self._text.append(f"newmtl {name}\n" + "".join(f"{key} {row}\n" for key, row in rows.items() if row))
-        return name
+        return Look(name, first.uv_set, first.transform)
 
     def add_file(self, name: str) -> None:
         path = self.asset.find(name)
@@ -84,6 +143,9 @@ class Library:
         plain = _distinct(re.sub(r"[^\w-]", "_", path.stem)[:60], path.suffix, set(self._images))
         self._images[plain] = data
         return plain
+
+    def has_alpha(self, image: str | None) -> bool:
+        return image is not None and has_alpha(self._images[image])
 
     def lacks(self, name: str, reason: str) -> None:
         if (note := f"exports will lack the texture {name[:200]!r}: {reason}") not in self._notes:

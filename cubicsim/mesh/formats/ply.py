@@ -13,7 +13,7 @@ from cubicsim.mesh.authoring import labelled
 from cubicsim.mesh.formats.cells import SEGMENT, Cells, by_vertex, unit_colors
 from cubicsim.mesh.formats.cursor import Cursor, plain_text, quoted, spans, whole_numbers
 from cubicsim.mesh.formats.files import Asset
-from cubicsim.mesh.formats.materials import Library
+from cubicsim.mesh.formats.materials import Library, Map
 from cubicsim.mesh.mesh import Mesh
 
 _ORDERS = {b"ascii": None, b"binary_little_endian": "<", b"binary_big_endian": ">"}
@@ -85,7 +85,8 @@ def read(data: bytes, asset: Asset) -> Mesh:
     _add_looks(mesh, elements, found)
     if texture and mesh._authored:
         library = Library(asset, mesh._notes)
-        name = library.add(asset.path.stem, {}, {"map_Kd": library.image_file(decoded(texture[1]))})
+        image = Map(library.image_file(decoded(texture[1])))
+        name = library.add(asset.path.stem, {}, {"map_Kd": image}).name
         names, numbers = labelled([name], [len(mesh._authored.counts)])
         mesh._authored = library.given_to(replace(mesh._authored, materials=names, face_materials=numbers))
     return mesh

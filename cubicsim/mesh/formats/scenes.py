@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from cubicsim.base.messages import suggestion
 from cubicsim.mesh.authored import Authored
 from cubicsim.mesh.formats.cells import Cells
 from cubicsim.mesh.mesh import Animation, Mesh, checked_points
+from cubicsim.mesh.point_data import add_to_group, optional_data
 from cubicsim.mesh.welding import first_equal, renumbered
 
 Y_UP = np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]])  # turns y into z
@@ -42,8 +43,17 @@ def listing(names: Iterable[str]) -> str:
     )
 
 
-def assembled(authored: Authored, poses: Poses, keys: np.ndarray, places: np.ndarray | None = None) -> Mesh:
-    """The mesh at time 0. Vertices with equal rows of `places` become one, unless they move apart."""
+def assembled(
+    authored: Authored,
+    poses: Poses,
+    keys: np.ndarray,
+    from_rest: Poses | None,
+    places: np.ndarray | None = None,
+) -> Mesh:
+    """The mesh at time 0. Vertices with equal rows of `places` become one, unless they move apart.
+
+    `from_rest` goes from the rest pose at 0 to the first frame at 1.
+    """
     start = checked_points(poses(np.zeros(1))[0])
     size = float(np.ptp(start, axis=0).max())
     animation = _sampled(poses, np.unique(np.append(0.0, keys[keys > 0])), len(start), _STRAY * size)
@@ -62,7 +72,47 @@ def assembled(authored: Authored, poses: Poses, keys: np.ndarray, places: np.nda
     mesh._authored = replace(authored, carriers=number)
     if (animation.positions != animation.positions[0]).any():
         mesh._animation = Animation(animation.times, animation.positions[:, stays])
+    if from_rest:
+        with optional_data(mesh._notes, "its rest pose"):
+            lead_in = _sampled(from_rest, np.arange(2.0), len(start), _STRAY * size)
+            if np.abs(lead_in.positions - start).max() > 1e-6 * size:
+                mesh._lead_in = Animation(lead_in.times, lead_in.positions[:, stays])
     return mesh
+
+
+def slerp(first: np.ndarray, second: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """Between rows of unit quaternions, the short way round. The result is not normalised."""
+    cosine = (first * second).sum(axis=-1, keepdims=True)
+    angle = np.arccos(np.abs(cosine).clip(0, 1)) / np.pi
+    second = np.where(cosine < 0, -second, second)
+    return (1 - share) * np.sinc((1 - share) * angle) * first + share * np.sinc(share * angle) * second
+
+
+def add_joints(mesh: Mesh, parts: list[tuple[int, dict[str, np.ndarray]]]) -> None:
+    """A group for each joint, from each part's count of vertices and the vertices that its joints carry."""
+    assert mesh._authored is not None
+    authored, first = mesh._authored, 0
+    taken = {
+        name.casefold()
+        for name in (*authored.objects, *authored.groups, *authored.materials, *mesh.point_data)
+    }
+    for count, limbs in parts:
+        for name, vertices in limbs.items():
+            if name.casefold() not in taken:
+                add_to_group(mesh, name, authored.carriers[first + vertices])
+        first += count
+
+
+def limbs(influence: Any, lineages: list[list[str]]) -> dict[str, np.ndarray]:
+    """The vertices of which each joint, with those below it, carries half or more.
+
+    `influence` is sparse, (vertices, joints). A lineage names a joint and those above it.
+    """
+    names = dict.fromkeys(name for lineage in lineages for name in lineage)
+    return {
+        name: np.flatnonzero(influence @ np.array([name in each for each in lineages], float) >= 0.5)
+        for name in names
+    }
 
 
 def _sampled(poses: Poses, times: np.ndarray, vertices: int, tolerance: float) -> Animation:

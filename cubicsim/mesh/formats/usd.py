@@ -1,4 +1,4 @@
-"""USD in any of its forms: the stage's meshes and straight curves, with their transforms and skeletons."""
+"""USD in any of its forms: meshes, shapes and straight curves, with their transforms and skeletons."""
 
 import re
 from importlib.util import find_spec
@@ -10,13 +10,16 @@ from cubicsim.base import limits
 from cubicsim.base.errors import SceneError
 from cubicsim.mesh import authoring
 from cubicsim.mesh.authored import Authored
+from cubicsim.mesh.formats import usd_shapes
 from cubicsim.mesh.formats.files import Asset
 from cubicsim.mesh.formats.materials import Library
-from cubicsim.mesh.formats.scenes import Y_UP, Choice, assembled, check_part, listing
+from cubicsim.mesh.formats.scenes import Y_UP, Choice, add_joints, assembled, check_part, listing
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.point_data import add_parts
 
 Prim = Any
+
+_LOOPED_CODES = 100_000
 
 
 def read(asset: Asset, choice: Choice) -> Mesh:
@@ -28,6 +31,8 @@ def read(asset: Asset, choice: Choice) -> Mesh:
         raise SceneError("a USD stage has just one animation, so `animation` is true or false")
     try:
         return _read(Usd.Stage.Open(str(asset.path)), asset, choice)
+    except (TypeError, ValueError, IndexError) as error:  # an attribute may be given any type
+        raise SceneError(f"an attribute is not of the type that USD lays down: {str(error)[:200]}") from None
     except Tf.ErrorException as error:
         said = " ".join(re.sub(r"Error in '.*?' at line \d+ in file \S+ : ", "", str(error)).split())
         raise SceneError(f"USD cannot read it: {said[:400]}") from None
@@ -36,50 +41,63 @@ def read(asset: Asset, choice: Choice) -> Mesh:
 def _read(stage: Any, asset: Asset, choice: Choice) -> Mesh:
     from pxr import UsdGeom
 
+    from cubicsim.mesh.formats import usd_skins
     from cubicsim.mesh.formats.usd_looks import Looks, file_of
 
     notes = [f"a part of the stage is missing: {error}" for error in stage.GetCompositionErrors()[:3]]
-    unit = UsdGeom.GetStageMetersPerUnit(stage)
+    unit, rate = UsdGeom.GetStageMetersPerUnit(stage), stage.GetTimeCodesPerSecond()
+    if not (0 < rate < np.inf and 0 < unit < np.inf):
+        raise SceneError("its timeCodesPerSecond and metersPerUnit must be positive")
+    for layer in stage.GetUsedLayers():
+        if layer.HasTimeCodesPerSecond() and not 0 < layer.timeCodesPerSecond < np.inf:
+            raise SceneError(f"the timeCodesPerSecond of {layer.GetDisplayName()} must be positive")
     if not UsdGeom.StageHasAuthoredMetersPerUnit(stage):
         notes.append("it gives no metersPerUnit, so it is in centimetres, as USD lays down")
     to_world = unit * (Y_UP if UsdGeom.GetStageUpAxis(stage) == "Y" else np.eye(3))
-    _bake_skins(stage)
-    prims = _chosen(stage, choice.part, notes)
-    codes = _time_codes(stage, prims)
-    rate = stage.GetTimeCodesPerSecond()
-    if not (0 < rate < np.inf and 0 < unit < np.inf):
-        raise SceneError("its timeCodesPerSecond and metersPerUnit must be positive")
-    library = Library(asset, notes)
-    looks = Looks(library, codes[0], notes)
-    parts = [looks.added(prim, _topology(prim, codes[0])) for prim in prims]
+    prims, bound = _chosen(stage, choice.part, notes), usd_skins.skins(stage)
+    skins = [bound.get(prim.GetPath()) for prim in prims]
+    frames = [skin.frame if skin else prim for prim, skin in zip(prims, skins, strict=True)]
+    codes = _time_codes(stage, [*prims, *frames], [code for skin in skins if skin for code in skin.codes()])
+    library, posed = Library(asset, notes), usd_skins.baked(stage, codes[0]) if any(skins) else stage
+    looks, at_start = Looks(library, codes[0], notes), [posed.GetPrimAtPath(prim.GetPath()) for prim in prims]
+    parts = [looks.added(prim, _topology(prim, codes[0])) for prim in at_start]
     limits.check_vertices(sum(len(part.carriers) for part in parts), "its meshes")
 
-    def matrices(code: float) -> list[np.ndarray]:
+    def matrices(of: list[Prim], code: float) -> list[np.ndarray]:
         cache = UsdGeom.XformCache(code)
-        return [to_world @ np.array(cache.GetLocalToWorldTransform(prim)).T[:3] for prim in prims]
+        return [to_world @ np.array(cache.GetLocalToWorldTransform(prim)).T[:3] for prim in of]
 
-    def pose(code: float) -> np.ndarray:
+    def pose(code: float, share: float = 1.0) -> np.ndarray:
         positions = []
-        for prim, part, matrix in zip(prims, parts, matrices(code), strict=True):
+        for prim, skin, part, matrix in zip(prims, skins, parts, matrices(frames, code), strict=True):
             points = _points(prim, code)
             if len(points) != len(part.carriers):
                 raise SceneError(
                     f"{prim.GetPath()} has {len(part.carriers)} points at first and {len(points)} at time "
                     f"code {code:g}. A collider keeps its topology; animation = false takes the first shape."
                 )
+            points = skin.moved(points, code, share) if skin else points
             positions.append(points @ matrix[:, :3].T + matrix[:, 3])
         return np.concatenate(positions)
 
+    def from_rest(shares: np.ndarray) -> np.ndarray:
+        return np.stack([pose(codes[0], share) for share in shares.tolist()])
+
     placed = [
-        authoring.transformed(part, m[:, :3]) for part, m in zip(parts, matrices(codes[0]), strict=True)
+        authoring.transformed(part, m[:, :3])
+        for part, m in zip(parts, matrices(at_start, codes[0]), strict=True)
     ]
     mesh = assembled(
         library.given_to(authoring.concatenated(placed)),
         lambda times: np.stack([pose(codes[0] + rate * time) for time in times.tolist()]),
         (np.array(codes) - codes[0]) / rate if choice.animation else np.zeros(0),
+        from_rest if choice.animation and any(skins) else None,
     )
     counts = [len(part.carriers) for part in parts]
     add_parts(mesh, [(n, _point_data(prim, n, codes[0])) for prim, n in zip(prims, counts, strict=True)])
+    add_joints(
+        mesh, [(n, skin.limbs(n, codes[0]) if skin else {}) for skin, n in zip(skins, counts, strict=True)]
+    )
     for layer in stage.GetUsedLayers():  # last, since a clip's layer is opened when it is first sampled
         if layer.realPath:
             asset.uses(file_of(layer.realPath))
@@ -97,25 +115,6 @@ def _point_data(prim: Prim, count: int, code: float) -> dict[str, np.ndarray]:
             if values.shape == (count,) and values.dtype.kind in "biuf":
                 found[str(primvar.GetPrimvarName())] = values
     return found
-
-
-def _bake_skins(stage: Any) -> None:
-    """Skeletons and blend shapes become moving points, in a layer that is never saved."""
-    from pxr import Usd, UsdSkel
-
-    def roots() -> list[Prim]:
-        return [prim for prim in stage.Traverse(Usd.TraverseInstanceProxies()) if prim.IsA(UsdSkel.Root)]
-
-    stage.GetSessionLayer().timeCodesPerSecond = stage.GetTimeCodesPerSecond()  # or its keys are rescaled
-    stage.SetEditTarget(stage.GetSessionLayer())
-    while shared := [prim for prim in roots() if prim.IsInstance() or prim.IsInstanceProxy()]:
-        prim = shared[0]
-        while prim.IsInstanceProxy():
-            prim = prim.GetParent()
-        prim.SetInstanceable(False)
-    for root in roots():
-        if root.IsA(UsdSkel.Root) and not UsdSkel.BakeSkinning(UsdSkel.Root(root)):
-            raise SceneError(f"USD could not apply the skeleton in {root.GetPath()}")
 
 
 def _chosen(stage: Any, part: str | None, notes: list[str]) -> list[Prim]:
@@ -140,7 +139,7 @@ def _chosen(stage: Any, part: str | None, notes: list[str]) -> list[Prim]:
         is_line = prim.IsA(UsdGeom.BasisCurves) and UsdGeom.BasisCurves(prim).GetTypeAttr().Get() == "linear"
         if is_hidden and part not in names[prim][-2:]:
             hidden.append(str(prim.GetPath()))
-        elif (is_line or prim.IsA(UsdGeom.Mesh)) and len(_points(prim, start)):
+        elif (is_line or prim.IsA(UsdGeom.Mesh) or _is_shape(prim)) and len(_points(prim, start)):
             chosen.append(prim)
         else:
             unread.append(f"{prim.GetTypeName()} {prim.GetPath()}")
@@ -148,7 +147,7 @@ def _chosen(stage: Any, part: str | None, notes: list[str]) -> list[Prim]:
         f"left out {what}: {listing(paths)}"
         for what, paths in (
             ("what is invisible, a guide or a proxy, which `part` can name", hidden),
-            ("what is neither a Mesh nor linear curves, or is empty", unread),
+            ("what is not a Mesh, a solid shape or linear curves, or is empty", unread),
         )
         if paths
     ]
@@ -158,31 +157,54 @@ def _chosen(stage: Any, part: str | None, notes: list[str]) -> list[Prim]:
     return chosen
 
 
-def _time_codes(stage: Any, prims: list[Prim]) -> list[float]:
-    """The start, and each later time at which a point or a transform has a key."""
+def _time_codes(stage: Any, prims: list[Prim], of_skins: list[float]) -> list[float]:
+    """The start, and each later time at which a point, a size, a joint or a transform has a key."""
     from pxr import UsdGeom
 
-    codes = set()
+    attributes = [prim.GetAttribute(name) for prim in prims for name in ("points", *usd_shapes.SIZES)]
     for path in {each for prim in prims for each in prim.GetPath().GetPrefixes()}:
         if moved := UsdGeom.Xformable(stage.GetPrimAtPath(path)):
-            codes.update(moved.GetTimeSamples())
-    for prim in prims:
-        codes.update(UsdGeom.PointBased(prim).GetPointsAttr().GetTimeSamples())
+            attributes += [step.GetAttr() for step in moved.GetOrderedXformOps()]
+    splines = [each.GetSpline() for each in attributes if each and each.HasSpline()]
+    codes = {*of_skins, *(code for each in attributes if each for code in each.GetTimeSamples())}
+    codes.update(code for spline in splines for code in spline.GetKnots().keys())  # noqa: SIM118, not a dict
     start, end = stage.GetStartTimeCode(), stage.GetEndTimeCode()
-    if stage.HasAuthoredTimeCodeRange() and start < end:
-        return [start, *sorted(code for code in codes if start < code < end), end]
-    return sorted(codes) or [start]
+    if not (stage.HasAuthoredTimeCodeRange() and start < end):
+        start, end = min(codes, default=start), max(codes, default=start)
+    if not np.isfinite([start, end]).all():
+        raise SceneError(f"its time codes must be finite, and they run from {start:g} to {end:g}")
+    if any(spline.HasExtrapolatingLoops() for spline in splines):  # whose repeats have no keys
+        limits.check_limit(int(end - start), _LOOPED_CODES, "time codes", "a stage with a looping spline")
+        codes.update(np.arange(start, end).tolist())
+    return sorted({start, end, *(code for code in codes if start < code < end)})
+
+
+def _is_shape(prim: Prim) -> bool:
+    return prim.GetTypeName() in usd_shapes.SHAPES
+
+
+def _array(prim: Prim, name: str, code: float, *row: int) -> np.ndarray:
+    given = prim.GetAttribute(name).Get(code)
+    values = np.array(() if given is None else given)
+    if values.size and (not values.ndim or values.shape[1:] != row or values.dtype.kind not in "iuf"):
+        wanted = "points of 3 numbers" if row else "whole numbers"
+        raise SceneError(f"the {name} of {prim.GetPath()} must be an array of {wanted}")
+    return values.reshape(-1, *row)
 
 
 def _points(prim: Prim, code: float) -> np.ndarray:
-    return np.array(prim.GetAttribute("points").Get(code) or (), dtype=np.float64).reshape(-1, 3)
+    if _is_shape(prim):
+        return usd_shapes.points(prim, code)
+    return _array(prim, "points", code, 3).astype(np.float64)
 
 
 def _topology(prim: Prim, code: float) -> Authored:
     def integers(name: str) -> np.ndarray:
-        return np.array(prim.GetAttribute(name).Get(code) or (), dtype=np.int64)
+        return _array(prim, name, code).astype(np.int64)
 
     count, none = len(_points(prim, code)), np.zeros(0, dtype=np.int64)
+    if _is_shape(prim):
+        return authoring.authored_polygons(count, *usd_shapes.polygons(prim, count))
     is_mesh = prim.GetTypeName() != "BasisCurves"
     counts = integers("faceVertexCounts" if is_mesh else "curveVertexCounts")
     corners = integers("faceVertexIndices") if is_mesh else np.arange(count)

@@ -10,7 +10,7 @@ from pxr import Ar, UsdGeom, UsdShade
 from cubicsim.base.errors import SceneError
 from cubicsim.mesh import authoring
 from cubicsim.mesh.authored import Authored
-from cubicsim.mesh.formats.materials import Library, srgb
+from cubicsim.mesh.formats.materials import Library, Look, Map, srgb, uv_transform
 from cubicsim.mesh.formats.scenes import listing
 
 # UsdPreviewSurface's inputs, and MTL's keywords for a value and for a texture.
@@ -27,15 +27,15 @@ _INPUTS = {
 class Looks:
     def __init__(self, library: Library, code: float, notes: list[str]) -> None:
         self._library, self._code, self._notes = library, code, notes
-        self._names: dict[Any, str] = {}
+        self._looks: dict[Any, Look] = {}
 
     def added(self, prim: Any, authored: Authored) -> Authored:
+        if prim.IsA(UsdGeom.BasisCurves):
+            return authored
+        labels, looks = self._labels(UsdGeom.Gprim(prim), len(authored.counts))
+        authored = replace(authored, **self._primvars(mesh := UsdGeom.Mesh(prim), authored, looks), **labels)
         if not prim.IsA(UsdGeom.Mesh):
             return authored
-        mesh = UsdGeom.Mesh(prim)
-        authored = replace(
-            authored, **self._primvars(mesh, authored), **self._labels(mesh, len(authored.counts))
-        )
         scheme = mesh.GetSubdivisionSchemeAttr()
         if scheme.HasAuthoredValue() and scheme.Get() not in ("none", "bilinear"):
             self._notes.append(f"took the control mesh of {prim.GetPath()}, and did not subdivide it")
@@ -43,12 +43,16 @@ class Looks:
         is_left_handed = mesh.GetOrientationAttr().Get() == "leftHanded"
         return authoring.reversed_polygons(authored) if is_left_handed else authored
 
-    def _primvars(self, mesh: Any, authored: Authored) -> dict[str, Any]:
+    def _primvars(
+        self, mesh: Any, authored: Authored, looks: list[tuple[Look, np.ndarray]]
+    ) -> dict[str, Any]:
         primvars = {
-            each.GetPrimvarName(): each for each in UsdGeom.PrimvarsAPI(mesh).FindPrimvarsWithInheritance()
+            each.GetPrimvarName(): each
+            for each in UsdGeom.PrimvarsAPI(mesh.GetPrim()).FindPrimvarsWithInheritance()
         }
         uv_sets = [name for name, each in primvars.items() if each.GetTypeName().role == "TextureCoordinate"]
-        uv_set = "st" if "st" in primvars or not uv_sets else uv_sets[0]
+        wanted = [look.uv_set for look, _ in looks if look.uv_set in primvars]
+        uv_set = next(iter([*wanted, *{"st"} & primvars.keys(), *uv_sets]), "st")
         fields: dict[str, np.ndarray] = {}
         skipped = [name for name in uv_sets if name != uv_set]
         for field, name, width in (
@@ -58,7 +62,7 @@ class Looks:
         ):
             if primvar := primvars.get(name):
                 given = primvar.Get(self._code), primvar.GetInterpolation(), primvar.GetIndices(self._code)
-            elif name == "normals" and mesh.GetNormalsAttr().HasAuthoredValue():
+            elif name == "normals" and mesh and mesh.GetNormalsAttr().HasAuthoredValue():
                 given = mesh.GetNormalsAttr().Get(self._code), mesh.GetNormalsInterpolation(), None
             else:
                 continue
@@ -73,45 +77,72 @@ class Looks:
                 fields[field][authored.corners] = srgb(values)[rows]
             else:
                 fields[field], fields[f"corner_{field}"] = np.nan_to_num(values).astype(np.float64), rows
+        if "uvs" in fields:
+            for look, faces in looks:
+                _place_uvs(fields, look, np.repeat(faces, authored.counts))
         if skipped:
             self._notes.append(
                 f"skipped primvars of {mesh.GetPath()} that are spare or do not fit: {listing(skipped)}"
             )
         return fields
 
-    def _labels(self, mesh: Any, faces: int) -> dict[str, Any]:
-        materials, groups = np.full(faces, self._material(mesh), object), np.full(faces, None)
+    def _labels(self, mesh: Any, faces: int) -> tuple[dict[str, Any], list[tuple[Look, np.ndarray]]]:
+        """Also returns each look that is used, with a mask of its faces."""
+        looks, which, groups = [self._look(mesh)], np.zeros(faces, int), np.full(faces, None)
         for subset in UsdGeom.Subset.GetGeomSubsets(mesh, "face"):
             members = np.isin(np.arange(faces), np.array(subset.GetIndicesAttr().Get(self._code) or ()))
             if subset.GetFamilyNameAttr().Get() == "materialBind":
-                materials[members] = self._material(subset)
+                which[members] = len(looks)
+                looks.append(self._look(subset))
             else:
                 groups[members] = subset.GetPrim().GetName()
         fields: dict[str, Any] = {}
         for field, names, runs in (
             ("objects", [mesh.GetPrim().GetName()], [faces]),
             ("groups", groups.tolist(), [1] * faces),
-            ("materials", materials.tolist(), [1] * faces),
+            ("materials", [looks[each].name for each in which], [1] * faces),
         ):
             fields[field], fields[f"face_{field}"] = authoring.labelled(names, runs)
-        return fields
+        return fields, [(looks[each], which == each) for each in np.unique(which)]
 
-    def _material(self, bound: Any) -> str | None:
+    def _look(self, bound: Any) -> Look:
         material = UsdShade.MaterialBindingAPI(bound.GetPrim()).ComputeBoundMaterial()[0]
         if not material:
-            return None
-        if material.GetPath() not in self._names:
+            return Look()
+        if material.GetPath() not in self._looks:
             shader, numbers, maps = material.ComputeSurfaceSource()[0], {}, {}
             for name, (number, image) in _INPUTS.items():
-                given = shader.GetInput(name) if shader else None
-                for source in given.GetValueProducingAttributes()[:1] if given else ():
-                    file = UsdShade.Shader(source.GetPrim()).GetInput("file")
-                    if source.GetName().startswith("outputs:"):
-                        maps[image] = self._image(file.Get()) if file and file.Get() else None
-                    elif number and (value := np.array(source.Get(self._code))).dtype.kind == "f":
-                        numbers[number] = srgb(value) if value.ndim else value
-            self._names[material.GetPath()] = self._library.add(material.GetPrim().GetName(), numbers, maps)
-        return self._names[material.GetPath()]
+                if texture := _upstream(shader, name):
+                    maps[image] = self._map(texture)
+                    value = self._value(texture, "scale", None)  # which multiplies what it samples
+                    if number and value is not None and value != (1, 1, 1, 1):
+                        numbers[number] = (
+                            srgb(value)[:3] if "Color" in name else value[3 * (name == "opacity")]
+                        )
+                elif number and (value := np.array(self._value(shader, name, None))).dtype.kind == "f":
+                    numbers[number] = srgb(value) if value.ndim else value
+            cutoff = self._value(shader, "opacityThreshold", 0)
+            alpha = f"MASK {cutoff:.6g}" if cutoff > 0 else ""
+            self._looks[material.GetPath()] = self._library.add(
+                material.GetPrim().GetName(), numbers, maps, alpha
+            )
+        return self._looks[material.GetPath()]
+
+    def _map(self, texture: Any) -> Map:
+        transform, source, seen = np.eye(3), _upstream(texture, "st"), set()
+        while source and source.GetShaderId() == "UsdTransform2d" and source.GetPath() not in seen:
+            seen.add(source.GetPath())
+            scale, shift = self._value(source, "scale", (1, 1)), self._value(source, "translation", (0, 0))
+            transform = transform @ uv_transform(scale, np.radians(self._value(source, "rotation", 0)), shift)
+            source = _upstream(source, "in")
+        file, wraps = self._value(texture, "file", None), [self._value(texture, f"wrap{s}", "") for s in "ST"]
+        uv_set = str(self._value(source, "varname", "st"))
+        return Map(self._image(file) if file else None, uv_set, transform, wraps == ["clamp"] * 2)
+
+    def _value(self, shader: Any, name: str, default: Any) -> Any:
+        source = _source(shader, name)
+        value = source.Get(self._code) if source else None
+        return default if value is None else value
 
     def _image(self, file: Any) -> str | None:
         path = getattr(file, "resolvedPath", "")
@@ -125,6 +156,26 @@ class Looks:
             self._library.lacks(file.path, str(error))
             return None
         return self._library.image(file.path, bytes(asset.GetBuffer()))
+
+
+def _source(shader: Any, name: str) -> Any:
+    """The attribute that gives an input its value, if any does."""
+    given = shader.GetInput(name) if shader else None
+    return next(iter(given.GetValueProducingAttributes()), None) if given else None
+
+
+def _upstream(shader: Any, name: str) -> Any:
+    """The shader whose output an input is connected to, if any."""
+    source = _source(shader, name)
+    return UsdShade.Shader(source.GetPrim()) if source and source.GetName().startswith("outputs:") else None
+
+
+def _place_uvs(fields: dict[str, np.ndarray], look: Look, corners: np.ndarray) -> None:
+    """These corners get UVs of their own, since other materials may share theirs."""
+    if not np.array_equal(look.transform, np.eye(3)):
+        uvs, rows = fields["uvs"], fields["corner_uvs"]
+        used, rows = np.unique(rows + len(uvs) * corners, return_inverse=True)
+        fields["uvs"], fields["corner_uvs"] = np.vstack([uvs, look.placed(uvs)])[used], rows
 
 
 def file_of(resolved: str) -> Path:
