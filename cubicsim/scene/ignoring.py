@@ -8,7 +8,7 @@ from cubicsim.base.errors import SceneError
 from cubicsim.base.validation import Table
 from cubicsim.description.description import Body, Ignored
 from cubicsim.mesh.point_data import spelled
-from cubicsim.scene.links import chosen_vertices
+from cubicsim.scene.links import in_group
 from cubicsim.scene.placement import Source
 
 
@@ -27,7 +27,7 @@ def with_ignored(body: Body, entry: Table, source: Source, place: str) -> Body:
     vertices = [(np.cumsum(source.kept) - 1)[numbers[source.kept[numbers]]]]
     triangles, edges = np.zeros(len(mesh.triangles), bool), np.zeros(len(mesh.edges), bool)
     for name in (each for each in items if isinstance(each, str)):
-        own = chosen_vertices({"group": name}, body, source, place)
+        own = in_group(name, body, source, place)
         faces = _faces_called(spelled(name, given._groups) or name, body)
         if faces.any() and name not in given.point_data:
             triangles |= _cut_from(faces, body)

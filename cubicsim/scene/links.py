@@ -95,12 +95,12 @@ def chosen_vertices(entry: Table, body: Body, source: Source, place: str) -> np.
     if "inside" in entry:
         return _inside(body, np.array(entry["inside"]), f"{place}.inside")
     if "group" in entry:
-        return _in_group(entry["group"], body, source, f"{place}.group")
+        return in_group(entry["group"], body, source, f"{place}.group")
     vertices = _numbered(entry["vertices"], body, source, f"{place}.vertices")
     return vertices[np.sort(np.unique(vertices, return_index=True)[1])]
 
 
-def _in_group(name: str, body: Body, source: Source, place: str) -> np.ndarray:
+def in_group(name: str, body: Body, source: Source, place: str) -> np.ndarray:
     mesh = source.given
     assert mesh is not None
     group, mask = spelled(name, mesh._groups), point_data(mesh, name, place)

@@ -58,7 +58,7 @@ def test_a_transform_scales_turns_and_shifts_the_set_that_it_names(tmp_path):
     source = textured(tmp_path / "a.glb", {"pbrMetallicRoughness": {"baseColorTexture": color}})
     uvs = trimesh.load_mesh(exported(source, "b.glb"), process=False).visual.uv * [1, -1] + [0, 1]
     # A quarter turn against the clock takes u to the image's up, which in glTF is −v.
-    assert uvs == pytest.approx(np.array([[0, 0], [0, -2], [3, 0]]) + [0.5, 0.25], abs=1e-6)
+    assert uvs == pytest.approx(np.array([[0, 0], [0, -2], [3, 0]]) + np.array([0.5, 0.25]), abs=1e-6)
 
 
 def test_each_map_keeps_its_own_tiling(tmp_path):

@@ -200,7 +200,7 @@ def test_a_hidden_node_hides_those_below_it_unless_they_are_named(tmp_path):
     assert body.mesh.points == pytest.approx(z_up(CORNERS))
     assert notes == ["bodies.a: left out what is invisible, which `part` can name: 'below'"]
     for part in ("hidden", "below"):
-        assert cs.read_mesh(path, part=part).points == pytest.approx(z_up(CORNERS + [5, 0, 0]))
+        assert cs.read_mesh(path, part=part).points == pytest.approx(z_up(CORNERS + np.array([5, 0, 0])))
 
 
 def test_a_channel_may_name_its_node_by_a_pointer(tmp_path):

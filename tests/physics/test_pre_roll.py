@@ -14,7 +14,7 @@ def tray(duration=0.04, **settings):
     """It rises with a block on it, through a part of its lid that is ignored. Another block falls freely."""
     scene = cs.Scene(dt=DT, duration=duration, pre_roll=PRE_ROLL, **settings)
     scene.add_collider("tray", BOX, motion=[{"time": 0, "translate": (0, 0, LIFT)}])
-    halves = np.vstack([BOX.points + [0, 0, 0.08], BOX.points + [0, 0, 1]])
+    halves = np.vstack([BOX.points + np.array([0, 0, 0.08]), BOX.points + np.array([0, 0, 1])])
     scene.add_collider("lid", cs.Mesh(halves, np.vstack([BOX.triangles, BOX.triangles + 8])), ignore=range(8))
     scene.add_solid("block", cs.shapes.box(0.04), position=(0.01, 0.02, 0.032))
     scene.add_solid("free", cs.shapes.box(0.04), position=(1, 0, 0))
@@ -28,7 +28,7 @@ def run(tmp_path_factory):
 
 def test_frame_0_is_settled_in_the_first_pose(run, cli):
     assert_allclose(run.times, DT * np.arange(5), atol=1e-12)
-    assert_allclose(run.body("tray").positions[0], BOX.points + [0, 0, LIFT], atol=1e-9)
+    assert_allclose(run.body("tray").positions[0], BOX.points + np.array([0, 0, LIFT]), atol=1e-9)
     assert 0 < run.body("block").positions[0, :, 2].min() - (LIFT + 0.01) < run.settings.gap
     assert_allclose(run.body("block").velocities[0], 0, atol=1e-3)
     assert_allclose(run.body("block").contact_force[0], [0, 0, 9.81 * 1000 * 0.04**3], atol=0.01)

@@ -33,9 +33,9 @@ def test_a_skeleton_turns_from_its_rest_pose_and_then_waits(tmp_path):
 
 
 def test_frames_that_start_turned_round_keep_their_shape_on_the_way():
-    first = Rotation.from_rotvec([0, 0, 3]).apply(BOX.points) + [1, 0, 0]
+    first = Rotation.from_rotvec([0, 0, 3]).apply(BOX.points) + np.array([1, 0, 0])
     frames = {"times": [0], "positions": first[None]}
-    wanted = Rotation.from_rotvec([0, 0, 1.5]).apply(BOX.points) + [0.5, 0, 0]
+    wanted = Rotation.from_rotvec([0, 0, 1.5]).apply(BOX.points) + np.array([0.5, 0, 0])
     assert at(described(BOX, 1.0, frames=frames).script, -0.75) == pytest.approx(wanted, abs=1e-6)
     with pytest.raises(cs.SceneError, match=r"from where the body starts.*pre_roll"):
         described(BOX, frames=frames)
@@ -75,7 +75,7 @@ def test_a_bad_ignore_is_named(mesh, ignore, message):
 def test_a_body_may_start_in_or_across_only_what_is_ignored(size):
     def scene(ignore):
         made = cs.Scene()
-        made.add_collider("a", cs.Mesh(np.vstack([BOX.points, BOX.points + 1]), TWO), ignore=ignore)
+        made.add_collider("a", shapes=[{"mesh": BOX}, {"mesh": BOX, "position": (1, 1, 1)}], ignore=ignore)
         made.add_shell("cloth", cs.shapes.sheet(size))
         return made
 
@@ -94,7 +94,7 @@ def test_a_body_may_start_in_or_across_only_what_is_ignored(size):
     ],
 )
 def test_check_says_when_and_where_an_animation_crosses_itself(cli, tmp_path, heights, ignore, times):
-    poses = [np.vstack([BOX.points, BOX.points + [0.013, 0.007, z]]) for z in heights]
+    poses = [np.vstack([BOX.points, BOX.points + np.array([0.013, 0.007, z])]) for z in heights]
     for number, pose in enumerate(poses):
         lines = [*(f"v {x} {y} {z}" for x, y, z in pose), *(f"f {a} {b} {c}" for a, b, c in TWO + 1)]
         lines.insert(28, "g hand")
