@@ -111,12 +111,12 @@ def _settings(keys: Table, notes: list[str]) -> Settings:
             f"dt = {dt:g} does not divide a frame at fps = {fps:g}, so the step is {keys['dt']:.6g} s"
         )
     if keys.get("pre_roll"):
-        dt = keys.get("dt", dt)
-        if (steps := max(1, math.ceil(keys["pre_roll"] / dt - 1e-6))) > MAX_STEPS:
+        step: float = keys.get("dt", Settings.dt)
+        if (steps := max(1, math.ceil(keys["pre_roll"] / step - 1e-6))) > MAX_STEPS:
             raise SceneError(
                 f"simulation: pre_roll / dt is {steps:.3g} steps, and the limit is {MAX_STEPS:,}"
             )
-        keys["pre_roll"] = steps * dt
+        keys["pre_roll"] = steps * step
     settings = Settings(steps_per_frame=stride, **keys)
     steps = step_count(settings)
     if steps > MAX_STEPS:

@@ -97,7 +97,7 @@ def _parts(matrices: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def skins(stage: Any) -> dict[Any, Skin]:
     """By their prims' paths."""
-    cache, found = UsdSkel.Cache(), {}
+    cache, found = UsdSkel.Cache(), dict[Any, Skin]()
     for root in _roots(stage):
         cache.Populate(UsdSkel.Root(root), Usd.TraverseInstanceProxies())
         for binding in cache.ComputeSkelBindings(UsdSkel.Root(root), Usd.TraverseInstanceProxies()):
