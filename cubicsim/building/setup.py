@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.building import adhesion, elements, mechanisms, parts, trees
+from cubicsim.building import adhesion, clearances, elements, mechanisms, parts, trees
 from cubicsim.building.levels import Tables
 from cubicsim.building.nodes import Nodes, split
 from cubicsim.building.scripts import Handles
@@ -55,6 +55,7 @@ class Setup:
         self.tables |= own | touching.tables() | trees.assemble(nodes, touching) | self.handles.tables()
         self.tables |= self.tears.tables(touching, self.tables[tree.LEAF].corners) | mechanisms.tables(nodes)
 
+        self.tables |= clearances.tables(nodes)
         self.values = values_of(description, self.real)
         group, entries = exception_table(description, nodes.surface)
         sides = [
@@ -274,6 +275,7 @@ class Setup:
         return {
             scene.OPTIONS: scene.Options(**options),
             newton.POLISH: 1,
+            scene.PRE_ROLL: settings.pre_roll,
             air.GUSTS: len(gusts),
             air.GUST_TIMES: gusts,
             report.GAP: np.full(nodes.count, settings.gap),

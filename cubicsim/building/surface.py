@@ -5,16 +5,13 @@ import numpy as np
 from cubicsim.building.levels import Tables
 from cubicsim.building.nodes import Nodes
 from cubicsim.description.description import Description
-from cubicsim.description.rounds import near_rounds
 from cubicsim.description.surface import Surface
 from cubicsim.description.tears import has_weak_seams
 from cubicsim.engine.collision import broad_phase, candidates, tubes
 from cubicsim.engine.dofs import vertices
-from cubicsim.mesh.intersections import find_close_pairs
 from cubicsim.mesh.topology import unique_edges
 
 _MARGIN = 0.2  # of a vertex's shortest edge: more would make candidates of a mesh's own neighbours
-_FAR = 1e30
 
 
 class Touching:
@@ -41,7 +38,6 @@ class Touching:
             vertices.IS_USED: is_used,
             tubes.MARGIN: self.margins,
             candidates.SHAPES: np.stack(shapes, axis=1).reshape(-1, 3),
-            candidates.START_GAP: self._start_gaps(),
             broad_phase.EXCUSED: self.excused().ravel(),
             broad_phase.SEAM: np.arange(nodes.count),
         }
@@ -87,39 +83,6 @@ class Touching:
         return np.where(
             is_still | (nodes.body < 0), 0, _MARGIN * np.clip(shortest, 0.5 * typical, 2 * typical)
         )
-
-    def _start_gaps(self) -> np.ndarray:
-        """Pairs within one mesh are left out: their range is never more than their distance at the start."""
-        nodes, surface, description = self._nodes, self._nodes.surface, self._nodes.description
-        gaps, count, d_hat = np.full(len(surface.points), _FAR), len(surface.bodies), description.settings.gap
-        for plane in description.planes:
-            heights = (surface.points - plane.point) @ plane.normal - surface.offset
-            near = surface.collides[surface.number_of[plane.name], surface.body_of] & (heights < d_hat)
-            gaps[near] = np.minimum(gaps, heights)[near]
-        collides = surface.collides[:count, :count] & ~surface.within_meshes
-        if collides.any():
-            reach = surface.offset + d_hat / 2
-            close = find_close_pairs(
-                surface.points,
-                surface.tangible.triangles,
-                surface.tangible.lines,
-                reach,
-                body_of=surface.body_of,
-                collides=collides,
-            )
-            for pairs in close:
-                for own in (pairs.first_vertices, pairs.second_vertices):
-                    np.minimum.at(gaps, own, (pairs.distance - pairs.offset + d_hat)[:, None])
-        planes = [(plane.point, plane.normal) for plane in description.planes]
-        rounds, of_rounds = (
-            near_rounds(surface, surface.points, planes, d_hat),
-            np.full(len(nodes.cores.lines), _FAR),
-        )
-        np.minimum.at(gaps, rounds.vertices, rounds.gap[:, None])
-        np.minimum.at(of_rounds, rounds.round, rounds.gap)
-        gaps = nodes.by_node(gaps, _FAR)
-        gaps[nodes.of_end] = of_rounds[nodes.cores.round]
-        return np.where(gaps > 0, gaps, _FAR)  # what overlaps, as a seam does, makes no contact
 
 
 def exception_table(description: Description, surface: Surface) -> tuple[np.ndarray, np.ndarray]:

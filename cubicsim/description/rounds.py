@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cubicsim.description.description import Description, Inertia, Round
+from cubicsim.description.description import Inertia, Round
 from cubicsim.description.masses import uniform_inertia
 from cubicsim.description.surface import Surface
 from cubicsim.mesh import nearest
 from cubicsim.mesh.box_tree import BoxTree, element_boxes
 from cubicsim.mesh.mesh import Mesh
+from cubicsim.mesh.normals import unit
 
 
 class Near(NamedTuple):
@@ -22,6 +23,7 @@ class Near(NamedTuple):
     vertices: np.ndarray  # (n, 3): the element's, repeated to fill the row; for a round or a plane, any drawn
     gap: np.ndarray  # (n,), m: negative where they overlap
     place: np.ndarray  # (n, 3), m: the round's point that is nearest to it
+    normal: np.ndarray  # (n, 3): from it towards the round
 
     def select(self, rows: np.ndarray) -> "Near":
         return Near(*(column[rows] for column in self))
@@ -65,22 +67,12 @@ def _inertia_of(shape: Round) -> Inertia:
     return Inertia(tube + ball, shape.ends.mean(axis=0), (tube * of_tube + ball * of_ball) / (tube + ball))
 
 
-def start_gaps(description: Description) -> np.ndarray:
-    """(rounds,), m: each one's least gap to what it collides with, or infinity beyond the barrier's range."""
-    surface = Surface(description)
-    planes = [(plane.point, plane.normal) for plane in description.planes]
-    near = near_rounds(surface, surface.points, planes, description.settings.gap)
-    gaps = np.full(len(surface.rounds.radius), np.inf)
-    np.minimum.at(gaps, near.round, near.gap)
-    return gaps
-
-
 def near_rounds(
     surface: Surface, points: np.ndarray, planes: Sequence[tuple[ArrayLike, ArrayLike]], reach: float
 ) -> Near:
     """The pairs that collide and whose gap is at most `reach`. Each plane is a point and a normal."""
     surface, rounds, none = surface.tangible, surface.rounds, np.zeros(0, np.int64)
-    found = [Near(none, none, none.reshape(0, 3), np.zeros(0), np.zeros((0, 3)))]
+    found = [Near(none, none, none.reshape(0, 3), np.zeros(0), np.zeros((0, 3)), np.zeros((0, 3)))]
     if not len(rounds.radius):
         return found[0]
     ends, owner = rounds.ends_at(points), surface.body_of[rounds.first]
@@ -90,7 +82,12 @@ def near_rounds(
         heights = (ends - point) @ normal
         places = ends[numbers, heights.argmin(axis=1)] - np.outer(rounds.radius, normal)
         near = Near(
-            numbers, np.full_like(owner, other), stand_ins, heights.min(axis=1) - rounds.radius, places
+            numbers,
+            np.full_like(owner, other),
+            stand_ins,
+            heights.min(axis=1) - rounds.radius,
+            places,
+            0 * places + normal,
         )
         found.append(near.select(surface.collides[owner, other] & (near.gap <= reach)))
 
@@ -110,7 +107,9 @@ def near_rounds(
         on_core, away = _segment_triangle(ends[one].T, coordinates[:, elements[element].T])
         distance, radius = np.linalg.norm(away, axis=0), rounds.radius[one]
         places = on_core - away * radius / np.maximum(distance, radius)
-        near = Near(one, others, vertices[element], distance - radius - offset[element], places.T)
+        near = Near(
+            one, others, vertices[element], distance - radius - offset[element], places.T, unit(away.T)
+        )
         found.append(near.select(near.gap <= reach))
     return Near(*map(np.concatenate, zip(*found, strict=True)))
 

@@ -88,6 +88,7 @@ class Range(NamedTuple):
 
 SETTINGS = WORLD.table("settings", Settings(real(3), *[real()] * 4), varies=True)
 OPTIONS = WORLD.table("options", Options(*[whole()] * len(Options._fields)))
+PRE_ROLL = WORLD.table("pre_roll", real())  # s: the scene starts so long before time 0
 STEP = WORLD.table("step", whole())  # how many are complete
 ROWS = WORLD.table("rows", whole())  # of those, how many the report holds
 FRAMES = WORLD.table("frames", whole())  # and how many frames

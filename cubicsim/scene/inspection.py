@@ -16,7 +16,9 @@ from cubicsim.mesh.topology import sides, used_vertices
 from cubicsim.scene.clashes import Clash, Marks, find_clashes
 from cubicsim.scene.describing import Draft
 from cubicsim.scene.separation import TOUCHING, Separator
+from cubicsim.scene.touching import INSETS, can_give, with_insets
 
+_HAIR = 0.4 * INSETS[0]  # of d̂: bodies that are closer touch
 _QUICK_SEARCH = 3000  # vertices; between larger bodies, only short moves are tried
 
 
@@ -57,9 +59,11 @@ class Inspection:
         return " ".join(filter(None, [f"at the start, {first}.", more, self.advice(first)]))
 
 
-def inspect(draft: Draft, separate: bool, redraft: Callable[[frozenset[str]], Draft]) -> Inspection:
+def inspect(
+    draft: Draft, separate: bool, redraft: Callable[[frozenset[str]], Draft], may_touch: bool = True
+) -> Inspection:
     """A body whose rounds leave it no room to start stays a mesh. `redraft` makes the named bodies so."""
-    found = _inspected(draft, separate)
+    found = _inspected(draft, separate, may_touch)
     reasons: dict[str, str] = {}
     while found.clashes and (rounded := [body.name for body in found.description.bodies if body.rounds]):
         touching = {
@@ -71,7 +75,7 @@ def inspect(draft: Draft, separate: bool, redraft: Callable[[frozenset[str]], Dr
         if not (touching or separate):
             break
         reasons |= touching or dict.fromkeys(rounded, "would leave contact.separate no room")
-        found = _inspected(redraft(frozenset(reasons)), separate)
+        found = _inspected(redraft(frozenset(reasons)), separate, may_touch)
     if found.clashes:  # advice should clear the true shapes
         return found if separate else replace(found, description=draft.description)
     notes = [
@@ -82,9 +86,11 @@ def inspect(draft: Draft, separate: bool, redraft: Callable[[frozenset[str]], Dr
     return replace(found, notes=found.notes + notes)
 
 
-def _inspected(draft: Draft, separate: bool) -> Inspection:
+def _inspected(draft: Draft, separate: bool, may_touch: bool) -> Inspection:
     description, notes = draft.description, list(draft.notes)
-    clashes = _starting_clashes(description, draft.solid_colliders)
+    clashes = _starting_clashes(description, draft.solid_colliders, _HAIR if may_touch else TOUCHING)
+    if clashes and may_touch:
+        description, clashes = _parted(description, clashes, draft.solid_colliders)
     if clashes and separate:
         separator = Separator(description, draft.solid_colliders)
         notes += separator.separate()
@@ -93,6 +99,32 @@ def _inspected(draft: Draft, separate: bool) -> Inspection:
     for body in description.bodies:
         notes += _likely_mistakes(body, description.settings)
     return Inspection(description, notes, clashes, draft.solid_colliders)
+
+
+def _parted(
+    drawn: Description, clashes: list[Clash], solids: frozenset[str]
+) -> tuple[Description, list[Clash]]:
+    """With a hair's gap between the bodies that touch. Also returns the clashes that go deeper."""
+    names = {
+        name
+        for clash in clashes
+        if len(set(clash.bodies)) == 2 or _is_grains(drawn, clash)
+        for name in clash.bodies
+    }
+    description = drawn
+    for fraction in INSETS:
+        description = with_insets(drawn, names, fraction)
+        if not (clashes := _starting_clashes(description, solids, _HAIR)):
+            return description, []
+    # Sheets and lines have no room inside, and are moved.
+    thin = {body.name for body in drawn.bodies if not can_give(body)} & names
+    separator = Separator(description, solids, INSETS[-1])
+    separator.separate(thin, 2 * INSETS[-1] * drawn.settings.gap)
+    return separator.description, _starting_clashes(separator.description, solids)
+
+
+def _is_grains(description: Description, clash: Clash) -> bool:
+    return any(body.kind == "grains" and body.name == clash.bodies[0] for body in description.bodies)
 
 
 def clashes_in(state: Any, description: Description, solid_colliders: frozenset[str]) -> list[Clash]:
@@ -114,10 +146,12 @@ def clashes_in(state: Any, description: Description, solid_colliders: frozenset[
     )
 
 
-def _starting_clashes(description: Description, solid_colliders: frozenset[str]) -> list[Clash]:
+def _starting_clashes(
+    description: Description, solid_colliders: frozenset[str], margin: float = TOUCHING
+) -> list[Clash]:
     surface = Surface(description)
     clashes = find_clashes(
-        surface, surface.points, -np.inf, TOUCHING * description.settings.gap, solid_colliders
+        surface, surface.points, -np.inf, margin * description.settings.gap, solid_colliders
     )
     for body, start in zip(description.bodies, surface.starts, strict=False):
         clashes += _past_strain_limit(body, start)

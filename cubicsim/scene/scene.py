@@ -159,13 +159,14 @@ class Scene:
             self._drafted = describe(self._tables, self._folder or Path())
         return self._drafted
 
-    def _described_like(self, stored: Description, faceted: frozenset[str]) -> Description:
+    def _described_like(self, stored: Description, faceted: frozenset[str], may_touch: bool) -> Description:
         """The description, with its surfaces filled as in a stored run, and these bodies as meshes."""
 
         def draft(more: frozenset[str]) -> Draft:
             return describe(self._tables, self._folder or Path(), stored, faceted | more)
 
-        return inspect(draft(faceted), self._tables["contact"].get("separate", False), draft).description
+        separate = self._tables["contact"].get("separate", False)
+        return inspect(draft(faceted), separate, draft, may_touch).description
 
     def _inspect(self) -> Inspection:
         def redraft(faceted: frozenset[str]) -> Draft:

@@ -21,13 +21,16 @@ _NORMALS_TRIED = 4
 class Separator:
     """Translates bodies. Those jointed or set into each other move as one, and the lower of two stays."""
 
-    def __init__(self, description: Description, solid_colliders: frozenset[str]) -> None:
+    def __init__(
+        self, description: Description, solid_colliders: frozenset[str], clearance: float = CLEARANCE
+    ) -> None:
         self.description = description
         self._solid_colliders = solid_colliders
-        self._clearance = CLEARANCE * description.settings.gap
+        self._clearance = clearance * description.settings.gap
         gravity = np.array(description.settings.gravity)
         self._up = -gravity / np.linalg.norm(gravity) if gravity.any() else np.array([0.0, 0.0, 1.0])
         self._bodies = {body.name: body for body in description.bodies}
+        self._order = {name: row for row, name in enumerate(self._bodies)}
         self._groups = _movable_groups(description)
         pinned = {pin.body for pin in description.pins}
         self._groups.sort(key=lambda group: (not group & pinned, *self._height_key(group)))
@@ -41,38 +44,62 @@ class Separator:
         move = self._clearing_move(mover, other, max_distance)
         return None if move is None else (mover, move)
 
-    def separate(self) -> list[str]:
+    def separate(self, only: set[str] | None = None, max_distance: float = np.inf) -> list[str]:
         """Moves each group clear of those below it, where possible. Returns a note for each one moved."""
-        notes = []
-        settled = {*self._bodies, *(plane.name for plane in self.description.planes)}
-        settled.difference_update(*self._groups)
-        for group in self._groups:
+        notes, names = [], list(self._bodies)
+        groups = [group for group in self._groups if only is None or group & only]
+        rows = {name: row for row, name in enumerate(names)}
+        boxes = np.array([_bounds([body], 0.0) for body in self._bodies.values()])
+        is_settled = ~np.isin(names, [name for group in groups for name in group])
+        moves = {}
+
+        def neighbours(group: frozenset[str]) -> set[str]:
+            low, high = _bounds([self._bodies[name] for name in group], self._clearance)
+            is_near = is_settled & (boxes[:, 0] <= high).all(axis=1) & (boxes[:, 1] >= low).all(axis=1)
+            return {names[row] for row in np.flatnonzero(is_near)} | {
+                each.name for each in self.description.planes
+            }
+
+        for group in groups:
             total = np.zeros(3)
             cleared: list[str] = []
             for _ in range(_MAX_MOVES_PER_BODY):
-                names = self._first_clash(group, settled)
-                if names is None or (move := self._clearing_move(*names, np.inf)) is None:
+                pair = self._first_clash(group, neighbours(group))
+                if pair is None or (move := self._clearing_move(*pair, max_distance)) is None:
                     break
-                self.description = _moved(self.description, group, move)
-                self._bodies = {body.name: body for body in self.description.bodies}
-                total, cleared = total + move, [*cleared, names[1]]
+                if np.linalg.norm(total + move) > 2 * max_distance:
+                    break
+                self._bodies |= {name: _moved_body(self._bodies[name], move) for name in group}
+                total, cleared = total + move, [*cleared, pair[1]]
             if cleared:
                 movers, others = (
-                    " and ".join(map(repr, names)) for names in (sorted(group), dict.fromkeys(cleared))
+                    " and ".join(map(repr, own)) for own in (sorted(group), dict.fromkeys(cleared))
                 )
                 notes.append(f"contact.separate moved {movers} by {format_point(total)} m, clear of {others}")
-            settled |= group
+                moves |= dict.fromkeys(group, total)
+            for name in group:
+                boxes[rows[name]], is_settled[rows[name]] = _bounds([self._bodies[name]], 0.0), True
+        self.description = replace(_moved_links(self.description, moves), bodies=tuple(self._bodies.values()))
         return notes
+
+    def _surface(self, names: set[str] | frozenset[str]) -> Surface:
+        """Of these bodies alone, where they are now."""
+        bodies = tuple(
+            self._bodies[name] for name in sorted(names & self._bodies.keys(), key=self._order.__getitem__)
+        )
+        links = {
+            part: tuple(each for each in getattr(self.description, part) if names.issuperset(each.bodies))
+            for part in ("pairs", "stitches", "joints", "overlaps")
+        }
+        planes = tuple(each for each in self.description.planes if each.name in names)
+        return Surface(Description(self.description.settings, bodies=bodies, planes=planes, **links))
 
     def _height_key(self, group: frozenset[str]) -> tuple[float, ...]:
         points = np.concatenate([self._bodies[name].mesh.points for name in group])
         return (round((points @ self._up).min() / self._clearance), *points.mean(axis=0))
 
-    def _first_clash(self, group: frozenset[str], settled: set[str]) -> tuple[str, str] | None:
-        low, high = _bounds([self._bodies[name] for name in group], self._clearance)
-        boxes = {name: _bounds([self._bodies[name]], 0.0) for name in settled & self._bodies.keys()}
-        far = {name for name, box in boxes.items() if (box[0] > high).any() or (box[1] < low).any()}
-        surface = Surface(_only(self.description, group | (settled - far)))
+    def _first_clash(self, group: frozenset[str], near: set[str]) -> tuple[str, str] | None:
+        surface = self._surface(group | near)
         margin = TOUCHING * self.description.settings.gap
         for clash in find_clashes(surface, surface.points, -np.inf, margin, self._solid_colliders, False):
             first, second = clash.bodies
@@ -81,7 +108,7 @@ class Separator:
         return None
 
     def _clearing_move(self, mover: str, other: str, max_distance: float) -> np.ndarray | None:
-        surface = Surface(_only(self.description, {mover, other}))
+        surface = self._surface({mover, other})
         if surface.description.planes:
             plane = surface.description.planes[0]
             heights = (surface.points - plane.point) @ plane.normal - surface.offset
@@ -146,30 +173,21 @@ def _movable_groups(description: Description) -> list[frozenset[str]]:
     return [frozenset(group) for group in groups.values() if "world" not in group]
 
 
-def _only(description: Description, names: set[str] | frozenset[str]) -> Description:
-    parts = {
-        part: tuple(each for each in getattr(description, part) if each.name in names)
-        for part in ("bodies", "planes")
-    }
-    links = {
-        part: tuple(each for each in getattr(description, part) if names.issuperset(each.bodies))
-        for part in ("pairs", "stitches", "joints", "overlaps")
-    }
-    return Description(description.settings, **parts, **links)
+def _moved_body(old: Body, move: np.ndarray) -> Body:
+    return replace(
+        old,
+        mesh=with_points(old.mesh, old.mesh.points + move),
+        rest_points=old.rest_points + move,
+        inertia=old.inertia and replace(old.inertia, centre=old.inertia.centre + move),
+        landmarks=tuple(replace(each, origin=each.origin + move) for each in old.landmarks),
+        rounds=tuple(replace(each, ends=each.ends + move) for each in old.rounds),
+    )
 
 
-def _moved(description: Description, names: frozenset[str], move: np.ndarray) -> Description:
-    def body(old: Body) -> Body:
-        return replace(
-            old,
-            mesh=with_points(old.mesh, old.mesh.points + move),
-            rest_points=old.rest_points + move,
-            inertia=old.inertia and replace(old.inertia, centre=old.inertia.centre + move),
-            landmarks=tuple(replace(each, origin=each.origin + move) for each in old.landmarks),
-            rounds=tuple(replace(each, ends=each.ends + move) for each in old.rounds),
-        )
+def _moved_links(description: Description, moves: dict[str, np.ndarray]) -> Description:
+    """The pins and joints of the bodies that have moved so far."""
 
-    def pin(old: Pin) -> Pin:
+    def pin(old: Pin, move: np.ndarray) -> Pin:
         if isinstance(old.script, KeyedMotion):
             return replace(old, script=replace(old.script, pivots=old.script.pivots + move))
         if isinstance(old.script, Frames):
@@ -177,11 +195,10 @@ def _moved(description: Description, names: frozenset[str], move: np.ndarray) ->
         return old
 
     def joint(old: Joint) -> Joint:
-        return replace(old, point=tuple((old.point + move).tolist()))
+        return replace(old, point=tuple((old.point + moves[old.bodies[0]]).tolist()))
 
     return replace(
         description,
-        bodies=tuple(body(each) if each.name in names else each for each in description.bodies),
-        pins=tuple(pin(each) if each.body in names else each for each in description.pins),
-        joints=tuple(joint(each) if each.bodies[0] in names else each for each in description.joints),
+        pins=tuple(pin(each, moves[each.body]) if each.body in moves else each for each in description.pins),
+        joints=tuple(joint(each) if each.bodies[0] in moves else each for each in description.joints),
     )

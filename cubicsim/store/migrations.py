@@ -75,7 +75,13 @@ def _with_stored_bodies(scene: "Scene", stored: Description) -> Description:
     faceted = frozenset(body.name for body in stored.bodies if not body.rounds)
     if any(body.rounds and body.name in faceted for body in scene._describe().bodies):
         _log.warning("the stored run has spheres or capsules that are meshes, which it keeps")
-    return scene._described_like(stored, faceted)
+    found = scene._described_like(stored, faceted, may_touch=True)
+    # The release moved bodies that touched apart, if it was asked to.
+    return (
+        scene._described_like(stored, faceted, False)
+        if first_difference(stored.bodies, found.bodies)
+        else found
+    )
 
 
 def _with_stored_step(wanted: Settings, stored: Settings, keys: Table) -> Settings:

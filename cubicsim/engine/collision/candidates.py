@@ -22,7 +22,8 @@ from cubicsim.engine.collision.pairs import (
     Pair,
 )
 from cubicsim.engine.dofs.vertices import NODES, OFFSET, gathered
-from cubicsim.engine.scene import BODIES, MATERIAL, ROLE, SETTINGS, WORLD
+from cubicsim.engine.scene import BODIES, MATERIAL, ROLE, SETTINGS, WORLD, Range
+from cubicsim.engine.vectors import choose
 from cubicsim.kernel.loops import append, count, each, repeat, when
 from cubicsim.kernel.tables import Space, real, whole
 
@@ -50,6 +51,9 @@ NEW = FOUND.table("pair", PAIR_ROW)
 NEWS = WORLD.table("found", whole())
 FRESH = BODIES.table("fresh", whole())  # whether a body has new tubes in this search
 START_GAP = NODES.table("start_gap", real())  # of a vertex's closest pair at time 0, if that is within d̂
+# For each body, those that it keeps a range of its own with, since they started so close.
+CLOSE_TO = BODIES.table("close_to", Range(whole(), whole()))
+CLOSE_BODY, CLOSE_RANGE = Space("close").table("body", whole()), Space("close").table("range", real())
 SHAPES = NODES.times(2).table("shapes", real(3))  # where the scene has each at rest, and then at the start
 GROUP = BODIES.table("group", Group(whole(), whole()))
 EXCEPTIONS = Space("exceptions").table("entry", Agreement(*[real()] * 5), varies=True)
@@ -161,4 +165,13 @@ def law_of(pair: Pair) -> Law:
     shapes = jnp.where((pair.first == pair.second) & (pair.kind != ON_PLANE), ROLE.shapes[pair.first], 0)
     scale = count(0, shapes, in_shape, jnp.ones_like(offset))
     mu = friction_of(pair, 1, 1)
-    return Law(scale * offset, scale * settings.gap, gathered(START_GAP, pair.nodes).max(), mu)
+    # A collider may be close to very many.
+    own, other = choose(
+        ROLE.is_collider[pair.first] > 0, (pair.second, pair.first), (pair.first, pair.second)
+    )
+
+    def narrowed(k: Array, d_hat: Array) -> Array:
+        return jnp.where(CLOSE_BODY[k] == other, jnp.minimum(d_hat, CLOSE_RANGE[k]), d_hat)
+
+    d_hat = count(*CLOSE_TO[own], narrowed, scale * settings.gap)
+    return Law(scale * offset, d_hat, gathered(START_GAP, pair.nodes).max(), mu)

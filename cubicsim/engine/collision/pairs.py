@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.engine.scene import BODIES, WORLD
+from cubicsim.engine.scene import BODIES, PRE_ROLL, WORLD
 from cubicsim.kernel.loops import each, when
 from cubicsim.kernel.tables import Space, Table, real, whole
 
@@ -35,7 +35,7 @@ class Law(NamedTuple):
 
     def range_at(self, time: Array, gap: Array) -> Array:
         """A pair that starts within range at first has only its own gap for one, and so no energy."""
-        return jnp.minimum(self.d_hat, self.start_gap + _OPENING * gap * jnp.maximum(time, 0))
+        return jnp.minimum(self.d_hat, self.start_gap + _OPENING * gap * jnp.maximum(time + PRE_ROLL[0], 0))
 
 
 class Separation(NamedTuple):

@@ -15,7 +15,7 @@ from cubicsim.engine.balances import DRIFT, Drift
 from cubicsim.engine.clocks import CLOCK, SUBSTEP, TIME
 from cubicsim.engine.dofs import rigid, vertices
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, MASS, MOTION, REMAINDER, ROOM, SOLVED, VALUE
-from cubicsim.engine.scene import BODIES, ISLAND, ROLE, TICKS, each_member
+from cubicsim.engine.scene import BODIES, ISLAND, PRE_ROLL, ROLE, TICKS, each_member
 from cubicsim.engine.vectors import cross, dot, inverse_inertia, norm, outer, ratio, unit
 from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import Hook, when
@@ -70,7 +70,7 @@ def foresee(body: Array, _: Array) -> None:
 
 
 def measure(body: Array) -> None:
-    is_first = (TIME[0][0] == 0) & (CLOCK.left[body] == TICKS) & (ROLE.is_collider[body] == 0)
+    is_first = (TIME[0][0] == -PRE_ROLL[0]) & (CLOCK.left[body] == TICKS) & (ROLE.is_collider[body] == 0)
     is_first &= (IS_TIED[body] > 0) | (rigid.FIRST_NODE[body] < 0)
     when(is_first, lambda: ROOM.lower(body, _FIRST / norm(_spin_of(body, DISPLACEMENT).rate)))
 
