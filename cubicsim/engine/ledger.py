@@ -51,6 +51,7 @@ ENTRY = Entry(real(), real(), real(), real(3))
 ACCOUNT = Memory(BODIES, len(Account._fields), len(Account._fields), "account.", varies=False)
 SUBSTEP_ENTRY, STEP_ENTRY = BODIES.table("substep_entry", ENTRY), BODIES.table("step_entry", ENTRY)
 GAIN = BODIES.table("gain", real())  # J: of the substep alone
+CUSHIONED = BODIES.table("cushioned", real())  # J: that a body's barriers take up in the substep
 _BARRIER, _AT_START = (BODIES.table(name, real()) for name in ("barrier_energy", "energy_at_start"))
 
 
@@ -91,6 +92,7 @@ def draw_up(island: Array) -> None:
         held = jnp.where((is_anchored > 0) & (OPTIONS.moving_energies[0] > 0), _AT_START[body], last.elastic)
         elastic, barrier = balances.elastic_energy(body), _BARRIER[body]
         stored = (elastic - jnp.maximum(held, last.elastic)) + (barrier - last.barrier)
+        CUSHIONED[body] = jnp.where(is_smooth, barrier - last.barrier, 0)
         ACCOUNT.latest[body] = jnp.stack([jnp.ones_like(mass), elastic, barrier, last.excess, last.peak])
         rounding = _ROUNDINGS * epsilon(mass) * (abs(elastic) + after)
         noise = (

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from cubicsim.engine.vectors import choose, cross, dot, epsilon, norm, ratio, unit
 
@@ -101,7 +101,12 @@ def _closest_on_rim(origin: Array, a: Array, b: Array, edges: Array) -> tuple[Ar
         (fourth, jnp.where(edges, 1, 1 - fourth)),
     )
     within = jnp.where((fractions > 0) & (fractions < 1), per_side, 0)
-    options = list(zip(dot(points, points), places, points, sides, within, strict=True))
+    # A corner that rounding took for nearer than the side beside it would give a direction that proves no gap.
+    squares = dot(points, points)
+    doubt = (
+        4 * epsilon(squares) * size_of(jnp.stack([origin, a, b])) * jnp.sqrt(lax.stop_gradient(squares).min())
+    )
+    options = list(zip(squares + jnp.where(within > 0, 0, doubt), places, points, sides, within, strict=True))
 
     def nearer(one: Any, other: Any) -> Any:
         return choose(other[0] < one[0], other, one)

@@ -46,6 +46,8 @@ def judge(island: Array) -> None:
         least = mass * noise**2 + _SLIGHT**2 * motion
         least += jnp.where(rigid.FIRST_NODE[body] < 0, _BUMPS**2 * turns.SPINNING[body], 0)
         is_kink = jnp.minimum(kink - _KINK**2 * steady, change) > least
+        # A very short step resolves the barrier, which is a spring too.
+        is_kink |= abs(ledger.CUSHIONED[body]) > least
         return is_kink, jnp.where(is_kink, change, 0), motion
 
     def classify() -> None:
