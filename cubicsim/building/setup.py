@@ -12,13 +12,22 @@ from cubicsim.building.scripts import Handles
 from cubicsim.building.surface import Touching, exception_table
 from cubicsim.building.tears import Tears
 from cubicsim.building.values import VARIATION, Derivation, values_of
-from cubicsim.description.description import ALPHA, BACKWARD_EULER, Body, Description, Gusts, Plane, Settings
+from cubicsim.description.description import (
+    ALPHA,
+    BACKWARD_EULER,
+    Body,
+    Description,
+    Frames,
+    Gusts,
+    Plane,
+    Settings,
+)
 from cubicsim.engine import air, entering, inputs, ledger, newton, readout, report, scene, step, substeps
 from cubicsim.engine.clocks import CLOCK, Clock
 from cubicsim.engine.collision import broad_phase, candidates, pairs, planes, tree, tubes
 from cubicsim.engine.dofs import rigid, rounds, spins, turns, vertices
-from cubicsim.engine.dofs.scripts import hold, move_planes
-from cubicsim.engine.events import impacts, rebounds, seams, stops, tearing
+from cubicsim.engine.dofs.scripts import LOOSE_MASS, hold, move_planes
+from cubicsim.engine.events import impacts, pinches, rebounds, seams, stops, tearing
 from cubicsim.engine.events.tears import TORN
 from cubicsim.engine.integrators import Integrator
 from cubicsim.engine.linear import matrix, system, tautness, turning
@@ -89,6 +98,10 @@ class Setup:
             given or (self.values["restitution"] >= 0).any() or (self.values["pair.restitution"] >= 0).any()
         )
 
+    @property
+    def _can_pinch(self) -> bool:
+        return {pinches.CLOTH, pinches.ANIMATED} <= {*self.tables[pinches.PART]}
+
     def hooks(self, is_driven: bool) -> Hooks:
         """A driven scene takes a caller's inputs."""
         description, nodes, kind = self.description, self.nodes, self.contacts
@@ -111,6 +124,7 @@ class Setup:
             (True, [(matrix.MULTIPLY, matrix.multiply_springs, kind.quads)]),
             (True, [binding for own in self.elements for binding in own.routines.items()]),
             (is_scripted, [(vertices.POSE, hold)]),
+            (self._can_pinch, [*pinches.ROUTINES.items()]),
             (any(plane.script for plane in description.planes), [(planes.MOVE_PLANES, move_planes)]),
             (
                 kind.has_rigid_bodies,
@@ -175,6 +189,7 @@ class Setup:
             candidates.FREES: 1,
             candidates.ROWS_USED: 1,
         }
+        blank |= {LOOSE_MASS: nodes.count} if self._can_pinch else {}
         blank |= {memory.latest: rows for memory, rows in self.memories.items()}
         state = {table: rows_of(table, own) for table, own in state.items()}
         state |= {table: np.zeros((rows, table.place.size)) for table, rows in blank.items()}
@@ -235,6 +250,7 @@ class Setup:
         is_pinned = np.isin(source, [nodes.surface.number_of[pin.body] for pin in nodes.description.pins])
         return {
             tautness.LENGTH: np.array(lengths + [0] * len(flat))[source],
+            pinches.PART: np.array([*map(_part_in_pinch, bodies), *[0] * len(flat)])[source],
             turns.IS_TIED: ties.is_held | is_pinned | ~is_alone,
             scene.BODY.margin: margins[:-1],
             scene.BODY.element_size: sizes,
@@ -289,6 +305,12 @@ def _role(own: Body | Plane) -> tuple[int, ...]:
         is_deformed = np.ptp(own.mesh.points - own.rest_points, axis=0).max() > 1e-12
         return False, False, own.self_contact and own.kind not in ("rigid", "grains"), 1 + is_deformed
     return True, _moves_until(own) < 0, False, 0
+
+
+def _part_in_pinch(body: Body) -> int:
+    if body.kind == "collider":
+        return pinches.ANIMATED * isinstance(body.script, Frames)
+    return pinches.CLOTH * (body.kind in ELASTIC and not len(body.mesh.tets))
 
 
 def _moves_until(own: Body | Plane) -> float:

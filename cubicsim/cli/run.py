@@ -3,8 +3,9 @@
 import argparse
 import sys
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from cubicsim.base.messages import format_point
 from cubicsim.cli import exits, options
 from cubicsim.cli.output import print_json, print_rows
 
@@ -59,6 +60,10 @@ def compile_time(seconds: float, compiles: int) -> str:
     return f"{seconds:.1f} s to " + (f"compile {programs}" if compiles else "load compiled code")
 
 
+def _gave_way(distance: float, time: float, body: str, place: list[float], **_: Any) -> str:
+    return f"{body!r} by up to {distance:.3g} m where it pinched, at {time:.4g} s near {format_point(place)}"
+
+
 def print_summary(run: "Run") -> None:
     summary = run.summary
     steps = max(1, summary["steps"])
@@ -76,6 +81,9 @@ def print_summary(run: "Run") -> None:
             "cut": f"{summary['retried_steps']:,} steps, into substeps",
             "in float64": f"{summary['float64_fallbacks']:,} steps "
             f"and {summary['pair_fallbacks']:,} pairs redone",
+            "energy": f"{summary['energy_gained']:.3g} J gained, "
+            f"and {summary['energy_lost']:.3g} J lost to the integrator",
+            **({"gave way": _gave_way(**summary["gave_way"])} if "gave_way" in summary else {}),
             "smallest gap": f"{summary['min_gap']:.3g} m",
             "stored": f"{summary['frames']:,} frames in {run.folder}",
         }

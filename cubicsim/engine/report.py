@@ -14,7 +14,7 @@ from cubicsim.engine.collision.pairs import DUAL, LOADED, MEAN_FORCE, PAIR
 from cubicsim.engine.dofs.vertices import ALL, MASS, MOTION, NODE, NODES, REMAINDER, SOLVED, VALUE, VERTEX
 from cubicsim.engine.linear import cg
 from cubicsim.engine.potentials import elements
-from cubicsim.engine.scene import FRAMES, OPTIONS, ROLE, ROWS, SETTINGS, STEP, Range, each_mesh
+from cubicsim.engine.scene import BODIES, FRAMES, OPTIONS, ROLE, ROWS, SETTINGS, STEP, Range, each_mesh
 from cubicsim.engine.substeps import MIN_GAP, TALLY
 from cubicsim.engine.vectors import blend, choose, dot, norm, ratio
 from cubicsim.kernel.derivatives import is_differentiating
@@ -36,6 +36,7 @@ class Counts(NamedTuple):
     contacts: Any
     trail: Any  # its length after the step
     pair_rows: Any  # that have been in use
+    given_at: Any  # the vertex of a collider that has given way the most
 
 
 class Figures(NamedTuple):
@@ -52,10 +53,12 @@ class _Load(NamedTuple):
 
 
 COUNTS, FIGURES = (
-    STEPS.table("counts", Counts(*[whole()] * 9)),
+    STEPS.table("counts", Counts(*[whole()] * len(Counts._fields))),
     STEPS.table("figures", Figures(*[real()] * 4), varies=True),
 )
 ENTRIES = STEPS.table("entries", ledger.ENTRY)  # the gain is that of the island for which it is the worst
+MOST_GIVEN = STEPS.table("given_way", real())  # m
+GIVEN_WAY, GIVEN_AT = BODIES.table("given_way", real()), BODIES.table("given_at", whole())
 COEFFICIENTS = STEPS.times(cg.RECORDED).table("coefficients", real(2))
 BODY_FORCES = BODY_ROWS.table("forces", real(3), padded=False, varies=True)  # on the scene's bodies
 STARTS = Space("start_rows").table("starts", whole())  # as the trail's
@@ -90,7 +93,9 @@ def record() -> None:
     when(is_frame, clear)
     contacts = pairs.each_listed(lambda p: either(LOADED[p] > 0, lambda: loaded(p), lambda: False), "add")
     *most, stuck = each_mesh(_counts, *["max"] * 5, "add")
-    COUNTS[row] = Counts._make([*most, stuck, contacts, trail.LENGTH[0], ROWS_USED[0]])
+    MOST_GIVEN[row] = furthest = each_mesh(lambda body: GIVEN_WAY[body], "max")
+    vertex = each_mesh(lambda body: jnp.where(GIVEN_WAY[body] < furthest, 0, GIVEN_AT[body]), "max")
+    COUNTS[row] = Counts._make([*most, stuck, contacts, trail.LENGTH[0], ROWS_USED[0], vertex])
     FIGURES[row] = Figures(*each_mesh(_figures, "min", "add", "add", "add"))
     if not is_differentiating():
         ENTRIES[row] = ledger.summed()

@@ -37,8 +37,10 @@ STALLED = len(Status)  # a status for where float64 might do better
 # Each is given an island.
 REWIND = Hook("rewind")
 LOAD = Hook("load")  # adds forces that are known as the substep begins to where inertia would take the nodes
+RELIEVE = Hook("relieve")  # may free something after any solve, and then sets AGAIN
 JUDGE = Hook("judge")  # may find an event in a solved substep, and then sets AGAIN
 CONCLUDE = Hook("conclude island")  # before a substep is kept
+ARRIVE = Hook("arrive")  # after the step's last is
 # The size at which to solve the substep again, or 0 to keep it. Negated, later ones grow from that size.
 AGAIN = BODIES.table("again", whole())
 
@@ -230,8 +232,10 @@ def _solve_substep(
         will_do = possible & ~solve.converged & ~retry
         kept = either(will_do, lambda: ~balances.gained_energy(island), lambda: possible & solve.converged)
         status = _status(island, solve, (~kept & is_shortest) | (tried >= _MOST_TRIES))
-        kept &= status == Status.OK
         AGAIN[island] = 0
+        when(solve.finite & (tried < _MOST_TRIES), lambda: RELIEVE(island))
+        status = jnp.where(AGAIN[island] > 0, Status.OK.value, status)
+        kept &= (status == Status.OK) & (AGAIN[island] == 0)
         when(kept, lambda: JUDGE(island))
         again = AGAIN[island]
         following = jnp.where(again < 0, -again, _following(wanted, size, kept, room))
@@ -287,6 +291,7 @@ def _keep(island: Array, solve: newton.Solve, following: Array) -> None:
 
     land(island)
     each_member(island, member)
+    when(left == 0, lambda: ARRIVE(island))
     pause(island, SUBSTEP_KEPT)
 
 

@@ -138,6 +138,8 @@ class Driver:
         self._store.write(chunk.frames, summary["frames"], stats, summary["steps"])
         record = advanced(record, len(chunk.frames.times), stats, self._description.settings.dt)
         record = audited(record, chunk.audit)
+        if chunk.gave_way and chunk.gave_way["distance"] > summary.get("gave_way", {}).get("distance", 0):
+            record = amended(record, gave_way=chunk.gave_way)
         if chunk.waypoints is not None and self._description.settings.steps_per_frame == 1:
             record = self._with_waypoints(record, chunk.waypoints)
         self._kept = (record, checkpoint)

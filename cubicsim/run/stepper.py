@@ -121,7 +121,23 @@ class Stepper:
             lost.sum(),
             np.linalg.norm(momentum, axis=1).sum(),
         )
-        return Chunk(frames, {name: columns[name] for name in STATS}, failure, Waypoints(times, poses), audit)
+        stats, gave_way = {name: columns[name] for name in STATS}, self._gave_way(columns, first)
+        return Chunk(frames, stats, failure, Waypoints(times, poses), gave_way, audit)
+
+    def _gave_way(self, columns: dict[str, np.ndarray], first: int) -> dict[str, Any] | None:
+        if not columns["given_way"].any():
+            return None
+        row, surface = int(columns["given_way"].argmax()), self._setup.nodes.surface
+        body = surface.body_of[vertex := columns["given_at"][row]]
+        time, own = (first + row + 1) * self._description.settings.dt, int(vertex - surface.starts[body])
+        script: Any = surface.bodies[body].script
+        return {
+            "distance": float(columns["given_way"][row]),
+            "time": time,
+            "body": surface.names[body],
+            "vertex": own,
+            "place": [float(np.interp(time, script.times, axis)) for axis in script.positions[:, own].T],
+        }
 
     def _steer(self, has_stepped: bool) -> bool:
         """A controller's fault is raised once the steps before it are stored."""
@@ -143,6 +159,7 @@ class Stepper:
         coefficients = self._machine.read(report.COEFFICIENTS, rows * cg.RECORDED)
         return {name: column.copy() for name, column in columns.items()} | {
             "coefficients": coefficients.reshape(rows, cg.RECORDED, 2).copy(),
+            "given_way": self._machine.read(report.MOST_GIVEN, rows).copy(),
             "converged": columns["unconverged"] == 0,
             "float64_fallbacks": np.bincount(np.array(fallbacks, int), minlength=rows)[:rows],
         }

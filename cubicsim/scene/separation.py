@@ -51,7 +51,7 @@ class Separator:
         rows = {name: row for row, name in enumerate(names)}
         boxes = np.array([_bounds([body], 0.0) for body in self._bodies.values()])
         is_settled = ~np.isin(names, [name for group in groups for name in group])
-        moves = {}
+        moves: dict[str, np.ndarray] = {}
 
         def neighbours(group: frozenset[str]) -> set[str]:
             low, high = _bounds([self._bodies[name] for name in group], self._clearance)

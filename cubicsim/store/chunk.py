@@ -1,7 +1,7 @@
 """What the engine hands to the host: a few steps' figures, and the frames among them."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,4 +72,5 @@ class Chunk:
     stats: dict[str, np.ndarray]  # (steps,) for each name in STATS
     failure: Failure | None  # why the chunk is shorter than was asked
     waypoints: Waypoints | None = None
+    gave_way: dict[str, Any] | None = None  # as the summary's, if an animated collider did
     audit: Audit = field(default_factory=Audit)

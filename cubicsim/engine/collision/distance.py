@@ -101,7 +101,7 @@ def _closest_on_rim(origin: Array, a: Array, b: Array, edges: Array) -> tuple[Ar
         (fourth, jnp.where(edges, 1, 1 - fourth)),
     )
     within = jnp.where((fractions > 0) & (fractions < 1), per_side, 0)
-    # A corner that rounding took for nearer than the side beside it would give a direction that proves no gap.
+    # A corner that rounding took for nearer than its side would give a direction that proves no gap.
     squares = dot(points, points)
     doubt = (
         4 * epsilon(squares) * size_of(jnp.stack([origin, a, b])) * jnp.sqrt(lax.stop_gradient(squares).min())

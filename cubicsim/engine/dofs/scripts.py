@@ -9,12 +9,12 @@ from jax import Array
 
 from cubicsim.engine.clocks import CLOCK, SUBSTEP, time_with
 from cubicsim.engine.collision import planes
-from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, NODES, REMAINDER, VALUE
+from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, NODES, REMAINDER, VALUE, Inertia
 from cubicsim.engine.inputs import TARGETS
 from cubicsim.engine.scene import ISLAND, Parts, Range
 from cubicsim.engine.vectors import cross, norm
 from cubicsim.kernel.loops import either, repeat, when
-from cubicsim.kernel.tables import Space, whole, wide
+from cubicsim.kernel.tables import Space, real, whole, wide
 
 HELD = Parts(Space("held"), "held")
 PIN_SLACK = 1e-3  # of a substep: a pin holds through the one that ends on its time, however that is rounded
@@ -58,6 +58,7 @@ TIMES = Space("keys").table("times", wide())
 KEYS = Space("keys").table("poses", Key(*[wide(3)] * 3))
 FRAMES = Space("frames").table("shifts", wide(3))
 TARGET = NODES.table("target", wide(3), varies=True)  # m: where its script has a node when the substep ends
+LOOSE_MASS = NODES.table("loose_mass", real())  # kg: of a collider's node that gives way at a pinch, or 0
 WHO = HELD.space.table("who", Held(*[whole()] * 4), tiled=True)
 WHERE = HELD.space.table("where", Anchor(wide(3), wide()), tiled=True)
 
@@ -77,7 +78,7 @@ def pose_at(script: Array, time: Array) -> tuple[Key, Array, Array]:
 
 
 @jax.enable_x64(True)
-def hold(body: Array, _: Array) -> None:
+def hold(body: Array, afresh: Array) -> None:
     """Takes the nodes that follow a script or a control from the solver, and gives them their moves."""
     clock = CLOCK[body]
     start, end = time_with(clock.left), time_with(clock.left - clock.size)
@@ -103,7 +104,9 @@ def hold(body: Array, _: Array) -> None:
             return target, SUBSTEP.fraction[ISLAND[body]] * ((target - VALUE[node]) - REMAINDER[node])
 
         def take() -> None:
-            INERTIA.mass[node], DISPLACEMENT[node] = 0, move
+            mass, heading = LOOSE_MASS[node], SUBSTEP.share[ISLAND[body]] * move
+            INERTIA[node] = Inertia(mass, jnp.where(mass > 0, heading, INERTIA.predicted[node]))
+            DISPLACEMENT[node] = jnp.where(mass > 0, jnp.where(afresh > 0, 0, DISPLACEMENT[node]), move)
 
         TARGET[node], move = TARGETS.of(vertex, by_control, by_script)
         when(end < anchor.until + PIN_SLACK * (end - start), take)
