@@ -12,17 +12,18 @@ from jax import Array
 
 from cubicsim.engine import substeps
 from cubicsim.engine.balances import DRIFT, Drift
-from cubicsim.engine.clocks import CLOCK, SUBSTEP, TIME
+from cubicsim.engine.clocks import CLOCK, SUBSTEP, TIME, Substep
 from cubicsim.engine.dofs import rigid, vertices
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, MASS, MOTION, REMAINDER, ROOM, SOLVED, VALUE
-from cubicsim.engine.scene import BODIES, ISLAND, PRE_ROLL, ROLE, TICKS, each_member
-from cubicsim.engine.vectors import cross, dot, inverse_inertia, norm, outer, ratio, unit
+from cubicsim.engine.scene import BODIES, ISLAND, PRE_ROLL, ROLE, SETTINGS, TICKS, each_member
+from cubicsim.engine.vectors import cross, dot, inverse_inertia, norm, outer, ratio, root, unit
 from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import Hook, when
 from cubicsim.kernel.tables import TILE, Table, real, whole
 
-_SMOOTH, _PLAIN = 0.2, 0.05  # radians
+_SMOOTH, _TIED, _PLAIN = 0.2, 0.15, 0.05  # radians: of a loose body, of a tied one, and under backward Euler
 _FIRST = 0.002  # of the first substep, in which a small pendulum would else lose much of its swing
+_GENTLY = 1.35  # the room of a fast turn on a tie, which would ring if its substep grew by more
 _SLENDER = 1e-3
 
 IS_TIED = BODIES.table("is_tied", whole())  # by a joint, a pin, a seam or a field
@@ -37,6 +38,8 @@ class _Spin(NamedTuple):
     rate: Array  # (3,): of the rigid rotation that has the same angular momentum
     momentum: Array  # (3,)
     inverse: Array  # (3, 3): of the inertia
+    mass: Array
+    mean: Array  # (3,): of the velocities
 
 
 def _spin_of(body: Array, table: Table[Array]) -> _Spin:
@@ -52,7 +55,18 @@ def _spin_of(body: Array, table: Table[Array]) -> _Spin:
     centre = ratio(moment, mass)
     inverse = ratio(*inverse_inertia(spread - outer(centre, moment), _SLENDER))
     own = spin - cross(centre, momentum)
-    return _Spin(VALUE[first], centre, dot(inverse, own), own, inverse)
+    return _Spin(
+        VALUE[first], centre, dot(inverse, own), own, inverse, mass, table[first] + ratio(momentum, mass)
+    )
+
+
+def _room_on_a_tie(spin: _Spin, substep: Substep, turn: Array) -> Array:
+    """A small swing must be followed as closely as a turn. Its rate is a pendulum's about the present axis."""
+    moving = spin.mass * dot(spin.mean, spin.mean)
+    per_length = ratio(spin.mass * norm(spin.mean) * norm(spin.rate), moving + dot(spin.rate, spin.momentum))
+    swing = substep.dt * root(norm(SETTINGS.gravity[0]) * per_length)
+    gently = jnp.where(turn > _PLAIN, _GENTLY, jnp.inf)
+    return jnp.minimum(jnp.where(substep.past > 0, gently, _PLAIN / turn), _TIED / jnp.maximum(swing, turn))
 
 
 def foresee(body: Array, _: Array) -> None:
@@ -63,7 +77,8 @@ def foresee(body: Array, _: Array) -> None:
         spin = _spin_of(body, MOTION.velocity)
         SPINNING[body], turn = dot(spin.rate, spin.momentum), substep.dt * norm(spin.rate)
         vertices.TURNED[body] = turn
-        ROOM.lower(body, jnp.where(is_tied & (substep.past == 0), _PLAIN, _SMOOTH).astype(turn.dtype) / turn)
+        ROOM.lower(body, _SMOOTH / turn)
+        when(is_tied & (turn > _FIRST), lambda: ROOM.lower(body, _room_on_a_tie(spin, substep, turn)))
 
     if not is_differentiating():
         when((ROLE.is_collider[body] == 0) & ((rigid.IS_SPHERE[body] == 0) | is_tied), limit)

@@ -31,7 +31,7 @@ _SQUEEZED = 0.3  # of a pair's range
 _OPPOSED = 0.5  # the most that is left of a vertex's contact forces, when they are summed
 _HEAVIER = 100  # than the cloth's vertex, which it so pushes aside where it can
 _LAST_RESORT = TICKS >> 10  # in so short a substep, something else holds the cloth, such as its strain limit
-_BACK = 0.05  # of the barrier's range
+_BACK = 0.2  # of the barrier's range
 
 CLOTH, ANIMATED = 1, 2
 PART = BODIES.table("part_in_pinch", whole())  # one of those, or 0

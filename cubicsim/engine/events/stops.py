@@ -23,7 +23,7 @@ _KINK = 3  # the second difference, over the accelerations before it
 _NOISE = 2  # tolerances: a smaller change of velocity may be the solve's own error
 _SLIGHT = 0.03  # of a body's speed: a smaller one does no harm
 _BUMPS = 0.5  # of the speed of its spin: a deformable body's elasticity takes those of its own facets
-_COARSE = 0.1  # of its speed: a blow that takes more in one substep is not yet followed
+_COARSE = 0.05  # of its speed: a blow that takes more in one substep is not yet followed
 _GAIN = 0.005  # of the largest kinetic energy so far
 _SHORTEST = TICKS >> 6
 
