@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from judging import G, assert_converged, assert_near, judged
+from judging import G, assert_clear, assert_converged, assert_near, judged
 
 import cubicsim as cs
 
@@ -16,7 +16,8 @@ def floored(**settings):
 
 
 def assert_stays(scene, drawn):
-    run = judged(scene)
+    run = cs.simulate(scene)
+    assert_clear(run)
     assert_converged(run)
     assert abs(run.positions - np.concatenate(drawn)).max() < GAP
     return run

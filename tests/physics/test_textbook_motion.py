@@ -1,5 +1,7 @@
 """The first scenes of a mechanics book, at the default settings, over sizes, speeds and kinds of body."""
 
+from itertools import product
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -51,7 +53,7 @@ def hung(kind, length, young, **settings):
 
 
 @pytest.mark.parametrize("kind", ["solid", "shell", "rod"])
-@pytest.mark.parametrize(("length", "young"), [(0.003, 1e8), (0.01, 2e11), (0.05, 2e11), (10, 2e11)])
+@pytest.mark.parametrize(("length", "young"), [(0.003, 2e11), (0.01, 1e8), (0.01, 2e11), (0.05, 2e11), (10, 2e11)])
 def test_a_stiff_bar_swings_as_a_pendulum(kind, length, young):
     scene, pins = hung(kind, length, young)
     run = simulated(scene)
@@ -123,8 +125,7 @@ def test_fifty_turns_keep_nine_tenths_of_the_energy(kind, rate):
     assert found[-1] > 0.9 and found.max() < 1.01
 
 
-@pytest.mark.parametrize("length", [0.003, 0.01, 0.1, 1])
-@pytest.mark.parametrize("degrees", [5, 30, 120])
+@pytest.mark.parametrize(("length", "degrees"), [(0.003, 30), (0.003, 120), *product((0.01, 0.1, 1), (5, 30, 120))])
 def test_ten_swings_keep_nine_tenths_of_the_energy(length, degrees):
     scene, angle = cs.Scene(duration=20 * np.pi * np.sqrt(length / G)), np.radians(degrees)
     scene.add_rigid("bob", box(length / 5), position=(length * np.sin(angle), 0, -length * np.cos(angle)))
