@@ -29,7 +29,9 @@ def totals_of(run: Run) -> Totals:
             continue
         own, masses = run.body(body.name), run._masses[number]
         totals.mass[number] = own.mass
-        totals.external_force[number] = own.mass * np.array(run.settings.gravity) + body.force
+        totals.external_force[number] = (1 - body.lift) * own.mass * np.array(
+            run.settings.gravity
+        ) + body.force
         totals.centre[:, number] = own.center_of_mass
         totals.momentum[:, number] = np.einsum("v,fvi->fi", masses, own.velocities)
         if body.kind == "rigid":  # lumped vertex masses give its centre, but not its inertia

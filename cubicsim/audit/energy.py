@@ -83,6 +83,7 @@ def _exemptions(run: Run) -> dict[str, np.ndarray]:
     return {
         "a motor can do work": everywhere & any(joint.motor for joint in description.joints),
         "a joint's spring can do work": everywhere & any(joint.stiffness for joint in description.joints),
+        "a tendon can do work": everywhere & any(each.stiffness for each in description.tendons),
         "controls can do work": everywhere & bool(run.summary.get("controlled")),
         "the wind can do work": everywhere & (description.settings.wind != Settings.wind),
         "adhesion can do work": everywhere & any(pair.adhesion for pair in description.pairs),

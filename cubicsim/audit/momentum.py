@@ -77,10 +77,10 @@ def _held_until(run: Run, totals: Totals) -> np.ndarray:
             until[number_of[body.name]] = np.inf
     ties = [[number_of[name] for name in stitch.bodies] for stitch in description.stitches]
     ties += [[number_of[name] for name in each.bodies] for each in description.attachments]
-    for joint in description.joints:
-        ends = [number_of[name] for name in joint.bodies if name != "world"]
-        ties.append([ends[0], ends[-1]])
-        if len(ends) == 1:
+    for names in [each.bodies for each in description.joints] + [each.bodies for each in description.tendons]:
+        ends = [number_of[name] for name in names if name != "world"]
+        ties += [[ends[0], end] for end in ends]
+        if "world" in names:
             until[ends] = np.inf
     groups = components(len(until), *np.array(ties, np.int64).reshape(-1, 2).T)
     latest = np.full(len(until), -np.inf)

@@ -14,6 +14,7 @@ from cubicsim.description.tears import seam_measures
 from cubicsim.engine.potentials import motors
 from cubicsim.engine.potentials.joint_frames import HELD, JointShape
 from cubicsim.engine.potentials.library.mimics import MimicShape
+from cubicsim.engine.potentials.library.sockets import SocketShape
 from cubicsim.engine.potentials.potential import Group
 
 
@@ -33,6 +34,8 @@ def groups(nodes: Nodes) -> Iterator[tuple[str, str, Group]]:
     row_of = {joint.name: row for row, joint in enumerate(joints)}
     for own, joint in zip(made, joints, strict=True):
         yield "joints", joint.moving_body, own
+        if joint.kind == "ball" and (joint.stiffness or joint.damping or joint.armature or joint.limits):
+            yield "sockets", joint.moving_body, _socket(joint, own, nodes)
         if joint.mimic:
             leader, multiplier = made[row_of[joint.mimic.joint]], np.array([joint.mimic.multiplier], float)
             corners = np.hstack([own.corners, leader.corners])
@@ -56,6 +59,18 @@ def joint_axes(joint: Joint) -> np.ndarray:
     x = np.cross(z, np.eye(3)[np.abs(z).argmin()])
     x /= np.linalg.norm(x)
     return np.stack([x, np.cross(z, x), z])
+
+
+def _socket(joint: Joint, plain: Group, nodes: Nodes) -> Group:
+    """The first body's axes are turned as it is from the joint's zero."""
+    from scipy.spatial.transform import Rotation  # slow to import
+
+    axes, shape = joint_axes(joint), plain.shape
+    mixed = axes @ Rotation.from_rotvec(joint.turn).as_matrix().T @ axes.T
+    weights, constants = shape.weights.copy(), shape.constants.copy()
+    weights[:, 1:4, 0], constants[1:4, :, 0] = weights[:, 1:4, 0] @ mixed.T, mixed @ constants[1:4, :, 0]
+    body: Any = nodes.first_body[[nodes.surface.number_of[joint.moving_body]]]
+    return plain._replace(shape=SocketShape(shape._replace(weights=weights, constants=constants), body))
 
 
 def _joint(joint: Joint, row: int, forest: Forest, nodes: Nodes) -> Group:
@@ -91,6 +106,7 @@ def _joint(joint: Joint, row: int, forest: Forest, nodes: Nodes) -> Group:
         np.array(forest.moved[row]),
         float(forest.lifts[row]),
         row,
+        np.array((joint.motor and joint.motor.forces) or (-np.inf, np.inf), float),
     ]
     shape: list[Any] = [np.asarray(field)[..., None] for field in fields]
     return Group(corners[None], JointShape(*shape), entry=row)

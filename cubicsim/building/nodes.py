@@ -8,7 +8,13 @@ from cubicsim.building.levels import Levels, Tables, tiles_for
 from cubicsim.building.ordering import compact_order
 from cubicsim.building.spins import TRACE, spin_measures, unrolled
 from cubicsim.description.description import Description
-from cubicsim.description.masses import affine_weights, rigid_frame, starting_velocities, vertex_measures
+from cubicsim.description.masses import (
+    affine_weights,
+    rigid_frame,
+    spread_four,
+    starting_velocities,
+    vertex_measures,
+)
 from cubicsim.description.surface import Surface
 from cubicsim.engine import entering, report
 from cubicsim.engine.dofs import rigid, rounds, vertices
@@ -252,17 +258,6 @@ class Nodes:
         linear[is_grain] = velocities[self.of_frame[owners[is_grain], 0] + TILE]
         velocities[nodes] = linear + np.cross(spins[self.source[owners]], self.points[nodes] - centres)
         return velocities
-
-
-def spread_four(points: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """Four vertices that span a large tetrahedron, from which a rigid body's pose is read."""
-    chosen = [int(np.linalg.norm(points[used] - points[used].mean(axis=0), axis=1).argmax())]
-    rest = points[used] - points[used[chosen[0]]]
-    for _ in range(3):
-        chosen.append(int(np.linalg.norm(rest, axis=1).argmax()))
-        direction = rest[chosen[-1]] / np.linalg.norm(rest[chosen[-1]])
-        rest = rest - np.outer(rest @ direction, direction)
-    return used[chosen]
 
 
 def split(exact: Any, dtype: Any) -> tuple[np.ndarray, np.ndarray]:

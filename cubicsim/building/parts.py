@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from cubicsim.base.errors import SceneError
-from cubicsim.building import attachments, mechanisms
+from cubicsim.building import attachments, mechanisms, tendons
 from cubicsim.building.nodes import Nodes
 from cubicsim.description.description import Body, Plane
 from cubicsim.description.masses import cell_volumes, simplices
@@ -70,6 +70,7 @@ def _groups(nodes: Nodes) -> Iterator[tuple[str, str, Group]]:
                 )
                 yield potential.name, name, group._replace(corners=corners)
     yield from mechanisms.groups(nodes)
+    yield from tendons.groups(nodes)
     yield from attachments.groups(nodes)
 
 

@@ -51,7 +51,10 @@ class Touching:
         nodes = self._nodes
         if not nodes.description.overlaps:
             return np.zeros((0, 0))
-        return nodes.by_node(np.append(nodes.first_body[:-1], -1)[nodes.surface.excused.T], -1)
+        by_vertex = np.append(nodes.first_body[:-1], -1)[nodes.surface.excused.T]
+        rows = nodes.by_node(by_vertex, -1)
+        rows[nodes.of_end] = by_vertex[nodes.surface.rounds.first[nodes.cores.round]]
+        return rows
 
     def labels(self) -> np.ndarray:
         """What shares a label doesn't collide: a node, a seam, a body with no self-contact, all colliders.
@@ -125,7 +128,11 @@ class Touching:
 def exception_table(description: Description, surface: Surface) -> tuple[np.ndarray, np.ndarray]:
     """Each source's group; and for two groups their pair's number plus 1, 0, or -1 to pass through."""
     row = surface.number_of
-    entries = [(joint.bodies, -1) for joint in description.joints if set(joint.bodies) <= row.keys()]
+    entries = [
+        (joint.bodies, -1)
+        for joint in description.joints
+        if set(joint.bodies) <= row.keys() and not joint.collide
+    ]
     entries += [
         (pair.bodies, index + 1 if pair.collide else -1) for index, pair in enumerate(description.pairs)
     ]

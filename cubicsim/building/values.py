@@ -103,6 +103,8 @@ class Derivation:
         jointed = [
             nodes.surface.number_of.get(name) for joint in nodes.description.joints for name in joint.bodies
         ]
+        lifts = [body.lift for body in nodes.description.bodies] + [0] * len(nodes.description.planes)
+        self._weighed = 1 - np.array(lifts, float)[:, None]
         self._source = nodes.source[nodes.body]  # of each node. Padding has no measure.
         self._is_jointed = np.isin(self._source, [row for row in jointed if row is not None])
         # A node with only a trace of mass bounds its error by that of the vertex that it rides on.
@@ -147,7 +149,7 @@ class Derivation:
             scene.MATERIAL: scene.Material(
                 *self._numbers(values, scene.Material._fields, nodes.source, None, xp)
             ),
-            scene.BODY.acceleration: (gravity + pushed)[nodes.source],
+            scene.BODY.acceleration: (self._weighed.astype(dtype) * gravity + pushed)[nodes.source],
             vertices.MASS: masses,
             # Rounded up, or a pair that is crushed to a gap of nothing would lie within its true thickness.
             vertices.OFFSET: offset * (1 + 4 * float(np.finfo(np.float32).eps)),

@@ -1,6 +1,7 @@
 """A scene after validation: plain data in world coordinates, SI units and radians."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -145,6 +146,7 @@ class Body:
     variation: tuple[Variation, ...] = ()
     twist: bool = False  # whether a rod resists it
     rounds: tuple[Round, ...] = ()  # their vertices and triangles touch nothing
+    lift: float = 0.0  # the part of its weight that is compensated
 
     @property
     def remembers(self) -> bool:
@@ -243,6 +245,7 @@ class Motor:
     stiffness: float = 0.0
     damping: float = 0.0
     max_speed: float = float("inf")
+    forces: tuple[float, float] | None = None  # the least and the most, where they are not ±max_force
 
     @property
     def goal(self) -> str:
@@ -274,6 +277,8 @@ class Joint:
     stiffness: float = 0.0
     rest: float = 0.0  # the position at which that spring is slack
     mimic: Mimic | None = None
+    turn: Vector = (0.0, 0.0, 0.0)  # of a ball as placed, from where its spring and limits are measured
+    collide: bool = False  # whether its two bodies do
 
     @property
     def unit(self) -> float:
@@ -283,6 +288,20 @@ class Joint:
     @property
     def moving_body(self) -> str:
         return next(name for name in self.bodies if name != "world")
+
+
+@dataclass(frozen=True)
+class Tendon:
+    """Straight runs from each point to the next. Its length has a spring, a damper and limits."""
+
+    name: str
+    bodies: tuple[str, ...]  # that carry the points: rigid ones, or "world"
+    points: np.ndarray  # (points, 3), m, at the start
+    shares: np.ndarray  # (points - 1,): of each run's length in the tendon's. A pulley's branches have less.
+    stiffness: float = 0.0
+    damping: float = 0.0
+    slack: tuple[float, float] = (0.0, 0.0)  # the lengths between which the spring does nothing
+    limits: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -299,6 +318,7 @@ class Description:
     written_order: tuple[str, ...] = ()
     attachments: tuple[Attachment, ...] = ()
     overlaps: tuple[Overlap, ...] = ()
+    tendons: tuple[Tendon, ...] = ()
 
     @property
     def tethers(self) -> list[Pin | Attachment]:
@@ -321,4 +341,5 @@ class Description:
         links: list[Joint | Stitch | Attachment] = [*self.joints, *self.stitches, *self.attachments]
         moving = {joint.name: joint.moving_body for joint in self.joints}
         geared = [(each.moving_body, moving[each.mimic.joint]) for each in self.joints if each.mimic]
-        return [link.bodies for link in links] + geared
+        strung = [pair for each in self.tendons for pair in pairwise(each.bodies)]
+        return [link.bodies for link in links] + geared + strung

@@ -69,6 +69,17 @@ def affine_weights(corners: np.ndarray, points: np.ndarray) -> np.ndarray:
     return np.vstack([1 - others.sum(axis=0), others])
 
 
+def spread_four(points: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Four vertices that span a large tetrahedron, from which a rigid body's pose is read."""
+    chosen = [int(np.linalg.norm(points[used] - points[used].mean(axis=0), axis=1).argmax())]
+    rest = points[used] - points[used[chosen[0]]]
+    for _ in range(3):
+        chosen.append(int(np.linalg.norm(rest, axis=1).argmax()))
+        direction = rest[chosen[-1]] / np.linalg.norm(rest[chosen[-1]])
+        rest = rest - np.outer(rest @ direction, direction)
+    return used[chosen]
+
+
 def simplices(body: Body) -> tuple[np.ndarray, np.ndarray]:
     """A deformable body's tetrahedra, triangles or segments, and the size of each at rest."""
     mesh, points = body.mesh, body.rest_points

@@ -92,7 +92,8 @@ def near_rounds(
         near = Near(
             numbers, np.full_like(owner, other), stand_ins, heights.min(axis=1) - rounds.radius, places
         )
-        found.append(near.select(surface.collides[owner, other] & (near.gap <= reach)))
+        wanted = surface.collides[owner, other] & ~surface.excuses(stand_ins, other)
+        found.append(near.select(wanted & (near.gap <= reach)))
 
     # Lines and rounds are triangles with a corner twice. The rounds' ends come after the vertices.
     faceted = surface.triangles[~np.isin(surface.triangles[:, 0], rounds.drawn)]

@@ -95,7 +95,9 @@ class Surface:
         for number, body in enumerate(self.bodies):
             collides[number, number] &= body.self_contact and body.kind != "rigid"
         exempt = [pair.bodies for pair in description.pairs if not pair.collide]
-        exempt += [joint.bodies for joint in description.joints if "world" not in joint.bodies]
+        exempt += [
+            joint.bodies for joint in description.joints if not ("world" in joint.bodies or joint.collide)
+        ]
         exempt += [
             (body.name, other)
             for body in self.bodies

@@ -1,6 +1,7 @@
 """A user's mesh as their file had it, and how it rides on the simulated one."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -41,9 +42,21 @@ class Authored:
     library: str = ""  # the materials in MTL's syntax, whatever the file's format
     texture_names: tuple[str, ...] = ()  # plain file names, as the last word of the library's `map_` lines
     textures: tuple[str, ...] = ()  # those files, in base64
-    # Only where `repair` made a new mesh. `carriers` are then the nearest of these.
+    # Only where the body has another mesh, as after `repair`. `carriers` are then the nearest of these.
     anchors: np.ndarray = field(default_factory=_no_integers(4))  # (vertices, 4): the body's vertices
     weights: np.ndarray = field(default_factory=_no_floats(4))  # (vertices, 4), summing to 1
+    is_drawn: bool = False  # whether pictures show it too, in place of the body: a robot's visual shapes
+
+    @property
+    def material_colors(self) -> list[tuple[float, ...] | None]:
+        """sRGB, for each of `materials` that has a plain one."""
+        found, name = {}, ""
+        for key, *words in filter(None, map(str.split, self.library.splitlines())):
+            name = " ".join(words) if key == "newmtl" else name
+            with suppress(ValueError):
+                if key == "Kd" and len(words) == 3:
+                    found[name] = tuple(np.nan_to_num(np.array(words, float)).clip(0, 1).tolist())
+        return [found.get(each) for each in self.materials]
 
     def follow(self, values: np.ndarray) -> np.ndarray:
         """(..., vertices, 3): positions or velocities, from those of the body's vertices."""

@@ -9,7 +9,7 @@ from cubicsim import shapes
 from cubicsim.base.errors import SceneError
 from cubicsim.mesh.mending import mend_and_join
 from cubicsim.mesh.mesh import Core, Mesh
-from cubicsim.robots.robot import carried
+from cubicsim.robots.robot import Shape, carried
 
 SIZES = {"box": 3, "sphere": 1, "ellipsoid": 3, "cylinder": 2, "capsule": 2}  # the numbers that each has
 
@@ -22,11 +22,16 @@ def kind_of(value: Any) -> str:
     return value.name.partition("_")[2].lower()
 
 
-def primitive(kind: str, size: np.ndarray) -> Mesh:
+def primitive(kind: str, size: np.ndarray, pose: np.ndarray) -> Shape:
     """`size` is radii and half-lengths."""
+    cylinder = (float(size[0]), float(2 * size[1])) if kind == "cylinder" else None
+    return Shape(_primitive(kind, size), pose, cylinder=cylinder)
+
+
+def _primitive(kind: str, size: np.ndarray) -> Mesh:
     if not (size[: SIZES[kind]] > 0).all():
         if kind == "capsule" and size[0] > 0 == size[1]:
-            return primitive("sphere", size)
+            return _primitive("sphere", size)
         raise SceneError(f"a {kind}'s size must be positive")
     if kind == "box":
         return shapes.box(2 * size)

@@ -1,15 +1,18 @@
 """A robot's links as bodies."""
 
+from typing import Any
+
 import numpy as np
 
 from cubicsim import shapes
-from cubicsim.description.description import Body, Inertia, Landmark, Vector
+from cubicsim.description.description import Body, Inertia, Landmark
 from cubicsim.description.masses import spread_of, with_depth
 from cubicsim.description.rounds import rounds_of, solid_inertia
 from cubicsim.mesh.joining import joined_solids
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.thickening import slab
 from cubicsim.robots.geometry import placed, surface
+from cubicsim.robots.looks import riding
 from cubicsim.robots.lumping import Lump
 from cubicsim.robots.robot import Robot, carried
 
@@ -20,27 +23,39 @@ _ROUNDING = 1e-3
 
 
 def body_of(
-    robot: Robot, lump: Lump, poses: list[np.ndarray], scale: float, gravity: Vector, faceted: bool
+    robot: Robot, lump: Lump, poses: list[np.ndarray], twist: np.ndarray, scale: float, faceted: bool
 ) -> Body | None:
-    """Under the link's own name. `poses` are in the scene, and have the `scale` in them.
+    """Under the link's own name. `poses` and its `twist` are in the scene, and have the `scale` in them.
 
     With `faceted`, its spheres and capsules stay meshes.
     """
     links = [(robot.links[index], poses[index]) for index in lump.members]
     name, notes = links[0][0].name, robot.notes
-    solids = [placed(each, pose) for link, pose in links for each in link.shapes]
-    if not solids and not lump.moves:
+    touching = {each: pose @ each.pose for link, pose in links for each in link.shapes}
+    seen = {each: pose @ each.pose for link, pose in links for each in link.looks} or touching
+    if not seen and not lump.moves:
         return None
-    shown = solids or [placed(each, pose) for link, pose in links for each in link.looks]
-    frictions = [link.friction for link, _ in links if link.friction is not None]
-    looks: dict = {
-        "friction": max(frictions, default=None),
-        "color": next((link.color for link, _ in links if link.color), None),
-        "landmarks": tuple(Landmark(link.name, pose[:3, 3], pose[:3, :3] / scale) for link, pose in links),
-    }
+    solids = [placed(each.mesh, pose) for each, pose in touching.items()]
+    painted = [(placed(each.mesh, pose), each.color) for each, pose in seen.items()]
+    shown = solids or [_hull(joined_solids([mesh for mesh, _ in painted])) for _ in painted[:1]]
+    is_plain = seen.keys() == touching.keys() and len({each.color for each in seen}) <= 1
+
+    def made(kind: str, mesh: Mesh, **keys: Any) -> Body:
+        return Body(
+            name,
+            kind,
+            mesh,
+            mesh.points,
+            friction=max((each.friction for each in touching if each.friction is not None), default=None),
+            color=next((each.color for each in (*seen, *touching) if each.color), None),
+            authored=None if is_plain else riding(painted, mesh),
+            landmarks=tuple(Landmark(link.name, pose[:3, 3], pose[:3, :3] / scale) for link, pose in links),
+            ghost=not solids,
+            **keys,
+        )
+
     if not lump.moves:
-        mesh = joined_solids(solids)
-        return Body(name, "collider", mesh, mesh.points, **looks)
+        return made("collider", joined_solids(shown) if is_plain else _with_volume(joined_solids(shown)))
 
     rounds = () if faceted else rounds_of(solids)
     masses = scale**3 * np.array([link.mass for link, _ in links])
@@ -55,9 +70,7 @@ def body_of(
         if variances[0] < -_ROUNDING * variances[-1]:
             notes.append(f"no body has the inertia of {name!r}, so its two smaller moments are raised")
     elif solids:
-        hulls = [
-            each if rounds and each._core else surface(_with_volume(each), convex=True) for each in solids
-        ]
+        hulls = [each if rounds and each._core else _hull(each) for each in solids]
         whole = solid_inertia(joined_solids(hulls), rounds_of(hulls))
         mass, centre, spread = Body.density * whole.volume, whole.centre, whole.spread
         notes.append(
@@ -69,18 +82,20 @@ def body_of(
         notes.append(f"{name!r} moves and has no mass, so it gets {mass:.3g} kg")
     joined = joined_solids(shown or [_box_like(centre, spread, size)])
     mesh = _with_volume(joined)
-    lifted = float(masses @ [link.lift for link, _ in links])
-    return Body(
-        name,
+    lifts = [link.lift for link, _ in links]
+    return made(
         "rigid",
         mesh,
-        mesh.points,
-        force=tuple((0.0 - lifted * np.array(gravity)).tolist()),
+        velocity=tuple((0.0 + twist[1] + np.cross(twist[0], centre)).tolist()),
+        spin=tuple((0.0 + twist[0]).tolist()),
+        lift=float(masses @ lifts / mass if masses.any() else lifts[0]),
         inertia=Inertia(mass / Body.density, centre, with_depth(spread, mesh)),
-        ghost=not solids,
         rounds=rounds if mesh is joined else (),
-        **looks,
     )
+
+
+def _hull(mesh: Mesh) -> Mesh:
+    return surface(_with_volume(mesh), convex=True)
 
 
 def _lightest(robot: Robot) -> float:

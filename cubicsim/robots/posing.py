@@ -7,7 +7,7 @@ from cubicsim.base.messages import suggestion
 from cubicsim.robots.robot import Dof, Robot, carried
 
 _ROUNDING = 1e-4  # radians or metres: a limit of π/2 is typed as 1.5708, and a pose as 90°
-_CLOSED = 1e-3  # m: how far a loop's ends may be apart
+CLOSED = 1e-3  # m: how far a loop's ends may be apart
 
 
 def unit_of(dof: Dof) -> float:
@@ -41,7 +41,27 @@ def starting_positions(robot: Robot, given: dict[str, float]) -> dict[str, float
         if dof.follows and dof.limits and not _can_follow(dof, dofs[dof.follows[0]], positions[name]):
             robot.notes.append(f"the limits of {name!r} are left out: they contradict its <mimic>")
             dof.limits = None
+    for name in stated:
+        dofs[name].target = None
+    _check_balls_and_welds(robot, positions)
     return positions
+
+
+def _check_balls_and_welds(robot: Robot, positions: dict[str, float]) -> None:
+    for dof in (dof for link in robot.links for dof in link.dofs if dof.kind == "ball"):
+        if dof.limits and (angle := np.linalg.norm(dof.turn)) > dof.limits[1] + _ROUNDING:
+            dof.turn = dof.turn * dof.limits[1] / angle
+            robot.notes.append(
+                f"{dof.name!r} starts at its limit, because {np.degrees(angle):g} is outside it"
+            )
+    poses = robot.poses(positions)
+    for loop in (loop for loop in robot.loops if loop.turn is not None):
+        first, second = (poses[each] for each in loop.links)
+        apart = np.linalg.norm(carried(first, loop.points[0]) - carried(second, loop.points[1]))
+        if max(apart, abs(first[:3, :3] @ loop.turn - second[:3, :3]).max()) > CLOSED:
+            robot.notes.append(
+                f"the weld {loop.name!r} holds the starting pose, which is not the one it states"
+            )
 
 
 def _follow_leaders(dofs: dict[str, Dof]) -> None:
@@ -69,7 +89,7 @@ def _can_follow(dof: Dof, leader: Dof, position: float) -> bool:
 
 def _closed(robot: Robot, positions: dict[str, float], stated: dict[str, float]) -> dict[str, float]:
     """Moves the joints that were not given, until each loop's two ends meet."""
-    dofs, loops = robot.dofs, [loop for loop in robot.loops if loop.kind == "ball"]
+    dofs, loops = robot.dofs, [loop for loop in robot.loops if loop.turn is None]
     free = sorted(robot.dofs_on_loops() & positions.keys() - stated.keys())
 
     def openings(values: np.ndarray) -> np.ndarray:
@@ -86,7 +106,7 @@ def _closed(robot: Robot, positions: dict[str, float], stated: dict[str, float])
         low, high = np.transpose([dofs[name].limits or (-np.inf, np.inf) for name in free])
         values = least_squares(openings, values, bounds=(low, high + 1e-12), method="dogbox", gtol=1e-15).x
     for loop, opening in zip(loops, np.linalg.norm(openings(values).reshape(-1, 3), axis=1), strict=True):
-        if opening > _CLOSED:
+        if opening > CLOSED:
             raise SceneError(
                 f"<connect name={loop.name!r}>: the starting pose leaves it {opening:.3g} m open"
             )

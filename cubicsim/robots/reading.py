@@ -5,8 +5,8 @@ from pathlib import Path
 
 from cubicsim.base.errors import SceneError
 from cubicsim.mesh.formats.files import Asset
-from cubicsim.mesh.mesh import Mesh
 from cubicsim.robots.document import Document
+from cubicsim.robots.looks import Painted
 from cubicsim.robots.mjcf import read_mjcf
 from cubicsim.robots.robot import Robot
 from cubicsim.robots.urdf import read_urdf
@@ -17,7 +17,7 @@ def read_file(
     packages: Mapping[str, Path],
     convex: bool | None,
     keyframe: str | None,
-    read_mesh: Callable[[Path], Mesh],
+    read_mesh: Callable[[Path], list[Painted]],
 ) -> Robot:
     """Errors do not name the file."""
     document = Document(asset.path)

@@ -1,6 +1,7 @@
 """A robot as its file has it: a tree of links, in metres and radians. Poses are 4×4 matrices."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,27 @@ class Dof:
     zero: float = 0.0  # its position where the file places the link
     limits: tuple[float, float] | None = None
     passive: dict[str, float] = field(default_factory=dict)  # damping, friction, armature, stiffness, rest
-    max_force: float = np.inf
+    forces: tuple[float, ...] = (-np.inf, np.inf)  # the least and the most that its actuators may exert
     max_speed: float = np.inf
     motor: Motor | None = None  # a target is replaced by the starting position
+    target: float | None = None  # or by this, a keyframe's
     follows: tuple[str, float, float] | None = None  # another joint, a multiplier and an offset
+    turn: np.ndarray = field(default_factory=lambda: np.zeros(3))  # a ball's at the start: axis times angle
+    speeds: np.ndarray = field(default_factory=lambda: np.zeros(6))  # at the start, as MuJoCo's qvel
+
+    def limited(self, motor: Motor) -> Motor:
+        least, most = self.forces
+        return replace(motor, max_force=max(-least, most), forces=None if least == -most else (least, most))
+
+
+@dataclass(eq=False)
+class Shape:
+    mesh: Mesh
+    pose: np.ndarray  # in its link's frame
+    color: Vector | None = None
+    friction: float | None = None  # against what is not in the file
+    geom: int = -1  # its row of `Robot.frictions`
+    cylinder: tuple[float, float] | None = None  # its radius and height, if it is one
 
 
 @dataclass
@@ -38,10 +56,8 @@ class Link:
     moments: np.ndarray = field(
         default_factory=lambda: np.zeros((3, 3))
     )  # about the centre, in the link's axes
-    shapes: list[Mesh] = field(default_factory=list)  # that collide, in the link's frame
-    looks: list[Mesh] = field(default_factory=list)  # to show, if it has none of those
-    friction: float | None = None
-    color: Vector | None = None
+    shapes: list[Shape] = field(default_factory=list)  # that collide
+    looks: list[Shape] = field(default_factory=list)  # that are seen, which may be among those
     lift: float = 0.0  # the part of its weight that is compensated
     weld: str | None = None  # the name of its fixed joint
 
@@ -51,9 +67,33 @@ class Loop:
     """A joint outside the tree."""
 
     name: str
-    kind: str  # "ball" or "weld"
     links: tuple[int, int]
     points: np.ndarray  # (2, 3): in each link's frame
+    turn: (
+        np.ndarray | None
+    )  # (3, 3): of a weld, the second link's axes in the first's. None for a ball joint.
+
+
+@dataclass
+class Cable:
+    """A spatial tendon. What follows `points` is as a `Tendon` has it."""
+
+    name: str
+    links: list[int]
+    points: np.ndarray  # (points, 3): in each link's frame
+    shares: np.ndarray
+    stiffness: float
+    damping: float
+    slack: tuple[float, float]
+    limits: tuple[float, float] | None
+
+
+@dataclass
+class Ground:
+    name: str
+    pose: np.ndarray  # whose z is the normal
+    geom: int
+    friction: float | None
 
 
 @dataclass
@@ -62,8 +102,9 @@ class Robot:
 
     links: list[Link]
     loops: list[Loop] = field(default_factory=list)
-    planes: dict[str, np.ndarray] = field(default_factory=dict)  # poses, whose z is the normal
-    exempt: set[frozenset[int]] = field(default_factory=set)  # pairs of links that do not collide
+    cables: list[Cable] = field(default_factory=list)
+    planes: list[Ground] = field(default_factory=list)
+    frictions: np.ndarray | None = None  # of MJCF's geoms with each other; NaN where they do not collide
     keyframe: dict[str, float] = field(default_factory=dict)  # the positions in the one that was asked for
     notes: list[str] = field(default_factory=list)
 
@@ -81,6 +122,22 @@ class Robot:
                 pose = pose @ _screw(dof, positions.get(dof.name, dof.zero) - dof.zero)
             poses.append(pose)
         return poses
+
+    def twists(self, poses: list[np.ndarray]) -> np.ndarray:
+        """(links, 2, 3): each one's starting spin, and its velocity at the origin. None has two joints."""
+        twists = np.zeros((len(self.links), 2, 3))
+        for index, (link, pose) in enumerate(zip(self.links[1:], poses[1:], strict=True), 1):
+            twists[index], linear = twists[link.parent], pose[:3, :3]
+            for dof in link.dofs:
+                spin, slide = {
+                    "hinge": (dof.speeds[0] * dof.axis, np.zeros(3)),
+                    "slider": (np.zeros(3), dof.speeds[0] * linear @ dof.axis),
+                    "ball": (dof.speeds[:3], np.zeros(3)),
+                    "free": (dof.speeds[3:], poses[0][:3, :3] @ dof.speeds[:3]),
+                }[dof.kind]
+                spin = linear @ spin / np.linalg.norm(linear[0])
+                twists[index] += spin, slide - np.cross(spin, carried(pose, dof.point))
+        return twists
 
     def ancestors(self, index: int) -> list[int]:
         """The link itself, and on up to the world."""
@@ -103,14 +160,21 @@ def pose_of(position: Any, quaternion: Any = (1, 0, 0, 0)) -> np.ndarray:
     return pose
 
 
+def unused(name: str, taken: set[str]) -> str:
+    """The name, with a number if it is among those `taken`. It then joins them."""
+    found = next(each for each in (f"{name}-{n}" if n > 1 else name for n in count(1)) if each not in taken)
+    taken.add(found)
+    return found
+
+
 def carried(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
     return points @ pose[:3, :3].T + pose[:3, 3]
 
 
 def _screw(dof: Dof, travel: float) -> np.ndarray:
     pose = np.eye(4)
-    if dof.kind == "hinge":
-        pose[:3, :3] = Rotation.from_rotvec(travel * dof.axis).as_matrix()
+    if dof.kind in ("hinge", "ball"):
+        pose[:3, :3] = Rotation.from_rotvec(dof.turn + travel * dof.axis).as_matrix()
         pose[:3, 3] = dof.point - pose[:3, :3] @ dof.point
     elif dof.kind == "slider":
         pose[:3, 3] = travel * dof.axis

@@ -5,27 +5,31 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from cubicsim.base import values
 from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import suggestion
 from cubicsim.base.validation import Invalid
 from cubicsim.description.description import Motor, Vector
+from cubicsim.mesh.joining import joined_solids
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.robots import geometry
 from cubicsim.robots.document import Document
+from cubicsim.robots.looks import Painted
 from cubicsim.robots.packages import located
-from cubicsim.robots.robot import Dof, Link, Robot, pose_of
+from cubicsim.robots.robot import Dof, Link, Robot, Shape, pose_of
 
 # The children that are read of each element. Any other is named in a note.
 _READ = {
     "robot": "link joint material mujoco",
-    "link": "inertial collision contact",
+    "link": "inertial collision visual contact",
     "inertial": "origin mass inertia",
     "collision": "origin geometry material",
     "contact": "lateral_friction",
@@ -46,36 +50,57 @@ _NUMBERS = {
     "mesh": "scale filename",
     "lateral_friction": "value",
 }
-_SIGNED = ("origin", "axis", "mimic", "mesh", "lower", "upper", "ixy", "ixz", "iyz", "effort", "velocity")
+_SIGNED = ("origin", "axis", "mimic", "mesh", "lower", "upper", "inertia", "effort", "velocity")
+_TOKEN = 1e-4  # of the largest moment of any link
+_ROUNDING = 1e-10  # m²: a moment over its mass
+_SHAPES = ("box", "sphere", "cylinder", "capsule", "mesh")
 _KINDS = {"hinge": "hinge", "slide": "slider", "ball": "ball", "free": "free"}
 _TYPES = ("revolute", "continuous", "prismatic", "fixed", "floating", "planar", "spherical")
 
 
 def read_urdf(
-    document: Document, packages: Mapping[str, Path], convex: bool, read_mesh: Callable[[Path], Mesh]
+    document: Document, packages: Mapping[str, Path], convex: bool, read_mesh: Callable[[Path], list[Painted]]
 ) -> Robot:
     robot = Robot([])
     _check_is_expanded(document)
     links, joints = _named(document, "link"), _named(document, "joint")
     joint_of = _checked_tree(document, links, joints)
-    if left_out := _checked_elements(document, document.root):
+    left_out = _checked_elements(document, document.root)
+    if left_out := left_out + Counter(
+        f"<{each.tag}>" for each in document.root.iterfind(".//material/texture")
+    ):
         listed = ", ".join(f"{count} {what}" for what, count in left_out.items())
         robot.notes.append(f"these are left out: {listed}")
-    with document.parser(robot.notes) as mujoco:
+    warnings: list[str] = []
+    with document.parser(warnings) as mujoco:
         spec = mujoco.MjSpec.from_string(document.text)
+    robot.notes += [each for each in warnings if "limit ignored" not in each]  # limits are read here
     folders = [document.path.parent / spec.meshdir, document.path.parent]
 
-    def shape(geom: Any, element: Element) -> Mesh:
-        kind = geometry.kind_of(geom.type)
-        if kind != "mesh":
-            return geometry.primitive(kind, geom.size)
-        name = element.get("filename", "")
+    def parts(element: Element) -> list[Painted]:
+        name, scale = element.get("filename", ""), _numbers(element, "scale", 1, 1, 1)
         beside = folders[0] / Path(name).name if spec.meshdir else None
         path = beside if beside and beside.is_file() else located(name, folders[1], packages)
-        mesh, scale = read_mesh(path), spec.mesh(geom.meshname).scale
         if not scale.all():
             raise SceneError("its scale must not be zero")
-        return geometry.surface(Mesh(mesh.points * scale, mesh.triangles), convex)
+        order = [0, 2, 1] if scale.prod() < 0 else [0, 1, 2]
+        return [
+            (Mesh(mesh.points * scale, mesh.triangles[:, order]), color) for mesh, color in read_mesh(path)
+        ]
+
+    def shapes(holder: Element, solid: Element, color: Vector | None) -> list[Shape]:
+        origin, pose = next(holder.iterfind("origin"), Element("origin")), np.eye(4)
+        pose[:3, :3] = Rotation.from_euler("xyz", _numbers(origin, "rpy", 0, 0, 0)).as_matrix()
+        pose[:3, 3] = _numbers(origin, "xyz", 0, 0, 0)
+        if solid.tag != "mesh":
+            size = np.append(_numbers(solid, "radius", 0), _numbers(solid, "length", 0) / 2)
+            size = _numbers(solid, "size", 0, 0, 0) / 2 if solid.tag == "box" else size
+            return [replace(geometry.primitive(solid.tag, size, pose), color=color)]
+        found = parts(solid)
+        if holder.tag == "visual":  # as in ROS, a mesh's own materials go over the link's
+            return [Shape(mesh, pose, own or color) for mesh, own in found if len(mesh.triangles)]
+        whole = found[0][0] if len(found) == 1 else joined_solids([mesh for mesh, _ in found])
+        return [Shape(geometry.surface(whole, convex), pose, color)]
 
     materials = document.root.findall(".//material[color]")
     colors = {each.get("name"): each.findall("color")[0] for each in materials}
@@ -86,42 +111,72 @@ def read_urdf(
         number[body.name] = len(robot.links)
         robot.links.append(link)
         if body.explicitinertial:
-            _read_inertial(link, body, document, element)
-        solids = [each for holder in element.iterfind("collision/geometry") for each in holder[:1]]
-        for geom, solid in zip((each for each in body.geoms if each.contype), solids, strict=True):
+            _read_inertial(link, body)
+        for holder in element.iterfind("collision[geometry]"):
+            solid = holder.findall("geometry/*")[0]
             try:
-                link.shapes.append(geometry.placed(shape(geom, solid), pose_of(geom.pos, geom.quat)))
+                link.shapes += shapes(holder, solid, _color([*element], colors))
             except SceneError as error:
                 raise document.fault(solid, str(error)) from None
-        link.color = _color(element, colors)
+        for holder in element.iterfind("visual[geometry]"):
+            try:
+                _checked_elements(document, holder.findall("geometry")[0])
+                link.looks += shapes(holder, holder.findall("geometry/*")[0], _color([holder], colors))
+            except SceneError as error:
+                robot.notes.append(f"{document.place(holder)} is left out: {error}")
         if (friction := element.find("contact/lateral_friction[@value]")) is not None:
-            link.friction = float(friction.attrib["value"])
+            for shape in link.shapes:
+                shape.friction = float(friction.attrib["value"])
         if joint is not None:
-            link.weld, link.dofs = joint.get("name"), [_dof(each, document, joint) for each in body.joints]
+            link.weld, link.dofs = (
+                joint.get("name"),
+                [_dof(each, document, joint, robot.notes) for each in body.joints],
+            )
+    _mend_inertias(robot, document, links)
     _read_mimics(robot, document, joints)
     return robot
 
 
-def _color(link: Element, colors: dict[str | None, Element]) -> Vector | None:
+def _numbers(element: Element, key: str, *default: float) -> np.ndarray:
+    with suppress(ValueError):
+        found = np.array(element.get(key, "").split() or default, float)
+        if np.isfinite(found).all():
+            return np.broadcast_to(found, len(default))
+    raise SceneError(f"{key}={element.get(key)!r} must be {len(default)} numbers")
+
+
+def _color(holders: list[Element], colors: dict[str | None, Element]) -> Vector | None:
     """That of the first material that has a sound one."""
-    for material in link.iterfind("*/material"):
+    for material in (each for holder in holders for each in holder.findall("material")):
         for color in [*material.findall("color"), colors.get(material.get("name"), Element("color"))]:
             with suppress(Invalid):
                 return values.color.read(color.get("rgba", "").split()[:3])
     return None
 
 
-def _read_inertial(link: Link, body: Any, document: Document, element: Element) -> None:
+def _read_inertial(link: Link, body: Any) -> None:
     link.mass, link.centre, turn = body.mass, body.ipos.copy(), pose_of(0, body.iquat)[:3, :3]
     full = body.fullinertia
     moments = np.diag(body.inertia) if np.isnan(full[0]) else full[[[0, 3, 4], [3, 1, 5], [4, 5, 2]]]
-    least, _, most = np.linalg.eigvalsh(moments)
-    if least < -0.1 * most:
-        raise document.fault(element, f"its inertia has a negative principal moment, {least:.3g}")
     link.moments = turn @ moments @ turn.T
 
 
-def _dof(joint: Any, document: Document, element: Element) -> Dof:
+def _mend_inertias(robot: Robot, document: Document, links: dict[str, Element]) -> None:
+    """A negative moment is a fault, unless it is too small to matter beside the robot's others."""
+    largest = max(np.linalg.eigvalsh(link.moments)[-1] for link in robot.links)
+    for link in robot.links:
+        moments, axes = np.linalg.eigh(link.moments)
+        if -moments[0] > max(0.1 * moments[-1], _TOKEN * largest, _ROUNDING * link.mass):
+            element = links[link.name].findall("inertial/inertia")[0]
+            raise document.fault(element, f"it has a negative principal moment, {moments[0]:.3g}")
+        if moments[0] < -1e-12 * abs(moments).max():
+            link.moments = (axes * moments.clip(min=0)) @ axes.T
+            robot.notes.append(
+                f"the negative principal moment of {link.name!r}, {moments[0]:.3g}, is taken as 0"
+            )
+
+
+def _dof(joint: Any, document: Document, element: Element, notes: list[str]) -> Dof:
     kind, length = _KINDS[geometry.kind_of(joint.type)], float(np.linalg.norm(joint.axis))
     if kind in ("ball", "free"):
         return Dof(joint.name, kind, np.zeros(3), np.eye(3)[2])
@@ -140,9 +195,12 @@ def _dof(joint: Any, document: Document, element: Element) -> Dof:
         if low > high:
             raise document.fault(element, f"its lower limit, {low:g}, is above its upper, {high:g}")
         dof.limits = low, high
+    elif element.get("type") in ("revolute", "prismatic"):
+        notes.append(f"{dof.name!r} moves without limits, because its lower and upper are both 0 or absent")
     # Exporters write 0 or -1 for what nobody filled in.
-    dof.max_force, dof.max_speed = (max(limit.get(key, 0), 0) or math.inf for key in ("effort", "velocity"))
-    dof.motor = Motor(force=0.0, max_force=dof.max_force)
+    most, dof.max_speed = (max(limit.get(key, 0), 0) or math.inf for key in ("effort", "velocity"))
+    dof.forces = -most, most
+    dof.motor = dof.limited(Motor(force=0.0))
     return dof
 
 
@@ -213,7 +271,7 @@ def _link_named(document: Document, joint: Element, side: str, links: dict[str, 
 def _checked_elements(document: Document, element: Element) -> Counter[str]:
     """Checks the numbers that will be read, which the parser doesn't, and counts what will not be."""
     left_out: Counter[str] = Counter()
-    if element.tag == "geometry" and (len(element) != 1 or element[0].tag not in (*geometry.SIZES, "mesh")):
+    if element.tag == "geometry" and (len(element) != 1 or element[0].tag not in _SHAPES):
         found = " and ".join(f"<{each.tag}>" for each in element) or "nothing"
         raise document.fault(element, f"it must hold one box, sphere, cylinder, capsule or mesh, not {found}")
     for key, text in element.items() if element.tag in _NUMBERS else ():

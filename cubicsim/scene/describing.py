@@ -17,7 +17,7 @@ from cubicsim.scene.air import check_air, read_wind
 from cubicsim.scene.attachments import overlaps, read_attachment
 from cubicsim.scene.bodies import read_body
 from cubicsim.scene.placement import MeshFiles, Source
-from cubicsim.scene.robots import read_robot
+from cubicsim.scene.robots import read_robot, with_robots_pairs
 from cubicsim.scene.schema import place_of
 
 MAX_STEPS = 1_000_000_000
@@ -43,7 +43,7 @@ def describe(
     _check_names(tables, [])
     files = MeshFiles(folder)
     bodies, sources = _bodies(tables["bodies"], files, notes, earlier, faceted)
-    robots = [read_robot(entry, files, settings, notes, faceted) for entry in tables["robots"]]
+    robots = [read_robot(entry, files, notes, faceted) for entry in tables["robots"]]
     _check_names(
         tables, [part.name for robot in robots for part in (*robot.bodies, *robot.joints) if part.name]
     )
@@ -60,14 +60,20 @@ def describe(
         bodies=tuple(body for body in bodies.values() if isinstance(body, Body)),
         planes=tuple(body for body in bodies.values() if isinstance(body, Plane)),
         pins=links.without_overlap(pins, notes),
-        pairs=tuple(links.read_pair(entry, bodies, at) for at, entry in _entries(tables, "pairs")),
+        pairs=with_robots_pairs(
+            [links.read_pair(entry, bodies, at) for at, entry in _entries(tables, "pairs")], robots
+        ),
         stitches=tuple(
             links.read_stitch(entry, bodies, sources, at) for at, entry in _entries(tables, "stitches")
         ),
         joints=_joints(tables, bodies, [joint for robot in robots for joint in robot.joints]),
         written_order=tuple(bodies),
         attachments=tuple(each for each in attached.values() if not isinstance(each, Pin)),
-        overlaps=tuple(overlaps([*attached.values()], bodies, solid, settings)),
+        overlaps=(
+            *overlaps([*attached.values()], bodies, solid, settings),
+            *(each for robot in robots for each in robot.overlaps),
+        ),
+        tendons=tuple(each for robot in robots for each in robot.tendons),
     )
     if not description.bodies:
         raise SceneError("the scene has no body with a mesh, so there is nothing to simulate")

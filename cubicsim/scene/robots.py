@@ -1,11 +1,10 @@
 """From a robot's keys and its file to bodies and joints."""
 
-from collections import Counter
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from itertools import combinations
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,11 +13,8 @@ from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import suggestion
 from cubicsim.base.validation import Table
 from cubicsim.base.values import name as valid_name
-from cubicsim.description.description import Body, Description, Joint, Plane, Settings
-from cubicsim.description.surface import Surface
+from cubicsim.description.description import Body, Joint, Overlap, Pair, Plane, Tendon
 from cubicsim.mesh.formats.files import Asset
-from cubicsim.mesh.mesh import Mesh
-from cubicsim.scene.clashes import find_clashes
 from cubicsim.scene.links import WORLD, read_motor
 from cubicsim.scene.placement import MeshFiles, Placement
 
@@ -26,18 +22,22 @@ if TYPE_CHECKING:
     from cubicsim.robots.robot import Robot
 
 
+_Tie = TypeVar("_Tie", Pair, Overlap, Tendon)
+
+
 class Parts(NamedTuple):
     bodies: list[Body | Plane]
     joints: list[Joint]
+    pairs: list[Pair]
+    overlaps: list[Overlap]
+    tendons: list[Tendon]
 
 
-def read_robot(
-    entry: Table, files: MeshFiles, settings: Settings, notes: list[str], faceted: frozenset[str]
-) -> Parts:
+def read_robot(entry: Table, files: MeshFiles, notes: list[str], faceted: frozenset[str]) -> Parts:
     place = f"robots.{entry['name']}: {entry['file']}"
     try:
         robot = _read(entry, files)
-        parts = _named(_parts(robot, entry, settings, faceted), entry["name"])
+        parts = _named(_parts(robot, entry, faceted), entry["name"])
     except SceneError as error:
         raise SceneError(f"{place}: {error}") from None
     notes.extend(f"{place}: {note}" for note in dict.fromkeys(robot.notes))
@@ -45,13 +45,16 @@ def read_robot(
 
 
 def _read(entry: Table, files: MeshFiles) -> "Robot":
+    from cubicsim.robots.collada import read_collada
+    from cubicsim.robots.looks import Painted, painted_parts
     from cubicsim.robots.packages import located
     from cubicsim.robots.reading import read_file  # slow to import
 
-    def read_mesh(path: Path) -> Mesh:
+    @cache
+    def read_mesh(path: Path) -> list[Painted]:
         if path.suffix.lower() == ".dae":
-            raise SceneError(f"{path} is COLLADA, which is not read. Convert it to STL, OBJ or glTF.")
-        return files.mesh(str(asset.uses(path).absolute()), "its file")
+            return read_collada(asset.uses(path))
+        return painted_parts(files.mesh(str(asset.uses(path).absolute()), "its file"))
 
     packages = {name: files.path(folder) for name, folder in entry.get("packages", {}).items()}
     file = entry["file"]
@@ -62,11 +65,13 @@ def _read(entry: Table, files: MeshFiles) -> "Robot":
     return robot
 
 
-def _parts(robot: "Robot", entry: Table, settings: Settings, faceted: frozenset[str]) -> Parts:
-    from cubicsim.robots.joints import joints_of
+def _parts(robot: "Robot", entry: Table, faceted: frozenset[str]) -> Parts:
+    from cubicsim.robots.joints import joints_of, tendons_of
     from cubicsim.robots.links import body_of
-    from cubicsim.robots.lumping import exempt_pairs, lumps_of, with_single_dofs
+    from cubicsim.robots.lumping import lumps_of, with_single_dofs
     from cubicsim.robots.posing import starting_positions
+    from cubicsim.robots.touching import rules_of
+    from cubicsim.robots.wheels import round_wheels
 
     scale, dofs = entry.get("scale", 1.0), robot.dofs
     given = {
@@ -77,38 +82,69 @@ def _parts(robot: "Robot", entry: Table, settings: Settings, faceted: frozenset[
     loose = [link for link in robot.links if link.dofs and link.dofs[0].kind == "free"]
     if loose and entry.get("fixed"):
         loose[0].dofs = []
+    floats = not (loose or entry.get("fixed", True))
+    round_wheels(robot, floats)
     robot = with_single_dofs(robot)
-    lumps = lumps_of(robot, floats=not (loose or entry.get("fixed", True)))
+    lumps = lumps_of(robot, floats)
 
     placement, base = Placement.of(entry), np.eye(4)
     base[:3, :3], base[:3, 3] = scale * placement.rotation, placement.position
     poses = [base @ pose for pose in robot.poses(positions)]
     made = (
-        body_of(
-            robot, lump, poses, scale, settings.gravity, f"{entry['name']}/{robot.links[at].name}" in faceted
-        )
-        for at, lump in enumerate(lumps)
+        body_of(robot, lump, poses, twist, scale, f"{entry['name']}/{robot.links[at].name}" in faceted)
+        for at, (lump, twist) in enumerate(zip(lumps, robot.twists(poses), strict=True))
         if lump.link == at
     )
-    stated = {key: entry[key] for key in ("friction", "color") if key in entry}
-    bodies = [replace(body, **stated) for body in made if body]
-    if not bodies:
+    bodies = [_as_stated(body, entry) for body in made if body]
+    if all(body.ghost and body.kind == "collider" for body in bodies) and not robot.planes:
         raise SceneError("no link of it moves or has a shape that collides")
     limits.check_vertices(sum(len(body.mesh.points) for body in bodies), "the robot")
     joints = _with_motors(list(joints_of(robot, lumps, poses, positions, entry.get("hold", False))), entry)
-
-    exempt = [sorted(robot.links[index].name for index in pair) for pair in exempt_pairs(robot, lumps)]
-    if not entry.get("self_contact", True):
-        exempt = [list(pair) for pair in combinations([body.name for body in bodies], 2)]
-    bodies = _passing(bodies, exempt)
-    if overlaps := _overlaps(bodies, joints, settings):
-        listed = "; ".join(" and ".join(map(repr, pair)) for pair in overlaps)
-        robot.notes.append(f"these links start within contact.gap of each other, and never collide: {listed}")
     planes = [
-        Plane(name, tuple((base @ pose)[:3, 3].tolist()), tuple((placement.rotation @ pose[:3, 2]).tolist()))
-        for name, pose in robot.planes.items()
+        Plane(
+            plane.name,
+            tuple((base @ plane.pose)[:3, 3].tolist()),
+            tuple((placement.rotation @ plane.pose[:3, 2]).tolist()),
+            entry.get("friction", plane.friction),
+        )
+        for plane in robot.planes
     ]
-    return Parts([*_passing(bodies, overlaps), *planes], joints)
+
+    rules = rules_of(robot, lumps, entry.get("self_contact", True))
+    touching = {frozenset(pair.bodies) for pair in rules.pairs}
+    joints = [replace(joint, collide=frozenset(joint.bodies) in touching) for joint in joints]
+    frictions = {each.name: each.friction for each in (*bodies, *planes)}
+
+    def is_implied(pair: Pair) -> bool:
+        stated = [own for name in pair.bodies if (own := frictions[name]) is not None]
+        return "friction" in entry or pair.friction == min(stated, default=None)
+
+    return Parts(
+        [*_passing(bodies, rules.exempt), *planes],
+        joints,
+        [pair for pair in rules.pairs if not is_implied(pair)],
+        rules.overlaps,
+        list(tendons_of(robot, lumps, poses, scale)),
+    )
+
+
+def _as_stated(body: Body, entry: Table) -> Body:
+    if "color" in entry and body.authored:
+        bare = replace(
+            body.authored, materials=(), face_materials=body.authored.face_materials[:0], library=""
+        )
+        body = replace(body, authored=bare)
+    return replace(body, **{key: entry[key] for key in ("friction", "color") if key in entry})
+
+
+def with_robots_pairs(own: list[Pair], robots: list[Parts]) -> tuple[Pair, ...]:
+    """What a scene's own pair states goes over the file's friction."""
+    theirs = {frozenset(pair.bodies): pair for robot in robots for pair in robot.pairs}
+    merged = []
+    for pair in own:
+        under = theirs.pop(frozenset(pair.bodies), pair)
+        merged.append(replace(pair, friction=under.friction) if pair.friction is None else pair)
+    return *merged, *theirs.values()
 
 
 def _with_motors(joints: list[Joint], entry: Table) -> list[Joint]:
@@ -122,26 +158,19 @@ def _with_motors(joints: list[Joint], entry: Table) -> list[Joint]:
             joint = joints[row]
             implied = {} if keys.keys() & {"speed", "force"} else {"target": joint.start / joint.unit}
             implied |= {"max_force": joint.motor.max_force} if joint.motor else {}
-            joints[row] = replace(joint, motor=read_motor(implied | keys, joint.unit, f"motors.{pattern}"))
+            motor = read_motor(implied | keys, joint.unit, f"motors.{pattern}")
+            if joint.motor and joint.motor.forces and "max_force" not in keys:
+                force = motor.force and float(np.clip(motor.force, *joint.motor.forces))
+                motor = replace(motor, forces=joint.motor.forces, force=force)
+            joints[row] = replace(joint, motor=motor)
     return joints
 
 
-def _passing(bodies: list[Body], pairs: list[list[str]]) -> list[Body]:
+def _passing(bodies: list[Body], pairs: list[tuple[str, str]]) -> list[Body]:
     others = {body.name: {*body.passes_through} for body in bodies}
     for first, second in pairs:
         others[first].add(second)
     return [replace(body, passes_through=tuple(sorted(others[body.name]))) for body in bodies]
-
-
-def _overlaps(bodies: list[Body], joints: list[Joint], settings: Settings) -> list[list[str]]:
-    between = tuple(joint for joint in joints if all(joint.bodies))
-    # By their meshes, so that two links that only true shapes bring together go on colliding.
-    meshes = tuple(replace(body, rounds=()) for body in bodies)
-    surface = Surface(Description(settings, meshes, joints=between))
-    solid = frozenset(body.name for body in bodies if body.kind == "collider")
-    return [
-        list(clash.bodies) for clash in find_clashes(surface, surface.points, 0.0, settings.gap, solid, False)
-    ]
 
 
 def _named(parts: Parts, robot: str) -> Parts:
@@ -162,7 +191,13 @@ def _named(parts: Parts, robot: str) -> Parts:
             old, name=full(old.name), bodies=(full(old.bodies[0]), full(old.bodies[1])), mimic=mimic
         )
 
-    for named in ([each.name for each in parts.bodies], [each.name or "" for each in parts.joints]):
-        if twice := [name for name, count in Counter(named).items() if count > 1]:
-            raise SceneError(f"two of its parts have the name {twice[0]!r}")
-    return Parts([body(each) for each in parts.bodies], [joint(each) for each in parts.joints])
+    def tie(old: _Tie) -> _Tie:
+        return replace(old, bodies=tuple(map(full, old.bodies)))  # type: ignore[arg-type]
+
+    return Parts(
+        [body(each) for each in parts.bodies],
+        [joint(each) for each in parts.joints],
+        [tie(each) for each in parts.pairs],
+        [tie(each) for each in parts.overlaps],
+        [replace(tie(each), name=full(each.name)) for each in parts.tendons],
+    )

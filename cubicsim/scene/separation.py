@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cubicsim.base.messages import format_point
-from cubicsim.description.description import Body, Description, Frames, Joint, KeyedMotion, Pin
+from cubicsim.description.description import Body, Description, Frames, Joint, KeyedMotion, Pin, Tendon
 from cubicsim.description.surface import Surface
 from cubicsim.mesh.topology import components
 from cubicsim.scene.clashes import find_clashes
@@ -137,7 +137,10 @@ def _bounds(bodies: list[Body], margin: float) -> tuple[np.ndarray, np.ndarray]:
 def _movable_groups(description: Description) -> list[frozenset[str]]:
     names = ["world", *(body.name for body in description.bodies if body.kind != "collider")]
     number = {name: index for index, name in enumerate(names)}
-    ends = [each.bodies for each in description.joints] + [each.bodies for each in description.overlaps]
+    attached = {each.body for each in description.pins} | {each.body for each in description.attachments}
+    ends = [each.bodies for each in description.joints] + [
+        each.bodies for each in description.overlaps if each.bodies[0] in attached
+    ]
     links = np.array([[number.get(name, 0) for name in both] for both in ends], dtype=int)
     labels = components(len(names), *links.reshape(-1, 2).T)
     groups: dict[int, set[str]] = {}
@@ -179,8 +182,12 @@ def _moved(description: Description, names: frozenset[str], move: np.ndarray) ->
     def joint(old: Joint) -> Joint:
         return replace(old, point=tuple((old.point + move).tolist()))
 
+    def tendon(old: Tendon) -> Tendon:
+        return replace(old, points=old.points + np.outer([name in names for name in old.bodies], move))
+
     return replace(
         description,
+        tendons=tuple(map(tendon, description.tendons)),
         bodies=tuple(body(each) if each.name in names else each for each in description.bodies),
         pins=tuple(pin(each) if each.body in names else each for each in description.pins),
         joints=tuple(joint(each) if each.bodies[0] in names else each for each in description.joints),

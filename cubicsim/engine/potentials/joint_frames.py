@@ -39,9 +39,10 @@ class JointShape(NamedTuple):
     moved: Array  # (2,): the range of `motors.RANKED` that it moves
     lifts: Array  # 1 or -1, where it alone carries those as its first body's side or its second's
     column: Array  # its place among the scene's joints
+    forces: Array  # (2,): the least and the most that its motor exerts, whatever its max_force
 
 
-def _vectors(shape: JointShape, offsets: Array) -> Array:
+def vectors(shape: JointShape, offsets: Array) -> Array:
     # The second body's first corner moves an origin, and no axis.
     weights = jnp.where((np.arange(1, 8) == 4)[:, None], -np.eye(7, dtype=np.float32)[0], shape.weights[1:])
     return shape.constants + (weights[:, :, None] * offsets[:, None]).sum(0)
@@ -49,7 +50,7 @@ def _vectors(shape: JointShape, offsets: Array) -> Array:
 
 def axes(shape: JointShape, offsets: Array) -> Array:
     """(6, 3): x, y and z of the first body's frame, and then of the second's."""
-    return _vectors(shape, offsets)[1:].astype(shape.lever.dtype)
+    return vectors(shape, offsets)[1:].astype(shape.lever.dtype)
 
 
 class Measure(NamedTuple):
@@ -67,7 +68,7 @@ class Measure(NamedTuple):
         def sides(rows: Array) -> list[Array]:
             return [jnp.stack([rows[k] for k in side]) for side in zip(*_PRODUCTS, strict=True)]
 
-        left, right = sides(_vectors(shape, offsets))
+        left, right = sides(vectors(shape, offsets))
         products = dot(left, right)
         turned = jnp.arctan2(products[_SINE], jnp.where(shape.turns, products[_COSINE], 1))
         turned += 2 * np.pi * jnp.round((before - turned) / (2 * np.pi))

@@ -84,9 +84,12 @@ def joints(given: Given, offsets: Array) -> Response:
     wanted = jnp.where(acts, last + tangent * (strain - law.strain(last)), 0)
 
     # A motor and a brake yield at their largest force, and are linearised as a contact's friction is.
-    most = jnp.where(_ROW == MOTOR, drive.max_force, jnp.where(_ROW == FRICTION, drive.friction, jnp.inf))
-    force = jnp.clip(wanted, -most, most)
-    stiffness = tangent * jnp.where(abs(wanted) > most, ratio(abs(force - last), abs(wanted)), 1)
+    # A multiplier resists, so it is the opposite of the motor's force.
+    high, low = jnp.clip(-shape.forces, -drive.max_force, drive.max_force)
+    braked = jnp.where(_ROW == FRICTION, drive.friction, jnp.inf)
+    least, most = jnp.where(_ROW == MOTOR, low, -braked), jnp.where(_ROW == MOTOR, high, braked)
+    force, middle = jnp.clip(wanted, least, most), jnp.where(_ROW == MOTOR, (low + high) / 2, 0)
+    stiffness = tangent * jnp.where(force != wanted, ratio(abs(force - last), abs(wanted - middle)), 1)
     if given.converged:
         force += lax.stop_gradient(last - force)
     passive = drive.preload + drive.stiffness * travel
@@ -106,11 +109,12 @@ def joints(given: Given, offsets: Array) -> Response:
         moved = jnp.concatenate([moved, moved[LIMIT:], moved[LIMIT:]])
         predicted = force + stiffness * moved
         pulls = (_ROW == LIMIT) & (predicted * side < 0)
-        dual = jnp.where(pulls, 0, jnp.clip(predicted, -most, most))
+        dual = jnp.where(pulls, 0, jnp.clip(predicted, least, most))
         # The force that the solve counted on and that is not there, and the strain that the law won't allow.
-        true = jnp.clip(wanted + tangent * moved, -most, most)
-        missing = jnp.where(abs(true) < most, predicted - dual, predicted - true) / law.inertia
-        excess = jnp.where(acts & ~pulls & (abs(true) < most), abs(strain + moved - law.strain(dual)), 0)
+        true = jnp.clip(wanted + tangent * moved, least, most)
+        holds = (least < true) & (true < most)
+        missing = jnp.where(holds, predicted - dual, predicted - true) / law.inertia
+        excess = jnp.where(acts & ~pulls & holds, abs(strain + moved - law.strain(dual)), 0)
         end = here + moved[LIMIT]
         overrun = jnp.where(side == 0, abs(end - jnp.clip(end, *shape.limits)), 0)
         error = jnp.maximum(((abs(missing) + excess) * law.lever).max(), overrun * law.lever[LIMIT])
