@@ -18,7 +18,7 @@ from cubicsim.engine.clocks import CLOCK, Clock
 from cubicsim.engine.collision import broad_phase, candidates, pairs, planes, tree, tubes
 from cubicsim.engine.dofs import rigid, rounds, spins, vertices
 from cubicsim.engine.dofs.scripts import hold, move_planes
-from cubicsim.engine.events import impacts, rebounds, seams, tearing
+from cubicsim.engine.events import impacts, rebounds, seams, stops, tearing
 from cubicsim.engine.events.tears import TORN
 from cubicsim.engine.integrators import Integrator
 from cubicsim.engine.linear import matrix, system, turning
@@ -138,6 +138,14 @@ class Setup:
             (
                 self.rebounds or description.settings.integrator != "backward-euler",
                 [(substeps.JUDGE, impacts.judge)],
+            ),
+            (
+                description.settings.integrator == "bdf2",
+                [
+                    (substeps.JUDGE, stops.judge, own)
+                    for own in self.elements
+                    if own.potential.stop is not None
+                ],
             ),
             (self.rebounds, [(impacts.REBOUND, rebounds.rebound, kind)]),
             (is_driven, [(vertices.POSE, inputs.push), (step.BEGIN, entering.keep_awake)]),

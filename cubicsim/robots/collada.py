@@ -23,7 +23,9 @@ def read_collada(path: Path) -> list[Painted]:
     try:
         data, found = io.BytesIO(contents(path)), []
         # A broken reference is mostly to a texture or a light.
-        file = collada.Collada(data, ignore=[collada.DaeUnsupportedError, collada.DaeBrokenRefError])
+        file = collada.Collada(
+            data, ignore=[collada.common.DaeUnsupportedError, collada.common.DaeBrokenRefError]
+        )
         for node in file.scene.objects("geometry") if file.scene else ():
             for part in node.primitives():
                 faces = part.triangleset() if hasattr(part, "triangleset") else part

@@ -26,6 +26,8 @@ def with_single_dofs(robot: Robot) -> Robot:
         parent, pose = number[link.parent], link.pose
         for dof in link.dofs[:-1]:
             links.append(Link(unused(f"{dof.name}-link", taken), parent, pose, [dof], lift=link.lift))
+            if link.is_mocap:  # its motors carry any mass, and a joint is as firm as its links are heavy
+                links[-1].mass, links[-1].moments = link.mass, link.moments
             parent, pose = len(links) - 1, np.eye(4)
         number[index] = len(links)
         links.append(replace(link, parent=parent, pose=pose, dofs=link.dofs[-1:]))

@@ -51,7 +51,9 @@ def read_mjcf(document: Document, asset: Asset, convex: bool, keyframe: str | No
     read_geoms(mujoco, model, robot, convex, documents)
     read_equalities(mujoco, model, robot, dofs)
     read_tendons(mujoco, model, robot)
-    read_actuators(mujoco, model, dofs, key, robot.notes)
+    keys = (each for own in documents for each in own.root.iter("key") if each.get("name") == keyframe)
+    has_controls = any(each.attrib.keys() & {"ctrl", "act"} for each in keys)
+    read_actuators(mujoco, model, dofs, key if has_controls else None, robot.notes)
     drive_mocaps(model, robot)
     taken = {link.name for link in robot.links}
     for site in map(model.site, range(model.nsite)):

@@ -21,7 +21,7 @@ def drive_mocaps(model: Any, robot: Robot) -> None:
         link = robot.links[index]
         if not link.mass:  # its motors are as firm as it is heavy
             link.mass, link.moments = heaviest, heaviest * model.stat.meansize**2 * np.eye(3)
-        link.lift = 1.0
+        link.lift, link.is_mocap = 1.0, True
         for number, (suffix, axis) in enumerate(_AXES):
             # It travels along the file's axes, and turns from its own starting attitude.
             kind, along = ("slider", link.pose[axis, :3]) if number < 3 else ("hinge", np.eye(3)[axis])

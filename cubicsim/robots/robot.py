@@ -59,6 +59,7 @@ class Link:
     shapes: list[Shape] = field(default_factory=list)  # that collide
     looks: list[Shape] = field(default_factory=list)  # that are seen, which may be among those
     lift: float = 0.0  # the part of its weight that is compensated
+    is_mocap: bool = False
     weld: str | None = None  # the name of its fixed joint
 
 

@@ -18,6 +18,10 @@ from cubicsim.scene.describing import Draft
 from cubicsim.scene.separation import TOUCHING, Separator
 
 _QUICK_SEARCH = 3000  # vertices; between larger bodies, only short moves are tried
+_BETWEEN_LINKS = (
+    "Start the robot in another pose, exempt the two in [[pairs]] with collide = false, "
+    "or give the robot self_contact = false."
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,11 @@ class Inspection:
             )
         found = Separator(self.description, self.solid_colliders).suggest(clash.bodies, max_distance)
         if found is None:
-            return ""
+            return (
+                _BETWEEN_LINKS
+                if len(bodies) == 2 and all(body.landmarks and "/" in body.name for body in bodies)
+                else ""
+            )
         return f"Move {found[0]!r} by {format_point(found[1])} m to clear it, or set contact.separate = true."
 
     def _shown(self, body: Body, marks: Marks) -> str:

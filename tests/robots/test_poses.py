@@ -39,7 +39,7 @@ def test_round_shapes_are_solids_of_their_volume(shape, ends):
     assert volumes.sum() == pytest.approx(np.pi * 0.1**2 * 0.5 + ends, rel=3e-3)
     assert mass_and_inertia(**{shape: {"radius": 0.1, "height": 0.5, "segments": 64, "cells": 3}})[
         0
-    ] == pytest.approx(1000 * volumes.sum())
+    ] == pytest.approx(1000 * (np.pi * 0.1**2 * 0.5 + ends if ends else volumes.sum()))
 
 
 def test_a_stated_mass_turns_with_its_body():

@@ -75,6 +75,7 @@ LINKAGE = """<mujoco><default><geom size="0.005" type="capsule"/><joint axis="0 
     <body name="coupler" pos="0 0 0.1"><joint name="a"/><geom fromto="0 0 0 0.2 0 0"/></body></body>
   <body name="rocker" pos="0.2 0 0"><joint name="b"/><geom fromto="0 0 0 0 0 0.1"/></body></worldbody>
   <equality><connect body1="coupler" body2="rocker" anchor="0.2 0 0"/></equality>
+  <contact><exclude body1="coupler" body2="rocker"/></contact>
   <actuator><position joint="in" kp="5"/></actuator></mujoco>"""
 
 
@@ -134,7 +135,8 @@ def test_a_urdfs_joints_meshes_and_what_is_left_out(folder):
     assert (
         found["base"].kind == "collider" and parts(robot(folder, URDF, fixed=False))["base"].kind == "rigid"
     )
-    assert any("1 <visual>" in note and "1 <gazebo>" in note for note in scene._inspect().notes)
+    notes = " ".join(scene._inspect().notes)
+    assert "1 <gazebo>" in notes and "<visual> in <link name='upper'> is left out" in notes
 
 
 def test_scale_placement_and_motors_of_ones_own(folder):
@@ -166,9 +168,11 @@ def test_a_scene_file_finds_its_robot_and_a_package_elsewhere(folder, tmp_path):
     assert model.joint("r/shoulder").position(state) == pytest.approx(25)
 
 
-def test_links_that_overlap_at_the_start_are_named_and_pass_through_each_other(folder):
+def test_links_that_overlap_at_the_start_are_refused_unless_exempt(folder):
     scene = robot(folder, URDF.replace('xyz="0 0 0.4"', 'xyz="0 0 0.02"'))
-    assert any("'base' and 'lower'" in note for note in scene._inspect().notes)
+    with pytest.raises(cs.SceneError, match=r"'r/base' and 'r/lower' intersect.*collide = false"):
+        scene.build()
+    scene.add_pair(("r/base", "r/lower"), collide=False)
     assert not scene._inspect().clashes
     scene = robot(folder, URDF.replace('upper="2"', 'upper="4"').replace('"0 0 0.4"', '"0 0 0.14"'))
     model, state = scene.build()

@@ -157,14 +157,20 @@ def _meet(island: Array) -> None:
         substeps.AGAIN[island] = TICKS
         substeps.pause(island, substeps.JUMP)
 
-    def stop() -> None:
-        each_member(island, lambda body: CLOCK.plain.__setitem__(body, _PLAIN))
-        substeps.AGAIN[island] = jnp.where(substep.past > 0, size, 0)
-
     each_member(island, weigh)
     pairs.each_pair(island, lambda p: PART.__setitem__(p, IDLE))
     is_sudden, fraction = each_contact(island, sort, "max", "min")
-    either(fraction < 1, lambda: either(fraction > 0, cut, jump), lambda: when(is_sudden > 0, stop))
+    either(
+        fraction < 1,
+        lambda: either(fraction > 0, cut, jump),
+        lambda: when(is_sudden > 0, lambda: take_plainly(island)),
+    )
+
+
+def take_plainly(island: Array) -> None:
+    """By backward Euler: this substep, which is solved again if need be, and the next few."""
+    each_member(island, lambda body: CLOCK.plain.__setitem__(body, _PLAIN))
+    substeps.AGAIN[island] = jnp.where(SUBSTEP.past[island] > 0, CLOCK.size[island], 0)
 
 
 def _cut(p: Array, dt: Array) -> Array:

@@ -105,6 +105,7 @@ class Potential:
         0  # that it remembers. With any it is a constraint: it holds no energy and is not damped.
     )
     state: int = 0  # other numbers that it remembers, such as plastic strain
+    stop: int | None = None  # which of its multipliers is a limit's
     damped: bool = True  # whether a body's damping takes it again, about the substep's start
     exact: bool = False  # whether it is given its offsets in float64. The rest keeps the engine's precision.
     bases: tuple[int, ...] = (0,)  # the corner that each offset is taken from, if not all from the first

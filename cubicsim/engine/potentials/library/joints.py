@@ -131,6 +131,7 @@ JOINTS = Potential(
     rest=lambda offsets: 0 * offsets[0, :1],
     entries=motors.ENTRIES,
     multipliers=9,
+    stop=LIMIT,
     exact=True,
     bases=BASES,
     drive=lambda given: motors.drive_of(given.shape.column),

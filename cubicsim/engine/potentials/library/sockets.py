@@ -109,6 +109,7 @@ SOCKETS = Potential(
     rest=lambda offsets: 0 * offsets[0, :1],
     entries=_ENTRIES,
     multipliers=1,
+    stop=0,
     state=3 * len(Past._fields),
     exact=True,
     bases=BASES,

@@ -76,6 +76,7 @@ TENDONS = Potential(
     tendons,
     rest=lambda offsets: 0 * offsets[0, :1],
     multipliers=1,
+    stop=0,
     state=len(Past._fields),
     exact=True,
 )
