@@ -48,7 +48,7 @@ class Authored:
     is_drawn: bool = False  # whether pictures show it too, in place of the body: a robot's visual shapes
 
     @property
-    def material_colors(self) -> list[tuple[float, ...] | None]:
+    def material_colors(self) -> list[tuple[float, float, float] | None]:
         """sRGB, for each of `materials` that has a plain one."""
         found, name = {}, ""
         for key, *words in filter(None, map(str.split, self.library.splitlines())):

@@ -103,7 +103,7 @@ def _give_motor(dof: Dof, actuators: list[_Actuator], is_keyed: bool, notes: lis
     span = np.zeros(2)
     for tendon, shared in dict.fromkeys((each.tendon, each.shared) for each in actuators):
         span += np.sum([each.span for each in actuators if each.tendon == tendon], axis=0).clip(*shared)
-    dof.forces = least, most = tuple(span.clip(*dof.forces).tolist())
+    dof.forces = least, most = tuple(np.clip(span, dof.forces[0], dof.forces[1]).tolist())
     goal: Any = (
         {"target": 0.0}
         if stiffness

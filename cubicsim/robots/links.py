@@ -55,7 +55,11 @@ def body_of(
         )
 
     if not lump.moves:
-        return made("collider", joined_solids(shown) if is_plain else _with_volume(joined_solids(shown)))
+        mesh = joined_solids(shown)
+        if not is_plain and _with_volume(mesh) is not mesh:  # a sheet's vertices cannot carry them
+            is_plain = True
+            notes.append(f"{name!r} is drawn as its collision shape, which is flat")
+        return made("collider", mesh)
 
     rounds = () if faceted else rounds_of(solids)
     masses = scale**3 * np.array([link.mass for link, _ in links])

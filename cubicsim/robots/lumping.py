@@ -21,7 +21,7 @@ def with_single_dofs(robot: Robot) -> Robot:
     """A link with several joints gets a link of no mass after each but the last."""
     links: list[Link] = []
     number: dict[int, int] = {-1: -1}
-    taken = {each.name for each in (*robot.links, *robot.planes)}
+    taken = {link.name for link in robot.links} | {plane.name for plane in robot.planes}
     for index, link in enumerate(robot.links):
         parent, pose = number[link.parent], link.pose
         for dof in link.dofs[:-1]:

@@ -13,7 +13,8 @@ _AXES = ("x", 0), ("y", 1), ("z", 2), ("yaw", 2), ("pitch", 1), ("roll", 0)
 def drive_mocaps(model: Any, robot: Robot) -> None:
     """One that touches nothing and holds nothing is a marker, and stays where it is."""
     acting = {index for index, link in enumerate(robot.links) if link.shapes or link.dofs}
-    acting |= {index for each in (*robot.loops, *robot.cables) for index in each.links}
+    acting |= {index for loop in robot.loops for index in loop.links}
+    acting |= {index for cable in robot.cables for index in cable.links}
     acting = {above for index in acting for above in robot.ancestors(index)}
     taken = {dof.name for link in robot.links for dof in link.dofs} | {loop.name for loop in robot.loops}
     heaviest = max(link.mass for link in robot.links) or 1.0

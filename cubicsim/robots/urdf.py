@@ -105,6 +105,7 @@ def read_urdf(
     materials = document.root.findall(".//material[color]")
     colors = {each.get("name"): each.findall("color")[0] for each in materials}
     number: dict[str, int] = {}
+    unseen: list[str] = []
     for body in spec.bodies:
         element, joint = links.get(body.name, Element("link")), joint_of.get(body.name)
         link = Link(body.name, number[body.parent.name] if number else -1, pose_of(body.pos, body.quat))
@@ -123,7 +124,7 @@ def read_urdf(
                 _checked_elements(document, holder.findall("geometry")[0])
                 link.looks += shapes(holder, holder.findall("geometry/*")[0], _color([holder], colors))
             except SceneError as error:
-                robot.notes.append(f"{document.place(holder)} is left out: {error}")
+                unseen.append(f"{document.place(holder)} is left out: {error}")
         if (friction := element.find("contact/lateral_friction[@value]")) is not None:
             for shape in link.shapes:
                 shape.friction = float(friction.attrib["value"])
@@ -132,6 +133,7 @@ def read_urdf(
                 joint.get("name"),
                 [_dof(each, document, joint, robot.notes) for each in body.joints],
             )
+    robot.notes += unseen[:1] + [f"{len(unseen) - 1} more <visual> cannot be read either"] * (len(unseen) > 1)
     _mend_inertias(robot, document, links)
     _read_mimics(robot, document, joints)
     return robot

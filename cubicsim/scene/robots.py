@@ -113,7 +113,7 @@ def _parts(robot: "Robot", entry: Table, faceted: frozenset[str]) -> Parts:
     rules = rules_of(robot, lumps, entry.get("self_contact", True))
     touching = {frozenset(pair.bodies) for pair in rules.pairs}
     joints = [replace(joint, collide=frozenset(joint.bodies) in touching) for joint in joints]
-    frictions = {each.name: each.friction for each in (*bodies, *planes)}
+    frictions = {body.name: body.friction for body in bodies} | {each.name: each.friction for each in planes}
 
     def is_implied(pair: Pair) -> bool:
         stated = [own for name in pair.bodies if (own := frictions[name]) is not None]

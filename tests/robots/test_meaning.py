@@ -94,7 +94,7 @@ def test_the_pairs_that_collide_and_their_friction_are_mujocos(tmp_path, seed):
 
 
 def test_the_worlds_geoms_keep_their_own_friction(tmp_path):
-    slabs = '<geom type="box" size="1 1 .1"/><geom name="ice" type="box" size="1 1 .1" pos="3 0 0" friction=".1"/>'
+    slabs = '<geom size=".1"/><geom name="ice" size=".1" pos="3 0 0" friction=".1"/>'
     got = Loaded(tmp_path, mjcf(slabs + CUBE.format('friction=".2"')))
     assert (got.friction("world", "cube"), got.friction("ice", "cube")) == (1, 0.2)
 
@@ -230,9 +230,11 @@ def test_what_is_left_out_is_named_from_defaults_and_includes(tmp_path):
 
 def test_names_of_different_kinds_and_missing_names_do_not_clash(tmp_path):
     world = FLOOR.format("") + (
-        '<body name="floor" pos="0 0 1"><joint name="joint2"/><joint name="j" axis="1 0 0"/><geom size=".1"/></body>'
+        '<body name="floor" pos="0 0 1"><joint name="joint2"/>'
+        '<joint name="j" axis="1 0 0"/><geom size=".1"/></body>'
         '<body name="body3" pos="1 0 1"><joint/><geom size=".1"/></body>'
-        '<body pos="2 0 1"><freejoint/><geom size=".1"/><body name="joint2-link"><geom size=".1"/></body></body>'
+        '<body pos="2 0 1"><freejoint/><geom size=".1"/>'
+        '<body name="joint2-link"><geom size=".1"/></body></body>'
     )
     got = Loaded(
         tmp_path, mjcf(world, '<equality><connect name="j" body1="body3" anchor="0 0 0"/></equality>')

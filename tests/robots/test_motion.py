@@ -34,7 +34,8 @@ LINKS = f"""<mujoco>
   <spatial stiffness="60" damping="1"><site site="hook"/><site site="c"/><site site="other"/>
     <pulley divisor="2"/><site site="c"/><site site="b"/></spatial>
 </tendon>
-<actuator><position joint="servo" kp="20" kv="1"/><motor joint="pushed" gear="2" ctrlrange="-.1 1"/></actuator>
+<actuator><position joint="servo" kp="20" kv="1"/>
+  <motor joint="pushed" gear="2" ctrlrange="-.1 1"/></actuator>
 <keyframe><key name="k" ctrl="-.5 .2"
   qpos="1 0 0 0  .9 .3 .1 .2  1 .1 0 0  1 0 0 0  0 0 0 .8 0 .6 0  0 .3 .1  0  0 0 1 1 0 0 0  0 0"
   qvel="0 0 0  1 -2 .5  0 1 1  1 0 2  .1 .2 .3 1 2 3  0 -1 .2  0  .2 0 0 0 1 0  0 0"/></keyframe>
@@ -121,10 +122,27 @@ def test_a_cart_and_a_can_roll_down_a_gentle_slope(tmp_path):
     )
     text = f"""<mujoco><worldbody><geom type="plane" size="9 9 1"/>
       <body name="can" pos="0 1 .051"><freejoint/>{wheel}</body>
-      <body name="cart" pos="0 0 .051"><freejoint/><geom type="box" size=".15 .07 .01" mass="2"/>{wheels}</body>
+      <body name="cart" pos="0 0 .051"><freejoint/>
+        <geom type="box" size=".15 .07 .01" mass="2"/>{wheels}</body>
       </worldbody></mujoco>"""
     along, down = 9.81 * np.sin(np.radians(3)), 9.81 * np.cos(np.radians(3))
     model, state = built(tmp_path, text, cs.Scene(gravity=(along, 0, -down), integrator="bdf2"))
     state, _ = cs.rollout(model, state, 100)
     rolled = [model.body(f"r/{name}").pose(state).position[0] for name in ("can", "cart")]
     np.testing.assert_allclose(rolled, along / 2 * np.array([2 / 3, 2.8 / 3.2]), rtol=0.03)
+
+
+def test_the_derivative_by_mass_passes_through_a_ball_joint_and_a_tendon(tmp_path):
+    text = f"""<mujoco><worldbody><site name="a" pos="0 0 1"/>
+      <body name="arm"><joint type="ball" damping=".2" stiffness="1" armature=".01"/>{BAR}
+        <site name="b" pos=".3 0 0"/></body></worldbody>
+      <tendon><spatial stiffness="20" damping="1"><site site="a"/><site site="b"/></spatial></tendon>
+      </mujoco>"""
+    model, state = built(tmp_path, text, cs.Scene(precision="float64", tolerance=1e-7))
+
+    def height(mass):
+        end = cs.rollout(model.with_values({"bodies.r/arm.mass": mass}), state, 10)[0]
+        return end.positions[:, 2].mean()
+
+    with jax.enable_x64(True):
+        assert jax.grad(height)(1.0) == pytest.approx((height(1.001) - height(0.999)) / 0.002, rel=1e-3)

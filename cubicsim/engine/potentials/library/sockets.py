@@ -17,7 +17,7 @@ from cubicsim.engine.potentials.library.joints import Law
 from cubicsim.engine.potentials.passive import Past, Stop, resistance
 from cubicsim.engine.potentials.potential import Given, Potential, Response
 from cubicsim.engine.scene import ISLAND
-from cubicsim.engine.vectors import blend, dot, norm, outer, unit
+from cubicsim.engine.vectors import blend, dot, norm, unit
 
 
 class SocketShape(NamedTuple):
@@ -60,7 +60,7 @@ def _load(given: Given, offsets: Array) -> _Load:
     now = _attitude(shape, offsets)
     turn, travel = (_turn(old, now).astype(dtype) for old in (jnp.eye(3), _attitude(shape, given.start())))
     # A rigid body turns by half the sum of each axis crossed with its change.
-    axes, signs = vectors(shape, offsets)[1:].astype(dtype), np.float32([1, 1, 1, -1, -1, -1]) / 2
+    axes, signs = vectors(shape, offsets)[1:].astype(dtype), np.array([1, 1, 1, -1, -1, -1], np.float32) / 2
     arms = ((shape.weights[:, 1:] * signs)[:, :, None] * axes).sum(1)
     slopes = _crossed(axes[3:, None], arms[None])
 
@@ -81,7 +81,7 @@ def sockets(given: Given, offsets: Array) -> Response:
     return Response(
         jnp.zeros_like(stiffness),
         blend(torque, slopes[:, 1:]),
-        lambda a, b: sum(outer(weights[k] * rows[a][k], rows[b][k]) for k in range(4)),
+        lambda a, b: ((weights[:, None] * rows[a])[:, :, None] * rows[b][:, None]).sum(0),
         revise=lambda step: stop.revised((along[1:] * step).sum()),
         multipliers=stop.force[None],
         state=state,
