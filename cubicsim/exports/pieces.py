@@ -31,7 +31,8 @@ class Piece:
         self.number, self.timeline = number, timeline
         self.body: Body = run._description.bodies[number]
         self.name = self.body.name
-        self.mesh = _bare(self.body.mesh) if as_simulated or not self.body.authored else self.body.authored
+        own = self.body.authored
+        self.mesh = own if own and len(own.carriers) and not as_simulated else _bare(self.body.mesh)
         self._rims: np.ndarray | float = 0.0
         if self.body.kind == "grains" and not as_simulated:
             self.mesh, outwards = spheres(len(self.body.mesh.points))
@@ -146,9 +147,12 @@ def chosen_pieces(
 ) -> tuple[list[Piece], Timeline]:
     """The flags say what the format holds. A piece of a volume or of grains is then its simulated mesh."""
     timeline, chosen = Timeline(run, destination.fps), set(destination.bodies)
+    bodies = run._description.bodies
+    unseen = {body.name for body in bodies if body.authored and not len(body.authored.carriers)}
+    chosen = chosen - unseen or chosen
     pieces = [
         Piece(run, number, timeline, grains if body.kind == "grains" else volumes and len(body.mesh.tets) > 0)
-        for number, body in enumerate(run._description.bodies)
+        for number, body in enumerate(bodies)
         if body.name in chosen
     ]
     if not pieces and not planes:

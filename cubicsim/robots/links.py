@@ -12,7 +12,7 @@ from cubicsim.mesh.joining import joined_solids
 from cubicsim.mesh.mesh import Mesh
 from cubicsim.mesh.thickening import slab
 from cubicsim.robots.geometry import placed, surface
-from cubicsim.robots.looks import riding
+from cubicsim.robots.looks import UNSEEN, riding
 from cubicsim.robots.lumping import Lump
 from cubicsim.robots.robot import Robot, carried
 
@@ -40,6 +40,8 @@ def body_of(
     shown = solids or [_hull(joined_solids([mesh for mesh, _ in painted])) for _ in painted[:1]]
     is_plain = seen.keys() == touching.keys() and len({each.color for each in seen}) <= 1
 
+    is_token = not seen and (links[0][0].is_stage or not any(link.mass for link, _ in links))
+
     def made(kind: str, mesh: Mesh, **keys: Any) -> Body:
         return Body(
             name,
@@ -48,7 +50,7 @@ def body_of(
             mesh.points,
             friction=max((each.friction for each in touching if each.friction is not None), default=None),
             color=next((each.color for each in (*seen, *touching) if each.color), None),
-            authored=None if is_plain else riding(painted, mesh),
+            authored=UNSEEN if is_token else None if is_plain else riding(painted, mesh),
             landmarks=tuple(Landmark(link.name, pose[:3, 3], pose[:3, :3] / scale) for link, pose in links),
             ghost=not solids,
             **keys,

@@ -10,6 +10,8 @@ from cubicsim.mesh.mesh import Mesh
 
 Painted = tuple[Mesh, Vector | None]
 
+UNSEEN = Authored(*[np.zeros(0, np.int64)] * 3, is_drawn=True)  # of a link that only joins two joints
+
 
 def riding(parts: list[Painted], on: Mesh) -> Authored:
     """Each colour is a material. Faces without one have the body's."""

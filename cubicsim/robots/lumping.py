@@ -25,7 +25,9 @@ def with_single_dofs(robot: Robot) -> Robot:
     for index, link in enumerate(robot.links):
         parent, pose = number[link.parent], link.pose
         for dof in link.dofs[:-1]:
-            links.append(Link(unused(f"{dof.name}-link", taken), parent, pose, [dof], lift=link.lift))
+            links.append(
+                Link(unused(f"{dof.name}-link", taken), parent, pose, [dof], lift=link.lift, is_stage=True)
+            )
             if link.is_mocap:  # its motors carry any mass, and a joint is as firm as its links are heavy
                 links[-1].mass, links[-1].moments = link.mass, link.moments
             parent, pose = len(links) - 1, np.eye(4)

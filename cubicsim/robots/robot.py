@@ -60,6 +60,7 @@ class Link:
     looks: list[Shape] = field(default_factory=list)  # that are seen, which may be among those
     lift: float = 0.0  # the part of its weight that is compensated
     is_mocap: bool = False
+    is_stage: bool = False  # it is not in the file, but lies between two joints of one link
     weld: str | None = None  # the name of its fixed joint
 
 

@@ -145,4 +145,4 @@ def test_the_derivative_by_mass_passes_through_a_ball_joint_and_a_tendon(tmp_pat
         return end.positions[:, 2].mean()
 
     with jax.enable_x64(True):
-        assert jax.grad(height)(1.0) == pytest.approx((height(1.001) - height(0.999)) / 0.002, rel=1e-3)
+        np.testing.assert_allclose(jax.grad(height)(1.0), (height(1.001) - height(0.999)) / 0.002, rtol=1e-3)
