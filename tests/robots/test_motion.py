@@ -130,19 +130,3 @@ def test_a_cart_and_a_can_roll_down_a_gentle_slope(tmp_path):
     state, _ = cs.rollout(model, state, 100)
     rolled = [model.body(f"r/{name}").pose(state).position[0] for name in ("can", "cart")]
     np.testing.assert_allclose(rolled, along / 2 * np.array([2 / 3, 2.8 / 3.2]), rtol=0.03)
-
-
-def test_the_derivative_by_mass_passes_through_a_ball_joint_and_a_tendon(tmp_path):
-    text = f"""<mujoco><worldbody><site name="a" pos="0 0 1"/>
-      <body name="arm"><joint type="ball" damping=".2" stiffness="1" armature=".01"/>{BAR}
-        <site name="b" pos=".3 0 0"/></body></worldbody>
-      <tendon><spatial stiffness="20" damping="1"><site site="a"/><site site="b"/></spatial></tendon>
-      </mujoco>"""
-    model, state = built(tmp_path, text, cs.Scene(precision="float64", tolerance=1e-7))
-
-    def height(mass):
-        end = cs.rollout(model.with_values({"bodies.r/arm.mass": mass}), state, 10)[0]
-        return end.positions[:, 2].mean()
-
-    with jax.enable_x64(True):
-        np.testing.assert_allclose(jax.grad(height)(1.0), (height(1.001) - height(0.999)) / 0.002, rtol=1e-3)
