@@ -10,7 +10,8 @@ from cubicsim.mesh.mesh import Mesh
 
 Painted = tuple[Mesh, Vector | None]
 
-UNSEEN = Authored(*[np.zeros(0, np.int64)] * 3, is_drawn=True)  # of a link that only joins two joints
+_NONE = np.zeros(0, np.int64)
+UNSEEN = Authored(_NONE, _NONE, _NONE, is_drawn=True)  # of a link that only joins two joints
 
 
 def riding(parts: list[Painted], on: Mesh) -> Authored:
