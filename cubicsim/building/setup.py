@@ -5,23 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.building import adhesion, elements, mechanisms, parts, trees
+from cubicsim.building import adhesion, clearances, elements, mechanisms, parts, trees
 from cubicsim.building.levels import Tables
 from cubicsim.building.nodes import Nodes, split
 from cubicsim.building.scripts import Handles
 from cubicsim.building.surface import Touching, exception_table
 from cubicsim.building.tears import Tears
 from cubicsim.building.values import VARIATION, Derivation, values_of
-from cubicsim.description.description import ALPHA, Body, Description, Gusts, Plane
-from cubicsim.engine import air, entering, inputs, newton, readout, report, scene, step, substeps
+from cubicsim.description.description import ALPHA, BACKWARD_EULER, Body, Description, Gusts, Plane, Settings
+from cubicsim.engine import air, entering, inputs, ledger, newton, readout, report, scene, step, substeps
 from cubicsim.engine.clocks import CLOCK, Clock
 from cubicsim.engine.collision import broad_phase, candidates, pairs, planes, tree, tubes
-from cubicsim.engine.dofs import rigid, rounds, spins, vertices
+from cubicsim.engine.dofs import rigid, rounds, spins, turns, vertices
 from cubicsim.engine.dofs.scripts import hold, move_planes
 from cubicsim.engine.events import impacts, rebounds, seams, stops, tearing
 from cubicsim.engine.events.tears import TORN
 from cubicsim.engine.integrators import Integrator
-from cubicsim.engine.linear import matrix, system, turning
+from cubicsim.engine.linear import matrix, system, tautness, turning
+from cubicsim.engine.memory import SETTLE
 from cubicsim.engine.potentials import adhesion as bonds
 from cubicsim.engine.potentials import barrier, contact, motors, rolling, tilting
 from cubicsim.engine.potentials.elements import SHOW
@@ -33,7 +34,8 @@ from cubicsim.kernel.tables import Table, dtype_of
 
 LONGEST_SUBSTEP = TICKS
 _INTEGRATORS = {
-    "backward-euler": Integrator.BACKWARD_EULER,
+    Settings.integrator: Integrator.GENERALIZED_ALPHA,
+    BACKWARD_EULER: Integrator.BACKWARD_EULER,
     "bdf2": Integrator.BDF2,
     ALPHA: Integrator.GENERALIZED_ALPHA,
 }
@@ -53,6 +55,7 @@ class Setup:
         self.tables |= own | touching.tables() | trees.assemble(nodes, touching) | self.handles.tables()
         self.tables |= self.tears.tables(touching, self.tables[tree.LEAF].corners) | mechanisms.tables(nodes)
 
+        self.tables |= clearances.tables(nodes)
         self.values = values_of(description, self.real)
         group, entries = exception_table(description, nodes.surface)
         sides = [
@@ -132,22 +135,22 @@ class Setup:
                 [(matrix.FILLED, turning.prepare), (matrix.MULTIPLY, turning.multiply)],
             ),
             (any(body.remembers for body in description.bodies), [(SHOW, readout.write)]),
+            (
+                True,
+                [
+                    (substeps.JUDGE, ledger.draw_up),
+                    (substeps.CONCLUDE, ledger.enter),
+                    (SETTLE, ledger.settle),
+                ],
+            ),
             (self._adhering, [*bonds.ROUTINES.items()]),
             (self.tears.count, [*tearing.ROUTINES.items()]),
             (len(self.tears.mates), [*seams.ROUTINES.items()]),
+            (self.rebounds, [(substeps.JUDGE, impacts.judge), (impacts.REBOUND, rebounds.rebound, kind)]),
             (
-                self.rebounds or description.settings.integrator != "backward-euler",
-                [(substeps.JUDGE, impacts.judge)],
+                description.settings.integrator != BACKWARD_EULER,
+                [(substeps.JUDGE, stops.judge), *turns.ROUTINES.items()],
             ),
-            (
-                description.settings.integrator == "bdf2",
-                [
-                    (substeps.JUDGE, stops.judge, own)
-                    for own in self.elements
-                    if own.potential.stop is not None
-                ],
-            ),
-            (self.rebounds, [(impacts.REBOUND, rebounds.rebound, kind)]),
             (is_driven, [(vertices.POSE, inputs.push), (step.BEGIN, entering.keep_awake)]),
         ]
         return hooks_of([binding for has, bindings in optional if has for binding in bindings])
@@ -188,6 +191,7 @@ class Setup:
         )
         found = {own.memory: len(self.elements[own].source) for own, size in sizes.items() if size} | {
             motors.MOTION_OF: len(self.description.joints),
+            ledger.ACCOUNT: nodes.meshes,
             rigid.SPINNING: nodes.meshes * self.contacts.has_rigid_bodies,
             bonds.BONDED: nodes.count * bool(self._adhering),
             TORN: self.tears.places.max(initial=-1) + 1,
@@ -226,13 +230,18 @@ class Setup:
                 np.reshape([(own.point, own.normal) for own in flat], (-1, 2, 3)),
             ]
         )
+        lengths = [np.ptp(body.rest_points, axis=0).max() * (body.kind in ELASTIC) for body in bodies]
+        is_alone = np.bincount(ties.assembly)[ties.assembly] == 1
+        is_pinned = np.isin(source, [nodes.surface.number_of[pin.body] for pin in nodes.description.pins])
         return {
+            tautness.LENGTH: np.array(lengths + [0] * len(flat))[source],
+            turns.IS_TIED: ties.is_held | is_pinned | ~is_alone,
             scene.BODY.margin: margins[:-1],
             scene.BODY.element_size: sizes,
             scene.ROLE: scene.Role(*roles, *ties, source, np.isin(source, self._adhering)),  # type: ignore[arg-type, call-arg]
             scene.ISLAND: np.arange(len(source)),
             planes.PLANE: planes.Plane(*frames.swapaxes(0, 1)),
-            turning.MAY_TURN: may_turn & (np.bincount(ties.assembly)[ties.assembly] == 1),
+            turning.MAY_TURN: may_turn & is_alone,
         }
 
     def _options(self, touching: Touching) -> Tables:
@@ -258,11 +267,15 @@ class Setup:
             "indefinite": any(not each.evaluate for each in potentials),
             "excuses": touching.excused().shape[1],
             "weak_seams": len(self.tears.mates) > 0,
+            "moving_energies": any(
+                each.anchored or (each.drive and not each.multipliers) for each in potentials
+            ),
             "one_island": -1,
         }
         return {
             scene.OPTIONS: scene.Options(**options),
             newton.POLISH: 1,
+            scene.PRE_ROLL: settings.pre_roll,
             air.GUSTS: len(gusts),
             air.GUST_TIMES: gusts,
             report.GAP: np.full(nodes.count, settings.gap),

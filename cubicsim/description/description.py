@@ -9,7 +9,8 @@ from cubicsim.mesh.authored import Authored
 from cubicsim.mesh.mesh import Mesh
 
 Vector = tuple[float, float, float]
-ALPHA = "generalized-alpha"
+ALPHA = "generalized-alpha"  # the default integrator, but with a restitution of 1 by default
+BACKWARD_EULER = "backward-euler"
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Settings:
     duration: float = 2.0
     steps_per_frame: int = 1
     gravity: Vector = (0.0, 0.0, -9.81)
-    integrator: str = "backward-euler"
+    integrator: str = "adaptive"
     tolerance: float = 1e-3
     max_iterations: int = 100
     retry: bool = True
@@ -38,11 +39,12 @@ class Settings:
     air_density: float = 1.2
     air_pressure: float = 101325.0
     restitution: float | None = None
+    pre_roll: float = 0.0  # s, in whole steps: the clock starts so long before 0
 
 
 @dataclass(frozen=True)
 class KeyedMotion:
-    """Poses measured from the start, interpolated linearly. The first key is at time 0."""
+    """Poses measured from the start, interpolated linearly. The first key is at time 0 or before."""
 
     times: np.ndarray  # (keys,), s
     translations: np.ndarray  # (keys, 3), m
@@ -52,7 +54,7 @@ class KeyedMotion:
 
 @dataclass(frozen=True)
 class Frames:
-    """Positions interpolated linearly. The first is the start, at time 0."""
+    """Positions interpolated linearly. The first is the start: at time 0, or as the pre-roll begins."""
 
     times: np.ndarray  # (frames,), s
     positions: np.ndarray  # (frames, vertices, 3), m
@@ -108,6 +110,14 @@ class Round:
 
 
 @dataclass(frozen=True)
+class Ignored:
+    """The elements of a collider that touch nothing, by their numbers."""
+
+    triangles: np.ndarray
+    edges: np.ndarray
+
+
+@dataclass(frozen=True)
 class Body:
     """A body with a mesh.
 
@@ -147,6 +157,7 @@ class Body:
     twist: bool = False  # whether a rod resists it
     rounds: tuple[Round, ...] = ()  # their vertices and triangles touch nothing
     lift: float = 0.0  # the part of its weight that is compensated
+    ignored: Ignored | None = None
 
     @property
     def remembers(self) -> bool:

@@ -14,7 +14,7 @@ from cubicsim.engine.dofs import vertices
 from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, INERTIA, MASS, SOLVED, TRIAL, VALUE
 from cubicsim.engine.linear.matrix import OWN
 from cubicsim.engine.linear.subspace import IS_CONFINED
-from cubicsim.engine.potentials.elements import ENERGY, WEIGH, WORK
+from cubicsim.engine.potentials.elements import ENERGY, STRAINING, WEIGH, WORK
 from cubicsim.engine.scene import BODIES, ROLE, SETTINGS, each_member
 from cubicsim.engine.vectors import cross, dot, epsilon, inverse_inertia, largest, outer, ratio
 from cubicsim.kernel.loops import count, each, when
@@ -26,15 +26,17 @@ _SLENDER = 1e-3  # the least moment of inertia, of the largest: a straight rod h
 
 
 class Drift(NamedTuple):
-    """A rigid motion of a body."""
+    """A motion of a body: a rigid one, and a swelling away from an axis."""
 
     shift: Array  # (3,), m
     turn: Array  # (3,), radians
     origin: Array  # (3,), m: a node's rounded position
     centre: Array  # (3,), m: from there
+    swell: Array  # (3,): that axis, times the root of the strain
 
     def at(self, i: Array) -> Array:
-        return self.shift + cross(self.turn, (VALUE[i] - self.origin) + TRIAL[i] - self.centre)
+        arm = (VALUE[i] - self.origin) + TRIAL[i] - self.centre
+        return self.shift + cross(self.turn, arm) - cross(self.swell, cross(self.swell, arm))
 
 
 class _Sums(NamedTuple):
@@ -43,7 +45,7 @@ class _Sums(NamedTuple):
     company: Array  # how many of its bodies are rigid, or only touch the first
 
 
-DRIFT = BODIES.table("drift", Drift(*[real(3)] * 4))
+DRIFT = BODIES.table("drift", Drift(*[real(3)] * 5))
 _GROUP, _IS_HELD = BODIES.table("touching", whole()), BODIES.table("is_held", whole())
 _SUMS = BODIES.table("sums", _Sums(real(3), real(), real()))
 
@@ -132,7 +134,7 @@ def _find_turn(island: Array, first: Array, shift: Array, mass: Array) -> None:
     centre = summed(lambda i: INERTIA.mass[i] / mass * arm(i), "add")
     moment, spread = summed(node, "add", "add")
     adjugate, divisor = inverse_inertia(spread, _SLENDER)
-    drift = Drift(shift, ratio(dot(adjugate, moment), divisor), origin, centre)
+    drift = Drift(shift, ratio(dot(adjugate, moment), divisor), origin, centre, 0 * shift)
     tied(lambda body: DRIFT.__setitem__(body, drift))
 
 
@@ -147,7 +149,7 @@ def pushed(island: Array) -> Array:
 
 def elastic_energy(body: Array) -> Array:
     """In the trial pose."""
-    ENERGY[body], WORK[body] = 0, 0
+    ENERGY[body], WORK[body], STRAINING[body] = 0, 0, 0
     WEIGH(body)
     return ENERGY[body]
 

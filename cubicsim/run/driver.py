@@ -6,18 +6,18 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from cubicsim.base.status import Status
 from cubicsim.description.description import Description
-from cubicsim.run.endings import Ending, ending_of_error, ending_of_failure
+from cubicsim.run.endings import Ending, ending_of_audit, ending_of_error, ending_of_failure
 from cubicsim.scene.describing import step_count
 from cubicsim.store import layout
 from cubicsim.store.chunk import STATS, Chunk, Failure, FrameData, Waypoints
 from cubicsim.store.layout import Record
-from cubicsim.store.records import advanced, amended
+from cubicsim.store.records import advanced, amended, audited
 from cubicsim.store.store import Arrays, FolderStore, MemoryStore, WriteError
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class Progress:
 
 
 Watcher = Callable[[Progress], None]
+_Result = TypeVar("_Result")
 
 
 class Driver:
@@ -86,7 +87,8 @@ class Driver:
 
     def _step_to_end(self) -> Ending:
         if self._kept[0]["summary"]["steps"] == 0:
-            frames = self._stepper.start()
+            if isinstance(frames := self._stepping(self._stepper.start), Failure):
+                return ending_of_failure(frames)
             if not _is_finite(frames, {}):
                 return ending_of_failure(Failure(Status.NOT_FINITE, 0.0, (), None))
             self._store.write(frames, 0)
@@ -100,7 +102,7 @@ class Driver:
         steps, commit_at = min(self._first_steps, most), self._busy_seconds() + COMMIT_SECONDS
         while (left := self._total - self._stepper.steps_done) > 0:
             began = self._busy_seconds()
-            chunk = self._advance(min(steps, left))
+            chunk = self._stepping(self._stepper.advance, min(steps, left))
             if failure := self._keep(chunk):
                 return ending_of_failure(failure)
             now = self._busy_seconds()
@@ -109,15 +111,15 @@ class Driver:
                 self._store.commit(self._timed(self._kept[0]), self._kept[1])
                 commit_at = now + max(COMMIT_SECONDS, _COMMIT_PAUSE * (self._busy_seconds() - now))
             self._notify(chunk.frames, chunk.stats)
-        return Ending("ok", "")
+        return ending_of_audit(self._kept[0]["summary"])
 
-    def _advance(self, steps: int) -> Chunk:
+    def _stepping(self, work: Callable[..., _Result], *arguments: int) -> _Result:
         """The main thread hands it to another, because Python handles no signal while compiled code runs."""
         began = self._busy_seconds()
         try:
             if threading.current_thread() is not threading.main_thread():
-                return self._stepper.advance(steps)
-            future = self._worker.submit(self._stepper.advance, steps)
+                return work(*arguments)
+            future = self._worker.submit(work, *arguments)
             while not wait([future], timeout=_POLL_SECONDS).done:
                 pass
             return future.result()
@@ -135,6 +137,7 @@ class Driver:
             return Failure(Status.NOT_FINITE, summary["sim_time"], (), None)
         self._store.write(chunk.frames, summary["frames"], stats, summary["steps"])
         record = advanced(record, len(chunk.frames.times), stats, self._description.settings.dt)
+        record = audited(record, chunk.audit)
         if chunk.waypoints is not None and self._description.settings.steps_per_frame == 1:
             record = self._with_waypoints(record, chunk.waypoints)
         self._kept = (record, checkpoint)

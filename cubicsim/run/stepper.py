@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.base.status import Status
 from cubicsim.building.setup import Setup
 from cubicsim.description.description import Description
-from cubicsim.engine import entering, readout, report, scene, substeps, trail
-from cubicsim.engine.collision import pairs
+from cubicsim.engine import entering, ledger, readout, report, scene, trail
 from cubicsim.engine.linear import cg
 from cubicsim.engine.program import routine
 from cubicsim.engine.step import Outcome
@@ -21,7 +19,7 @@ from cubicsim.model.state import Arrays, State
 from cubicsim.run import checkpoints
 from cubicsim.run.engine import BadState, Engine, exact_positions
 from cubicsim.run.waypoints import merged
-from cubicsim.store.chunk import STATS, Chunk, Failure, FrameData, Waypoints
+from cubicsim.store.chunk import STATS, Audit, Chunk, Failure, FrameData, Waypoints
 from cubicsim.store.layout import Damaged
 from cubicsim.store.records import starting_frame
 from cubicsim.xla.cache_folder import size_limit
@@ -71,8 +69,16 @@ class Stepper:
     def compiles(self) -> int:
         return self._engine.compiles
 
-    def start(self) -> FrameData:
-        return self._first
+    def start(self) -> FrameData | Failure:
+        """Frame 0 of a run that has not stepped, which is where its pre-roll ends."""
+        if not self._description.settings.pre_roll:
+            return self._first
+        if time := self._engine.pre_roll():
+            return replace(self._failure(), time=time)
+        count = int(self._machine.read(scene.FRAMES)[0])
+        frames = {name: row.repeat(count, axis=0) for name, row in vars(self._first).items()}
+        self._latest = copy_frames(self._machine, FrameData(**frames), 0)[-1].copy()
+        return FrameData(**{name: rows[-1:] for name, rows in frames.items()})
 
     def halt(self) -> None:
         """From another thread: makes `advance` give up its step."""
@@ -108,7 +114,14 @@ class Stepper:
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         lengths = np.minimum(columns["longest_solve"], cg.RECORDED)
         columns["condition"] = cg.condition_numbers(columns["coefficients"], lengths)
-        return Chunk(frames, {name: columns[name] for name in STATS}, failure, Waypoints(times, poses))
+        gained, peak, lost, momentum = (columns[name].astype(float) for name in ledger.Entry._fields)
+        audit = Audit(
+            gained.max(initial=0),
+            (gained / np.where(peak > 0, peak, np.inf)).max(initial=0),
+            lost.sum(),
+            np.linalg.norm(momentum, axis=1).sum(),
+        )
+        return Chunk(frames, {name: columns[name] for name in STATS}, failure, Waypoints(times, poses), audit)
 
     def _steer(self, has_stepped: bool) -> bool:
         """A controller's fault is raised once the steps before it are stored."""
@@ -126,7 +139,7 @@ class Stepper:
 
     def _figures(self, rows: int, fallbacks: list[int]) -> dict[str, np.ndarray]:
         counts, figures = self._machine.read(report.COUNTS, rows), self._machine.read(report.FIGURES, rows)
-        columns = counts._asdict() | figures._asdict()
+        columns = counts._asdict() | figures._asdict() | self._machine.read(report.ENTRIES, rows)._asdict()
         coefficients = self._machine.read(report.COEFFICIENTS, rows * cg.RECORDED)
         return {name: column.copy() for name, column in columns.items()} | {
             "coefficients": coefficients.reshape(rows, cg.RECORDED, 2).copy(),
@@ -153,16 +166,8 @@ class Stepper:
         return found
 
     def _failure(self) -> Failure:
-        machine, nodes, (status, island) = self._machine, self._setup.nodes, self._engine.status()
-        failure = Failure(status, self.steps_done * self._description.settings.dt, (), None)
-        if status in (Status.NOT_FINITE, Status.PAIRS_FULL):
-            return failure
-        pair, node = (field[island] for field in machine.read(substeps.BLAME))
-        bodies = [field[pair] for field in machine.read(pairs.PAIR)[1:3]] if pair >= 0 else [nodes.body[node]]
-        names = dict.fromkeys(nodes.surface.names[nodes.source[body]] for body in bodies)
-        return replace(
-            failure, bodies=tuple(names), place=tuple(machine.read(substeps.BLAMED_PLACE)[island].tolist())
-        )
+        status, bodies, place = self._engine.blame()
+        return Failure(status, self.steps_done * self._description.settings.dt, bodies, place)
 
 
 def copy_frames(machine: Machine, frames: FrameData, first: int, count: int | None = None) -> np.ndarray:

@@ -59,18 +59,20 @@ def _numbered(given: np.ndarray, body: Body, source: Source, place: str) -> np.n
     return vertices
 
 
-def read_pin(entry: Table, bodies: Bodies, sources: dict[str, Source], files: MeshFiles, place: str) -> Pin:
+def read_pin(
+    entry: Table, bodies: Bodies, sources: dict[str, Source], files: MeshFiles, place: str, pre_roll: float
+) -> Pin:
     body = deformable(entry["body"], bodies, f"{place}.body")
     points, source = body.mesh.points, sources[body.name]
     vertices = chosen_vertices(entry, body, source, place)
-    motion = read_motion(entry, points[vertices].mean(axis=0), place)
+    motion = read_motion(entry, points[vertices].mean(axis=0), place, pre_roll)
     pin = Pin(entry.get("name"), body.name, vertices, entry.get("until", math.inf), motion)
     if "stiffness" in entry:
         pin = replace(pin, stiffness=entry["stiffness"], key=place)
     if "parent" in entry:
         return replace(pin, parent=_parent(entry, bodies, place))
     if "frames" in entry:
-        frames = read_frames(entry["frames"], points, vertices, source, files, f"{place}.frames")
+        frames = read_frames(entry["frames"], points, vertices, source, files, f"{place}.frames", pre_roll)
         return replace(pin, script=frames)
     return pin
 
@@ -93,12 +95,12 @@ def chosen_vertices(entry: Table, body: Body, source: Source, place: str) -> np.
     if "inside" in entry:
         return _inside(body, np.array(entry["inside"]), f"{place}.inside")
     if "group" in entry:
-        return _in_group(entry["group"], body, source, f"{place}.group")
+        return in_group(entry["group"], body, source, f"{place}.group")
     vertices = _numbered(entry["vertices"], body, source, f"{place}.vertices")
     return vertices[np.sort(np.unique(vertices, return_index=True)[1])]
 
 
-def _in_group(name: str, body: Body, source: Source, place: str) -> np.ndarray:
+def in_group(name: str, body: Body, source: Source, place: str) -> np.ndarray:
     mesh = source.given
     assert mesh is not None
     group, mask = spelled(name, mesh._groups), point_data(mesh, name, place)

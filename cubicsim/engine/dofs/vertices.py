@@ -47,6 +47,7 @@ MOTION = NODES.table("motion", Motion(*[real(3)] * 5), tiled=True, varies=True)
 REST, REST_REMAINDER = NODES.table("rest", real(3), varies=True), NODES.table("rest_remainder", real(3))
 
 INERTIA = NODES.table("inertia", Inertia(real(), real(3)), tiled=True, varies=True)
+FLIGHT = NODES.table("flight", real(3), tiled=True)  # its displacement under inertia alone
 DISPLACEMENT = NODES.table("displacement", real(3), varies=True)  # to the trial pose
 TRIAL = NODES.table("trial", real(3), varies=True)  # that pose's remainder
 SAFE = NODES.table("safe", real(3))  # likewise
@@ -64,7 +65,10 @@ POSE = Hook("pose", 2)  # sets up a substep, and is also told whether the trial 
 CARRY = Hook("carry")  # gives their displacement to the nodes that follow others
 MOVE = Hook("move")  # after Newton's step
 MEASURE_ROOM = Hook("measure room")  # lowers ROOM, for the trial pose
+WEIGH_SPIN = Hook("weigh spin")  # sets SPIN_ENERGY, if its nodes' moves do not tell it
+SPIN_ENERGY = BODIES.table("rotation_energy", real())  # J/kg: that it would land with
 LAND = Hook("land")  # after a substep is kept
+TURNED = BODIES.table("mean_turn", real())  # radians: in this substep, if the integrator heeds that
 ROOM = BODIES.table("room", real())  # how many times as long the substep could be. Below 1, it is too long.
 
 
@@ -84,9 +88,8 @@ def pose(body: Array, substep: Substep, afresh: Array) -> None:
 
     def node(i: Array) -> None:
         motion, mass = MOTION[i], MASS[i]
-        INERTIA[i] = Inertia(
-            mass, (flown := integrators.flight(motion, substep)) + substep.h**2 * acceleration
-        )
+        FLIGHT[i] = flown = integrators.flight(motion, substep)
+        INERTIA[i] = Inertia(mass, flown + substep.h**2 * acceleration)
 
         def guess() -> None:
             DISPLACEMENT[i] = jnp.where(mass > 0, integrators.first_guess(motion, substep, flown), 0)
@@ -117,8 +120,7 @@ def keep(i: Array, substep: Substep, velocity_error: Array) -> None:
     VALUE[i] = rounded = value + remainder
     moved = rounded - value
     REMAINDER[i] = TRIAL[i] = SAFE[i] = (value - (rounded - moved)) + (remainder - moved)
-    motion = integrators.advanced(MOTION[i], substep, DISPLACEMENT[i], INERTIA.mass[i] > 0)
-    MOTION[i] = motion._replace(velocity=motion.velocity - velocity_error)
+    MOTION[i] = integrators.advanced(MOTION[i], substep, DISPLACEMENT[i], INERTIA.mass[i] > 0, velocity_error)
 
 
 def remember(body: Array) -> None:

@@ -1,21 +1,75 @@
-"""A joint or a tendon that reaches its limit. BDF2 would throw it back, so backward Euler takes the stop."""
+"""Sudden changes of force, which a method of several steps must not carry on from.
+
+It would turn a stop against a floor, a joint's limit or a taut rope into a bounce. The second difference of a
+smooth motion's acceleration is (ω·dt)² times that acceleration, so a larger one marks a kink. The work of
+the elastic forces then tells how long the blow lasts. One that the step can follow is taken in shorter
+substeps, and any other by backward Euler, which stops dead. So is a substep that gains energy.
+"""
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from cubicsim.engine.events.impacts import take_plainly
-from cubicsim.engine.potentials.elements import Elements
-from cubicsim.engine.potentials.potential import Given
-from cubicsim.engine.scene import each_member
-from cubicsim.engine.substeps import AGAIN
-from cubicsim.kernel.loops import when
+from cubicsim.engine import ledger, substeps
+from cubicsim.engine.clocks import CLOCK, SUBSTEP
+from cubicsim.engine.dofs import rigid, turns
+from cubicsim.engine.dofs.vertices import DISPLACEMENT, FLIGHT, INERTIA, MOTION, SOLVED
+from cubicsim.engine.potentials.elements import STRAINING
+from cubicsim.engine.scene import SETTINGS, TICKS, each_member
+from cubicsim.engine.vectors import dot, ratio
+from cubicsim.kernel.loops import either, when
+
+PLAIN = 3  # substeps of backward Euler: one reaches the obstacle, one stops there, and one starts afresh
+_KINK = 3  # the second difference, over the accelerations before it
+_NOISE = 2  # tolerances: a smaller change of velocity may be the solve's own error
+_SLIGHT = 0.03  # of a body's speed: a smaller one does no harm
+_BUMPS = 0.5  # of the speed of its spin: a deformable body's elasticity takes those of its own facets
+_COARSE = 0.1  # of its speed: a blow that takes more in one substep is not yet followed
+_GAIN = 0.005  # of the largest kinetic energy so far
+_SHORTEST = TICKS >> 6
 
 
-def judge(elements: Elements, island: Array) -> None:
-    def is_new(given: Given) -> Array:
-        now, before = (jnp.sign(own[elements.potential.stop]) for own in (given.latest, given.carried))
-        return ((now != 0) & (now != before)).astype(np.int32)
+def judge(island: Array) -> None:
+    substep, size = SUBSTEP[island], CLOCK.size[island]
+    h, noise = substep.h, _NOISE * SETTINGS.tolerance[0]
 
-    found = each_member(island, lambda body: elements.each(body, is_new, "max"), "max")
-    when((found > 0) & (AGAIN[island] == 0), lambda: take_plainly(island))
+    def member(body: Array) -> tuple[Array, Array, Array]:
+        """Each sum is of masses times squared velocities."""
+
+        def node(i: Array) -> tuple[Array, ...]:
+            mass, motion = INERTIA.mass[i], MOTION[i]
+            gain = (DISPLACEMENT[i] - FLIGHT[i]) * (1 / h)
+            last, before = h * motion.acceleration, h * motion.acceleration_before
+            squares = (dot(own, own) for own in (gain - 2 * last + before, gain - last, motion.velocity))
+            return *(mass * own for own in squares), mass * (dot(last, last) + dot(before, before)), mass
+
+        kink, change, motion, steady, mass = SOLVED.of_body(body, node, *["add"] * 5)
+        least = mass * noise**2 + _SLIGHT**2 * motion
+        least += jnp.where(rigid.FIRST_NODE[body] < 0, _BUMPS**2 * turns.SPINNING[body], 0)
+        is_kink = jnp.minimum(kink - _KINK**2 * steady, change) > least
+        return is_kink, jnp.where(is_kink, change, 0), motion
+
+    def classify() -> None:
+        # For a spring, this is (ω·h)² < 1.
+        is_soft = change < each_member(island, lambda body: STRAINING[body], "add")
+        either(is_soft, follow, lambda: when(each_member(island, has_history, "max") > 0, stop))
+
+    def follow() -> None:
+        is_coarse = (change > _COARSE**2 * motion) & (size >= 2 * _SHORTEST) & (ratio(motion, change) > 1)
+        each_member(island, lambda body: CLOCK.plain.lower(body, 1))
+        substeps.AGAIN[island] = jnp.where(is_coarse, -size // 4, 0)
+
+    def stop() -> None:
+        each_member(island, lambda body: CLOCK.plain.__setitem__(body, PLAIN))
+        substeps.AGAIN[island] = jnp.where(substep.past > 0, size, 0)
+
+    def has_history(body: Array) -> Array:
+        return CLOCK.before[body] > 0
+
+    is_kink, change, motion = each_member(island, member, "max", "add", "add")
+    when((is_kink > 0) & (substeps.AGAIN[island] == 0), classify)
+    entry = ledger.SUBSTEP_ENTRY[island]
+    has_gained = (entry.gained > _GAIN * entry.peak) & (ledger.GAIN[island] > 0) & (substep.past > 0)
+    substeps.AGAIN[island] = jnp.where(
+        has_gained & (substeps.AGAIN[island] == 0), size, substeps.AGAIN[island]
+    )
+    when(has_gained, lambda: each_member(island, lambda body: CLOCK.plain.lift(body, 1)))
