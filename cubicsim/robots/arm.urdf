@@ -173,7 +173,7 @@
     </inertial>
     <collision>
       <origin xyz="0 0 0.04"/>
-      <geometry><box size="0.05 0.00998 0.08"/></geometry>
+      <geometry><box size="0.05 0.01 0.08"/></geometry>
       <material name="light"/>
     </collision>
   </link>
@@ -194,7 +194,7 @@
     </inertial>
     <collision>
       <origin xyz="0 0 0.04"/>
-      <geometry><box size="0.05 0.00998 0.08"/></geometry>
+      <geometry><box size="0.05 0.01 0.08"/></geometry>
       <material name="light"/>
     </collision>
   </link>
