@@ -41,7 +41,8 @@ def execute(arguments: argparse.Namespace) -> int:
         if arguments.view:
             from cubicsim.viewer.live import watch
 
-            scene._describe()  # a refusal comes before any window
+            if not arguments.resume:
+                scene._describe()  # a refusal comes before any window
             run = watch(simulate, watcher, folder)
         else:
             run = simulate(watcher=watcher)

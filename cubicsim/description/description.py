@@ -316,6 +316,13 @@ class Tendon:
 
 
 @dataclass(frozen=True)
+class Tree:
+    """The bodies of one robot that are joined by other than free joints, or through its fixed base."""
+
+    links: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Description:
     """A run's vertices are those of `bodies`, one body after another."""
 
@@ -330,6 +337,7 @@ class Description:
     attachments: tuple[Attachment, ...] = ()
     overlaps: tuple[Overlap, ...] = ()
     tendons: tuple[Tendon, ...] = ()
+    trees: tuple[Tree, ...] = ()  # each robot has one at least
 
     @property
     def tethers(self) -> list[Pin | Attachment]:

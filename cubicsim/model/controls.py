@@ -26,10 +26,9 @@ def inputs_of(
     for name, value in (controls or {}).items():
         label = f"controls[{name!r}]"
         if name in motors:
-            rows, motor = _rows(label, value, (), steps, setup.real), joints[motors[name]].motor
-            if motor and motor.forces and motor.goal == "force":
-                rows = rows.clip(*motor.forces)
-            steered.append((np.array([motors[name]]), rows.reshape(-1, 1, 1)))
+            steered.append(
+                (np.array([motors[name]]), _rows(label, value, (), steps, setup.real).reshape(-1, 1, 1))
+            )
         elif name in handles.vertices:
             places = handles.vertices[name]
             moved.append((places, rows := _rows(label, value, (len(places), 3), steps, np.float64)))

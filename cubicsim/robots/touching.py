@@ -65,6 +65,17 @@ def rules_of(robot: Robot, lumps: list[Lump], self_contact: bool) -> Rules:
     return rules
 
 
+def trees_of(robot: Robot) -> list[set[str]]:
+    """The names of the links that are joined by other than free joints. The file's world is in the first."""
+    roots: list[int] = []
+    trees: dict[int, set[str]] = {}
+    for index, link in enumerate(robot.links):
+        is_root = not index or any(dof.kind == "free" for dof in link.dofs)
+        roots.append(index if is_root else roots[link.parent])
+        trees.setdefault(roots[-1], set()).add(link.name)
+    return [*trees.values()]
+
+
 def _are_joined(robot: Robot, lumps: list[Lump], solid: set[int], a: Lump, b: Lump) -> bool:
     """Whether they are fixed together, or only joints lie between them and the file has no say in it."""
     links = robot.links

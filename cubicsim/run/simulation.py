@@ -102,8 +102,8 @@ def run_scene(
         )
     folder = None if out is None else Path(out)
     check_space(scene._draft().description, folder)
-    description = scene._describe()
-    steering = steering_of(description, controller, controls)
+    # A stored run need not be fit to start again, so the draft serves until the folder has been read.
+    description = scene._draft().description if resume else scene._describe()
     with _explaining_damage(folder, resume), closing(_store(description, folder)) as store:
         record, checkpoint = new_record(description, scene._name, scene._parameters), None
         if store.committed and not (resume or overwrite):
@@ -115,6 +115,10 @@ def run_scene(
             description, checkpoint = _stored_state(resumed, scene)
         elif resume:
             _log.warning("%s holds no run to resume, so one starts from the beginning", out)
+            description = scene._describe()
+        if resume and checkpoint is None and isinstance(store, FolderStore):
+            store.lay_out(description)
+        steering = steering_of(description, controller, controls)
         chosen = choose_device(device, description.moving_vertices, backend)
         from cubicsim.run.stepper import Stepper
 

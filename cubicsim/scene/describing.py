@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -17,7 +17,7 @@ from cubicsim.scene.air import check_air, read_wind
 from cubicsim.scene.attachments import overlaps, read_attachment
 from cubicsim.scene.bodies import read_body
 from cubicsim.scene.placement import MeshFiles, Source
-from cubicsim.scene.robots import read_robot, with_robots_pairs
+from cubicsim.scene.robots import Parts, read_robot, with_robots_pairs
 from cubicsim.scene.schema import place_of
 
 MAX_STEPS = 1_000_000_000
@@ -36,15 +36,22 @@ class Draft:
 
 
 def describe(
-    tables: Table, folder: Path, earlier: Description | None = None, faceted: frozenset[str] = frozenset()
+    tables: Table,
+    folder: Path,
+    earlier: Description | None = None,
+    faceted: frozenset[str] = frozenset(),
+    ready: Mapping[str, Parts] | None = None,
 ) -> Draft:
-    """The spheres and capsules of the bodies named in `faceted` stay meshes."""
+    """The spheres and capsules of the bodies named in `faceted` stay meshes. `ready` robots are not read."""
     notes: list[str] = []
     settings = _settings(tables["simulation"] | tables["contact"], notes)
     _check_names(tables, [])
     files = MeshFiles(folder)
     bodies, sources = _bodies(tables["bodies"], files, notes, earlier, faceted, settings.pre_roll)
-    robots = [read_robot(entry, files, notes, faceted) for entry in tables["robots"]]
+    robots = [
+        (ready or {}).get(entry["name"]) or read_robot(entry, files, notes, faceted)
+        for entry in tables["robots"]
+    ]
     _check_names(
         tables, [part.name for robot in robots for part in (*robot.bodies, *robot.joints) if part.name]
     )
@@ -78,6 +85,7 @@ def describe(
             *(each for robot in robots for each in robot.overlaps),
         ),
         tendons=tuple(each for robot in robots for each in robot.tendons),
+        trees=tuple(each for robot in robots for each in robot.trees),
     )
     if not description.bodies:
         raise SceneError("the scene has no body with a mesh, so there is nothing to simulate")

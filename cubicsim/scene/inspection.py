@@ -15,15 +15,13 @@ from cubicsim.mesh.faults import shown_in_file
 from cubicsim.mesh.topology import sides, used_vertices
 from cubicsim.scene.clashes import Clash, Marks, find_clashes
 from cubicsim.scene.describing import Draft
+from cubicsim.scene.robots import passing
 from cubicsim.scene.separation import TOUCHING, Separator
 from cubicsim.scene.touching import INSETS, can_give, with_insets
 
 _HAIR = 0.4 * INSETS[0]  # of d̂: bodies that are closer touch
 _QUICK_SEARCH = 3000  # vertices; between larger bodies, only short moves are tried
-_BETWEEN_LINKS = (
-    "Start the robot in another pose, exempt the two in [[pairs]] with collide = false, "
-    "or give the robot self_contact = false."
-)
+_BETWEEN_LINKS = "Start the robot in another pose, or exempt the two in [[pairs]] with collide = false."
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,8 @@ class Inspection:
             )
         found = Separator(self.description, self.solid_colliders).suggest(clash.bodies, max_distance)
         if found is None:
-            return (
-                _BETWEEN_LINKS
-                if len(bodies) == 2 and all(body.landmarks and "/" in body.name for body in bodies)
-                else ""
-            )
+            links = {name for tree in self.description.trees for name in tree.links}
+            return _BETWEEN_LINKS if links.issuperset(clash.bodies) else ""
         return f"Move {found[0]!r} by {format_point(found[1])} m to clear it, or set contact.separate = true."
 
     def _shown(self, body: Body, marks: Marks) -> str:
@@ -98,7 +93,10 @@ def _inspected(draft: Draft, separate: bool, may_touch: bool) -> Inspection:
     description, notes = draft.description, list(draft.notes)
     clashes = _starting_clashes(description, draft.solid_colliders, _HAIR if may_touch else TOUCHING)
     if clashes and may_touch:
-        description, clashes = _parted(description, clashes, draft.solid_colliders)
+        description, clashes, overlapping = _parted_or_passing(description, clashes, draft.solid_colliders)
+        if overlapping:
+            listed = "; ".join(f"{first!r} and {second!r}" for first, second in overlapping)
+            notes.append(f"these links overlap at the start, and so never collide: {listed}")
     if clashes and separate:
         separator = Separator(description, draft.solid_colliders)
         notes += separator.separate()
@@ -107,6 +105,19 @@ def _inspected(draft: Draft, separate: bool, may_touch: bool) -> Inspection:
     for body in description.bodies:
         notes += _likely_mistakes(body, description.settings)
     return Inspection(description, notes, clashes, draft.solid_colliders)
+
+
+def _parted_or_passing(
+    drawn: Description, clashes: list[Clash], solids: frozenset[str]
+) -> tuple[Description, list[Clash], list[tuple[str, str]]]:
+    """As `_parted`, and with the pairs of one tree's links that overlap, which no move could part."""
+    description, deep = _parted(drawn, clashes, solids)
+    pairs = [clash.bodies for clash in deep if any({*clash.bodies} <= {*tree.links} for tree in drawn.trees)]
+    if not pairs:
+        return description, deep, []
+    description = replace(drawn, bodies=tuple(passing(drawn.bodies, pairs)))
+    others = [clash for clash in clashes if not {clash.bodies, clash.bodies[::-1]} & {*pairs}]
+    return *(_parted(description, others, solids) if others else (description, [])), pairs
 
 
 def _parted(

@@ -1,5 +1,6 @@
 """From a robot's keys and its file to bodies and joints."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -13,7 +14,7 @@ from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import suggestion
 from cubicsim.base.validation import Table
 from cubicsim.base.values import name as valid_name
-from cubicsim.description.description import Body, Joint, Overlap, Pair, Plane, Tendon
+from cubicsim.description.description import Body, Joint, Overlap, Pair, Plane, Tendon, Tree
 from cubicsim.mesh.formats.files import Asset
 from cubicsim.scene.links import WORLD, read_motor
 from cubicsim.scene.placement import MeshFiles, Placement
@@ -31,6 +32,7 @@ class Parts(NamedTuple):
     pairs: list[Pair]
     overlaps: list[Overlap]
     tendons: list[Tendon]
+    trees: list[Tree]
 
 
 def read_robot(entry: Table, files: MeshFiles, notes: list[str], faceted: frozenset[str]) -> Parts:
@@ -70,7 +72,7 @@ def _parts(robot: "Robot", entry: Table, faceted: frozenset[str]) -> Parts:
     from cubicsim.robots.links import body_of
     from cubicsim.robots.lumping import lumps_of, with_single_dofs
     from cubicsim.robots.posing import starting_positions
-    from cubicsim.robots.touching import rules_of
+    from cubicsim.robots.touching import rules_of, trees_of
     from cubicsim.robots.wheels import round_wheels
 
     scale, dofs = entry.get("scale", 1.0), robot.dofs
@@ -120,11 +122,12 @@ def _parts(robot: "Robot", entry: Table, faceted: frozenset[str]) -> Parts:
         return "friction" in entry or pair.friction == min(stated, default=None)
 
     return Parts(
-        [*_passing(bodies, rules.exempt), *planes],
+        [*passing(bodies, rules.exempt), *planes],
         joints,
         [pair for pair in rules.pairs if not is_implied(pair)],
         rules.overlaps,
         list(tendons_of(robot, lumps, poses, scale)),
+        [Tree(tuple(body.name for body in bodies if body.name in tree)) for tree in trees_of(robot)],
     )
 
 
@@ -160,13 +163,12 @@ def _with_motors(joints: list[Joint], entry: Table) -> list[Joint]:
             implied |= {"max_force": joint.motor.max_force} if joint.motor else {}
             motor = read_motor(implied | keys, joint.unit, f"motors.{pattern}")
             if joint.motor and joint.motor.forces and "max_force" not in keys:
-                force = motor.force and float(np.clip(motor.force, *joint.motor.forces))
-                motor = replace(motor, forces=joint.motor.forces, force=force)
+                motor = replace(motor, forces=joint.motor.forces)
             joints[row] = replace(joint, motor=motor)
     return joints
 
 
-def _passing(bodies: list[Body], pairs: list[tuple[str, str]]) -> list[Body]:
+def passing(bodies: Sequence[Body], pairs: list[tuple[str, str]]) -> list[Body]:
     others = {body.name: {*body.passes_through} for body in bodies}
     for first, second in pairs:
         others[first].add(second)
@@ -200,4 +202,5 @@ def _named(parts: Parts, robot: str) -> Parts:
         [tie(each) for each in parts.pairs],
         [tie(each) for each in parts.overlaps],
         [replace(tie(each), name=full(each.name)) for each in parts.tendons],
+        [Tree(tuple(map(full, tree.links))) for tree in parts.trees],
     )

@@ -17,6 +17,7 @@ from cubicsim.scene import schema
 from cubicsim.scene.describing import Draft, describe
 from cubicsim.scene.inspection import Inspection, clashes_in, inspect
 from cubicsim.scene.overrides import override
+from cubicsim.scene.robots import Parts
 from cubicsim.shapes import PlaneShape
 
 if TYPE_CHECKING:
@@ -159,11 +160,13 @@ class Scene:
             self._drafted = describe(self._tables, self._folder or Path())
         return self._drafted
 
-    def _described_like(self, stored: Description, faceted: frozenset[str], may_touch: bool) -> Description:
-        """The description, with its surfaces filled as in a stored run, and these bodies as meshes."""
+    def _described_like(
+        self, stored: Description, faceted: frozenset[str], may_touch: bool, robots: Mapping[str, Parts]
+    ) -> Description:
+        """With its surfaces filled as in a stored run, these bodies as meshes, and these robots."""
 
         def draft(more: frozenset[str]) -> Draft:
-            return describe(self._tables, self._folder or Path(), stored, faceted | more)
+            return describe(self._tables, self._folder or Path(), stored, faceted | more, robots)
 
         separate = self._tables["contact"].get("separate", False)
         return inspect(draft(faceted), separate, draft, may_touch).description

@@ -32,7 +32,7 @@ _OPTIONAL = {
     ),
     parts.Stitch: ("strength", "tear_stress"),
     parts.Pin: ("stiffness", "parent", "key"),
-    parts.Description: ("attachments", "overlaps", "tendons"),
+    parts.Description: ("attachments", "overlaps", "tendons", "trees"),
     parts.Settings: ("wind", "air_density", "air_pressure", "restitution", "pre_roll"),
     parts.Pair: ("restitution", "adhesion"),
     parts.Plane: ("numbers", *_LOOKS),

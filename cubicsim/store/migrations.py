@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cubicsim.base.validation import Table
-from cubicsim.description.description import ALPHA, BACKWARD_EULER, Body, Description, Landmark, Settings
+from cubicsim.description.description import (
+    ALPHA,
+    BACKWARD_EULER,
+    Body,
+    Description,
+    Landmark,
+    Plane,
+    Settings,
+)
 from cubicsim.mesh.topology import components
 from cubicsim.store.chunk import Audit
 from cubicsim.store.encoding import first_difference
@@ -20,6 +28,7 @@ from cubicsim.store.layout import Damaged
 if TYPE_CHECKING:
     from cubicsim.building.levels import Tables
     from cubicsim.building.setup import Setup
+    from cubicsim.scene.robots import Parts
     from cubicsim.scene.scene import Scene
 
 Arrays = dict[str, np.ndarray]
@@ -57,9 +66,9 @@ def completed_checkpoint(checkpoint: Arrays, steps: int) -> Arrays:
 
 def described_as_stored(scene: "Scene", stored: Description) -> Description:
     """The scene as the release that stored a run of it would describe it, so only a user's changes show."""
-    wanted = scene._describe()
-    if first_difference(stored.bodies, wanted.bodies):
-        wanted = _with_stored_bodies(scene, stored)
+    robots = _stored_robots(scene, stored)
+    if robots or first_difference(stored.bodies, (wanted := scene._describe()).bodies):
+        wanted = _with_stored_bodies(scene, stored, robots)
     settings = _with_stored_step(wanted.settings, stored.settings, scene._tables["simulation"])
     if "integrator" not in scene._tables["simulation"] and stored.settings.integrator == BACKWARD_EULER:
         _log.warning("the stored run is by backward Euler, which it keeps")  # the release's default
@@ -67,18 +76,45 @@ def described_as_stored(scene: "Scene", stored: Description) -> Description:
     return replace(wanted, settings=settings)
 
 
-def _with_stored_bodies(scene: "Scene", stored: Description) -> Description:
+def _stored_robots(scene: "Scene", stored: Description) -> dict[str, "Parts"]:
+    """The release read robot files in another way, and stored no trees. Its robots go on as they began."""
+    from cubicsim.scene.robots import Parts
+
+    if stored.trees:
+        return {}
+    tables, robots = scene._tables, {}
+    named: dict[str, Body | Plane] = {each.name: each for each in stored.bodies}
+    named |= {each.name: each for each in stored.planes}
+    own = {entry.get("name") for entry in (*tables["bodies"], *tables["joints"])}
+    for robot in (entry["name"] for entry in tables["robots"]):
+        names = {
+            name
+            for name in (*named, *(joint.name for joint in stored.joints))
+            if name and name.startswith(f"{robot}/") and name not in own
+        }
+        if bodies := [named[name] for name in stored.order if name in names]:
+            joints = [joint for joint in stored.joints if joint.name in names]
+            robots[robot] = Parts(bodies, joints, pairs=[], overlaps=[], tendons=[], trees=[])
+            _log.warning(
+                "the stored run has the robot %r as an earlier release read it, which it keeps, "
+                "whatever its file and its keys now say",
+                robot,
+            )
+    return robots
+
+
+def _with_stored_bodies(scene: "Scene", stored: Description, robots: dict[str, "Parts"]) -> Description:
     """Early runs filled surfaces in another way, and their spheres and capsules were meshes.
 
     The scene is described afresh, since masses and the moves of `separate` follow from those shapes.
     """
     faceted = frozenset(body.name for body in stored.bodies if not body.rounds)
-    if any(body.rounds and body.name in faceted for body in scene._describe().bodies):
+    if any(body.rounds and body.name in faceted for body in scene._draft().description.bodies):
         _log.warning("the stored run has spheres or capsules that are meshes, which it keeps")
-    found = scene._described_like(stored, faceted, may_touch=True)
+    found = scene._described_like(stored, faceted, True, robots)
     # The release moved bodies that touched apart, if it was asked to.
     return (
-        scene._described_like(stored, faceted, False)
+        scene._described_like(stored, faceted, False, robots)
         if first_difference(stored.bodies, found.bodies)
         else found
     )

@@ -90,7 +90,7 @@ class FolderStore:
 
     def __init__(self, description: Description, folder: Path) -> None:
         self.folder = folder
-        self._lay_out(description)
+        self.lay_out(description)
         self._files: dict[str, IO[bytes]] = {}
         self._lock: BaseFileLock | None = None
         self.committed: Record = {}  # empty where the folder holds no run yet
@@ -124,7 +124,7 @@ class FolderStore:
 
     def resume(self, description: Description) -> None:
         """Goes on with the stored run, whose duration and looks may have changed."""
-        self._lay_out(description)
+        self.lay_out(description)
         with self._refusing():
             for path in self._row_files():
                 self._own(path)
@@ -168,7 +168,7 @@ class FolderStore:
         if self._lock:
             self._lock.release()
 
-    def _lay_out(self, description: Description) -> None:
+    def lay_out(self, description: Description) -> None:
         self._description = description
         self._fields = layout.frame_fields(description)
         self._row_bytes = layout.row_bytes(description)

@@ -35,7 +35,7 @@ class Loaded:
         (folder / "r.xml").write_text(text)
         self.scene = scene or cs.Scene()
         self.scene.add_robot("r", folder / "r.xml", **keys)
-        found = self.scene._inspect()
+        found = self.scene._draft()
         self.description, self.notes = found.description, " ".join(found.notes)
         self.bodies = {each.name[2:]: each for each in (*self.description.bodies, *self.description.planes)}
         self.joints = {each.name[2:]: each for each in self.description.joints}
@@ -91,6 +91,30 @@ def test_the_pairs_that_collide_and_their_friction_are_mujocos(tmp_path, seed):
         frozenset(pair): mu for pair in combinations(names, 2) if (mu := got.friction(*pair)) is not None
     }
     assert wanted and found == pytest.approx(wanted)
+
+
+def stacked(folder, joint, depth, **settings):
+    """Two cubes, of which the upper is so deep in the lower."""
+    box = '<geom type="box" size=".05 .05 .05"/>'
+    lower, upper = (
+        f'<body name="lower"><joint/>{box}</body>',
+        f'<body name="upper" pos=".01 .02 {0.1 - depth}">{joint}{box}</body>',
+    )
+    return Loaded(folder, mjcf(lower + upper), cs.Scene(**settings)).scene
+
+
+@pytest.mark.parametrize(("depth", "collide"), [(-3e-4, True), (0, True), (1e-3, False)])
+def test_a_trees_links_collide_unless_they_overlap_at_the_start(tmp_path, depth, collide):
+    found = stacked(tmp_path, "<joint/>", depth)._inspect()
+    assert not found.clashes and Surface(found.description).collides[0, 1] == collide
+    assert ("never collide: 'r/lower' and 'r/upper'" in " ".join(found.notes)) != collide
+
+
+def test_a_free_object_that_overlaps_is_refused_or_moved_clear(tmp_path):
+    with pytest.raises(cs.SceneError, match=r"'r/lower' and 'r/upper' intersect.* at \(.*Move 'r/upper'"):
+        stacked(tmp_path, "<freejoint/>", 0.01).build()
+    found = stacked(tmp_path, "<freejoint/>", 0.01, separate=True)._inspect()
+    assert not found.clashes and Surface(found.description).collides[0, 1]
 
 
 def test_the_worlds_geoms_keep_their_own_friction(tmp_path):

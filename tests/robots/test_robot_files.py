@@ -168,12 +168,10 @@ def test_a_scene_file_finds_its_robot_and_a_package_elsewhere(folder, tmp_path):
     assert model.joint("r/shoulder").position(state) == pytest.approx(25)
 
 
-def test_links_that_overlap_at_the_start_are_refused_unless_exempt(folder):
+def test_links_that_overlap_at_the_start_never_collide_and_others_do(folder):
     scene = robot(folder, URDF.replace('xyz="0 0 0.4"', 'xyz="0 0 0.02"'))
-    with pytest.raises(cs.SceneError, match=r"'r/base' and 'r/lower' intersect.*collide = false"):
-        scene.build()
-    scene.add_pair(("r/base", "r/lower"), collide=False)
-    assert not scene._inspect().clashes
+    assert scene.intersections(scene.build()[1]) == []
+    assert "never collide: 'r/base' and 'r/lower'" in " ".join(scene._inspect().notes)
     scene = robot(folder, URDF.replace('upper="2"', 'upper="4"').replace('"0 0 0.4"', '"0 0 0.14"'))
     model, state = scene.build()
     assert scene.intersections(state) == []

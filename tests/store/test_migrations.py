@@ -23,8 +23,9 @@ from cubicsim.engine.potentials.motors import MOTION_OF
 from cubicsim.kernel.machines import fields_of
 from cubicsim.model.state import name_of
 from cubicsim.run.checkpoints import state_in
+from cubicsim.store.encoding import decode, encode, first_difference
 from cubicsim.store.layout import Damaged
-from cubicsim.store.migrations import migrated
+from cubicsim.store.migrations import described_as_stored, migrated
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 DURATIONS = {"materials": 0.5, "impacts": 0.3}
@@ -207,6 +208,39 @@ def test_contacts_become_the_pairs_that_a_search_finds(tmp_path):
         swapped[key] = np.where(edges, sign * own[rows], own)
     for table in pairs.PAIR, pairs.DUAL, pairs.ANCHOR:
         assert_array_equal(table_of("gripper", table, swapped), table_of("gripper", table))
+
+
+def with_robot(duration, **changes):
+    pytest.importorskip("mujoco")
+    return cs.load_scene(FIXTURES / "format-1-robot.toml", **{"simulation.duration": duration} | changes)
+
+
+def test_a_released_run_goes_on_with_its_robot_as_it_was_read(tmp_path, caplog):
+    """Its wheel has 16 sides, and a free box starts within a table, which a new run may not."""
+    folder, reference = copied("robot", tmp_path), np.load(FIXTURES / "format-1-robot-resumed.npz")
+    with pytest.raises(cs.SceneError, match="'r/table' and 'r/sunk' intersect"):
+        cs.simulate(with_robot(0.1), tmp_path / "new", resume=True)
+    for duration in 0.1, 0.15:  # the second time, the checkpoint is the engine's own
+        run = cs.simulate(with_robot(duration), folder, resume=True)
+    assert "the robot 'r' as an earlier release read it" in caplog.text
+    assert_frames_are_kept("robot", folder)
+    assert_allclose(run.positions[-1], reference["positions"], rtol=0, atol=2e-4)
+    assert_allclose(run.joint_positions[-1], reference["joint_positions"], rtol=0, atol=0.01)
+
+
+@pytest.mark.parametrize("change", [{"bodies.box.velocity": (1, 0, 0)}, {"pairs.0.friction": 0.2}])
+def test_a_change_beside_a_released_robot_is_refused(tmp_path, change):
+    with pytest.raises(cs.SceneError, match=f"has changed: {next(iter(change))}"):
+        cs.simulate(with_robot(0.1, **change), copied("robot", tmp_path), resume=True)
+
+
+def test_a_change_to_the_robot_of_a_new_run_shows():
+    first, moved = (
+        with_robot(0.1, **{"contact.separate": True, "robots.r.position": (x, 0, 0)}) for x in (0, 0.1)
+    )
+    stored = decode(encode(first._describe()))
+    assert first_difference(stored, described_as_stored(first, stored)) is None
+    assert "bodies.r/" in first_difference(stored, described_as_stored(moved, stored))
 
 
 def test_a_body_from_before_frames_has_the_world_s_axes():

@@ -101,7 +101,7 @@ def _pose(joints: Elements, body: Array) -> None:
 
         goal = GOALS.of(shape.column, lambda goal: goal, lambda: own.goal)
         by_target = ~(shape.by_speed | shape.by_force)
-        force = jnp.where(shape.by_force, jnp.clip(goal, -most, most), 0)
+        force = jnp.where(shape.by_force, jnp.clip(goal, *jnp.clip(shape.forces, -most, most)), 0)
         wanted_speed, target = jnp.where(shape.by_speed, goal * unit, 0), goal * unit - shape.start
         gain = own.motor_stiffness + own.motor_damping / h
         pulled = own.motor_stiffness * (target - position) + own.motor_damping * (wanted_speed + drift / h)
