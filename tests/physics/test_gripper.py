@@ -24,7 +24,8 @@ def test_a_fifth_less_leaves_it_behind():
 
 @pytest.mark.parametrize("squeeze", [0.8, 1.2])
 def test_in_mid_air_the_load_slips_as_coulomb_says(squeeze):
-    run = judged(cs.load_scene("gripper", squeeze=squeeze, **{"bodies.floor.position": (0, 0, -20)}))
+    changes = {"bodies.floor.position": (0, 0, -20), "simulation.integrator": "backward-euler"}
+    run = judged(cs.load_scene("gripper", squeeze=squeeze, **changes))
     rising = speeds(run, "block")[:, 2]
     assert_near("acceleration", (rising[3] - rising[1]) / 0.02, (squeeze - 1) * G, rel=0.05)
     assert (run.metrics["lift"] > 0) == (squeeze > 1)

@@ -65,7 +65,7 @@ def test_a_weak_position_motor_brakes_in_time_with_all_that_it_carries(axis, tar
 
 
 def test_a_position_motor_follows_a_moving_target_and_keeps_its_top_speed():
-    scene = cs.Scene(duration=1.0)
+    scene = cs.Scene(duration=1.0, integrator="backward-euler")
     for name, y, limit in (("free", 0, {}), ("slow", 1, {"max_speed": 30})):
         scene.add_rigid(name, box={"size": 0.1}, position=(0, y, 0))
         motor = {"target": 0, "max_force": 0.05} | limit

@@ -111,7 +111,7 @@ def test_a_trees_links_collide_unless_they_overlap_at_the_start(tmp_path, depth,
 
 
 def test_a_free_object_that_overlaps_is_refused_or_moved_clear(tmp_path):
-    with pytest.raises(cs.SceneError, match=r"'r/lower' and 'r/upper' intersect.* at \(.*Move 'r/upper'"):
+    with pytest.raises(cs.SceneError, match=r"'r/lower' and 'r/upper' intersect.* at \[.*Move 'r/upper'"):
         stacked(tmp_path, "<freejoint/>", 0.01).build()
     found = stacked(tmp_path, "<freejoint/>", 0.01, separate=True)._inspect()
     assert not found.clashes and Surface(found.description).collides[0, 1]

@@ -64,7 +64,7 @@ def built(folder, text, scene, **keys):
 
 def test_ball_joints_tendons_keyframes_and_uneven_forces_follow_mujoco(tmp_path):
     gravity, turn = np.array([1, 0, -7.0]), Rotation.from_euler("xyz", (10, 20, 30), degrees=True)
-    scene = cs.Scene(dt=0.001, integrator="bdf2")
+    scene = cs.Scene(dt=0.001)
     model, state = built(tmp_path, LINKS, scene, keyframe="k", rotation=(10, 20, 30))
     model = model.with_values({"simulation.gravity": turn.apply(gravity)})
     data = mujoco.MjData(reference := mujoco.MjModel.from_xml_string(LINKS))
@@ -90,7 +90,7 @@ def test_ball_joints_tendons_keyframes_and_uneven_forces_follow_mujoco(tmp_path)
 
 
 def test_tables_ice_masks_mocap_bodies_and_a_one_sided_motor(tmp_path):
-    model, state = built(tmp_path, GROUND, cs.Scene(gravity=(1, 0, -9.81), integrator="bdf2"))
+    model, state = built(tmp_path, GROUND, cs.Scene(gravity=(1, 0, -9.81)))
     controls = {"r/hand-x": 0.2, "r/hand-z": 1.1, "r/hand-yaw": 90, "r/p": -99}
     ramps = {
         name: np.linspace(start, controls[name], 30)
@@ -126,7 +126,7 @@ def test_a_cart_and_a_can_roll_down_a_gentle_slope(tmp_path):
         <geom type="box" size=".15 .07 .01" mass="2"/>{wheels}</body>
       </worldbody></mujoco>"""
     along, down = 9.81 * np.sin(np.radians(3)), 9.81 * np.cos(np.radians(3))
-    model, state = built(tmp_path, text, cs.Scene(gravity=(along, 0, -down), integrator="bdf2"))
+    model, state = built(tmp_path, text, cs.Scene(gravity=(along, 0, -down)))
     state, _ = cs.rollout(model, state, 100)
     rolled = [model.body(f"r/{name}").pose(state).position[0] for name in ("can", "cart")]
     np.testing.assert_allclose(rolled, along / 2 * np.array([2 / 3, 2.8 / 3.2]), rtol=0.03)

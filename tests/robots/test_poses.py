@@ -75,7 +75,8 @@ def test_an_impossible_body_is_refused(keys, message):
 
 
 def test_placing_joints_gives_the_pose_that_the_file_would():
-    (model, state), bent = arm(joints={"swivel": 150}), arm(joints=BENT)[1]
+    # Closed fingers touch, and so give way by a hair.
+    (model, state), bent = arm(joints={"swivel": 150, "grip": 0.01}), arm(joints=BENT)[1]
     placed = model.place(state, joints=NAMED)
     np.testing.assert_allclose(placed.positions, bent.positions, atol=1e-6)
     for name, value in (NAMED | {"arm/grip_mirror": 0.02}).items():

@@ -176,7 +176,8 @@ def test_a_run_from_before_joint_friction_resumes():
 def test_a_run_of_the_first_release_resumes_in_mid_lift_with_its_grip_and_its_motors_loads(tmp_path):
     assert_array_equal(multipliers_of("gripper", "joints")[7:8], stored("gripper")["memory.duals['joints']"])
     scene = cs.load_scene("gripper", **{"simulation.fps": 2})
-    run, unbroken = cs.simulate(scene, copied("gripper", tmp_path), resume=True), cs.simulate(scene)
+    run = cs.simulate(scene, copied("gripper", tmp_path), resume=True)
+    unbroken = cs.simulate(scene._with({"simulation.integrator": "backward-euler"}))
     assert_frames_are_kept("gripper", run.folder)
     assert run.metrics["held"] and run.summary["unconverged_steps"] == 0
     assert_allclose(run.positions, unbroken.positions, rtol=0, atol=1e-4)
