@@ -331,9 +331,11 @@ def _motion(old: _Stored, rebounding: np.ndarray) -> "Tables":
 
     dt, is_alpha = size * settings.dt, settings.integrator == ALPHA
     before, moved = _at_nodes(old, history("velocities")), _at_nodes(old, history("displacement")[:, :3])
-    past = [_at_nodes(old, own) for own in history("rates", 3)] if is_alpha else [moved, before, 0]
+    mean = (velocity - before) / dt
+    past = [_at_nodes(old, own) for own in history("rates", 3)] if is_alpha else [moved, before, mean]
     clock = fields_of(CLOCK, setup.start[CLOCK])._replace(before=round(size * TICKS))  # type: ignore[arg-type]
-    tables: Tables = {MOTION: rows_of(MOTION, (velocity, *past, 0)), CLOCK: rows_of(CLOCK, clock)}
+    # The acceleration is taken to have been steady, or the next substep would seem a sudden stop.
+    tables: Tables = {MOTION: rows_of(MOTION, (velocity, *past, past[2])), CLOCK: rows_of(CLOCK, clock)}
     if SPINNING in setup.memories:
         # The history was of a frame's nodes, and is now of its angular momentum: that is taken to have
         # changed steadily through the last substep.
