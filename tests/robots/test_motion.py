@@ -126,7 +126,7 @@ def test_a_cart_and_a_can_roll_down_a_gentle_slope(tmp_path):
         <geom type="box" size=".15 .07 .01" mass="2"/>{wheels}</body>
       </worldbody></mujoco>"""
     along, down = 9.81 * np.sin(np.radians(3)), 9.81 * np.cos(np.radians(3))
-    model, state = built(tmp_path, text, cs.Scene(gravity=(along, 0, -down), integrator="bdf2"))
+    model, state = built(tmp_path, text, cs.Scene(gravity=(along, 0, -down)))
     state, _ = cs.rollout(model, state, 100)
     rolled = [model.body(f"r/{name}").pose(state).position[0] for name in ("can", "cart")]
     np.testing.assert_allclose(rolled, along / 2 * np.array([2 / 3, 2.8 / 3.2]), rtol=0.03)
