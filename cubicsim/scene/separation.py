@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cubicsim.base.messages import format_point
-from cubicsim.description.description import Body, Description, Frames, Joint, KeyedMotion, Pin
+from cubicsim.description.description import Body, Description, Frames, Joint, KeyedMotion, Pin, Tendon
 from cubicsim.description.surface import Surface
 from cubicsim.mesh.topology import components
 from cubicsim.scene.clashes import find_clashes
@@ -164,7 +164,10 @@ def _bounds(bodies: list[Body], margin: float) -> tuple[np.ndarray, np.ndarray]:
 def _movable_groups(description: Description) -> list[frozenset[str]]:
     names = ["world", *(body.name for body in description.bodies if body.kind != "collider")]
     number = {name: index for index, name in enumerate(names)}
-    ends = [each.bodies for each in description.joints] + [each.bodies for each in description.overlaps]
+    attached = {each.body for each in description.pins} | {each.body for each in description.attachments}
+    ends = [each.bodies for each in description.joints] + [
+        each.bodies for each in description.overlaps if each.bodies[0] in attached
+    ]
     links = np.array([[number.get(name, 0) for name in both] for both in ends], dtype=int)
     labels = components(len(names), *links.reshape(-1, 2).T)
     groups: dict[int, set[str]] = {}
@@ -185,7 +188,7 @@ def _moved_body(old: Body, move: np.ndarray) -> Body:
 
 
 def _moved_links(description: Description, moves: dict[str, np.ndarray]) -> Description:
-    """The pins and joints of the bodies that have moved so far."""
+    """The pins, joints and tendons of the bodies that have moved so far."""
 
     def pin(old: Pin, move: np.ndarray) -> Pin:
         if isinstance(old.script, KeyedMotion):
@@ -197,8 +200,12 @@ def _moved_links(description: Description, moves: dict[str, np.ndarray]) -> Desc
     def joint(old: Joint) -> Joint:
         return replace(old, point=tuple((old.point + moves[old.bodies[0]]).tolist()))
 
+    def tendon(old: Tendon) -> Tendon:
+        return replace(old, points=old.points + [moves.get(name, np.zeros(3)) for name in old.bodies])
+
     return replace(
         description,
+        tendons=tuple(map(tendon, description.tendons)),
         pins=tuple(pin(each, moves[each.body]) if each.body in moves else each for each in description.pins),
         joints=tuple(joint(each) if each.bodies[0] in moves else each for each in description.joints),
     )

@@ -39,7 +39,7 @@ def test_round_shapes_are_solids_of_their_volume(shape, ends):
     assert volumes.sum() == pytest.approx(np.pi * 0.1**2 * 0.5 + ends, rel=3e-3)
     assert mass_and_inertia(**{shape: {"radius": 0.1, "height": 0.5, "segments": 64, "cells": 3}})[
         0
-    ] == pytest.approx(1000 * volumes.sum())
+    ] == pytest.approx(1000 * (np.pi * 0.1**2 * 0.5 + ends if ends else volumes.sum()))
 
 
 def test_a_stated_mass_turns_with_its_body():
@@ -75,7 +75,8 @@ def test_an_impossible_body_is_refused(keys, message):
 
 
 def test_placing_joints_gives_the_pose_that_the_file_would():
-    (model, state), bent = arm(joints={"swivel": 150}), arm(joints=BENT)[1]
+    # Closed fingers touch, and so give way by a hair.
+    (model, state), bent = arm(joints={"swivel": 150, "grip": 0.01}), arm(joints=BENT)[1]
     placed = model.place(state, joints=NAMED)
     np.testing.assert_allclose(placed.positions, bent.positions, atol=1e-6)
     for name, value in (NAMED | {"arm/grip_mirror": 0.02}).items():
