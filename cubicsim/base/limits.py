@@ -16,6 +16,9 @@ MAX_ANIMATION_POSITIONS = 100_000_000  # frames times vertices, of one animated 
 MAX_SCENE_FILE_BYTES = 64 * 2**20
 MAX_NESTING = 32  # lists and tables in a scene file, tags in an XML mesh
 MAX_FRAMES = 10_000_000  # stored by one run
+MAX_IMAGE_SIDE = 4096  # pixels
+MAX_PAD_SIDE = 256  # taxels
+MAX_SENSOR_NUMBERS = 2**26  # in one frame, of all a scene's sensors
 
 
 def check_limit(count: int, limit: int, what: str, label: str) -> None:

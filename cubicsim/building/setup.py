@@ -142,6 +142,10 @@ class Setup:
             (self.rebounds, [(impacts.REBOUND, rebounds.rebound, kind)]),
             (is_driven, [(vertices.POSE, inputs.push), (step.BEGIN, entering.keep_awake)]),
         ]
+        if self._senses_loads:
+            from cubicsim.engine import loads
+
+            optional.append((True, loads.bindings(self.elements)))
         return hooks_of([binding for has, bindings in optional if has for binding in bindings])
 
     @cached_property
@@ -157,7 +161,7 @@ class Setup:
             CLOCK: Clock(TICKS * meshes, 0, TICKS, 0, 0, 0),  # type: ignore[arg-type]
             tubes.COVER: tubes.Cover(0, 0, 0, meshes),  # type: ignore[arg-type]
         }
-        blank = {
+        blank: dict[Table, int] = {
             tubes.TUBE: nodes.count,
             tubes.SWEPT: nodes.meshes,
             pairs.LENGTH: 1,
@@ -165,6 +169,10 @@ class Setup:
             candidates.ROWS_USED: 1,
         }
         blank |= {memory.latest: rows for memory, rows in self.memories.items()}
+        if self._senses_loads:
+            from cubicsim.engine.loads import LOADS
+
+            blank[LOADS] = len(description.joints)
         state = {table: rows_of(table, own) for table, own in state.items()}
         state |= {table: np.zeros((rows, table.place.size)) for table, rows in blank.items()}
         return {
@@ -200,6 +208,10 @@ class Setup:
             candidates.FREE,
         )
         return own + (pairs.ROLL_ANCHOR, pairs.LEVER) * self.contacts.has_rounds
+
+    @property
+    def _senses_loads(self) -> bool:
+        return any(sensor.kind == "force" for sensor in self.description.sensors)
 
     def _is_round(self, row: int) -> bool:
         return 0 <= row < len(self.description.bodies) and adhesion.is_round(self.description.bodies[row])

@@ -1,5 +1,6 @@
 """A scene after validation: plain data in world coordinates, SI units and radians."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -286,6 +287,37 @@ class Joint:
 
 
 @dataclass(frozen=True)
+class Sensor:
+    name: str
+    kind: str
+    body: str  # the body or the plane that carries it, or "world"
+    origin: Vector  # m, as the scene starts
+    axes: tuple[float, ...]  # its x, y and z then, one after another
+    grid: tuple[int, ...] = ()  # the rows and columns of a camera's pixels or a pad's taxels
+    size: tuple[float, ...] = ()  # m: of a pad, along its x and y, and z if it is a box
+    fov: float = np.pi / 4  # from the top of a camera's image to the bottom
+    near: float = 1e-3  # m
+    far: float = 100.0  # m
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Of the fields of its reading."""
+        grid = tuple(self.grid)
+        by_kind: dict[str, list[tuple[int, ...]]] = {
+            "camera": [grid, grid],
+            "tactile": [(*grid, 3)],
+            "force": [(3,), (3,)],
+            "imu": [(3,), (3,), (3, 3)],
+        }
+        return by_kind[self.kind]
+
+    @property
+    def width(self) -> int:
+        """How many numbers a reading has."""
+        return sum(map(math.prod, self.shapes))
+
+
+@dataclass(frozen=True)
 class Description:
     """A run's vertices are those of `bodies`, one body after another."""
 
@@ -299,6 +331,7 @@ class Description:
     written_order: tuple[str, ...] = ()
     attachments: tuple[Attachment, ...] = ()
     overlaps: tuple[Overlap, ...] = ()
+    sensors: tuple[Sensor, ...] = ()
 
     @property
     def tethers(self) -> list[Pin | Attachment]:

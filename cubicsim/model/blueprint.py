@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -19,6 +19,9 @@ from cubicsim.model import rigging
 from cubicsim.model.changes import Place, places_of
 from cubicsim.model.controls import inputs_of
 from cubicsim.model.state import Arrays, Inputs, State, name_of
+
+if TYPE_CHECKING:
+    from cubicsim.model.sensors.sensing import Sensors
 
 
 class Blueprint:
@@ -37,12 +40,19 @@ class Blueprint:
         return places_of(self.setup)
 
     @cached_property
+    def sensors(self) -> "Sensors":
+        from cubicsim.model.sensors.sensing import Sensors
+
+        return Sensors(self.setup)
+
+    @cached_property
     def _digest(self) -> str:
         setup = self.setup
         routines = [own.key for each in setup.hooks(True).values() for own in each]
         digest = hashlib.sha256(
             repr((self.rig, self.places, setup.real, routines, [*setup.handles.vertices])).encode()
         )
+        digest.update(repr(setup.description.sensors).encode())
         tables = [rows_of(table, rows) for table, rows in setup.tables.items()]
         for array in jax.tree.leaves(
             (tables, self.skeleton, self.sources, setup.nodes.measures, setup.handles.followers)

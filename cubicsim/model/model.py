@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +24,9 @@ from cubicsim.model.placing import Wanted, placed
 from cubicsim.model.state import State, name_of
 from cubicsim.model.views import BodyView, JointView
 from cubicsim.xla.calling import is_traced, namespace
+
+if TYPE_CHECKING:
+    from cubicsim.model.kinematics import JointPositions
 
 PAIRS_A_CONTACT = 6  # candidate pairs that a state has room for
 
@@ -82,6 +85,25 @@ class Model:
     def force_between(self, state: State, body: str, other: str) -> Array:
         """The contact force on `body` from `other` as the last step ended, normal and friction, in N."""
         return self.contacts(state, body, other).forces.sum(axis=-2)
+
+    def sense(self, state: State, name: str) -> Any:
+        """What a sensor reads: a `CameraImage`, a `PadForces`, a `Wrench` or an `Inertial`."""
+        self.blueprint.check(state)
+        return self.blueprint.sensors.read(
+            name, state, dict(zip(self.blueprint.derived, self.tables, strict=True))
+        )
+
+    def inverse_kinematics(
+        self, state: State, link: str, position: Any, rotation: Any = None
+    ) -> "JointPositions":
+        """The joint positions, by name and within their limits, that bring a link's frame to a pose.
+
+        The search begins at the state's own. A result that has not `reached` it is the nearest found.
+        """
+        from cubicsim.model.kinematics import solved
+
+        (own := self.blueprint).check(state)
+        return solved(own.skeleton, own.rig, own.setup.description.joints, state, link, position, rotation)
 
     @jax.enable_x64(True)
     def spins(self, state: State, body: str) -> Array:

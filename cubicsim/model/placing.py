@@ -84,7 +84,7 @@ def _set(array: Any, place: Any, value: Any) -> Any:
     return array
 
 
-def _numbers(reading: Reading, value: Any, shape: tuple[int, ...], label: str) -> Any:
+def numbers_of(reading: Reading, value: Any, shape: tuple[int, ...], label: str) -> Any:
     try:
         array = reading.array(value)
     except (TypeError, ValueError):
@@ -105,7 +105,7 @@ def _joint_values(reading: Reading, given: Mapping[str, Any], key: str) -> dict[
         if joint.leader is not None:
             raise SceneError(f"{key}: {name!r} cannot be set{rig.hint(name)}")
         start = reading.joints[column, 4, 0] if key == "joints" else 0
-        values[column] = _numbers(reading, value, (), f"{key}[{name!r}]") * joint.unit - start
+        values[column] = numbers_of(reading, value, (), f"{key}[{name!r}]") * joint.unit - start
     for leader in (waiting := list(values)):
         if rig.joints[leader].on_loop:
             raise SceneError(
@@ -186,10 +186,14 @@ def _posed(
     label, mark = f"poses[{name!r}]", reading.rig.landmark(name)
     position, rotation = _pair(pose, label, "a position and a rotation")
     frame = reading.landmarks[mark]
-    now, wanted = motions[reading.rig.landmarks[mark][1]].at(frame[0]), _rotation(reading, rotation, label)
+    now, wanted = motions[reading.rig.landmarks[mark][1]].at(frame[0]), rotation_of(reading, rotation, label)
     turn = product(product(wanted, frame[1:]), now.rotation.T)
     move = Motion(
-        now.point, _numbers(reading, position, (3,), f"{label}'s position"), turn, 0 * now.spin, 0 * now.spin
+        now.point,
+        numbers_of(reading, position, (3,), f"{label}'s position"),
+        turn,
+        0 * now.spin,
+        0 * now.spin,
     )
     return {
         row: Motion(
@@ -208,7 +212,7 @@ def _thrown(
 ) -> dict[int, Motion]:
     label, mark = f"twists[{name!r}]", reading.rig.landmark(name)
     velocity, spin = (
-        _numbers(reading, each, (3,), label) for each in _pair(twist, label, "a velocity and a spin")
+        numbers_of(reading, each, (3,), label) for each in _pair(twist, label, "a velocity and a spin")
     )
     now = motions[reading.rig.landmarks[mark][1]].at(reading.landmarks[mark, 0])
     faster, more = velocity - now.velocity, spin * (np.pi / 180) - now.spin
@@ -221,10 +225,10 @@ def _thrown(
     }
 
 
-def _rotation(reading: Reading, given: Any, label: str) -> Any:
+def rotation_of(reading: Reading, given: Any, label: str) -> Any:
     """From a matrix, or from degrees about the fixed x, y and z in turn."""
     xp, is_matrix = reading.xp, sum(map(np.size, jax.tree.leaves(given))) > 3
-    numbers = _numbers(reading, given, (3, 3) if is_matrix else (3,), f"{label}'s rotation")
+    numbers = numbers_of(reading, given, (3, 3) if is_matrix else (3,), f"{label}'s rotation")
     if is_matrix:
         if xp is np and (abs(numbers @ numbers.T - np.eye(3)).max() > 1e-3 or np.linalg.det(numbers) < 0):
             raise SceneError(f"{label}'s matrix is not a rotation")

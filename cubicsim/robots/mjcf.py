@@ -47,6 +47,10 @@ def read_mjcf(document: Document, asset: Asset, convex: bool, keyframe: str | No
     for site in map(model.site, range(model.nsite)):
         if site.name and site.name not in taken:
             robot.links.append(Link(site.name, int(site.bodyid[0]), pose_of(site.pos, site.quat)))
+    if model.nsensor or model.ncam:
+        from cubicsim.robots.mjcf_sensors import read_sensors
+
+        read_sensors(mujoco, model, robot)
     robot.notes += _left_out(model)
     return robot
 
@@ -235,7 +239,6 @@ def _left_out(model: Any) -> list[str]:
         model.tendon(int(each)).name or f"tendon{each}" for each in np.flatnonzero(np.any(slack, axis=0))
     ]
     counts = {
-        "sensors": model.nsensor,
         "flexes": model.nflex,
         "plugins": model.nplugin,
         "mocap bodies' motion": model.nmocap,

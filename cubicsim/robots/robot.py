@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cubicsim.description.description import Motor, Vector
+from cubicsim.description.description import Motor, Sensor, Vector
 from cubicsim.mesh.mesh import Mesh
 
 
@@ -66,6 +66,7 @@ class Robot:
     exempt: set[frozenset[int]] = field(default_factory=set)  # pairs of links that do not collide
     keyframe: dict[str, float] = field(default_factory=dict)  # the positions in the one that was asked for
     notes: list[str] = field(default_factory=list)
+    sensors: list[Sensor] = field(default_factory=list)  # each in the frame of the link that it names
 
     @property
     def dofs(self) -> dict[str, Dof]:

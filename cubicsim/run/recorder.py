@@ -50,7 +50,8 @@ class Recorder:
         self._model = build(self._description)[0]
         setup = self._model.blueprint.setup
         self._engine = Engine(setup, setup.hooks(True), jax.devices("cpu")[0])
-        self._engine.set_values(setup.derivation.tables(setup.values))
+        self._values = setup.derivation.tables(setup.values)
+        self._engine.set_values(self._values)
         frame = self._frame(start := self._own(start))
         for column, joint in enumerate(self._description.joints):
             if joint.kind in ("hinge", "slider"):
@@ -136,6 +137,8 @@ class Recorder:
         self._engine.machine.write(tables.FRAMES, 0)
         self._engine.run(routine(step.show))
         copy_frames(self._engine.machine, frame, 0, 1)
+        if self._description.sensors:
+            frame.sensors[0] = self._model.blueprint.sensors.row(state, self._values)
         return frame
 
     def _picked(self, tree: Any) -> Any:

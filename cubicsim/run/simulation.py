@@ -185,6 +185,8 @@ def _stored_state(store: FolderStore, scene: Scene) -> tuple[Description, Arrays
         )
     if run.summary["steps"] == 0:
         return scene._describe(), None
+    if first_difference(stored.sensors, wanted.sensors, ".sensors"):
+        _log.warning("the scene has other sensors than the stored run, which keeps those that it began with")
     looks = zip(stored.bodies, wanted.bodies, strict=True)
     stored = replace(
         stored,

@@ -49,7 +49,8 @@ class Stepper:
         nodes = self._setup.nodes
         self._most_waypoints = max(self.waypoint_vertices // len(nodes.of_vertex), 8)
         engine.machine.reserve(trail.TRAIL, 2 * self._most_waypoints * len(nodes.of_vertex))
-        engine.set_values(self._setup.derivation.tables(self._setup.values))
+        self._values, self._device = self._setup.derivation.tables(self._setup.values), device
+        engine.set_values(self._values)
         engine.machine.write(scene.STEP, self.steps_done)
         try:
             engine.start() if checkpoint is None else engine.load(
@@ -72,6 +73,8 @@ class Stepper:
         return self._engine.compiles
 
     def start(self) -> FrameData:
+        if self._description.sensors:
+            self._first.sensors[0] = self._readings()
         return self._first
 
     def halt(self) -> None:
@@ -96,11 +99,15 @@ class Stepper:
         parts, waypoints, failure = [self._figures(0, [])], [], None
         while self.steps_done < first + steps and failure is None and self._steer(self.steps_done > first):
             wanted = 1 if self._steering else min(first + steps - self.steps_done, self._engine.steps_a_call)
+            if self._description.sensors:  # they read the state, so each frame ends a call
+                wanted = min(wanted, period - self.steps_done % period)
             outcome, fallbacks = self._engine.take(wanted)
             rows, done = int(self._machine.read(scene.ROWS)[0]), self.steps_done // period - first // period
             parts.append(self._figures(rows, fallbacks))
             waypoints += self._waypoints(copy_frames(self._machine, frames, done))
             self.steps_done += rows
+            if self._description.sensors and rows and self.steps_done % period == 0:
+                frames.sensors[done] = self._readings()
             failure = self._failure() if outcome == Outcome.FAILED else None
         kept = self.steps_done // period - first // period
         frames = FrameData(**{name: rows[:kept] for name, rows in vars(frames).items()})
@@ -109,6 +116,12 @@ class Stepper:
         lengths = np.minimum(columns["longest_solve"], cg.RECORDED)
         columns["condition"] = cg.condition_numbers(columns["coefficients"], lengths)
         return Chunk(frames, {name: columns[name] for name in STATS}, failure, Waypoints(times, poses))
+
+    def _readings(self) -> np.ndarray:
+        state = self._blueprint.state_of(self._engine.state())
+        return self._blueprint.sensors.row(
+            state, self._values, self._device if self.backend == "xla" else None
+        )
 
     def _steer(self, has_stepped: bool) -> bool:
         """A controller's fault is raised once the steps before it are stored."""

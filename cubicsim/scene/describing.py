@@ -80,6 +80,10 @@ def describe(
     for names, count in Counter(tuple(sorted(pair.bodies)) for pair in description.pairs).items():
         if count > 1:
             raise SceneError(f"pairs: {names[0]!r} and {names[1]!r} are given {count} times")
+    if tables["sensors"] or any(robot.sensors for robot in robots):
+        from cubicsim.scene.sensors import with_sensors
+
+        description = with_sensors(description, tables, [own for robot in robots for own in robot.sensors])
     notes += [*files.notes, *check_air(description)]
     walls = hollow | {body.name for body in description.bodies if body.thickness}
     colliders = frozenset(body.name for body in description.bodies if body.kind == "collider")

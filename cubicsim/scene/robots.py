@@ -14,7 +14,7 @@ from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import suggestion
 from cubicsim.base.validation import Table
 from cubicsim.base.values import name as valid_name
-from cubicsim.description.description import Body, Description, Joint, Plane, Settings
+from cubicsim.description.description import Body, Description, Joint, Plane, Sensor, Settings
 from cubicsim.description.surface import Surface
 from cubicsim.mesh.formats.files import Asset
 from cubicsim.mesh.mesh import Mesh
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 class Parts(NamedTuple):
     bodies: list[Body | Plane]
     joints: list[Joint]
+    sensors: list[Sensor]
 
 
 def read_robot(
@@ -108,7 +109,12 @@ def _parts(robot: "Robot", entry: Table, settings: Settings, faceted: frozenset[
         Plane(name, tuple((base @ pose)[:3, 3].tolist()), tuple((placement.rotation @ pose[:3, 2]).tolist()))
         for name, pose in robot.planes.items()
     ]
-    return Parts([*_passing(bodies, overlaps), *planes], joints)
+    sensors = []
+    if robot.sensors and entry.get("sensors", True):
+        from cubicsim.robots.sensors import sensors_of
+
+        sensors = sensors_of(robot, lumps, poses, {body.name for body in bodies}, entry.get("camera_size"))
+    return Parts([*_passing(bodies, overlaps), *planes], joints, sensors)
 
 
 def _with_motors(joints: list[Joint], entry: Table) -> list[Joint]:
@@ -165,4 +171,5 @@ def _named(parts: Parts, robot: str) -> Parts:
     for named in ([each.name for each in parts.bodies], [each.name or "" for each in parts.joints]):
         if twice := [name for name, count in Counter(named).items() if count > 1]:
             raise SceneError(f"two of its parts have the name {twice[0]!r}")
-    return Parts([body(each) for each in parts.bodies], [joint(each) for each in parts.joints])
+    sensors = [replace(each, name=full(each.name), body=full(each.body)) for each in parts.sensors]
+    return Parts([body(each) for each in parts.bodies], [joint(each) for each in parts.joints], sensors)

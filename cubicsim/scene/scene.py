@@ -120,6 +120,10 @@ class Scene:
         """Adds the links, joints and motors of a URDF or MJCF file, as `name/LINK` and `name/JOINT`."""
         self._add("robots", {"name": name, "file": file, **keys})
 
+    def add_sensor(self, name: str, kind: str, **keys: Any) -> None:
+        """Adds a "camera", a "tactile" pad, a "force" sensor or an "imu", on a `body` or in the world."""
+        self._add("sensors", {"name": name, "kind": kind, **keys})
+
     def build(self, capacity: int | None = None) -> "tuple[Model, State]":
         """Checks the scene and returns what `step` and `rollout` take. `capacity` sizes the pair lists."""
         if capacity is not None:

@@ -12,8 +12,9 @@ from pydantic_core import core_schema as core
 
 from cubicsim import shapes
 from cubicsim.base import values as v
+from cubicsim.base.limits import MAX_IMAGE_SIDE, MAX_PAD_SIDE
 from cubicsim.base.validation import Invalid, Reader, must_be, table
-from cubicsim.description.description import ALPHA, Body, Pair, Settings
+from cubicsim.description.description import ALPHA, Body, Pair, Sensor, Settings
 from cubicsim.engine.potentials import barrier
 from cubicsim.engine.potentials.library import pressure, weave
 from cubicsim.engine.potentials.parameters import COMMON, Parameter
@@ -416,6 +417,7 @@ JOINT = {
 }
 
 _path = Reader().then(_as_path, _FILE_NAME)
+_pixels = v.list_of(v.integer_in(1, MAX_IMAGE_SIDE), 2, "a width and a height in pixels")
 
 ROBOT = {
     "name": v.name.described("Its links are the bodies NAME/LINK, and its joints NAME/JOINT."),
@@ -439,6 +441,29 @@ ROBOT = {
     "self_contact": v.boolean.described("Whether its links collide with each other.", default=True),
     "friction": v.non_negative.described("Coulomb's μ of every link. By default, the file's or the scene's."),
     "color": BODY["color"],
+    "sensors": v.boolean.described("Whether an MJCF file's sensors and cameras are read.", default=True),
+    "camera_size": _pixels.described("Of its cameras. By default the file's, scaled down to at most 160."),
+}
+
+SENSOR = {
+    "name": v.name.described("Unique among sensors."),
+    "kind": v.choice("camera", "tactile", "force", "imu").described("What it measures."),
+    "body": v.name.described("The rigid body, link or collider that carries it.", default="world"),
+    "position": v.vector.described("In that body's own frame.", "m", _ZERO),
+    "rotation": v.vector.described(
+        "Likewise. A camera looks along its −z with +y up, and a pad faces its +z.", "degrees", _ZERO
+    ),
+    "size": v.list_of(v.positive, wanted="a list of numbers, such as [84, 84]").described(
+        "A camera's width and height in pixels, or a pad's in m. A third length makes a pad a box."
+    ),
+    "fov": v.positive.where(core.float_schema(le=170), "at most 170").described(
+        "A camera's angle, from the top of its image to the bottom.", "degrees", 45
+    ),
+    "near": v.positive.described("A camera sees nothing at a smaller depth.", "m", Sensor.near),
+    "far": v.positive.described("A camera's depth where it sees nothing.", "m", Sensor.far),
+    "taxels": v.list_of(v.integer_in(1, MAX_PAD_SIDE), 2, "a list of rows and columns").described(
+        "A pad's rows and columns.", default=(8, 8)
+    ),
 }
 
 SETTINGS = {
@@ -453,6 +478,9 @@ LISTS = {
     "stitches": table(STITCH, ("bodies", "vertices")).described("Pulls pairs of vertices together."),
     "joints": table(JOINT, ("kind", "bodies")).described("Joins two rigid bodies, or one and the world."),
     "robots": table(ROBOT, ("name", "file")).described("Links, joints and motors from a URDF or MJCF file."),
+    "sensors": table(SENSOR, ("name", "kind")).described(
+        "A camera, a tactile pad, a force sensor or an IMU."
+    ),
 }
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cubicsim.base.messages import format_point
-from cubicsim.description.description import Body, Description, Frames, Joint, KeyedMotion, Pin
+from cubicsim.description.description import Body, Description, Frames, Joint, KeyedMotion, Pin, Sensor
 from cubicsim.description.surface import Surface
 from cubicsim.mesh.topology import components
 from cubicsim.scene.clashes import find_clashes
@@ -179,8 +179,12 @@ def _moved(description: Description, names: frozenset[str], move: np.ndarray) ->
     def joint(old: Joint) -> Joint:
         return replace(old, point=tuple((old.point + move).tolist()))
 
+    def sensor(old: Sensor) -> Sensor:
+        return replace(old, origin=tuple((old.origin + move).tolist()))
+
     return replace(
         description,
+        sensors=tuple(sensor(each) if each.body in names else each for each in description.sensors),
         bodies=tuple(body(each) if each.name in names else each for each in description.bodies),
         pins=tuple(pin(each) if each.body in names else each for each in description.pins),
         joints=tuple(joint(each) if each.bodies[0] in names else each for each in description.joints),

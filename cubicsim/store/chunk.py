@@ -38,6 +38,7 @@ class FrameData:
     # (frames, vertices, 3), or without rows if nothing yields or twists: von Mises stress in Pa, or 0 where
     # positions tell it; plastic strain; and twist in degrees/m
     material: np.ndarray
+    sensors: np.ndarray  # (frames, numbers): all the readings, as description/readings.py lays them out
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from cubicsim.mesh.mesh import Mesh
 
 _TYPES = {name: each for name, each in vars(parts).items() if isinstance(each, type) and is_dataclass(each)}
 
-_LOOKS = ("color", "authored", "landmarks")  # they change nothing that is simulated
+_LOOKS = ("color", "authored", "landmarks", "sensors")  # they change nothing that is simulated
 # Left out where unused: a sweep knows its worlds by the text, so older scenes must give the same as ever.
 _OPTIONAL = {
     parts.Body: (
@@ -30,7 +30,7 @@ _OPTIONAL = {
     ),
     parts.Stitch: ("strength", "tear_stress"),
     parts.Pin: ("stiffness", "parent", "key"),
-    parts.Description: ("attachments", "overlaps"),
+    parts.Description: ("attachments", "overlaps", "sensors"),
     parts.Settings: ("wind", "air_density", "air_pressure", "restitution"),
     parts.Pair: ("restitution", "adhesion"),
     parts.Plane: ("numbers", *_LOOKS),

@@ -55,6 +55,7 @@ def frame_fields(description: Description) -> dict[str, tuple[np.dtype, tuple[in
         "joint_positions": (float64, (len(description.joints),)),
         "torn": (np.dtype(bool), (tearing_count(description),)),
         "material": (float32, (vertices * any(body.remembers for body in description.bodies), 3)),
+        "sensors": (float32, (sum(sensor.width for sensor in description.sensors),)),
     }
 
 

@@ -63,6 +63,7 @@ class Run:
         self.joints = tuple(joint.name or str(row) for row, joint in enumerate(description.joints))
         self.joint_positions = frames.joint_positions
         self.triangles = self._surface.triangles
+        self.sensors = tuple(sensor.name for sensor in description.sensors)
 
     @property
     def status(self) -> str:
@@ -105,6 +106,12 @@ class Run:
         if name not in self._surface.number_of:
             raise SceneError(f"the run has no body {name!r}. {suggestion(name, self.bodies)}")
         return RunBody(self, self._surface.number_of[name])
+
+    def sensor(self, name: str) -> Any:
+        """What `model.sense` gives, with a row for each frame."""
+        from cubicsim.description.readings import unpacked
+
+        return unpacked(self._description.sensors, name, self._frames.sensors)
 
     def field(self, name: str, frame: int) -> np.ndarray:
         """(vertices,), or (vertices, 3) for `velocity` and `contact_force`. Frame -1 is the last."""
