@@ -1,111 +1,181 @@
-"""Many worlds of the arm and the block behind Gymnasium's vector interface, which it does not need.
+"""The arm and a soft block as a Gymnasium vector environment, which observes depth and touch.
 
-    python examples/lift_env.py [WORLDS]
+    pip install ".[gym,robots]" && python examples/lift_env.py [WORLDS]
 
-A step and the resets of the worlds that it ends are one compiled function. A scripted policy plays two
-episodes, of which the second must repeat the first. One world's first is stored and rendered.
+A step of all the worlds, with their inverse kinematics, sensors and resets, is one compiled function. A
+scripted policy finds the block in the wrist's depth image, closes until it feels it, and lifts.
 """
 
 import sys
 import time
+from typing import Any, ClassVar, NamedTuple
 
+import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
-from pick_up import HOME, OPEN, SIDE, angles_for, scene_with
+from gymnasium.vector.utils import batch_space
+from pick_up import HOME, OPEN, SIDE, scene_with
 
 import cubicsim as cs
 
-STEPS = 170  # of an episode, at most
+STEPS = 200  # of an episode, at most
 GOAL = 0.04  # m: the rise of the block that ends one
+STRIDE = 0.002  # m: the tip's longest move in a step, along each axis
+ROOM = np.array([[0.3, -0.1, 0.005], [0.5, 0.1, 0.2]], np.float32)  # for the tip
+PLACES = np.array([[0.37, -0.03], [0.43, 0.03]])  # for the block
+DOWN = (0, 180, 0)  # the tip's rotation
+PIXELS, FAR, EYE = 48, 0.5, 0.08  # the camera's side, its range, and its height above the tip
+TAXELS, MOST_FORCE = (8, 5), 40.0
+MIDDLE = np.array([0.4, 0.0], np.float32)
 
 
-class LiftEnv:
-    """An action is a place for the tip, and each finger's opening.
+class World(NamedTuple):
+    state: Any
+    aim: Any  # where the tip is to be
+    steps: Any
 
-    An observation is the tip's place, the block's, and that opening. The reward is the block's rise.
+
+class LiftEnv(gym.vector.VectorEnv):
+    """An action is the tip's move and the fingers' opening, from −1 to 1. The reward is the block's rise.
+
+    A world that has ended is reset by its next step, and any by `reset(options={"reset_mask": mask})`.
     """
 
-    def __init__(self, num_envs):
-        self.num_envs, self.scene = num_envs, scene_with("block", squeeze=6.0, place=(0, 0.4))
+    metadata: ClassVar = {"autoreset_mode": gym.vector.AutoresetMode.NEXT_STEP, "render_modes": []}
+
+    def __init__(self, num_envs: int = 1) -> None:
+        self.num_envs, self.scene = num_envs, scene_with("block", squeeze=6.0, place=MIDDLE)
+        eye = {"size": (PIXELS, PIXELS), "fov": 90, "far": FAR}
+        self.scene.add_sensor("eye", "camera", body="arm/tip", position=(0, 0, -EYE), rotation=DOWN, **eye)
+        for side, way in ("left", -1), ("right", 1):
+            face = {"position": (0, way * 0.005, 0.04), "rotation": (-way * 90, 0, 0), "size": (0.05, 0.08)}
+            self.scene.add_sensor(side, "tactile", body=f"arm/{side}_finger", taxels=TAXELS, **face)
         self.model, self._start = self.scene.build()
-        self._step = jax.jit(jax.vmap(self._step_one))
-        self._reset = jax.jit(jax.vmap(lambda place: (state := self._fresh(place), self._observed(state))))
+        self.single_action_space = gym.spaces.Box(-1, 1, (4,))
+        self.single_observation_space = gym.spaces.Dict(
+            depth=gym.spaces.Box(0, FAR, (PIXELS, PIXELS)),
+            touch=gym.spaces.Box(-MOST_FORCE, MOST_FORCE, (2, *TAXELS, 3)),
+            tip=gym.spaces.Box(-1, 1, (3,)),
+        )
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self._step, self._reset = jax.jit(jax.vmap(self._step_one)), jax.jit(jax.vmap(self._reset_one))
+        first = World(self._start, HOME.astype(np.float32), np.int32(0))
+        with jax.enable_x64(True):  # a state may hold float64
+            self.worlds = jax.tree.map(lambda own: jnp.stack([own] * num_envs), first)
+        self.reports: Any = None  # of the last step
+        self._has_ended = np.ones(num_envs, bool)
 
-    def reset(self, *, seed=None):
-        """Each world's block gets a place, to which it returns whenever that world is reset."""
-        low, high = (0.36, -0.04), (0.44, 0.04)
-        self._places = np.random.default_rng(seed).uniform(low, high, (self.num_envs, 2)).astype(np.float32)
-        self.states, observations = self._reset(self._places)
-        return np.asarray(observations), {}
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise ValueError(f"reset_mask must be {self.num_envs} booleans")
+        self.worlds, observations = self._reset(self.worlds, mask, self._places(mask))
+        self._has_ended &= ~mask
+        return jax.tree.map(np.array, observations), {}
 
-    def step(self, actions):
-        """A world that ends is reset in the same step. `info` has the states and reports before that."""
-        self.states, *results, info = self._step(self.states, np.float32(actions), self._places)
-        if (info["report"].status != cs.Status.OK).any():
-            raise cs.SimulationError(cs.Status(int(info["report"].status.max())).name)
-        return *map(np.asarray, results), info
+    def step(self, actions: Any) -> tuple[Any, ...]:
+        """A world whose step fails is truncated, and `info["status"]` tells why."""
+        actions = np.asarray(actions, np.float32)
+        if actions.shape != self.action_space.shape or not np.isfinite(actions).all():
+            raise ValueError(f"actions must be finite numbers of shape {self.action_space.shape}")
+        places = self._places(self._has_ended)
+        self.worlds, self.reports, results = self._step(self.worlds, actions, self._has_ended, places)
+        observations, rewards, terminated, truncated = jax.tree.map(np.array, results)
+        info = {"status": np.array(self.reports.status), "_status": ~self._has_ended}
+        self._has_ended = terminated | truncated
+        return observations, rewards, terminated, truncated, info
 
-    def _fresh(self, place):
-        block = self.model.body("block").vertices
-        shift = jnp.append(place, 0) - np.array([0, 0.4, 0], np.float32)
-        return self._start.replace(positions=self._start.positions.at[block].add(shift))
+    def _places(self, mask: np.ndarray) -> np.ndarray:
+        places = np.zeros((self.num_envs, 2), np.float32)
+        places[mask] = self.np_random.uniform(*PLACES, (mask.sum(), 2))
+        return places
 
-    def _observed(self, state):
-        tip, grip = self.model.body("arm/tip").pose(state), self.model.joint("arm/grip").position(state)
-        block = state.positions[self.model.body("block").vertices].mean(axis=0)
-        return jnp.concatenate([tip.position, block, grip[None]])
+    def _reset_one(self, world: World, is_reset: Any, place: Any) -> tuple[World, dict[str, Any]]:
+        block, start = self.model.body("block").vertices, self._start
+        start = start.replace(positions=start.positions.at[block, :2].add(place - MIDDLE))
+        fresh = World(start, HOME.astype(np.float32), 0)
+        world = jax.tree.map(lambda new, old: jnp.where(is_reset, new, old), fresh, world)
+        touch = jnp.stack([self.model.sense(world.state, side).force for side in ("left", "right")])
+        return world, {
+            "depth": self.model.sense(world.state, "eye").depth,
+            "touch": jnp.clip(touch, -MOST_FORCE, MOST_FORCE),
+            "tip": self.model.body("arm/tip").pose(world.state).position,
+        }
 
-    def _step_one(self, state, action, place):
-        targets = angles_for(action[:3], jnp) | {"grip": action[3]}
+    def _step_one(self, world: World, action: Any, is_reset: Any, place: Any) -> tuple[World, Any, Any]:
+        action = jnp.clip(action, -1, 1)
+        aim = jnp.clip(world.aim + STRIDE * action[:3], *ROOM)
+        # From the starting pose, so that the joints are a function of the aim and the elbow does not wander.
+        joints = self.model.inverse_kinematics(self._start, "arm/tip", aim, DOWN)
         state, report = cs.step(
-            self.model, state, controls={f"arm/{name}": targets[name] for name in targets}
+            self.model, world.state, controls=joints | {"arm/grip": OPEN * (action[3] + 1) / 2}
         )
-        reward = self._observed(state)[5] - SIDE / 2
-        terminated, truncated = reward > GOAL, state.time > (STEPS - 0.5) * 0.01
-        following = jax.tree.map(
-            lambda fresh, old: jnp.where(terminated | truncated, fresh, old), self._fresh(place), state
-        )
-        info = {"state": state, "report": report}
-        return following, self._observed(following), reward, terminated, truncated, info
+        world, observation = self._reset_one(World(state, aim, world.steps + 1), is_reset, place)
+        block = self.model.body("block").vertices
+        rise = (world.state.positions[block, 2] - self._start.positions[block, 2]).mean()
+        truncated = (world.steps >= STEPS) | ((report.status != cs.Status.OK) & ~is_reset)
+        return world, report, (observation, rise, rise > GOAL, truncated)
 
 
-def policy(observations):
-    """Goes above the block, down round it, closes, and rises."""
-    tip, block, opening = observations[:, :3], observations[:, 3:6], observations[:, 6]
-    is_above = np.hypot(*(tip - block)[:, :2].T) < 3e-3
-    is_round = is_above & (tip[:, 2] < block[:, 2] - 0.005)
-    holds = is_round & (opening < SIDE / 2 + 1e-3)
-    height = np.where(holds, HOME[2], np.where(is_above, 0.015, 0.07))
-    way = np.column_stack([block[:, :2], height]) - tip
-    stride = 0.002 * way / np.maximum(np.linalg.norm(way, axis=1, keepdims=True), 0.01)
-    return np.column_stack([tip + stride, np.where(is_round, 0, OPEN)])
+class SingleLiftEnv(gym.Env):
+    """One world, for what takes no vector environment, such as Gymnasium's checker."""
+
+    def __init__(self) -> None:
+        self._worlds = LiftEnv(1)
+        self.action_space = self._worlds.single_action_space
+        self.observation_space = self._worlds.single_observation_space
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        self._worlds.np_random = self.np_random
+        return jax.tree.map(lambda own: own[0], self._worlds.reset()[0]), {}
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        observation, reward, *ends, info = jax.tree.map(lambda own: own[0], self._worlds.step([action]))
+        return observation, float(reward), *map(bool, ends), {"status": int(info["status"])}
 
 
-def main(worlds=64, out="runs/lift-env"):
-    """Returns the rewards of each world's first two episodes."""
+gym.register("cubicsim/Lift-v0", entry_point=SingleLiftEnv, vector_entry_point=LiftEnv)
+
+
+def policy(observations: dict[str, np.ndarray]) -> np.ndarray:
+    """Goes above the block, down round it, closes, and rises. It knows nothing but the observations."""
+    depth, tip = observations["depth"], observations["tip"]
+    holds = (-observations["touch"][..., 2].sum(axis=(2, 3))).min(axis=1) > 2
+    is_top = abs(tip[:, 2, None, None] + EYE - depth - SIDE) < 0.004
+    down, right = (2 * np.indices((PIXELS, PIXELS)) + 1) / PIXELS - 1
+    # The middle of the top's outline, which the fingers may partly hide.
+    ends = [
+        np.where(is_top, way * own * depth, -1).max(axis=(1, 2)) for own in (right, -down) for way in (1, -1)
+    ]
+    way = np.column_stack([ends[0] - ends[1], ends[2] - ends[3]]) / 2 * (tip[:, 2:] > 0.06)
+    is_above = np.hypot(*way.T) < 5e-3
+    height = np.where(holds, HOME[2], np.where(is_above, 0.015, tip[:, 2]))
+    move = np.column_stack([way * ~holds[:, None], height - tip[:, 2]]) / 0.01
+    return np.column_stack([move.clip(-1, 1), np.where(holds | (tip[:, 2] < 0.02), -1, 1)])
+
+
+def main(worlds: int = 64, out: Any = "runs/lift-env") -> np.ndarray:
+    """Plays an episode in each world, and stores the first world's. Returns which lifted the block."""
     env = LiftEnv(worlds)
     observations, _ = env.reset(seed=0)
-    episodes, steps, began = [[[]] for _ in range(worlds)], 0, None
-    with cs.Recorder(env.scene, env.states, out, world=0, overwrite=True) as recorder:
-        while min(map(len, episodes)) < 3:
-            observations, rewards, terminated, truncated, info = env.step(policy(observations))
+    lifted, has_ended, steps, began = np.zeros(worlds, bool), np.zeros(worlds, bool), 0, 0.0
+    with cs.Recorder(env.scene, env.worlds.state, out, world=0, overwrite=True) as recorder:
+        while not has_ended.all():
+            observations, _, terminated, truncated, _ = env.step(policy(observations))
             steps, began = steps + 1, began or time.perf_counter()  # the first step compiles
-            if len(episodes[0]) == 1:
-                recorder.add(info["state"], info["report"])
-            for own, reward, ended in zip(episodes, rewards, terminated | truncated, strict=True):
-                own[-1].append(reward)
-                own += [[]] * int(ended)
+            if not has_ended[0]:
+                recorder.add(env.worlds.state, env.reports)
+            lifted |= terminated & ~has_ended
+            has_ended |= terminated | truncated
     print(f"{worlds * (steps - 1) / (time.perf_counter() - began):.0f} world steps a second")
-    return [own[:2] for own in episodes]
+    return lifted
 
 
 if __name__ == "__main__":
-    played = main(*map(int, sys.argv[1:2]))
-    lifted, repeated = sum(a[-1] > GOAL for a, _ in played), sum(a == b for a, b in played)
-    print(
-        f"of {len(played)} worlds, {lifted} lifted the block, and {repeated} repeated their episode exactly"
-    )
-    cs.render("runs/lift-env", "runs/lift-env.mp4")
-    print("one is in runs/lift-env, and in runs/lift-env.mp4")
-    sys.exit(min(lifted, repeated) < len(played))
+    lifted = main(*map(int, sys.argv[1:2]))
+    print(f"{lifted.sum()} of {len(lifted)} worlds lifted the block: cubicsim view runs/lift-env")
+    sys.exit(not lifted.all())

@@ -176,13 +176,13 @@ def _search(given: _Problem) -> tuple[Array, Array]:
         damping = (_DAMPING + share * (miss**2).sum()) * jnp.eye(len(pull), dtype=dtype)
         return jnp.linalg.solve(product(slopes, slopes.T) + damping, pull * is_free)
 
-    def descend(loop: tuple[Array, ...]) -> tuple[Array, ...]:
+    def descend(loop: Any) -> Any:
         count, travels, miss, slopes = loop
         step = step_of(travels, miss, slopes, 0.25)
         travels += units * step / jnp.maximum(abs(step).max() / _LONGEST_STEP, 1)
         return count + 1, (travels := jnp.clip(travels, low, high)), *_measured(problem, travels)
 
-    def attempt(loop: tuple[Array, ...]) -> tuple[Array, ...]:
+    def attempt(loop: Any) -> Any:
         number, best, best_miss = loop
         ends = (
             jnp.maximum(low, jnp.minimum(high, 0) - 2 * np.pi * units),

@@ -26,7 +26,7 @@ class Curve(NamedTuple):
 
 
 def quantities(track: Track, body: str | None) -> dict[str, Callable[[], list[Curve]]]:
-    """By caption: each step's figures, each joint's position, and the motion and force of one body."""
+    """By caption: each step's figures, the joints' positions, sensors, and one body's motion and force."""
     surface, frames = track.surface, track.frames
     steps = (1.0 + np.arange(len(track.stats["converged"]))) * surface.description.settings.dt
     found: dict[str, Callable[[], list[Curve]]] = {}
@@ -43,6 +43,11 @@ def quantities(track: Track, body: str | None) -> dict[str, Callable[[], list[Cu
     for number, joint in enumerate(surface.description.joints):
         caption = f"joint {joint.name or number} ({'m' if joint.kind == 'slider' else 'degrees'})"
         found[caption] = partial(_columns, [""], frames.times, frames.joint_positions[:, number, None])
+    if surface.description.sensors:
+        from cubicsim.viewer.sensors import vectors
+
+        for caption, rows in vectors(track).items():
+            found[caption] = partial(_sensed, frames.times, rows)
     if body in surface.number_of:
         forces = frames.body_forces[:, surface.number_of[body]]
         found["its contact force (N)"] = partial(_columns, "xyz", frames.times, forces)
@@ -55,6 +60,11 @@ def quantities(track: Track, body: str | None) -> dict[str, Callable[[], list[Cu
 def _by_step(times: np.ndarray, values: np.ndarray, is_missed: np.ndarray) -> list[Curve]:
     missed = _thinned("unconverged", times[is_missed], values[is_missed])._replace(are_points=True)
     return [_thinned("", times, values), missed][: 1 + is_missed.any()]
+
+
+def _sensed(times: np.ndarray, rows: np.ndarray) -> list[Curve]:
+    """A pad's taxels are summed."""
+    return _columns("xyz", times, rows.sum(axis=tuple(range(1, rows.ndim - 1))))
 
 
 def _mean(track: Track, rows: np.ndarray, vertices: np.ndarray) -> list[Curve]:

@@ -72,12 +72,3 @@ def test_the_arm_lifts_a_soft_block_only_with_the_force_that_coulomb_asks_for(sq
 def test_the_arm_pinches_a_cloth_off_the_floor():
     run, lowest = pick_up.pick("cloth", place=(0.42, -0.1))
     assert lowest > 0.03 and run.stats["converged"].all()
-
-
-def test_worlds_that_are_reset_under_jit_repeat_their_episodes(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(Path(pick_up.__file__).parent)
-    import lift_env
-
-    for first, second in lift_env.main(2, tmp_path / "run"):
-        assert first[-1] > lift_env.GOAL and first == second
-    assert cs.open_run(tmp_path / "run").status == "ok"

@@ -13,7 +13,7 @@ INERTIA = MASS * (ARM**2 + (0.1**2 + 0.4**2) / 12)  # about the pivot
 
 def pendulum(offset=0.0, bodies=("bob", "world"), **settings):
     """Its own z points to the pivot, and its IMU lies 0.45 m from that."""
-    scene = cs.Scene(**{"dt": 1e-3, "duration": 0.8, "fps": 50} | settings)
+    scene = cs.Scene(**{"dt": 0.01, "duration": 0.8} | settings)
     centre = ARM * np.array([-np.sin(START), 0, -np.cos(START)]) + offset
     scene.add_rigid("bob", cs.shapes.box((0.1, 0.06, 0.4)), position=centre, rotation=(0, 60, 0), mass=MASS)
     scene.add_joint("hinge", bodies, name="pivot", point=[offset] * 3, axis=(0, 1, 0))
@@ -23,16 +23,16 @@ def pendulum(offset=0.0, bodies=("bob", "world"), **settings):
 
 
 @pytest.mark.parametrize(
-    ("integrator", "offset", "bodies"),
+    "keys",
     [
-        ("backward-euler", 0, ("bob", "world")),
-        ("bdf2", 30_000, ("world", "bob")),
-        ("generalized-alpha", 0, ("bob", "world")),
+        {"integrator": "bdf2"},
+        {"integrator": "bdf2", "offset": 30_000, "bodies": ("world", "bob")},
+        {"integrator": "generalized-alpha", "precision": "float64"},
+        {"integrator": "backward-euler", "dt": 5e-4, "fps": 100, "precision": "float64"},
     ],
 )
-def test_a_pendulum_reads_as_its_closed_form(integrator, offset, bodies):
-    dt = 2.5e-4 if integrator == "backward-euler" else 1e-3
-    run = cs.simulate(pendulum(offset, bodies, integrator=integrator, dt=dt))
+def test_a_pendulum_reads_as_its_closed_form(keys):
+    run = cs.simulate(pendulum(**keys))
     pull = MASS * G * ARM / INERTIA
     swing = solve_ivp(
         lambda _, y: [y[1], -pull * np.sin(y[0])], (0, 1), [START, 0], t_eval=run.times, rtol=1e-10
@@ -77,26 +77,24 @@ def test_a_wrist_weighs_the_hand_below_it():
 
 
 def test_they_read_the_same_under_jit_and_vmap_and_have_gradients():
-    model, start = pendulum(dt=0.01).build()
+    model, start = pendulum().build()
 
-    def swung(angle):
-        state, trajectory = cs.rollout(model, model.place(start, joints={"pivot": angle}), 10)
-        imu, load = model.sense(state, "imu"), model.sense(state, "load")
-        in_world = (imu.rotation * load.force).sum(axis=1) - model.joint("pivot").force(trajectory.reports)[
-            -1
-        ]
-        return jax.numpy.stack([imu.acceleration[2], imu.spin[1], load.force[2], load.torque[1]]), in_world
+    def swung(gravity):
+        own = model.with_values({"simulation.gravity": gravity * np.array([0, 0, -1])})
+        state, trajectory = cs.rollout(own, start, 1)
+        imu, load = own.sense(state, "imu"), own.sense(state, "load")
+        off = (imu.rotation * load.force).sum(axis=1) - model.joint("pivot").force(trajectory.reports)[-1]
+        return jax.numpy.stack([imu.acceleration[2], imu.spin[1], load.force[2], load.torque[1]]), off
 
-    angles = np.array([-11.0, -10, -9])
-    readings, off = jax.jit(jax.vmap(swung))(angles)
+    readings, off = jax.jit(jax.vmap(swung))(np.array([9.0, 10, 11]))
     np.testing.assert_allclose(off, 0, atol=1e-3)
-    np.testing.assert_allclose(readings[1], swung(-10.0)[0], rtol=1e-3)
-    slopes = jax.jacrev(lambda angle: swung(angle)[0])(-10.0)
+    np.testing.assert_allclose(readings[1], swung(10.0)[0], rtol=1e-3)
+    slopes = jax.jacrev(lambda gravity: swung(gravity)[0])(10.0)
     np.testing.assert_allclose(slopes, (readings[2] - readings[0]) / 2, rtol=0.02)
 
 
 def test_a_state_that_is_put_elsewhere_forgets_its_loads():
-    model, state = pendulum(dt=0.01).build()
+    model, state = pendulum().build()
     state = model.place(cs.rollout(model, state, 5)[0], joints={"pivot": -60}, speeds={"pivot": 0})
     np.testing.assert_allclose(model.sense(state, "imu").acceleration, (0, 0, G), atol=1e-4)
     assert not np.any(model.sense(state, "load"))

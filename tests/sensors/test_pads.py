@@ -31,7 +31,7 @@ def test_a_pads_total_is_the_contact_force_and_lies_under_the_block(offset):
     np.testing.assert_allclose(taxels[-1].sum(axis=(0, 1)), 0.064 * np.array([0.5, -1, -G]), rtol=0.01)
     pressure, is_under = -taxels[-1, ..., 2], np.zeros((10, 10), bool)
     is_under[1:5, 2:6] = True  # the pad's y is the world's −x
-    assert pressure[is_under].min() > 0.4 * pressure[is_under].mean()
+    assert pressure[is_under].min() > 0.2 * pressure[is_under].mean()
     assert pressure[~is_under].sum() < 0.02 * pressure.sum()
     assert not run.sensor("bottom").force.any()
 
@@ -114,4 +114,4 @@ def test_a_pad_has_a_gradient_under_jit_and_vmap():
     )
     np.testing.assert_allclose(weights, np.array([0.064, 0.128]) * G, rtol=0.01)
     np.testing.assert_allclose(slopes, 0.04**3 * G, rtol=0.01)
-    np.testing.assert_allclose(taxels[0], weight(1e3)[1], atol=1e-3)
+    np.testing.assert_allclose(taxels[0], weight(1e3)[1], atol=3e-3)

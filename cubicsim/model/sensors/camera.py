@@ -13,7 +13,7 @@ from cubicsim.engine import entering, scene
 from cubicsim.engine.collision import planes, tree
 from cubicsim.engine.dofs import scripts, vertices
 from cubicsim.engine.events import tears
-from cubicsim.kernel.tables import TILE
+from cubicsim.kernel.tables import TILE, Table
 from cubicsim.mesh.topology import is_closed
 from cubicsim.model.sensors import rays
 from cubicsim.model.sensors.casting import Caster
@@ -21,7 +21,7 @@ from cubicsim.model.sensors.mounts import Mount
 from cubicsim.model.state import State, name_of
 
 _BLOCK = 2, 4  # the rows and columns of pixels in a tile
-_SHARED = (
+_SHARED: tuple[Table, ...] = (
     *(scene.OPTIONS, vertices.ALL.ranges, tears.ITEMS.ranges, tears.ITEM),
     *(
         tree.LEVELS.parents,
@@ -45,7 +45,8 @@ class Camera:
         is_solid = body is not None and not body.thickness and is_closed(body.mesh.triangles)
         host = nodes.first_body[nodes.surface.number_of[sensor.body]] if is_solid else -1
         row = {name: number for number, name in enumerate(setup.description.order)}
-        tables = {table: setup.tables[table] for table in _SHARED if table in setup.tables} | {
+        tables: Tables = {
+            **{table: setup.tables[table] for table in _SHARED if table in setup.tables},
             rays.LENS: rays.Lens(sensor.near, sensor.far),
             rays.COUNTS: rays.Counts(len(slopes), root, host),
             rays.LINKS: links,

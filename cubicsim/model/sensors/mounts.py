@@ -50,7 +50,7 @@ class Mount:
     def place(self, state: State, xp: Any) -> Place:
         dtype = state.positions.dtype
         if not len(self.corners):
-            return Place(*map(xp.asarray, split(self._origin, dtype)), xp.asarray(self._axes, dtype))
+            return Place._make(xp.asarray(own, dtype) for own in (*split(self._origin, dtype), self._axes))
         values, remainders = (xp.asarray(own)[self.corners] for own in (state.positions, state._remainder))
         triad = _triad((values[1:] - values[0]) + (remainders[1:] - remainders[0]), xp)
         arm = product(self._origin[None].astype(dtype), triad)[0]

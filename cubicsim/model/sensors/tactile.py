@@ -4,9 +4,11 @@ Contacts act at points. That of a soft body stands for the surface round its ver
 it, so that a pad which is finer than the mesh feels a pressure and not a row of pins.
 """
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from cubicsim.building.levels import Tables
@@ -19,12 +21,22 @@ from cubicsim.engine.potentials.parameters import ELASTIC
 from cubicsim.engine.scene import SETTINGS
 from cubicsim.kernel.machines import fields_of
 from cubicsim.mesh.topology import unique_edges
-from cubicsim.model.contacts import pair_rows
-from cubicsim.model.sensors.mounts import Mount
+from cubicsim.model.contacts import PairRows, pair_rows
+from cubicsim.model.sensors.mounts import Mount, Place
 from cubicsim.model.state import State, name_of
 
 _FACING = 0.1  # the least cosine between a contact's normal and the pad's
 _POINT = 1e-3  # of a taxel: the half width of a contact that is not spread
+_CHUNK = 64  # contacts
+
+
+class _Around(NamedTuple):
+    """What all the contacts share."""
+
+    place: Place
+    gap: Any  # m
+    nodes: Any  # (nodes, 3), in the pad's frame
+    patches: list[Any]
 
 
 class Pad:
@@ -42,19 +54,22 @@ class Pad:
         self._edges = np.concatenate([edges, edges[:, ::-1]]).T
 
     def read(self, state: State, values: Tables, xp: Any) -> PadForces:
-        size, grid, place = self._sensor.size, self._sensor.grid, self._mount.place(state, xp)
+        place, rows = self._mount.place(state, xp), pair_rows(state, xp)
         gap = fields_of(SETTINGS, xp.asarray(values[SETTINGS])).gap[0]
         nodes = place.towards(*(xp.asarray(state._tables[name_of(own)]) for own in (VALUE, REMAINDER)))
-        pair, dual, lever, is_felt = pair_rows(state, xp)
-        is_first, is_second = (xp.asarray(self._is_own)[own] for own in (pair.first, pair.second))
-        is_felt &= is_first != is_second
+        is_first, is_second = (xp.asarray(self._is_own)[own] for own in (rows.pair.first, rows.pair.second))
+        rows = rows._replace(is_loaded=rows.is_loaded & (is_first != is_second))
+        around = _Around(place, gap, nodes, self._patches(nodes, gap, xp))
         if xp is np:
-            pair, dual, lever, is_first, is_felt = jax.tree.map(
-                lambda own: own[is_felt], (pair, dual, lever, is_first, is_felt)
-            )
+            return PadForces(self._felt(jax.tree.map(lambda own: own[rows.is_loaded], rows), around, np))
+        return PadForces(_in_chunks(self, rows, around))
+
+    def _felt(self, contacts: PairRows, around: _Around, xp: Any) -> Any:
+        (pair, dual, lever, is_felt), (place, gap, nodes, patches) = contacts, around
+        size, grid = self._sensor.size, self._sensor.grid
         corners, shares = nodes[pair.nodes], abs(dual.weights)[..., None]
         points = (shares * corners).sum(axis=1) / xp.maximum(shares.sum(axis=1), 1) + place.own(lever)
-        sign = xp.where(is_first, 1, -1).astype(self._real)[:, None]
+        sign = xp.where(xp.asarray(self._is_own)[pair.first], 1, -1).astype(self._real)[:, None]
 
         halves = np.array([*size, max(size)][:3], self._real) / 2
         is_felt &= (abs(points) <= halves + gap).all(axis=1)  # one on the rim lies half a gap outside it
@@ -65,14 +80,14 @@ class Pad:
             is_felt &= (normal[:, 2] < 0) & (normal[:, 2] ** 2 > _FACING**2 * (normal**2).sum(axis=1))
         forces = xp.where(is_felt[:, None], sign * place.own(dual.force), 0)
 
-        below, above = ((shares * own[pair.nodes]).sum(axis=1) for own in self._patches(nodes, gap, xp))
+        below, above = ((shares * own[pair.nodes]).sum(axis=1) for own in patches)
         columns, rows = (
             _shares(points[:, k] - below[:, k], points[:, k] + above[:, k], size[k], grid[1 - k], xp)
             for k in range(2)
         )
         by_row = (rows[:, None] * forces[..., None]).reshape(-1, 3 * grid[0])
         with jax.default_matmul_precision("highest"):
-            return PadForces((by_row.T @ columns).reshape(3, *grid).transpose(1, 2, 0))
+            return (by_row.T @ columns).reshape(3, *grid).transpose(1, 2, 0)
 
     def _patches(self, nodes: Any, gap: Any, xp: Any) -> list[Any]:
         """How far each node's part of its surface reaches back and forth along the pad, (nodes, 2) each.
@@ -88,6 +103,27 @@ class Pad:
         for own, way in zip(found, (-1, 1), strict=True):
             np.maximum.at(own, start, way * reach)
         return found
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _in_chunks(pad: Pad, rows: PairRows, around: _Around) -> Any:
+    """A traced state has thousands of spare rows, so only the loaded ones are gone through."""
+    ranks = jnp.cumsum(rows.is_loaded, dtype=np.int32)
+
+    def add(chunk: Any, total: Any) -> Any:
+        wanted = chunk * _CHUNK + np.arange(1, _CHUNK + 1, dtype=np.int32)
+        places = jnp.minimum(jnp.searchsorted(ranks, wanted), len(ranks) - 1)
+        some = jax.tree.map(lambda own: own[places], rows)._replace(is_loaded=wanted <= ranks[-1])
+        return total + pad._felt(some, around, jnp)
+
+    nothing = jnp.zeros((*pad._sensor.grid, 3), around.nodes.dtype)
+    return jax.lax.fori_loop(0, (ranks[-1] + _CHUNK - 1) // _CHUNK, add, nothing)
+
+
+@_in_chunks.defjvp
+def _with_tangents(pad: Pad, primals: Any, tangents: Any) -> Any:
+    """Over all the rows, since a loop of unknown length cannot be run backwards."""
+    return jax.jvp(partial(pad._felt, xp=jnp), primals, tangents)
 
 
 def _shares(low: Any, high: Any, length: float, count: int, xp: Any) -> Any:

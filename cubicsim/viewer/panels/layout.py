@@ -4,6 +4,7 @@
 # Polyscope fills its imgui and implot modules at import, out of mypy's sight.
 
 import time
+from typing import Any
 
 import polyscope as ps
 from polyscope import imgui
@@ -29,6 +30,7 @@ class Layout:
         self.requests: set[str] = set()  # of this tick, for the window: close, frame, screenshot and rerun
         self.used = 0.0  # when the user last did something, by the monotonic clock
         self._bodies, self._plot, self._has_sides = BodyList(), Plot(), True
+        self._sensors: Any = None
         self._buttons = {"frame": ("Frame all (F)", "F"), "screenshot": ("Screenshot (P)", "P")}
         if can_rerun:
             self._buttons["rerun"] = ("Run again (R)", "R")
@@ -46,6 +48,11 @@ class Layout:
         viewport.message(*message, look, self.area, scale)
         if stage and self._has_sides and self._bodies.draw(stage, clock.time):
             self.requests.add("frame")
+        if stage and any(track.surface.description.sensors for track in stage.tracks):
+            from cubicsim.viewer.panels.sensors import SensorImages
+
+            self._sensors = self._sensors or SensorImages()
+            self._sensors.draw(stage, clock.time, self.area, scale)
         with fixed("foot", (side, foot), (width - side, height - foot)):
             imgui.BeginGroup()
             if stage:
