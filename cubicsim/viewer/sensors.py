@@ -50,12 +50,14 @@ def _reading(track: Track, sensor: Sensor, frames: int | slice) -> Any:
 
 
 def _seen(track: Track, sensor: Sensor, field: str, frame: int) -> Image:
-    """The scale of depths spans what is in sight."""
-    stride, reading = -(-max(sensor.grid) // _MOST_SIDE), _reading(track, sensor, frame)
-    depths = reading.depth[reading.body >= 0] if (reading.body >= 0).any() else np.array([sensor.far])
-    low, high = np.percentile(depths, (0, 98)) if field == "depth" else (-1, len(track.surface.names) - 1)
+    """The scale of depths spans the meshes in sight, if there are any, since a plane goes on for ever."""
+    description, reading = track.surface.description, _reading(track, sensor, frame)
+    meshes = [description.order.index(body.name) for body in description.bodies]
+    is_shown = next((own for own in (np.isin(reading.body, meshes), reading.body >= 0) if own.any()), ...)
+    depths, stride = np.nan_to_num(reading.depth[is_shown]), -(-max(sensor.grid) // _MOST_SIDE)
+    low, high = (depths.min(), 1.2 * depths.max()) if field == "depth" else (-1, len(description.order) - 1)
     cells = np.nan_to_num(getattr(reading, field)[::stride, ::stride]).astype(float)
-    return Image(cells, float(low), max(float(high), low + 1e-3), sensor.grid[1] / sensor.grid[0])
+    return Image(cells, float(low), float(high) or 1.0, sensor.grid[1] / sensor.grid[0])
 
 
 def _felt(track: Track, sensor: Sensor, parts: slice, frame: int) -> Image:

@@ -81,7 +81,7 @@ def test_they_read_the_same_under_jit_and_vmap_and_have_gradients():
 
     def swung(gravity):
         own = model.with_values({"simulation.gravity": gravity * np.array([0, 0, -1])})
-        state, trajectory = cs.rollout(own, start, 1)
+        state, trajectory = cs.rollout(own, start, 10)
         imu, load = own.sense(state, "imu"), own.sense(state, "load")
         off = (imu.rotation * load.force).sum(axis=1) - model.joint("pivot").force(trajectory.reports)[-1]
         return jax.numpy.stack([imu.acceleration[2], imu.spin[1], load.force[2], load.torque[1]]), off

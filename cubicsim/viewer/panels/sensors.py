@@ -51,7 +51,8 @@ def _show(image: Image, number: int, scale: float) -> None:
     if implot.BeginPlot(f"##image {number}", (width, height), implot.ImPlotFlags_CanvasOnly):
         bare = implot.ImPlotAxisFlags_NoDecorations | implot.ImPlotAxisFlags_AutoFit
         implot.SetupAxes("", "", bare, bare)
-        implot.PlotHeatmap("##cells", np.asfortranarray(image.cells), image.low, image.high, "")
+        cells, order = np.asfortranarray(image.cells), implot.ImPlotHeatmapFlags_ColMajor
+        implot.PlotHeatmap("##cells", cells, image.low, image.high, "", flags=order)
         implot.EndPlot()
     imgui.SameLine()
     implot.ColormapScale(f"##scale {number}", image.low, image.high, (0, height))
