@@ -25,9 +25,9 @@ def pendulum(offset=0.0, bodies=("bob", "world"), **settings):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"integrator": "bdf2"},
-        {"integrator": "bdf2", "offset": 30_000, "bodies": ("world", "bob")},
-        {"integrator": "generalized-alpha", "precision": "float64"},
+        {},
+        {"dt": 1e-3},
+        {"integrator": "bdf2", "dt": 5e-3, "offset": 30_000, "bodies": ("world", "bob")},
         {"integrator": "backward-euler", "dt": 5e-4, "fps": 100, "precision": "float64"},
     ],
 )

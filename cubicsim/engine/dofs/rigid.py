@@ -99,11 +99,21 @@ def _spinning(body: Array, momentum: Array) -> Motion:
     return Motion(momentum, *SPINNING.carried[body].reshape(4, 3))
 
 
+@jax.enable_x64(True)
+def _squaring(body: Array) -> Array:
+    """How `squared_up` changes the axes. In float32 that is mostly rounding, which would shake the joints."""
+    nodes = nodes_of(body)
+    exact = gathered(VALUE, nodes).astype(np.float64) + gathered(REMAINDER, nodes)
+    frame = Frame(split(exact)[1], EXTENTS[body].astype(np.float64))
+    return (frame.squared_up().axes - frame.axes).astype(real_type())
+
+
 def pose(body: Array, afresh: Array) -> None:
     """Under inertia alone it flies freely, so only forces cost it any spin."""
     substep, frame = SUBSTEP[ISLAND[body]], frame_of(body)
     momentum = momentum_of(body, frame)
     turning, angle = frame.flight(flight(_spinning(body, momentum), substep))
+    turning += _squaring(body) - (frame.squared_up().axes - frame.axes)
     moves = Motion._make(_change(getattr(MOTION, name), body) for name in Motion._fields)
     straight = flight(moves, substep)
     _START[body], vertices.ROOM[body] = _Start(frame.axes, momentum, turning), _TURN / angle
