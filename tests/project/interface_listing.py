@@ -22,7 +22,9 @@ FIXTURE = Path(__file__).resolve().parents[1] / "fixtures" / "public-interface.t
 RETURNED = {
     "model.model": "Model",
     "model.views": "BodyView JointView Pose Twist",
-    "model.contact_points": "ContactPoints",
+    "model.contacts": "ContactPoints",
+    "model.kinematics": "JointPositions",
+    "description.readings": "CameraImage PadForces Wrench Inertial",
     "model.state": "State Report Trajectory",
     "store.run": "RunBody",
     "store.poses": "Poses",
@@ -35,7 +37,7 @@ RETURNED = {
     "lowdim.planar.settled": "SketchResult History",
 }
 NEVER_MADE = {"Run", "ode.Record"}
-PRIVATE_FIELDS = {"Report": {"capacity_needed"}}
+PRIVATE_FIELDS = {"Report": {"capacity_needed"}, "JointPositions": {"tree_flatten", "tree_unflatten"}}
 
 
 def signature(function):

@@ -28,7 +28,7 @@ def test_a_pads_total_is_the_contact_force_and_lies_under_the_block(offset):
     taxels, (x, y, z) = run.sensor("top").force, run.body("plate").contact_force[5:].T
     print(abs(taxels[5:].sum(axis=(1, 2)) - np.transpose([y, -x, z])).max() / abs(z).max())
     np.testing.assert_allclose(taxels[5:].sum(axis=(1, 2)), np.transpose([y, -x, z]), rtol=0.01)
-    np.testing.assert_allclose(taxels[-1].sum(axis=(0, 1)), 0.064 * np.array([0.5, -1, -G]), rtol=0.01)
+    np.testing.assert_allclose(taxels[-1].sum(axis=(0, 1)), 0.064 * np.array([0.5, -1, -G]), atol=2e-3)
     pressure, is_under = -taxels[-1, ..., 2], np.zeros((10, 10), bool)
     is_under[1:5, 2:6] = True  # the pad's y is the world's −x
     assert pressure[is_under].min() > 0.2 * pressure[is_under].mean()

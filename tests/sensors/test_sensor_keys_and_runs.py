@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 
@@ -202,3 +203,18 @@ def test_a_robots_keys_size_its_cameras_or_leave_its_sensors_out(tmp_path):
     np.testing.assert_allclose(np.linalg.norm(model.sense(state, "a/a").acceleration), G, rtol=1e-5)
     with pytest.raises(cs.SceneError, match="no sensor 'b/a'"):
         model.sense(state, "b/a")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("precision", ["mixed", "float64"])
+def test_a_batch_reads_alike_with_and_without_jit(precision):
+    model, start = sensing(precision=precision).build()
+    models = jax.vmap(lambda g: model.with_values({"simulation.gravity": g}))(np.outer([3, 9], [0, 0, -1.0]))
+    states = jax.vmap(lambda own: cs.rollout(own, start, 9)[0])(models)
+    for name in "ride", "pad", "load", "imu":
+        jitted = jax.jit(lambda own, state, name=name: own.sense(state, name))(models, states)
+        for plain, traced in zip(models.sense(states, name), jitted, strict=True):
+            assert len(plain) == 2 and jitted[0][1].any()
+            np.testing.assert_allclose(traced, plain, atol=1e-3)
+    with pytest.raises(cs.SceneError, match="the model is a batch"):
+        models.sense(start, "imu")

@@ -132,6 +132,22 @@ def test_play_pause_step_and_seek(screen, tmp_path):
         assert process.wait(PATIENCE) == 0
 
 
+def test_a_cameras_image_is_shown_upright(screen, tmp_path):
+    scene = cs.Scene(duration=0.01)
+    scene.add_rigid("box", cs.shapes.box(0.4), position=(0.2, 0.2, 0), color="red")
+    scene.add_sensor("eye", "camera", position=(0, 0, 1), size=(30, 20))
+    cs.simulate(scene, tmp_path / "run")
+
+    def is_near(x, y):
+        """The scale runs from purple to yellow."""
+        _, green, blue = screen.scene((x, y, x + 1, y + 1))[0, 0]
+        return blue > green
+
+    with screen.showing("-m", "cubicsim", "view", tmp_path / "run", "--paused"):
+        corners = (460, 100), (370, 100), (460, 175), (370, 175)
+        until(lambda: [is_near(*corner) for corner in corners] == [True, False, False, False])
+
+
 def two_bodies(folder):
     """A red solid ball at rest, and a blue block that slides."""
     scene = cs.Scene(dt=0.1)

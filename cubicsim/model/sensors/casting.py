@@ -27,7 +27,7 @@ class Caster:
     """`tables` never change, and the rows of `given` come with each call. It gives those of `rays.PIXEL`."""
 
     def __init__(self, tables: Tables, given: Sequence[Table], real: Any) -> None:
-        self._tables, self._given, self.real = tables, given, real
+        self._tables, self._given, self._real = tables, given, real
         self.shape = len(tables[rays.SLOPE]), 2
         self._idle: dict[Any, list[Machine]] = {}  # several threads may cast at once
 
@@ -40,14 +40,14 @@ class Caster:
         idle, machine = self._idle.setdefault(device, []), self._borrowed(device)
         batch = np.broadcast_shapes(*(own.shape[:-2] for own in rows))
         rows = tuple(np.broadcast_to(own, batch + own.shape[-2:]) for own in rows)
-        pixels = np.empty(batch + self.shape, self.real)
+        pixels = np.empty(batch + self.shape, rows[0].dtype)
         for world in np.ndindex(batch):
             pixels[world] = self._run(machine, [own[world] for own in rows])
         idle.append(machine)
         return pixels
 
     def inlined(self, *rows: Any) -> Any:
-        return self._run(self._filled(InlineMachine({}, self.real)), rows)
+        return self._run(self._filled(InlineMachine({}, self._real)), rows).astype(rows[0].dtype)
 
     def prepare(self) -> None:
         """So that a callback has nothing to compile."""
@@ -58,7 +58,9 @@ class Caster:
         try:
             return self._idle.get(device, []).pop()
         except IndexError:
-            return self._filled(XlaMachine({}, self.real, device) if device else NativeMachine({}, self.real))
+            return self._filled(
+                XlaMachine({}, self._real, device) if device else NativeMachine({}, self._real)
+            )
 
     def _filled(self, machine: Machine) -> Machine:
         for table, rows in self._tables.items():
@@ -74,12 +76,11 @@ class Caster:
 
 def _result(*rows: Any, caster: Caster) -> Any:
     batch = np.broadcast_shapes(*(own.shape[:-2] for own in rows))
-    return jax.core.ShapedArray(batch + caster.shape, caster.real)
+    return jax.core.ShapedArray(batch + caster.shape, rows[0].dtype)
 
 
 def _eagerly(*rows: Any, caster: Caster) -> Any:
-    with jax.enable_x64(True):
-        return jnp.asarray(caster.on_host(*map(np.asarray, rows)))
+    return jnp.asarray(caster.on_host(*map(np.asarray, rows)))
 
 
 @jax.enable_x64(True)  # a user's program is lowered under the user's setting

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from cubicsim.base.errors import SceneError
 from cubicsim.building.levels import Tables
 from cubicsim.building.setup import Setup
 from cubicsim.description.readings import number_of, packed
@@ -24,15 +25,23 @@ class Sensors:
     """`values` are the tables that follow from a model's numbers."""
 
     def __init__(self, setup: Setup) -> None:
-        self._described = setup.description.sensors
+        self._described, self._real = setup.description.sensors, setup.real
         self._sensors = [_KINDS[sensor.kind](setup, sensor) for sensor in self._described]
 
     def read(self, name: str, state: State, values: Tables) -> Any:
         """The state may be a batch, and the values the same batch."""
         sensor, xp = self._sensors[number_of(self._described, name)], namespace(state, [*values.values()])
-        if xp is np:
-            state = jax.tree.map(np.asarray, state)
-        return _read(sensor, [*values], xp, state, [*values.values()], values[SETTINGS].ndim - 2)
+        if (batch := values[SETTINGS].shape[:-2]) != state.time.shape[: len(batch)]:
+            raise SceneError(f"the model is a batch of shape {batch}, and the state is not")
+
+        # A user's program has float64 only if they have turned it on.
+        real = self._real if xp is np else jax.dtypes.canonicalize_dtype(self._real)
+
+        def typed(own: Any) -> Any:
+            return xp.asarray(own, real if own.dtype.kind == "f" else None)
+
+        state, rows = jax.tree.map(typed, (state, [*values.values()]))
+        return _read(sensor, [*values], xp, state, rows, len(batch))
 
     def row(self, state: State, values: Tables, device: Any = None) -> np.ndarray:
         """All of them, as a run stores a frame's. Cameras take the XLA form if they are given a `device`."""

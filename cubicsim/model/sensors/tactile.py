@@ -42,7 +42,7 @@ class _Around(NamedTuple):
 class Pad:
     def __init__(self, setup: Setup, sensor: Sensor) -> None:
         nodes, surface, self._sensor = setup.nodes, setup.nodes.surface, sensor
-        self._mount, self._real = Mount.of(nodes, sensor), setup.real
+        self._mount = Mount.of(nodes, sensor)
         kinds = np.array(
             [body.kind for body in surface.bodies] + ["collider"] * len(setup.description.planes)
         )
@@ -62,16 +62,17 @@ class Pad:
         around = _Around(place, gap, nodes, self._patches(nodes, gap, xp))
         if xp is np:
             return PadForces(self._felt(jax.tree.map(lambda own: own[rows.is_loaded], rows), around, np))
-        return PadForces(_in_chunks(self, rows, around))
+        is_short = len(rows.is_loaded) <= _CHUNK
+        return PadForces(self._felt(rows, around, xp) if is_short else _in_chunks(self, rows, around))
 
     def _felt(self, contacts: PairRows, around: _Around, xp: Any) -> Any:
         (pair, dual, lever, is_felt), (place, gap, nodes, patches) = contacts, around
         size, grid = self._sensor.size, self._sensor.grid
         corners, shares = nodes[pair.nodes], abs(dual.weights)[..., None]
         points = (shares * corners).sum(axis=1) / xp.maximum(shares.sum(axis=1), 1) + place.own(lever)
-        sign = xp.where(xp.asarray(self._is_own)[pair.first], 1, -1).astype(self._real)[:, None]
+        sign = xp.where(xp.asarray(self._is_own)[pair.first], 1, -1).astype(nodes.dtype)[:, None]
 
-        halves = np.array([*size, max(size)][:3], self._real) / 2
+        halves = np.array([*size, max(size)][:3], nodes.dtype) / 2
         is_felt &= (abs(points) <= halves + gap).all(axis=1)  # one on the rim lies half a gap outside it
         if len(size) == 2:
             apart = (dual.weights[..., None] * corners).sum(axis=1)
