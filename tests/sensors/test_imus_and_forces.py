@@ -26,7 +26,7 @@ def pendulum(offset=0.0, bodies=("bob", "world"), **settings):
     "keys",
     [
         {},
-        {"dt": 2.5e-3},
+        {"dt": 4e-3},
         {"integrator": "bdf2", "dt": 5e-3, "offset": 30_000, "bodies": ("world", "bob")},
         {"integrator": "backward-euler", "dt": 5e-4, "fps": 100, "precision": "float64"},
     ],
