@@ -5,23 +5,33 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.building import adhesion, elements, mechanisms, parts, trees
+from cubicsim.building import adhesion, clearances, elements, mechanisms, parts, trees
 from cubicsim.building.levels import Tables
 from cubicsim.building.nodes import Nodes, split
 from cubicsim.building.scripts import Handles
 from cubicsim.building.surface import Touching, exception_table
 from cubicsim.building.tears import Tears
 from cubicsim.building.values import VARIATION, Derivation, values_of
-from cubicsim.description.description import ALPHA, BACKWARD_EULER, Body, Description, Gusts, Plane, Settings
-from cubicsim.engine import air, entering, inputs, newton, readout, report, scene, step, substeps
+from cubicsim.description.description import (
+    ALPHA,
+    BACKWARD_EULER,
+    Body,
+    Description,
+    Frames,
+    Gusts,
+    Plane,
+    Settings,
+)
+from cubicsim.engine import air, entering, inputs, ledger, newton, readout, report, scene, step, substeps
 from cubicsim.engine.clocks import CLOCK, Clock
 from cubicsim.engine.collision import broad_phase, candidates, pairs, planes, tree, tubes
 from cubicsim.engine.dofs import rigid, rounds, spins, turns, vertices
-from cubicsim.engine.dofs.scripts import hold, move_planes
-from cubicsim.engine.events import impacts, rebounds, seams, stops, tearing
+from cubicsim.engine.dofs.scripts import LOOSE_MASS, hold, move_planes
+from cubicsim.engine.events import impacts, pinches, rebounds, seams, stops, tearing
 from cubicsim.engine.events.tears import TORN
 from cubicsim.engine.integrators import Integrator
 from cubicsim.engine.linear import matrix, system, tautness, turning
+from cubicsim.engine.memory import SETTLE
 from cubicsim.engine.potentials import adhesion as bonds
 from cubicsim.engine.potentials import barrier, contact, motors, rolling, tilting
 from cubicsim.engine.potentials.elements import SHOW
@@ -54,6 +64,7 @@ class Setup:
         self.tables |= own | touching.tables() | trees.assemble(nodes, touching) | self.handles.tables()
         self.tables |= self.tears.tables(touching, self.tables[tree.LEAF].corners) | mechanisms.tables(nodes)
 
+        self.tables |= clearances.tables(nodes)
         self.values = values_of(description, self.real)
         group, entries = exception_table(description, nodes.surface)
         sides = [
@@ -87,6 +98,10 @@ class Setup:
             given or (self.values["restitution"] >= 0).any() or (self.values["pair.restitution"] >= 0).any()
         )
 
+    @property
+    def _can_pinch(self) -> bool:
+        return {pinches.CLOTH, pinches.ANIMATED} <= {*self.tables[pinches.PART]}
+
     def hooks(self, is_driven: bool) -> Hooks:
         """A driven scene takes a caller's inputs."""
         description, nodes, kind = self.description, self.nodes, self.contacts
@@ -109,6 +124,7 @@ class Setup:
             (True, [(matrix.MULTIPLY, matrix.multiply_springs, kind.quads)]),
             (True, [binding for own in self.elements for binding in own.routines.items()]),
             (is_scripted, [(vertices.POSE, hold)]),
+            (self._can_pinch, [*pinches.ROUTINES.items()]),
             (any(plane.script for plane in description.planes), [(planes.MOVE_PLANES, move_planes)]),
             (
                 kind.has_rigid_bodies,
@@ -133,17 +149,21 @@ class Setup:
                 [(matrix.FILLED, turning.prepare), (matrix.MULTIPLY, turning.multiply)],
             ),
             (any(body.remembers for body in description.bodies), [(SHOW, readout.write)]),
+            (
+                True,
+                [
+                    (substeps.JUDGE, ledger.draw_up),
+                    (substeps.CONCLUDE, ledger.enter),
+                    (SETTLE, ledger.settle),
+                ],
+            ),
             (self._adhering, [*bonds.ROUTINES.items()]),
             (self.tears.count, [*tearing.ROUTINES.items()]),
             (len(self.tears.mates), [*seams.ROUTINES.items()]),
             (self.rebounds, [(substeps.JUDGE, impacts.judge), (impacts.REBOUND, rebounds.rebound, kind)]),
             (
                 description.settings.integrator != BACKWARD_EULER,
-                [
-                    (substeps.JUDGE, stops.judge),
-                    (vertices.POSE, turns.foresee),
-                    (vertices.MEASURE_ROOM, turns.measure),
-                ],
+                [(substeps.JUDGE, stops.judge), *turns.ROUTINES.items()],
             ),
             (is_driven, [(vertices.POSE, inputs.push), (step.BEGIN, entering.keep_awake)]),
         ]
@@ -173,6 +193,7 @@ class Setup:
             candidates.FREES: 1,
             candidates.ROWS_USED: 1,
         }
+        blank |= {LOOSE_MASS: nodes.count} if self._can_pinch else {}
         blank |= {memory.latest: rows for memory, rows in self.memories.items()}
         if self._senses_loads:
             from cubicsim.engine.loads import LOADS
@@ -193,6 +214,7 @@ class Setup:
         )
         found = {own.memory: len(self.elements[own].source) for own, size in sizes.items() if size} | {
             motors.MOTION_OF: len(self.description.joints),
+            ledger.ACCOUNT: nodes.meshes,
             rigid.SPINNING: nodes.meshes * self.contacts.has_rigid_bodies,
             bonds.BONDED: nodes.count * bool(self._adhering),
             TORN: self.tears.places.max(initial=-1) + 1,
@@ -240,6 +262,7 @@ class Setup:
         is_pinned = np.isin(source, [nodes.surface.number_of[pin.body] for pin in nodes.description.pins])
         return {
             tautness.LENGTH: np.array(lengths + [0] * len(flat))[source],
+            pinches.PART: np.array([*map(_part_in_pinch, bodies), *[0] * len(flat)])[source],
             turns.IS_TIED: ties.is_held | is_pinned | ~is_alone,
             scene.BODY.margin: margins[:-1],
             scene.BODY.element_size: sizes,
@@ -272,11 +295,15 @@ class Setup:
             "indefinite": any(not each.evaluate for each in potentials),
             "excuses": touching.excused().shape[1],
             "weak_seams": len(self.tears.mates) > 0,
+            "moving_energies": any(
+                each.anchored or (each.drive and not each.multipliers) for each in potentials
+            ),
             "one_island": -1,
         }
         return {
             scene.OPTIONS: scene.Options(**options),
             newton.POLISH: 1,
+            scene.PRE_ROLL: settings.pre_roll,
             air.GUSTS: len(gusts),
             air.GUST_TIMES: gusts,
             report.GAP: np.full(nodes.count, settings.gap),
@@ -290,6 +317,12 @@ def _role(own: Body | Plane) -> tuple[int, ...]:
         is_deformed = np.ptp(own.mesh.points - own.rest_points, axis=0).max() > 1e-12
         return False, False, own.self_contact and own.kind not in ("rigid", "grains"), 1 + is_deformed
     return True, _moves_until(own) < 0, False, 0
+
+
+def _part_in_pinch(body: Body) -> int:
+    if body.kind == "collider":
+        return pinches.ANIMATED * isinstance(body.script, Frames)
+    return pinches.CLOTH * (body.kind in ELASTIC and not len(body.mesh.tets))
 
 
 def _moves_until(own: Body | Plane) -> float:

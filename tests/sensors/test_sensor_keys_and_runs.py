@@ -218,3 +218,11 @@ def test_a_batch_reads_alike_with_and_without_jit(precision):
             np.testing.assert_allclose(traced, plain, atol=1e-3)
     with pytest.raises(cs.SceneError, match="the model is a batch"):
         models.sense(start, "imu")
+
+
+def test_the_first_frame_is_read_after_the_pre_roll():
+    scene = cs.Scene(duration=0.01, pre_roll=0.5)
+    scene.add_collider("floor", cs.shapes.plane())
+    scene.add_rigid("brick", cs.shapes.box(0.1), position=(0, 0, 0.06), mass=1)
+    scene.add_sensor("pad", "tactile", size=(0.2, 0.2))
+    assert cs.simulate(scene).sensor("pad").force[0, ..., 2].sum() == pytest.approx(-G, rel=0.01)
