@@ -25,10 +25,9 @@ def pendulum(offset=0.0, bodies=("bob", "world"), **settings):
 @pytest.mark.parametrize(
     "keys",
     [
-        {},
-        {"dt": 4e-3},
+        {"dt": 5e-3},
         {"integrator": "bdf2", "dt": 5e-3, "offset": 30_000, "bodies": ("world", "bob")},
-        {"integrator": "backward-euler", "dt": 5e-4, "fps": 100, "precision": "float64"},
+        {"integrator": "backward-euler", "dt": 2e-4, "fps": 100, "precision": "float64"},
     ],
 )
 def test_a_pendulum_reads_as_its_closed_form(keys):

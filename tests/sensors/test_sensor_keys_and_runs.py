@@ -78,7 +78,9 @@ def test_a_sensor_goes_along_with_a_body_that_is_moved_clear():
     scene.add_rigid("brick", cs.shapes.box(0.1))
     scene.add_sensor("eye", "camera", body="brick", size=(1, 1))
     model, state = scene.build()
-    assert model.sense(state, "eye").depth[0, 0] == pytest.approx(0.0509, abs=1e-5)
+    assert model.sense(state, "eye").depth[0, 0] == pytest.approx(
+        model.body("brick").pose(state).position[2], abs=1e-6
+    )
 
 
 @pytest.mark.parametrize(
