@@ -18,7 +18,7 @@ import cubicsim as cs
 SIDE, MU, G, STEPS = 0.04, 0.5, 9.81, 80
 HANDED_OVER, FIRST_FORCE = 15, 6.0  # for so many steps, each finger presses with so many N
 TRAINED_ON, TRIED_ON = np.array([0.04, 0.16]), np.array([0.06, 0.1, 0.2])  # kg
-DROPPED = 0.002  # m
+SLIPPED, DROPPED = 0.0005, 0.002  # m. Training allows less, so that the policy keeps a margin.
 SMOOTHING = 0.25  # the part of the way to the policy's force that the motors go in a step
 
 scene = cs.Scene(duration=STEPS * 0.01, friction=MU)
@@ -68,7 +68,7 @@ def learn(rounds: int = 12, candidates: int = 16) -> list[np.ndarray]:
     for number in range(rounds):
         tried = np.vstack([policies[-1], abs(random.multivariate_normal(mean, spread, candidates - 1))])
         sunk, forces = played(tried, TRAINED_ON)
-        costs = np.where(sunk > DROPPED, 10 + 100 * sunk, forces).mean(axis=1)
+        costs = np.where(sunk > SLIPPED, 10 + 100 * sunk, forces).mean(axis=1)
         best = tried[np.argsort(costs)[: candidates // 4]]
         # About the old mean, so that the search stays wide along the way that it is going.
         mean, spread = best.mean(axis=0), 0.3 * spread + 0.7 * (best - mean).T @ (best - mean) / len(best)
