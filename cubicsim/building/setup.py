@@ -167,6 +167,10 @@ class Setup:
             ),
             (is_driven, [(vertices.POSE, inputs.push), (step.BEGIN, entering.keep_awake)]),
         ]
+        if self._senses_loads:
+            from cubicsim.engine import loads
+
+            optional.append((True, loads.bindings(self.elements)))
         return hooks_of([binding for has, bindings in optional if has for binding in bindings])
 
     @cached_property
@@ -182,7 +186,7 @@ class Setup:
             CLOCK: Clock(TICKS * meshes, 0, TICKS, 0, 0, 0),  # type: ignore[arg-type]
             tubes.COVER: tubes.Cover(0, 0, 0, meshes),  # type: ignore[arg-type]
         }
-        blank = {
+        blank: dict[Table, int] = {
             tubes.TUBE: nodes.count,
             tubes.SWEPT: nodes.meshes,
             pairs.LENGTH: 1,
@@ -191,6 +195,10 @@ class Setup:
         }
         blank |= {LOOSE_MASS: nodes.count} if self._can_pinch else {}
         blank |= {memory.latest: rows for memory, rows in self.memories.items()}
+        if self._senses_loads:
+            from cubicsim.engine.loads import LOADS
+
+            blank[LOADS] = len(description.joints)
         state = {table: rows_of(table, own) for table, own in state.items()}
         state |= {table: np.zeros((rows, table.place.size)) for table, rows in blank.items()}
         return {
@@ -227,6 +235,10 @@ class Setup:
             candidates.FREE,
         )
         return own + (pairs.ROLL_ANCHOR, pairs.LEVER) * self.contacts.has_rounds
+
+    @property
+    def _senses_loads(self) -> bool:
+        return any(sensor.kind == "force" for sensor in self.description.sensors)
 
     def _is_round(self, row: int) -> bool:
         return 0 <= row < len(self.description.bodies) and adhesion.is_round(self.description.bodies[row])

@@ -59,6 +59,10 @@ def read_mjcf(document: Document, asset: Asset, convex: bool, keyframe: str | No
     for site in map(model.site, range(model.nsite)):
         if site.name and site.name not in taken:
             robot.links.append(Link(site.name, int(site.bodyid[0]), pose_of(site.pos, site.quat)))
+    if model.nsensor or model.ncam:
+        from cubicsim.robots.mjcf_sensors import read_sensors
+
+        read_sensors(mujoco, model, robot)
     robot.notes += _left_out(model, documents)
     return robot
 
@@ -176,7 +180,6 @@ def _read_keyframe(model: Any, robot: Robot, dofs: list[Dof], key: int) -> None:
 
 def _left_out(model: Any, documents: list[Document]) -> list[str]:
     counts = {
-        "sensors": model.nsensor,
         "flexes": model.nflex,
         "plugins": model.nplugin,
     }

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cubicsim.description.description import Motor, Vector
+from cubicsim.description.description import Motor, Sensor, Vector
 from cubicsim.mesh.mesh import Mesh
 
 
@@ -109,6 +109,7 @@ class Robot:
     frictions: np.ndarray | None = None  # of MJCF's geoms with each other; NaN where they do not collide
     keyframe: dict[str, float] = field(default_factory=dict)  # the positions in the one that was asked for
     notes: list[str] = field(default_factory=list)
+    sensors: list[Sensor] = field(default_factory=list)  # each in the frame of the link that it names
 
     @property
     def dofs(self) -> dict[str, Dof]:

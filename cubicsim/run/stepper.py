@@ -47,7 +47,8 @@ class Stepper:
         nodes = self._setup.nodes
         self._most_waypoints = max(self.waypoint_vertices // len(nodes.of_vertex), 8)
         engine.machine.reserve(trail.TRAIL, 2 * self._most_waypoints * len(nodes.of_vertex))
-        engine.set_values(self._setup.derivation.tables(self._setup.values))
+        self._values, self._device = self._setup.derivation.tables(self._setup.values), device
+        engine.set_values(self._values)
         engine.machine.write(scene.STEP, self.steps_done)
         try:
             engine.start() if checkpoint is None else engine.load(
@@ -72,13 +73,13 @@ class Stepper:
     def start(self) -> FrameData | Failure:
         """Frame 0 of a run that has not stepped, which is where its pre-roll ends."""
         if not self._description.settings.pre_roll:
-            return self._first
+            return self._sensed(self._first)
         if time := self._engine.pre_roll():
             return replace(self._failure(), time=time)
         count = int(self._machine.read(scene.FRAMES)[0])
         frames = {name: row.repeat(count, axis=0) for name, row in vars(self._first).items()}
         self._latest = copy_frames(self._machine, FrameData(**frames), 0)[-1].copy()
-        return FrameData(**{name: rows[-1:] for name, rows in frames.items()})
+        return self._sensed(FrameData(**{name: rows[-1:] for name, rows in frames.items()}))
 
     def halt(self) -> None:
         """From another thread: makes `advance` give up its step."""
@@ -102,11 +103,15 @@ class Stepper:
         parts, waypoints, failure = [self._figures(0, [])], [], None
         while self.steps_done < first + steps and failure is None and self._steer(self.steps_done > first):
             wanted = 1 if self._steering else min(first + steps - self.steps_done, self._engine.steps_a_call)
+            if self._description.sensors:  # they read the state, so each frame ends a call
+                wanted = min(wanted, period - self.steps_done % period)
             outcome, fallbacks = self._engine.take(wanted)
             rows, done = int(self._machine.read(scene.ROWS)[0]), self.steps_done // period - first // period
             parts.append(self._figures(rows, fallbacks))
             waypoints += self._waypoints(copy_frames(self._machine, frames, done))
             self.steps_done += rows
+            if self._description.sensors and rows and self.steps_done % period == 0:
+                frames.sensors[done] = self._readings()
             failure = self._failure() if outcome == Outcome.FAILED else None
         kept = self.steps_done // period - first // period
         frames = FrameData(**{name: rows[:kept] for name, rows in vars(frames).items()})
@@ -138,6 +143,17 @@ class Stepper:
             "vertex": own,
             "place": [float(np.interp(time, script.times, axis)) for axis in script.positions[:, own].T],
         }
+
+    def _sensed(self, frame: FrameData) -> FrameData:
+        if self._description.sensors:
+            frame.sensors[0] = self._readings()
+        return frame
+
+    def _readings(self) -> np.ndarray:
+        state = self._blueprint.state_of(self._engine.state())
+        return self._blueprint.sensors.row(
+            state, self._values, self._device if self.backend == "xla" else None
+        )
 
     def _steer(self, has_stepped: bool) -> bool:
         """A controller's fault is raised once the steps before it are stored."""

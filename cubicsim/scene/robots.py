@@ -14,7 +14,7 @@ from cubicsim.base.errors import SceneError
 from cubicsim.base.messages import suggestion
 from cubicsim.base.validation import Table
 from cubicsim.base.values import name as valid_name
-from cubicsim.description.description import Body, Joint, Overlap, Pair, Plane, Tendon, Tree
+from cubicsim.description.description import Body, Joint, Overlap, Pair, Plane, Sensor, Tendon, Tree
 from cubicsim.mesh.formats.files import Asset
 from cubicsim.scene.links import WORLD, read_motor
 from cubicsim.scene.placement import MeshFiles, Placement
@@ -33,6 +33,7 @@ class Parts(NamedTuple):
     overlaps: list[Overlap]
     tendons: list[Tendon]
     trees: list[Tree]
+    sensors: list[Sensor]
 
 
 def read_robot(entry: Table, files: MeshFiles, notes: list[str], faceted: frozenset[str]) -> Parts:
@@ -121,6 +122,11 @@ def _parts(robot: "Robot", entry: Table, faceted: frozenset[str]) -> Parts:
         stated = [own for name in pair.bodies if (own := frictions[name]) is not None]
         return "friction" in entry or pair.friction == min(stated, default=None)
 
+    sensors = []
+    if robot.sensors and entry.get("sensors", True):
+        from cubicsim.robots.sensors import sensors_of
+
+        sensors = sensors_of(robot, lumps, poses, {body.name for body in bodies}, entry.get("camera_size"))
     return Parts(
         [*passing(bodies, rules.exempt), *planes],
         joints,
@@ -128,6 +134,7 @@ def _parts(robot: "Robot", entry: Table, faceted: frozenset[str]) -> Parts:
         rules.overlaps,
         list(tendons_of(robot, lumps, poses, scale)),
         [Tree(tuple(body.name for body in bodies if body.name in tree)) for tree in trees_of(robot)],
+        sensors,
     )
 
 
@@ -203,4 +210,5 @@ def _named(parts: Parts, robot: str) -> Parts:
         [tie(each) for each in parts.overlaps],
         [replace(tie(each), name=full(each.name)) for each in parts.tendons],
         [Tree(tuple(map(full, tree.links))) for tree in parts.trees],
+        [replace(each, name=full(each.name), body=full(each.body)) for each in parts.sensors],
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cubicsim.base.messages import format_point
-from cubicsim.description.description import Body, Description, Frames, Joint, KeyedMotion, Pin, Tendon
+from cubicsim.description.description import Body, Description, Frames, Joint, KeyedMotion, Pin, Sensor, Tendon
 from cubicsim.description.surface import Surface
 from cubicsim.mesh.topology import components
 from cubicsim.scene.clashes import find_clashes
@@ -203,9 +203,13 @@ def _moved_links(description: Description, moves: dict[str, np.ndarray]) -> Desc
     def tendon(old: Tendon) -> Tendon:
         return replace(old, points=old.points + [moves.get(name, np.zeros(3)) for name in old.bodies])
 
+    def sensor(old: Sensor) -> Sensor:
+        return replace(old, origin=tuple((old.origin + moves[old.body]).tolist()))
+
     return replace(
         description,
         tendons=tuple(map(tendon, description.tendons)),
         pins=tuple(pin(each, moves[each.body]) if each.body in moves else each for each in description.pins),
         joints=tuple(joint(each) if each.bodies[0] in moves else each for each in description.joints),
+        sensors=tuple(sensor(each) if each.body in moves else each for each in description.sensors),
     )
