@@ -29,7 +29,9 @@ def _hopper(size: float, closed: bool) -> cs.Mesh:
 
 def build(count: int = 500, rolling: float = 0.2) -> cs.Scene:
     size = RADIUS * (10 * count) ** (1 / 3)  # of a cube that holds them loosely
-    scene = cs.Scene(dt=0.004, duration=round(8 * size + 0.6, 1), friction=0.6)
+    scene = cs.Scene(
+        dt=0.004, duration=round(8 * size + 0.6, 1), friction=0.6, integrator="backward-euler"
+    )  # it is to settle
     scene.add_collider("floor", cs.shapes.plane())
     scene.add_collider("hopper", _hopper(size, closed=False), friction=0.1)
     scene.add_grains(

@@ -14,7 +14,7 @@ def _radius(x: np.ndarray, taper: float) -> np.ndarray:
 
 
 def build(young: float = 1.5e8) -> cs.Scene:
-    scene = cs.Scene(duration=2.0)
+    scene = cs.Scene(duration=2.0, integrator="backward-euler")  # it is to settle
     scene.add_collider("wall", cs.shapes.box((0.04, 0.26, 0.12)), position=(-0.02, 0, -0.02))
     rod = cs.shapes.line((-LENGTH / CELLS, 0, 0), (LENGTH, 0, 0), CELLS + 1)
     for row, (name, (taper, color)) in enumerate(RODS.items()):

@@ -11,10 +11,10 @@ from cubicsim.building.setup import Setup
 from cubicsim.engine import step
 from cubicsim.engine.collision import broad_phase
 from cubicsim.engine.program import routine
+from cubicsim.host.engine import Engine
 from cubicsim.kernel.loops import Routine, each
 from cubicsim.kernel.machines import NativeMachine
 from cubicsim.kernel.tables import Space, real
-from cubicsim.run.engine import Engine
 
 
 @cache

@@ -1,14 +1,16 @@
 """The free bodies' momentum, against the impulse of gravity, body forces and contact with the others."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cubicsim.audit.bodies import Totals, by_interval
 from cubicsim.audit.verdict import Verdict, verdict_of
-from cubicsim.description.description import ALPHA
+from cubicsim.description.description import BACKWARD_EULER
 from cubicsim.mesh.topology import components
 from cubicsim.store.run import Run
 
 _RELATIVE_TOLERANCE = 1e-3  # of the bodies' momenta and the impulses on them
+_FADING = 0.7  # the most that an integrator remembers of a force, a step later
 _ROUNDING = 1e-6  # forces are summed in float32
 
 
@@ -20,10 +22,7 @@ def judge_momentum(run: Run, totals: Totals) -> Verdict:
     impulse = durations[:, None] * (free @ totals.external_force - outside.sum(axis=1))
     changes = np.diff(totals.momentum, axis=0)
     errors = np.einsum("fb,fbi->fi", free, changes) - impulse
-    one_step, is_bdf2 = run.settings.steps_per_frame == 1, run.settings.integrator == "bdf2"
-    if is_bdf2 and one_step:  # it starts with backward Euler, so either may hold
-        second_order = errors[1:] + (impulse[1:] - np.einsum("fb,fbi->fi", free[1:], changes[:-1])) / 3
-        errors[1:] = np.where((_norm(second_order) < _norm(errors[1:]))[:, None], second_order, errors[1:])
+    one_step, has_memory = run.settings.steps_per_frame == 1, run.settings.integrator != BACKWARD_EULER
 
     # sqrt(2mK) equals |momentum| in pure translation, and also gives a scale for spin and vibration.
     motion = np.sqrt(2 * totals.mass * totals.kinetic)
@@ -35,17 +34,24 @@ def judge_momentum(run: Run, totals: Totals) -> Verdict:
     allowed += touched * (slack + _ROUNDING * durations * _norm(outside).sum(axis=1))
 
     contact = (by_interval(run, run.stats["contacts"]) > 0).any(axis=1) | (substeps > 1).any(axis=1)
-    is_alpha = run.settings.integrator == ALPHA
-    contact = np.logical_or.accumulate(contact) if is_bdf2 or is_alpha else contact
+    contact = np.logical_or.accumulate(contact) if has_memory else contact
+    # A method of several steps spreads each change of force over the next few, as does a pin's letting go.
+    changed = _norm(np.diff(impulse, axis=0, prepend=impulse[:1]))
+    cut = substeps.max(axis=1) > 1
+    spread = has_memory * _fading(changed)
+    was_freed = _fading(np.diff(free, axis=0, prepend=free[:1]).any(axis=1)) > _ROUNDING
+    uneven = has_memory & (was_freed | (contact & (_fading(cut) > _RELATIVE_TOLERANCE)))
+    allowed += spread
     unseen = contact & ~free.all(axis=1) & (not one_step)
     # In free flight momentum is exact, so errors are accumulated to catch a slow drift.
     for row in range(1, len(errors)):
-        if not (touched | unseen)[row - 1 : row + 1].any() and _norm(errors[row - 1]) <= allowed[row - 1]:
+        if (
+            not (touched | unseen | (spread > _ROUNDING * scale))[row - 1 : row + 1].any()
+            and _norm(errors[row - 1]) <= allowed[row - 1]
+        ):
             errors[row] += errors[row - 1]
     error = _norm(errors)
     unconverged = ~by_interval(run, run.stats["converged"]).all(axis=1)
-    cut = substeps.max(axis=1) > 1
-    uneven = is_bdf2 & contact & (cut | np.append(False, cut[:-1]))
     held = (totals.mass > 0) & ~free.all(axis=0)
     return verdict_of(
         error,
@@ -53,10 +59,7 @@ def judge_momentum(run: Run, totals: Totals) -> Verdict:
         {
             "every body is held by a pin, a joint or the air, whose force is not stored": ~free.any(axis=1),
             "a frame spans several steps, and holds only the last one's contact forces": unseen,
-            "generalised-α spreads a force over many steps": is_alpha
-            & np.logical_or.accumulate(touched)
-            & (error > allowed),
-            "BDF2 weighs the forces of substeps unevenly": uneven & (error > allowed),
+            "the integrator weighs the forces of substeps unevenly": uneven & (error > allowed),
             "the contact forces of an unconverged step do not balance": touched
             & unconverged
             & (error > allowed),
@@ -90,3 +93,7 @@ def _held_until(run: Run, totals: Totals) -> np.ndarray:
 
 def _norm(vectors: np.ndarray) -> np.ndarray:
     return np.linalg.norm(vectors, axis=-1)
+
+
+def _fading(events: ArrayLike) -> np.ndarray:
+    return np.convolve(np.asarray(events), _FADING ** np.arange(50))[: np.size(events)]

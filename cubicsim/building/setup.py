@@ -258,11 +258,15 @@ class Setup:
             ]
         )
         lengths = [np.ptp(body.rest_points, axis=0).max() * (body.kind in ELASTIC) for body in bodies]
+        potentials = [own.potential for own in self.elements]
+        has_drives = any(each.anchored or (each.drive and not each.multipliers) for each in potentials)
         is_alone = np.bincount(ties.assembly)[ties.assembly] == 1
         is_pinned = np.isin(source, [nodes.surface.number_of[pin.body] for pin in nodes.description.pins])
         return {
             tautness.LENGTH: np.array(lengths + [0] * len(flat))[source],
             pinches.PART: np.array([*map(_part_in_pinch, bodies), *[0] * len(flat)])[source],
+            ledger.MAY_CHANGE: (ties.is_held & has_drives | (self.values["tear_stress"] > 0)[source])
+            & (roles[0] == 0),
             turns.IS_TIED: ties.is_held | is_pinned | ~is_alone,
             scene.BODY.margin: margins[:-1],
             scene.BODY.element_size: sizes,
@@ -295,9 +299,6 @@ class Setup:
             "indefinite": any(not each.evaluate for each in potentials),
             "excuses": touching.excused().shape[1],
             "weak_seams": len(self.tears.mates) > 0,
-            "moving_energies": any(
-                each.anchored or (each.drive and not each.multipliers) for each in potentials
-            ),
             "one_island": -1,
         }
         return {

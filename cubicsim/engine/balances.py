@@ -32,11 +32,12 @@ class Drift(NamedTuple):
     turn: Array  # (3,), radians
     origin: Array  # (3,), m: a node's rounded position
     centre: Array  # (3,), m: from there
-    swell: Array  # (3,): that axis, times the root of the strain
+    axis: Array  # (3,)
+    swell: Array  # the strain, over the square of the axis
 
     def at(self, i: Array) -> Array:
         arm = (VALUE[i] - self.origin) + TRIAL[i] - self.centre
-        return self.shift + cross(self.turn, arm) - cross(self.swell, cross(self.swell, arm))
+        return self.shift + cross(self.turn, arm) - self.swell * cross(self.axis, cross(self.axis, arm))
 
 
 class _Sums(NamedTuple):
@@ -45,7 +46,7 @@ class _Sums(NamedTuple):
     company: Array  # how many of its bodies are rigid, or only touch the first
 
 
-DRIFT = BODIES.table("drift", Drift(*[real(3)] * 5))
+DRIFT = BODIES.table("drift", Drift._make([*[real(3)] * 5, real()]), varies=True)
 _GROUP, _IS_HELD = BODIES.table("touching", whole()), BODIES.table("is_held", whole())
 _SUMS = BODIES.table("sums", _Sums(real(3), real(), real()))
 
@@ -134,7 +135,7 @@ def _find_turn(island: Array, first: Array, shift: Array, mass: Array) -> None:
     centre = summed(lambda i: INERTIA.mass[i] / mass * arm(i), "add")
     moment, spread = summed(node, "add", "add")
     adjugate, divisor = inverse_inertia(spread, _SLENDER)
-    drift = Drift(shift, ratio(dot(adjugate, moment), divisor), origin, centre, 0 * shift)
+    drift = Drift(shift, ratio(dot(adjugate, moment), divisor), origin, centre, 0 * shift, 0 * mass)
     tied(lambda body: DRIFT.__setitem__(body, drift))
 
 

@@ -74,7 +74,7 @@ def advanced(
     """What follows a script has the script's speed, whatever the integrator. `error` is the velocity's."""
     drift, coasting = _known(motion, substep)
     velocity = jnp.where(is_free, (displacement - drift) / substep.h, displacement / substep.dt) - error
-    acceleration = (displacement - (drift + substep.h * coasting)) / substep.h**2
+    acceleration = (displacement - (drift + substep.h * coasting)) / substep.h**2 - error / substep.h
 
     def lagging() -> tuple[Array, Array]:
         lags = _lags(motion, substep)

@@ -18,11 +18,11 @@ from cubicsim.engine.dofs import vertices
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, FLIGHT, INERTIA, MOTION, SOLVED, SPIN_ENERGY
 from cubicsim.engine.memory import Memory, Settling
 from cubicsim.engine.potentials.elements import WORK
-from cubicsim.engine.scene import BODIES, OPTIONS, ROLE, SETTINGS, each_member, each_mesh
+from cubicsim.engine.scene import BODIES, ROLE, SETTINGS, each_member, each_mesh
 from cubicsim.engine.vectors import dot, epsilon, norm, ratio
 from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import either, when
-from cubicsim.kernel.tables import real
+from cubicsim.kernel.tables import real, whole
 
 _NOISE = 3  # tolerances, in the speed of every node
 _ROUNDINGS = 100
@@ -50,6 +50,7 @@ class Entry(NamedTuple):
 ENTRY = Entry(real(), real(), real(), real(3))
 ACCOUNT = Memory(BODIES, len(Account._fields), len(Account._fields), "account.", varies=False)
 SUBSTEP_ENTRY, STEP_ENTRY = BODIES.table("substep_entry", ENTRY), BODIES.table("step_entry", ENTRY)
+MAY_CHANGE = BODIES.table("energy_may_change", whole())  # other than by its motion
 GAIN = BODIES.table("gain", real())  # J: of the substep alone
 CUSHIONED = BODIES.table("cushioned", real())  # J: that a body's barriers take up in the substep
 _BARRIER, _AT_START = (BODIES.table(name, real()) for name in ("barrier_energy", "energy_at_start"))
@@ -89,7 +90,7 @@ def draw_up(island: Array) -> None:
             SPIN_ENERGY[body] < 0, after, mass * SPIN_ENERGY[body] + 0.5 * dot(momentum, momentum / mass)
         )
         last = Account(*ACCOUNT.carried[body])
-        held = jnp.where((is_anchored > 0) & (OPTIONS.moving_energies[0] > 0), _AT_START[body], last.elastic)
+        held = jnp.where(may_change > 0, _AT_START[body], last.elastic)
         elastic, barrier = balances.elastic_energy(body), _BARRIER[body]
         stored = (elastic - jnp.maximum(held, last.elastic)) + (barrier - last.barrier)
         CUSHIONED[body] = jnp.where(is_smooth, barrier - last.barrier, 0)
@@ -106,11 +107,11 @@ def draw_up(island: Array) -> None:
 
     def begin(body: Array) -> tuple[Array, Array]:
         _BARRIER[body] = 0
-        return ACCOUNT.carried[body][0], ROLE.is_held[body] > ROLE.is_collider[body]
+        return ACCOUNT.carried[body][0], MAY_CHANGE[body]
 
-    is_known, is_anchored = each_member(island, begin, "min", "max")
+    is_known, may_change = each_member(island, begin, "min", "max")
     is_smooth = is_known > 0
-    when((is_anchored > 0) & (OPTIONS.moving_energies[0] > 0), lambda: _weigh_start(island))
+    when(may_change > 0, lambda: _weigh_start(island))
     opening, supported = pairs.each_pair(island, contact, "add", "add")
     gain, lost, kinetic, force, noise, turn, excess, peak, is_held = each_member(
         island, member, *["add"] * 5, *["max"] * 4
@@ -132,7 +133,7 @@ def _whole_mass(body: Array) -> Array:
 
 
 def _weigh_start(island: Array) -> None:
-    """A field or a soft pin may have moved on since the last substep, and so done work."""
+    """A field or a soft pin may have moved on since the last substep, or a gas have escaped."""
 
     def member(body: Array) -> None:
         _AT_START[body] = balances.elastic_energy(body)

@@ -172,7 +172,11 @@ def _newton_step(island: Array, now: Solve, behind: Array, tolerance: Array, tru
     # An island's error is its last Newton step, or that of its multipliers if it is larger.
     error = jnp.maximum(size, either(is_sound, take_step, lambda: 0.0))
     will_do = unblocked & (error <= tolerance) & step.converged
-    is_taut = either(will_do, lambda: tautness.is_taut(island, SUBSTEP.h[island], size), lambda: False)
+    is_taut = either(
+        will_do,
+        lambda: tautness.is_taut(island, SUBSTEP.h[island], size, _AT_ONCE * tolerance),
+        lambda: False,
+    )
     # A first step errs the same way in every substep, which only backward Euler's damping would hide.
     wanted = jnp.minimum(POLISH[0], jnp.where((iterations == 0) & (SUBSTEP.past[island] > 0), _AT_ONCE, 1))
     solved = will_do & ~is_taut & ((error <= wanted * tolerance) | (polished >= _POLISHING))

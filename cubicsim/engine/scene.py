@@ -41,7 +41,6 @@ class Options(NamedTuple):
     indefinite: Array  # whether any potential may make Newton's matrix so
     excuses: Array  # the most bodies that a vertex passes through
     weak_seams: Array  # whether any can part
-    moving_energies: Array  # whether any potential may change with time
     one_island: Array  # the body that all which move are solved with, or -1
 
 

@@ -258,6 +258,9 @@ def land(island: Array) -> None:
     substep = SUBSTEP[island]
     if is_differentiating():  # or else the ledger has weighed it
         each_member(island, balances.elastic_energy)
+        each_member(
+            island, lambda body: balances.DRIFT.__setitem__(body, jax.lax.stop_gradient(balances.DRIFT[body]))
+        )
     else:
         balances.find_drift(island)
     each_member(island, elements.CONCLUDE)
@@ -269,7 +272,7 @@ def land(island: Array) -> None:
 
         def node(i: Array) -> None:
             error = jnp.where(vertices.MASS[i] > 0, drift.at(i) * (1 / substep.h), 0)
-            vertices.keep(i, substep, jax.lax.stop_gradient(error))
+            vertices.keep(i, substep, error)
 
         ALL.of_body(body, node)
         vertices.LAND(body)

@@ -13,7 +13,7 @@ import numpy as np
 
 from cubicsim.building.levels import Tables
 from cubicsim.building.setup import Setup
-from cubicsim.engine import entering, newton, report, scene, stages, substeps
+from cubicsim.engine import balances, entering, newton, report, scene, stages, substeps
 from cubicsim.engine.clocks import TIME
 from cubicsim.engine.collision import candidates, pairs
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, MOTION, REMAINDER, VALUE
@@ -21,15 +21,15 @@ from cubicsim.engine.events import impacts
 from cubicsim.engine.linear import cg, matrix
 from cubicsim.engine.program import routine
 from cubicsim.engine.step import Outcome
+from cubicsim.host import exchange
+from cubicsim.host.engine import Engine
 from cubicsim.kernel.derivatives import derivative, derivative_hooks
 from cubicsim.kernel.loops import Routine
 from cubicsim.kernel.machines import Machine
 from cubicsim.kernel.tables import TILE, Table
 from cubicsim.model.state import Arrays, name_of
-from cubicsim.run import exchange
 from cubicsim.run.anderson import solved
 from cubicsim.run.calls import Call, Operands
-from cubicsim.run.engine import Engine
 
 KEPT_BYTES = 1 << 28  # of snapshots. A longer rollout is taken again, a stretch at a time.
 # Newton's tolerance is wider than friction's give, so a contact that slips slowly may seem to stick.
@@ -271,7 +271,8 @@ class Adjoint(Engine):
         lengths: dict[Table, int] = {table: len(own) for table, own in setup.start.items()}
         lengths |= {TIME: 1, substeps.STAGE: 1, DISPLACEMENT: setup.nodes.count}
         lengths |= dict.fromkeys(
-            (pairs.RANGES, impacts.IS_FIRST, scene.MEMBERS, scene.MEMBERS_OF), setup.nodes.meshes
+            (balances.DRIFT, pairs.RANGES, impacts.IS_FIRST, scene.MEMBERS, scene.MEMBERS_OF),
+            setup.nodes.meshes,
         )
         lengths |= dict.fromkeys(
             (

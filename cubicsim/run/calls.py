@@ -12,10 +12,10 @@ import numpy as np
 from cubicsim.building.levels import Tables
 from cubicsim.engine import report
 from cubicsim.engine.clocks import TIME
+from cubicsim.host.exchange import GIVEN, INPUTS
 from cubicsim.kernel.tables import Table, dtype_of
 from cubicsim.model.blueprint import Blueprint
 from cubicsim.model.state import Arrays, Inputs, name_of
-from cubicsim.run.exchange import GIVEN, INPUTS
 
 
 class Mode(Enum):

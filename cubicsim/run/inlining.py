@@ -15,8 +15,9 @@ from cubicsim.engine import entering, report, scene, step, substeps, trail
 from cubicsim.engine.collision import broad_phase
 from cubicsim.engine.program import routine
 from cubicsim.engine.step import Outcome
+from cubicsim.host import exchange
 from cubicsim.kernel.machines import InlineMachine
-from cubicsim.run import exchange, reports
+from cubicsim.run import reports
 from cubicsim.run.calls import Call, Operands
 
 _LENGTHS = 1 / 8, 4, 4, 1, 1  # of the broad phase's lists, for each row of pairs

@@ -14,12 +14,12 @@ from cubicsim.base.status import Status
 from cubicsim.engine import scene as tables
 from cubicsim.engine import step
 from cubicsim.engine.program import routine
+from cubicsim.host.engine import Engine
+from cubicsim.host.exchange import arrays_of
 from cubicsim.model.model import build
 from cubicsim.model.state import Report, State
 from cubicsim.run.driver import COMMIT_SECONDS
 from cubicsim.run.endings import Ending, ending_of_error
-from cubicsim.run.engine import Engine
-from cubicsim.run.exchange import arrays_of
 from cubicsim.run.stepper import copy_frames
 from cubicsim.scene.scene import Scene
 from cubicsim.store.chunk import STATS, FrameData

@@ -13,11 +13,11 @@ from cubicsim.engine import entering, ledger, readout, report, scene, trail
 from cubicsim.engine.linear import cg
 from cubicsim.engine.program import routine
 from cubicsim.engine.step import Outcome
+from cubicsim.host.engine import BadState, Engine, exact_positions
 from cubicsim.kernel.machines import Machine
 from cubicsim.model.blueprint import Blueprint
 from cubicsim.model.state import Arrays, State
 from cubicsim.run import checkpoints
-from cubicsim.run.engine import BadState, Engine, exact_positions
 from cubicsim.run.waypoints import merged
 from cubicsim.store.chunk import STATS, Audit, Chunk, Failure, FrameData, Waypoints
 from cubicsim.store.layout import Damaged

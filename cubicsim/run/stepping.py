@@ -11,11 +11,11 @@ import numpy as np
 
 from cubicsim.base.errors import SceneError
 from cubicsim.engine.collision.pairs import LOADED
+from cubicsim.host.exchange import arrays_of
 from cubicsim.model.model import Model
 from cubicsim.model.state import Inputs, Report, State, Trajectory, name_of
 from cubicsim.run import primitive
 from cubicsim.run.calls import Call, Operands
-from cubicsim.run.exchange import arrays_of
 from cubicsim.run.reports import trajectory_of
 from cubicsim.xla.calling import is_traced, namespace
 

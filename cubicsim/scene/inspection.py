@@ -139,7 +139,14 @@ def _parted(
     thin = {body.name for body in drawn.bodies if not can_give(body)} & names
     separator = Separator(description, solids, INSETS[-1])
     separator.separate(thin, 2 * INSETS[-1] * drawn.settings.gap)
-    return separator.description, _starting_clashes(separator.description, solids)
+    if not (clashes := _starting_clashes(separator.description, solids)):
+        return separator.description, []
+    # What goes deeper is told, and separated, as it is drawn.
+    deep = {name for clash in clashes for name in clash.bodies}
+    description = with_insets(drawn, names - deep, INSETS[0])
+    pairs = {frozenset(clash.bodies) for clash in clashes}
+    found = _starting_clashes(description, solids)
+    return description, sorted(found, key=lambda clash: frozenset(clash.bodies) not in pairs)
 
 
 def _is_grains(description: Description, clash: Clash) -> bool:

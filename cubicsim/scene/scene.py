@@ -130,7 +130,7 @@ class Scene:
         if capacity is not None:
             capacity = integer_in(0, _MAX_CAPACITY)(capacity, "capacity")
         description = self._describe()
-        from cubicsim.run.starting import model_and_state
+        from cubicsim.host.starting import model_and_state
 
         return model_and_state(description, capacity)
 

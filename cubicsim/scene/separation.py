@@ -5,7 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from cubicsim.base.messages import format_point
-from cubicsim.description.description import Body, Description, Frames, Joint, KeyedMotion, Pin, Sensor, Tendon
+from cubicsim.description.description import (
+    Body,
+    Description,
+    Frames,
+    Joint,
+    KeyedMotion,
+    Pin,
+    Sensor,
+    Tendon,
+)
 from cubicsim.description.surface import Surface
 from cubicsim.mesh.topology import components
 from cubicsim.scene.clashes import find_clashes

@@ -94,7 +94,7 @@ def _stored_robots(scene: "Scene", stored: Description) -> dict[str, "Parts"]:
         }
         if bodies := [named[name] for name in stored.order if name in names]:
             joints = [joint for joint in stored.joints if joint.name in names]
-            robots[robot] = Parts(bodies, joints, pairs=[], overlaps=[], tendons=[], trees=[])
+            robots[robot] = Parts(bodies, joints, pairs=[], overlaps=[], tendons=[], trees=[], sensors=[])
             _log.warning(
                 "the stored run has the robot %r as an earlier release read it, which it keeps, "
                 "whatever its file and its keys now say",

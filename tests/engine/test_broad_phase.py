@@ -12,10 +12,10 @@ import cubicsim as cs
 from cubicsim.engine.collision import pairs
 from cubicsim.engine.collision.islands import root_of, unite
 from cubicsim.engine.dofs.vertices import VERTEX
+from cubicsim.host.engine import exact_positions
 from cubicsim.kernel.loops import each
 from cubicsim.kernel.machines import NativeMachine
 from cubicsim.kernel.tables import Space, whole
-from cubicsim.run.engine import exact_positions
 
 
 def test_every_pair_within_range_is_a_candidate_once_as_cloth_crumples():

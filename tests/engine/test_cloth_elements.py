@@ -115,8 +115,9 @@ def blown(kind, mesh):
     part = part_of(kind, mesh, {"drag": 0.7, "radius": 1e-3 * (kind in ("rod", "grains"))})
     if kind == "rigid":
         part = part._replace(points=mesh.points.mean(axis=0) + np.eye(4, 3))
-    if kind == "grains":  # each is a segment of no length
-        mesh.edges = np.arange(len(mesh.points)).repeat(2).reshape(-1, 2)
+    if kind == "grains":  # each is a frame
+        corners = (mesh.points[:, None] + 1e-3 * np.eye(4, 3)).reshape(-1, 3)
+        part = part._replace(points=corners, simplices=np.arange(len(corners)).reshape(-1, 4))
     return Body("drag", part, Breeze(1.1, WIND))
 
 
@@ -141,7 +142,7 @@ def test_drag_goes_by_the_area_that_the_air_sees(kind, mesh, force):
 @pytest.mark.parametrize("kind", ["grains", "rod"])
 def test_the_drag_on_a_ball_or_a_line_grows_with_its_velocity_as_its_hessian_says(kind):
     body = blown(kind, cs.shapes.line((0, 0, 0), (1, 0, 2), 1))
-    still, along = 0 * body.points, np.tile([0.3, 1, -0.6], (2, 1))
+    still, along = 0 * body.points, np.tile([0.3, 1, -0.6], (len(body.points), 1))
     np.testing.assert_allclose(
         body.hessian(still) @ along.ravel(), body.slope(still, along, 1).ravel(), rtol=1e-5
     )

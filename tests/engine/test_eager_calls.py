@@ -15,7 +15,7 @@ DT = 0.01
 @pytest.fixture(scope="module")
 def thrown():
     """A cube of 1 kg in free flight, and one that hangs from a pin."""
-    scene = cs.Scene(dt=DT)
+    scene = cs.Scene(dt=DT, integrator="backward-euler")
     scene.add_springs("cube", cs.shapes.box(size=0.1), velocity=(1, 0, 2))
     scene.add_springs("hung", cs.shapes.box(size=0.1), position=(0, 1, 0))
     scene.add_pin("hung", name="hand", vertices=list(range(8)))

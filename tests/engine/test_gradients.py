@@ -44,7 +44,7 @@ def test_the_empty_lists_of_a_family_leave_the_gradient_exact(kind):
         end, _ = cs.rollout(model.with_values({"simulation.gravity": gravity}), state, 3)
         return end.positions[:, 2].mean()
 
-    np.testing.assert_allclose(jax.grad(height)(jnp.array([0, 0, -9.81])), [0, 0, 6e-4], atol=1e-6)
+    np.testing.assert_allclose(jax.grad(height)(jnp.array([0, 0, -9.81])), [0, 0, 5e-4], atol=1e-6)
 
 
 def cube(precision):

@@ -21,10 +21,10 @@ from cubicsim.engine.dofs.vertices import VALUE
 from cubicsim.engine.program import routine
 from cubicsim.engine.scene import ISLAND, TICKS
 from cubicsim.engine.step import take_steps
+from cubicsim.host import engine
 from cubicsim.kernel import compiling, machines
 from cubicsim.kernel.machines import Machine
 from cubicsim.model.state import name_of
-from cubicsim.run import engine
 from cubicsim.run.simulation import run_scene
 from cubicsim.run.stepper import Stepper
 

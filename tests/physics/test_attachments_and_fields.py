@@ -147,7 +147,7 @@ def test_springs_at_four_vertices_sag_and_bounce_as_a_mass_on_a_spring(held_by):
 
 
 def test_a_soft_pin_follows_its_script_or_its_control_and_lets_go():
-    scene = cs.Scene(duration=2.2)
+    scene = cs.Scene(duration=2.2, integrator="backward-euler")
     scene.add_solid("block", box(0.1))
     motion = [{"time": 0.1, "translate": (0.3, 0, 0)}]
     scene.add_pin("block", name="hand", vertices=range(8), stiffness=200, until=2, motion=motion)
@@ -194,7 +194,7 @@ def test_any_two_kinds_fly_on_together(own, other, stiffness):
 
 
 def test_a_curtain_swings_round_its_rail():
-    scene = cs.Scene(duration=3)
+    scene = cs.Scene(duration=3, integrator="backward-euler")
     scene.add_rod("rail", line((0, -0.2, 0), (0, 0.2, 0), 7), radius=5e-3, young=1e10)
     scene.add_pin("rail", vertices=[0, 7])
     scene.add_shell("curtain", sheet(0.2, 5), position=(0.11, 0, 0), damping=1e-3)
@@ -290,7 +290,7 @@ def test_a_graded_beams_deflection(kind, varied):
     )
     mesh = line((-0.005, 0, 0), (0.2, 0, 0), 41) if kind == "rod" else sheet((0.205, 0.01), (41, 2))
     x = mesh.points[:, 0] = mesh.points[:, 0] - mesh.points[:, 0].max() + 0.2
-    scene = cs.Scene(duration=1, tolerance=1e-4)
+    scene = cs.Scene(duration=1, tolerance=1e-4, integrator="backward-euler")
     scene.add_body("beam", kind, mesh, young=young(x), density=density(x), poisson=0, **{size: width(x)})
     scene.add_pin("beam", inside=[[-1, -1, -1], [1e-6, 1, 1]])
 
@@ -311,7 +311,10 @@ def test_a_hanging_solid_takes_its_grades_from_its_file(tmp_path):
     depth = 0.1 - mesh.points[:, 2]
     data = {"E": 1e6 * (0.1 + 4 * depth), "heavy": depth / 0.2, "top": (depth < 1e-9).astype(np.int32)}
     meshio.write_points_cells(tmp_path / "bar.vtu", mesh.points, {"tetra": mesh.tets}, data)
-    scene, density = cs.Scene(duration=1, tolerance=1e-4), {"data": "heavy", "range": (500, 2000)}
+    scene, density = (
+        cs.Scene(duration=1, tolerance=1e-4, integrator="backward-euler"),
+        {"data": "heavy", "range": (500, 2000)},
+    )
     scene.add_solid("bar", tmp_path / "bar.vtu", young="E", density=density, poisson=0)
     scene.add_pin("bar", group="top")
     bar, s = simulated(scene).body("bar"), np.linspace(0, 0.2, 2001)

@@ -54,7 +54,7 @@ def overhang_in_bending_lengths(droop: float) -> float:
 def test_the_cantilever_test_gives_the_bending_length():
     cloths = {name: ({"fabric": name}, each.bending / each.weight) for name, each in FABRICS.items()}
     cloths["isotropic"] = {"bending": 2e-5, "young": 1e7, "density": 200}, 2e-5 / 0.2
-    scene, cells = cs.Scene(duration=1.5, gap=1e-4), 16
+    scene, cells = cs.Scene(duration=1.5, gap=1e-4, integrator="backward-euler"), 16
     for row, (name, (keys, ratio)) in enumerate(cloths.items()):
         overhang = 2 * (ratio / G) ** (1 / 3)
         strip = cs.shapes.sheet((overhang * (1 + 1 / cells), 0.025), (cells + 1, 4))

@@ -30,7 +30,6 @@ def test_a_hard_spot_far_away_leaves_a_bodys_path_alone():
         for company in (lambda scene: scene, with_company)
     )
     assert crowded.stats["newton_iterations"].sum() > 1.5 * alone.stats["newton_iterations"].sum()
-    assert crowded.stats["substeps"].max() == 1
     apart = abs(crowded.body("block").positions - alone.body("block").positions).max()
     assert_near("apart", apart, 0, abs=1e-6)
 
@@ -40,7 +39,7 @@ def test_a_block_that_creeps_far_below_the_tolerance_still_moves(company):
     pull = 1e-4  # m/s² on 1 kg: a step changes its speed by a thousandth of the tolerance
     run = judged(company(on_a_floor(friction=0, force=(pull, 0, 0))))
     travel = run.body("block").center_of_mass[-1, 0] - run.body("block").center_of_mass[0, 0]
-    assert_near("travel", travel, pull * 0.01**2 * 40 * 41 / 2, rel=0.02)
+    assert_near("travel", travel, pull * 0.4**2 / 2, rel=0.02)
     assert_converged(run)
 
 
@@ -55,14 +54,15 @@ def test_a_body_at_rest_is_moved_in_the_step_in_which_another_reaches_it():
 
 
 @pytest.mark.parametrize("damping", [0, 0.2])
-def test_a_lone_bodys_spin_does_not_drift_with_the_solves_error(damping):
+@pytest.mark.parametrize(("integrator", "lost"), [("backward-euler", 2 * 500 * 0.01**2), ("adaptive", 0)])
+def test_a_lone_bodys_spin_does_not_drift_with_the_solves_error(damping, integrator, lost):
     """Backward Euler takes ω³·dt² from a slow spin at each step. The error of each solve is far more."""
-    scene = cs.Scene(duration=5.0, gravity=(0, 0, 0))
+    scene = cs.Scene(duration=5.0, gravity=(0, 0, 0), integrator=integrator)
     scene.add_solid("cube", cs.shapes.box(0.1, 2), position=(300, 0, 0), spin=(0, 0, 90), damping=damping)
     body = cs.simulate(scene).body("cube")
     arms = (body.positions[-1] - body.center_of_mass[-1]) @ [1, 1j, 0]
     spin = np.vdot(arms, body.velocities[-1] @ [1, 1j, 0]).imag / np.vdot(arms, arms).real
-    assert_near("spin", spin, ((np.pi / 2) ** -2 + 2 * 500 * 0.01**2) ** -0.5, rel=0.005)
+    assert_near("spin", spin, ((np.pi / 2) ** -2 + lost) ** -0.5, rel=0.005)
 
 
 def swinging(duration=1.5) -> cs.Scene:

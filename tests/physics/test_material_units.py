@@ -38,7 +38,7 @@ def add_cantilevers(scene: cs.Scene, cells: int, y: float) -> None:
 
 @pytest.fixture(scope="module")
 def run() -> cs.Run:
-    scene = cs.Scene(duration=1.0)
+    scene = cs.Scene(duration=1.0, integrator="backward-euler")
     add_hanging_bar(scene, "bar", "solid", 0, (2, 2, 10), poisson=0)
     add_hanging_bar(scene, "damped", "solid", 1, (1, 1, 5), poisson=0, damping=DAMPING)
     add_hanging_bar(scene, "springs", "springs", 2, (2, 2, 10), force=(0, 0, -PULL))

@@ -50,7 +50,7 @@ def test_a_cube_slips_on_a_belt_and_then_travels_with_it(run):
 
 def test_a_pair_may_have_its_own_friction_or_no_contact(run):
     assert_near("speed without friction", speeds(run, "slippery")[-1, 0], 0, abs=1e-3)
-    assert_near("speed without contact", speeds(run, "ghost")[-1, 2], -G * 0.6, rel=1e-3)
+    assert_near("speed without contact", speeds(run, "ghost")[-1, 2], -G * (0.6 - 0.01 / 2), rel=1e-3)
 
 
 @pytest.mark.parametrize("name", ["rising", "passing"])

@@ -212,7 +212,7 @@ def test_a_free_cube_keeps_its_rate_of_turning(turns):
     corner = run.body("rigid-a").positions[:, 0]
     expected = (corner[0, 0] + 1j * corner[0, 1]) * np.exp(2j * np.pi * turns * run.times)
     assert_near("off its circle", abs(corner[:, 0] + 1j * corner[:, 1] - expected).max(), 0, abs=1e-4 * turns)
-    assert (run.summary["retried_steps"] > 0) == (turns == 100)
+    assert (run.summary["retried_steps"] > 0) == (turns > 1)
 
 
 @pytest.mark.parametrize("hand", [1, -1])

@@ -22,7 +22,7 @@ def run_file(shared_data, tmp_path):
 
 def test_three_tori_come_to_rest_in_a_bowl(run_file):
     bowl = """
-        simulation = { duration = 4 }
+        simulation = { duration = 4, integrator = "backward-euler" }
         [[bodies]]
         name = "bowl"
         kind = "collider"
@@ -52,7 +52,7 @@ def test_three_tori_come_to_rest_in_a_bowl(run_file):
 
 def test_a_pinned_mat_catches_a_ball(run_file):
     bodies = """
-        simulation = { duration = 1.5 }
+        simulation = { duration = 1.5, integrator = "backward-euler" }
         [[bodies]]
         name = "mat"
         kind = "solid"
@@ -136,7 +136,7 @@ def test_a_cow_on_its_side_slides_or_stays(run_file, shared_data, mu):
 
 def test_a_skirt_hangs_by_its_waist(run_file):
     run = run_file("""
-        simulation = { duration = 1.5 }
+        simulation = { duration = 1.5, integrator = "backward-euler" }
         [[bodies]]
         name = "skirt"
         kind = "shell"
@@ -158,6 +158,7 @@ def test_a_skirt_hangs_by_its_waist(run_file):
 
 def test_a_ring_dropped_over_a_peg_hangs_from_it(run_file):
     run = run_file("""
+        simulation = { integrator = "backward-euler" }
         [[bodies]]
         name = "peg"
         kind = "collider"

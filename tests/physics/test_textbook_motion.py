@@ -53,7 +53,9 @@ def hung(kind, length, young, **settings):
 
 
 @pytest.mark.parametrize("kind", ["solid", "shell", "rod"])
-@pytest.mark.parametrize(("length", "young"), [(0.003, 2e11), (0.01, 1e8), (0.01, 2e11), (0.05, 2e11), (10, 2e11)])
+@pytest.mark.parametrize(
+    ("length", "young"), [(0.003, 2e11), (0.01, 1e8), (0.01, 2e11), (0.05, 2e11), (10, 2e11)]
+)
 def test_a_stiff_bar_swings_as_a_pendulum(kind, length, young):
     scene, pins = hung(kind, length, young)
     run = simulated(scene)
@@ -72,7 +74,7 @@ def test_a_stiff_bar_swings_as_a_pendulum(kind, length, young):
 @pytest.mark.parametrize("kind", ["solid", "shell", "rod"])
 @pytest.mark.parametrize("length", [0.001, 0.01, 0.05, 1, 10])
 def test_each_step_of_a_steel_bar_is_within_twice_the_tolerance(kind, length):
-    """Against the step of a rigid pendulum with the same masses, which backward Euler gives in closed form."""
+    """Against the step of a rigid pendulum with the same masses, which has a closed form."""
     scene, pins = hung(kind, length, 2e11, integrator="backward-euler")
     run = simulated(scene._with({"simulation.duration": 0.1}))
     bar, masses, dt = run.body("bar"), run._masses[0], run.settings.dt
@@ -125,7 +127,9 @@ def test_fifty_turns_keep_nine_tenths_of_the_energy(kind, rate):
     assert found[-1] > 0.9 and found.max() < 1.01
 
 
-@pytest.mark.parametrize(("length", "degrees"), [(0.003, 30), (0.003, 120), *product((0.01, 0.1, 1), (5, 30, 120))])
+@pytest.mark.parametrize(
+    ("length", "degrees"), [(0.003, 30), (0.003, 120), *product((0.01, 0.1, 1), (5, 30, 120))]
+)
 def test_ten_swings_keep_nine_tenths_of_the_energy(length, degrees):
     scene, angle = cs.Scene(duration=20 * np.pi * np.sqrt(length / G)), np.radians(degrees)
     scene.add_rigid("bob", box(length / 5), position=(length * np.sin(angle), 0, -length * np.cos(angle)))
@@ -264,7 +268,7 @@ def test_a_run_that_gains_energy_fails(forgotten):
     scene = cs.Scene(duration=0.3, gravity=(0, 0, 0))
     scene.add_rod("rod", cs.shapes.line((0, 0, 0), (1, 0, 0), 4), radius=0.01, young=1e4, pump=1.0)
     with pytest.raises(
-        cs.SimulationError, match="GAINED_ENERGY: bodies gained .* J that no work explains"
+        cs.SimulationError, match=r"GAINED_ENERGY: bodies gained .* J that no work explains"
     ) as raised:
         cs.simulate(scene)
     assert raised.value.run.summary["steps"] == 30

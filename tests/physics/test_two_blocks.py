@@ -56,7 +56,15 @@ def test_a_collision_keeps_momentum():
 
 
 def test_free_fall_is_right_at_a_tiny_time_step():
-    run = judged(blocks({"position": (0, 0, 0.3)}, {"position": (1, 0, 0.3)}, dt=1e-5, duration=2e-3))
+    run = judged(
+        blocks(
+            {"position": (0, 0, 0.3)},
+            {"position": (1, 0, 0.3)},
+            dt=1e-5,
+            duration=2e-3,
+            integrator="backward-euler",
+        )
+    )
     for name in ("lower", "upper"):
         heights = run.body(name).center_of_mass[:, 2]
         assert_near("speed", -run.body(name).velocities[-1, :, 2].mean(), G * 2e-3, rel=1e-3)

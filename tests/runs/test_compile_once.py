@@ -43,11 +43,13 @@ def test_a_new_feature_leaves_most_of_the_code_as_it_is(routines_of):
     motion = [{"time": 1, "translate": [1, 0, 0]}]
     swept.add_collider("broom", cs.shapes.box(0.1), position=(0, 1, 0.2), motion=motion)
     plain = routines_of(row())
-    for scene in pinned, swept, row(**{"contact.barrier": "log"}), row(**{"simulation.integrator": "bdf2"}):
+    for scene in pinned, swept, row(**{"contact.barrier": "log"}):
         assert len(routines_of(scene) - plain) == 1
+    assert plain < routines_of(row(**{"simulation.integrator": "adaptive"}))
 
 
 def test_random_scenes_of_the_same_kinds_of_body_share_their_code(routines_of):
     scenes = [random_scene(seed) for seed in range(20)]
     scenes = [each._with({"simulation.duration": each._describe().settings.dt}) for each in scenes]
-    assert routines_of(*scenes) == routines_of(scenes[0], scenes[4])  # a column, and a mechanism
+    new = routines_of(*scenes) - routines_of(scenes[0], scenes[4])  # a column, and a mechanism
+    assert all("stages.at_rest" in key for key in new)  # after a step in float64

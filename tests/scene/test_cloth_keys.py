@@ -106,4 +106,4 @@ def test_bad_seams_are_refused_by_name(keys, message):
 def test_a_plain_shell_has_none_of_it():
     plain = Setup(scene_of()._describe())
     assert {each.potential.name for each in plain.elements} == {"membrane", "shell_bending"}
-    assert not plain.tears.count and not plain.memories
+    assert not plain.tears.count and len(plain.memories) == 1  # its accounts

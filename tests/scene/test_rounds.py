@@ -7,13 +7,25 @@ from scipy.spatial.transform import Rotation
 from synthetic_runs import write_run
 
 import cubicsim as cs
-from cubicsim.description.rounds import start_gaps
+from cubicsim.description.rounds import near_rounds
+from cubicsim.description.surface import Surface
 
 R = 0.05
 # An icosahedron that lies on a facet, and the height of its centre over that.
 ON_A_FACET = {"sphere": {"radius": R, "subdivisions": 0}, "rotation": (0, 20.905157447889298, 0)}
 INRADIUS = R * np.sqrt((5 + 2 * np.sqrt(5)) / 15)
 ALONG_X = {"capsule": {"radius": R, "height": 0.4, "segments": 6}, "rotation": (0, 90, 0)}
+
+
+def start_gaps(description):
+    """Each round's least gap to what it collides with, or infinity beyond the barrier's range."""
+    surface, planes = Surface(description), [(plane.point, plane.normal) for plane in description.planes]
+    near, gaps = (
+        near_rounds(surface, surface.points, planes, 1e-3),
+        np.full(len(surface.rounds.radius), np.inf),
+    )
+    np.minimum.at(gaps, near.round, near.gap)
+    return gaps
 
 
 def described(kind="rigid", mesh=None, **keys):

@@ -105,8 +105,8 @@ def test_only_a_run_is_replaced_and_only_when_asked(tmp_path):
     (tmp_path / "picture.png").write_text("mine")
     with pytest.raises(cs.SceneError, match="already holds a run"):
         cs.simulate(drop(), tmp_path)
-    with pytest.raises(cs.SceneError, match="touch"):
-        cs.simulate(drop()._with({"bodies.box.position.2": 0.05}), tmp_path, overwrite=True)
+    with pytest.raises(cs.SceneError, match="behind"):
+        cs.simulate(drop()._with({"bodies.box.position.2": 0.04}), tmp_path, overwrite=True)
     assert_same_run(cs.open_run(tmp_path), first)
     assert_same_run(
         cs.simulate(drop(2, duration=0.1), tmp_path, overwrite=True), cs.simulate(drop(2, duration=0.1))

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.engine import substeps
+from cubicsim.engine import ledger, substeps
 from cubicsim.engine.balances import DRIFT, Drift
-from cubicsim.engine.clocks import CLOCK, SUBSTEP, TIME, Substep
+from cubicsim.engine.clocks import SUBSTEP, Substep
 from cubicsim.engine.dofs import rigid, vertices
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, MASS, MOTION, REMAINDER, ROOM, SOLVED, VALUE
-from cubicsim.engine.scene import BODIES, ISLAND, PRE_ROLL, ROLE, SETTINGS, TICKS, each_member
-from cubicsim.engine.vectors import cross, dot, inverse_inertia, norm, outer, ratio, root, unit
+from cubicsim.engine.scene import BODIES, ISLAND, ROLE, SETTINGS, each_member
+from cubicsim.engine.vectors import cross, dot, inverse_inertia, norm, outer, ratio, root
 from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import Hook, when
 from cubicsim.kernel.tables import TILE, Table, real, whole
@@ -61,7 +61,7 @@ def _spin_of(body: Array, table: Table[Array]) -> _Spin:
 
 
 def _room_on_a_tie(spin: _Spin, substep: Substep, turn: Array) -> Array:
-    """A small swing must be followed as closely as a turn. Its rate is a pendulum's about the present axis."""
+    """A small swing must be followed as a turn is. Its rate is a pendulum's about the present axis."""
     moving = spin.mass * dot(spin.mean, spin.mean)
     per_length = ratio(spin.mass * norm(spin.mean) * norm(spin.rate), moving + dot(spin.rate, spin.momentum))
     swing = substep.dt * root(norm(SETTINGS.gravity[0]) * per_length)
@@ -85,7 +85,7 @@ def foresee(body: Array, _: Array) -> None:
 
 
 def measure(body: Array) -> None:
-    is_first = (TIME[0][0] == -PRE_ROLL[0]) & (CLOCK.left[body] == TICKS) & (ROLE.is_collider[body] == 0)
+    is_first = (ledger.ACCOUNT.carried[body][0] == 0) & (ROLE.is_collider[body] == 0)
     is_first &= (IS_TIED[body] > 0) | (rigid.FIRST_NODE[body] < 0)
     when(is_first, lambda: ROOM.lower(body, _FIRST / norm(_spin_of(body, DISPLACEMENT).rate)))
 
@@ -107,21 +107,20 @@ def restore(island: Array) -> None:
         mass, moved, momentum, moment = SOLVED.of_body(body, node, *["add"] * 4)
         shift, drift = ratio(moved, mass), DRIFT[body]
         turn = drift.turn + substep.h * dot(spin.inverse, moment - cross(shift, momentum))
-        drift = Drift(drift.shift, turn, spin.origin, spin.centre + shift, unit(spin.rate))
+        drift = Drift(drift.shift, turn, spin.origin, spin.centre + shift, spin.rate, jnp.ones_like(mass))
 
         def outwards(i: Array) -> tuple[Array, Array]:
             mode = drift._replace(shift=0 * shift, turn=0 * shift).at(i)
             return MASS[i] * dot(mode, DISPLACEMENT[i] - shift), MASS[i] * dot(mode, mode)
 
-        strain = ratio(*SOLVED.of_body(body, outwards, "add", "add"))
-        strain = jnp.clip(strain, 0, 0.5 * dot(spin.rate, spin.rate))
-        DRIFT[body] = drift._replace(swell=jnp.sqrt(strain) * drift.swell)
+        DRIFT[body] = drift._replace(
+            swell=jnp.clip(ratio(*SOLVED.of_body(body, outwards, "add", "add")), 0, 0.5)
+        )
 
     def member(body: Array) -> None:
         when((IS_TIED[body] == 0) & (rigid.FIRST_NODE[body] < 0), lambda: loose(body))
 
-    if not is_differentiating():
-        when(substep.past == 0, lambda: each_member(island, member))
+    when(substep.past == 0, lambda: each_member(island, member))
 
 
 ROUTINES: dict[Hook, Callable[..., None]] = {

@@ -14,7 +14,7 @@ from cubicsim.engine.clocks import CLOCK, SUBSTEP
 from cubicsim.engine.dofs import rigid, turns
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, FLIGHT, INERTIA, MOTION, SOLVED
 from cubicsim.engine.potentials.elements import STRAINING
-from cubicsim.engine.scene import SETTINGS, TICKS, each_member
+from cubicsim.engine.scene import BODY, SETTINGS, TICKS, each_member
 from cubicsim.engine.vectors import dot, ratio
 from cubicsim.kernel.loops import either, when
 
@@ -24,6 +24,7 @@ _NOISE = 2  # tolerances: a smaller change of velocity may be the solve's own er
 _SLIGHT = 0.03  # of a body's speed: a smaller one does no harm
 _BUMPS = 0.5  # of the speed of its spin: a deformable body's elasticity takes those of its own facets
 _COARSE = 0.05  # of its speed: a blow that takes more in one substep is not yet followed
+_CUSHIONED = 0.02  # of twice its kinetic energy: more than that in its barriers is a stop
 _GAIN = 0.005  # of the largest kinetic energy so far
 _SHORTEST = TICKS >> 6
 
@@ -43,17 +44,21 @@ def judge(island: Array) -> None:
             return *(mass * own for own in squares), mass * (dot(last, last) + dot(before, before)), mass
 
         kink, change, motion, steady, mass = SOLVED.of_body(body, node, *["add"] * 5)
+        # Without a past, its weight is no news.
+        steady = jnp.where(
+            CLOCK.before[body] > 0, steady, mass * h**2 * dot(pull := BODY.acceleration[body], pull)
+        )
         least = mass * noise**2 + _SLIGHT**2 * motion
         least += jnp.where(rigid.FIRST_NODE[body] < 0, _BUMPS**2 * turns.SPINNING[body], 0)
         is_kink = jnp.minimum(kink - _KINK**2 * steady, change) > least
         # A very short step resolves the barrier, which is a spring too.
-        is_kink |= abs(ledger.CUSHIONED[body]) > least
+        is_kink |= abs(ledger.CUSHIONED[body]) > least + _CUSHIONED * motion
         return is_kink, jnp.where(is_kink, change, 0), motion
 
     def classify() -> None:
         # For a spring, this is (ω·h)² < 1.
         is_soft = change < each_member(island, lambda body: STRAINING[body], "add")
-        either(is_soft, follow, lambda: when(each_member(island, has_history, "max") > 0, stop))
+        either(is_soft, follow, stop)
 
     def follow() -> None:
         is_coarse = (change > _COARSE**2 * motion) & (size >= 2 * _SHORTEST) & (ratio(motion, change) > 1)
@@ -63,9 +68,6 @@ def judge(island: Array) -> None:
     def stop() -> None:
         each_member(island, lambda body: CLOCK.plain.__setitem__(body, PLAIN))
         substeps.AGAIN[island] = jnp.where(substep.past > 0, size, 0)
-
-    def has_history(body: Array) -> Array:
-        return CLOCK.before[body] > 0
 
     is_kink, change, motion = each_member(island, member, "max", "add", "add")
     when((is_kink > 0) & (substeps.AGAIN[island] == 0), classify)

@@ -20,8 +20,9 @@ _MOST = 0.02  # of the inertia, in the body's longest mode
 LENGTH = BODIES.table("length", real())  # m: of a deformable body, or 0
 
 
-def is_taut(island: Array, h: Array, step: Array) -> Array:
-    """`step` is the largest number of X."""
+def is_taut(island: Array, h: Array, step: Array, negligible: Array) -> Array:
+    """`step` is the largest number of X. The error may be as many times longer as the matrix is too stiff."""
+    most = _MOST * jnp.maximum(ratio(negligible, step), 1)
 
     def member(body: Array) -> Array:
         sound = ratio(MATERIAL.young[body], MATERIAL.density[body])  # its speed, squared
@@ -36,8 +37,8 @@ def is_taut(island: Array, h: Array, step: Array) -> Array:
 
         def measured() -> Array:
             work, mass = SOLVED.of_body(body, node, "add", "add")
-            return stiffening * jnp.sqrt(abs(ratio(work, mass * sound))) > _MOST
+            return stiffening * jnp.sqrt(abs(ratio(work, mass * sound))) > most
 
-        return either(stiffening * step > _MOST * BODY.element_size[body], measured, lambda: False)
+        return either(stiffening * step > most * BODY.element_size[body], measured, lambda: False)
 
     return each_member(island, member, "max") > 0

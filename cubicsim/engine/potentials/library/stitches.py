@@ -39,7 +39,8 @@ def stitches(given: Given, offsets: Array) -> Response:
         lambda a, b: block,
         revise=lambda step: (multipliers(side + step[0]), jnp.zeros_like(stretch)),
         multipliers=found,
-        work=abs(given.latest[1]) * speed * given.dt,
+        work=abs(given.latest[1]) * speed * given.dt
+        + jnp.maximum(0.5 * given.carried[0] * given.carried[1], 0),
     )
 
 

@@ -22,11 +22,11 @@ from cubicsim.engine.dofs import vertices
 from cubicsim.engine.potentials import barrier
 from cubicsim.engine.program import routine
 from cubicsim.engine.step import Outcome
+from cubicsim.host import exchange
 from cubicsim.kernel.loops import Routine
 from cubicsim.kernel.machines import Hooks, Machine, NativeMachine, XlaMachine
 from cubicsim.kernel.tables import TILE, Space
 from cubicsim.model.state import Arrays, Inputs, name_of
-from cubicsim.run import exchange
 from cubicsim.xla.activity import compile_count
 
 _BUFFERED_VERTICES = 1 << 14  # in the frames of one call, which so stay in the processor's cache

@@ -8,10 +8,10 @@ from cubicsim.base.errors import SimulationError
 from cubicsim.base.messages import format_point
 from cubicsim.description.description import Description
 from cubicsim.engine.collision.candidates import ROWS_USED
+from cubicsim.host import exchange
+from cubicsim.host.engine import Engine
 from cubicsim.model.model import Model, build
 from cubicsim.model.state import State
-from cubicsim.run import exchange
-from cubicsim.run.engine import Engine
 
 
 def model_and_state(description: Description, capacity: int | None) -> tuple[Model, State]:
