@@ -20,7 +20,8 @@ target = np.array([0.2, 0.4, SIDE / 2 + GAP])  # where the centre is as the cube
 guess = np.array([1.5, 0.4, 3.0])  # it must hit the wall: no gradient knows of a contact that never happens
 
 # A contact that lasts many steps, and comes on gently, makes the landing a smooth function of the throw.
-scene = cs.Scene(dt=DT, gap=GAP, friction=0.1)
+# Backward Euler's steps are never switched or cut for accuracy, so the loss is smooth.
+scene = cs.Scene(dt=DT, gap=GAP, friction=0.1, integrator="backward-euler")
 scene.add_collider("floor", cs.shapes.plane())
 scene.add_collider("wall", cs.shapes.plane(normal=(-1, 0, 0)), position=(WALL, 0, 0))
 scene.add_springs("cube", cs.shapes.box(size=SIDE), position=(0, 0, 0.4), young=3e4)

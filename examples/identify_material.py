@@ -19,7 +19,8 @@ STEPS, DT, NOISE = 50, 0.005, 1e-4
 truth, guess = np.array([0.35, 2e4]), np.array([0.15, 6e4])
 
 # A soft cube drops 1 cm, wobbles and slides.
-scene = cs.Scene(dt=DT)
+# Backward Euler's steps are never switched or cut for accuracy, so the loss is smooth.
+scene = cs.Scene(dt=DT, integrator="backward-euler")
 scene.add_collider("floor", cs.shapes.plane())
 scene.add_springs("cube", cs.shapes.box(size=0.1), position=(0, 0, 0.06), velocity=(1.5, 0, 0))
 model, state = scene.build()

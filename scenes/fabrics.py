@@ -22,7 +22,7 @@ def _circle(rings: int) -> cs.Mesh:
 
 
 def build(rings: int = 7, fabrics: str = "silk,cotton,denim") -> cs.Scene:
-    scene, circle = cs.Scene(duration=1.5), _circle(rings, integrator="backward-euler")  # it is to settle
+    scene, circle = cs.Scene(duration=1.5, integrator="backward-euler"), _circle(rings)  # it is to settle
     held = np.flatnonzero(np.linalg.norm(circle.points, axis=1) < 1.001 * SUPPORT)
     for number, name in enumerate(fabrics.split(",")):
         place = 0.32 * number, 0.28 * (number % 2), 0

@@ -299,7 +299,7 @@ class Setup:
             "indefinite": any(not each.evaluate for each in potentials),
             "excuses": touching.excused().shape[1],
             "weak_seams": len(self.tears.mates) > 0,
-            "one_island": -1,
+            "pauses": False,
         }
         return {
             scene.OPTIONS: scene.Options(**options),

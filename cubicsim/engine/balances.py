@@ -39,6 +39,9 @@ class Drift(NamedTuple):
         arm = (VALUE[i] - self.origin) + TRIAL[i] - self.centre
         return self.shift + cross(self.turn, arm) - self.swell * cross(self.axis, cross(self.axis, arm))
 
+    def velocity(self, i: Array, h: Array) -> Array:
+        return jnp.where(MASS[i] > 0, self.at(i) * (1 / h), 0)
+
 
 class _Sums(NamedTuple):
     error: Array  # (3,), kg·m

@@ -5,6 +5,7 @@ the integrator only take energy, so an excess is an error. A substep in which a 
 island is not judged, since not every force on that part is known.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -25,6 +26,7 @@ from cubicsim.kernel.loops import either, when
 from cubicsim.kernel.tables import real, whole
 
 _NOISE = 3  # tolerances, in the speed of every node
+_STILL = 1  # ranges of the barrier, a second
 _ROUNDINGS = 100
 
 
@@ -56,9 +58,14 @@ CUSHIONED = BODIES.table("cushioned", real())  # J: that a body's barriers take 
 _BARRIER, _AT_START = (BODIES.table(name, real()) for name in ("barrier_energy", "energy_at_start"))
 
 
+def least_speed() -> Array:
+    """That is heeded. A tighter tolerance than the default does not change how a step is taken."""
+    return jnp.maximum(SETTINGS.tolerance[0], _STILL * SETTINGS.gap[0])
+
+
 def draw_up(island: Array) -> None:
     substep, settings = SUBSTEP[island], SETTINGS[0]
-    per_square = 1 / substep.h**2
+    per_square, slowest = 1 / substep.h**2, least_speed()
 
     def contact(p: Array) -> tuple[Array, Array]:
         def loaded() -> tuple[Array, Array]:
@@ -73,17 +80,20 @@ def draw_up(island: Array) -> None:
 
         return either(DUAL.multiplier[p] > 0, loaded, lambda: (0.0, jnp.zeros(3)))
 
-    def node(i: Array) -> tuple[Array, ...]:
+    def node(i: Array, drift: balances.Drift) -> tuple[Array, ...]:
         (mass, predicted), motion, moved, flown = INERTIA[i], MOTION[i], DISPLACEMENT[i], FLIGHT[i]
-        after = integrators.advanced(motion, substep, moved, True).velocity
-        now = (moved - flown) * per_square
+        error = drift.velocity(i, substep.h)
+        after = integrators.advanced(motion, substep, moved, True, error).velocity
+        now = (moved - flown) * per_square - error / substep.h
         mean = 0.5 * (now + jnp.where(is_smooth, motion.acceleration, now))
         outside = (predicted - flown) * per_square
         own = 0.5 * dot(motion.velocity, motion.velocity), 0.5 * dot(after, after), dot(outside, moved)
         return *(mass * each for each in (*own, dot(mean, moved), after, now - outside)), mass
 
     def member(body: Array) -> tuple[Array, ...]:
-        before, after, work, pushing, momentum, force, mass = SOLVED.of_body(body, node, *["add"] * 7)
+        before, after, work, pushing, momentum, force, mass = SOLVED.of_body(
+            body, partial(node, drift=balances.DRIFT[body]), *["add"] * 7
+        )
         SPIN_ENERGY[body] = -1
         vertices.WEIGH_SPIN(body)
         after = jnp.where(
@@ -96,12 +106,10 @@ def draw_up(island: Array) -> None:
         CUSHIONED[body] = jnp.where(is_smooth, barrier - last.barrier, 0)
         ACCOUNT.latest[body] = jnp.stack([jnp.ones_like(mass), elastic, barrier, last.excess, last.peak])
         rounding = _ROUNDINGS * epsilon(mass) * (abs(elastic) + after)
-        noise = (
-            mass * settings.tolerance * (_NOISE**2 * settings.tolerance + norm(settings.gravity) * substep.dt)
-        )
+        noise = mass * slowest * (_NOISE**2 * slowest + norm(settings.gravity) * substep.dt)
         return (
             *(after - before + stored - work - WORK[body], pushing - (after - before), after, force),
-            noise + rounding + barrier + _NOISE * settings.tolerance * jnp.sqrt(2 * mass * last.peak),
+            noise + rounding + barrier + _NOISE * slowest * jnp.sqrt(2 * mass * last.peak),
             *(vertices.TURNED[body], last.excess, last.peak, ROLE.is_held[body] | (mass < _whole_mass(body))),
         )
 
@@ -118,7 +126,9 @@ def draw_up(island: Array) -> None:
     )
     GAIN[island] = gain = jnp.where(is_smooth & (balances.pushed(island) <= 0), gain - opening, 0)
     # The energy of a turn rings after each change of the substep, and may regain what it has just lost.
-    excess, peak = jnp.maximum(excess + gain, -(turn**2) * kinetic), jnp.maximum(peak, kinetic)
+    # The work of a motor or a seam may show a substep late.
+    credit = turn**2 * kinetic + each_member(island, lambda body: WORK[body], "add")
+    excess, peak = jnp.maximum(excess + gain, -credit), jnp.maximum(peak, kinetic)
 
     def share(body: Array) -> None:
         ACCOUNT.latest[body] = jnp.concatenate([ACCOUNT.latest[body][:3], jnp.stack([excess, peak])])
@@ -144,24 +154,16 @@ def _weigh_start(island: Array) -> None:
 
 
 def enter(island: Array) -> None:
-    """The substep is kept. Its drift has been found."""
+    """The substep is kept."""
     if is_differentiating():
         return
     own, so_far = SUBSTEP_ENTRY[island], STEP_ENTRY[island]
-
-    def corrected(body: Array) -> Array:
-        return _whole_mass(body) * balances.DRIFT.shift[body]
-
-    substep = SUBSTEP[island]
-    drift = either(
-        (own.momentum != 0).any(), lambda: each_member(island, corrected, "add"), lambda: jnp.zeros(3)
-    )
     is_worst = own.gained * so_far.peak >= so_far.gained * own.peak
     STEP_ENTRY[island] = Entry(
         jnp.where(is_worst, own.gained, so_far.gained),
         jnp.where(is_worst, own.peak, so_far.peak),
         so_far.lost + own.lost,
-        so_far.momentum + own.momentum - drift * (substep.dt / substep.h**2),
+        so_far.momentum + own.momentum,
     )
 
 

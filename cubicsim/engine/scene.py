@@ -41,7 +41,7 @@ class Options(NamedTuple):
     indefinite: Array  # whether any potential may make Newton's matrix so
     excuses: Array  # the most bodies that a vertex passes through
     weak_seams: Array  # whether any can part
-    one_island: Array  # the body that all which move are solved with, or -1
+    pauses: Array  # whether an island does after each change of its state, as derivatives need
 
 
 class Material(NamedTuple):

@@ -2,7 +2,7 @@
 
 `balance` takes a change of the solution, and leaves the forces, which a solution makes zero. `linearise` puts
 the tables as those routines must find them, and `precondition` then applies the inverse of Newton's matrix.
-Each takes the stage that STAGE names, in a world of one island.
+Each takes the stage that POSED names, in all the islands that have one.
 """
 
 from collections.abc import Callable
@@ -22,8 +22,8 @@ from cubicsim.engine.memory import SETTLE, Settling
 from cubicsim.engine.potentials import contact, elements
 from cubicsim.engine.potentials.contact import Contact
 from cubicsim.engine.scene import each_island, each_member, each_mesh
-from cubicsim.engine.substeps import STAGE
-from cubicsim.kernel.loops import either
+from cubicsim.engine.substeps import POSED
+from cubicsim.kernel.loops import either, when
 from cubicsim.kernel.tables import real
 
 # Both are zero. It is their derivatives that count.
@@ -31,7 +31,7 @@ CHANGE, RESIDUAL = (NODES.table(name, real(3), varies=True) for name in ("change
 
 
 def on_island(routine: Callable[..., None], *first: Contact) -> None:
-    each_island(lambda island: routine(*first, island))
+    each_island(lambda island: when(POSED.kind[island] > 0, lambda: routine(*first, island)))
 
 
 def at_rest() -> None:
@@ -42,7 +42,7 @@ def _pose(island: Array) -> None:
     def member(body: Array) -> None:
         CLOCK.left[body], CLOCK.size[body] = stage.left, stage.size
 
-    stage = STAGE[0]
+    stage = POSED[island]
     each_member(island, member)
     pairs.each_loaded(island, lambda p: pairs.LAW.__setitem__(p, candidates.law_of(pairs.PAIR[p])))
     substeps.pose(island, stage.left, stage.size, stage.before)

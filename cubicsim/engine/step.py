@@ -22,8 +22,8 @@ from cubicsim.engine.linear import cg
 from cubicsim.engine.memory import SETTLE, Settling
 from cubicsim.engine.newton import HALT
 from cubicsim.engine.potentials import elements
-from cubicsim.engine.scene import MEMBERS_OF, ROLE, ROWS, STEP, TICKS, WORLD, each_island, each_mesh
-from cubicsim.engine.substeps import STAGE, STALLED, TALLY
+from cubicsim.engine.scene import MEMBERS_OF, OPTIONS, ROLE, ROWS, STEP, TICKS, WORLD, each_island, each_mesh
+from cubicsim.engine.substeps import POSED, STALLED, TALLY
 from cubicsim.kernel.loops import Hook, either, repeat, when
 from cubicsim.kernel.tables import whole
 
@@ -36,7 +36,7 @@ class Outcome(IntEnum):
     STALLED = 4
     FAILED = 5  # all is as the step began
     HALTED = 6
-    PAUSED = 7  # after a `Stage`
+    PAUSED = 7  # some islands have, after a `Stage`
 
 
 WANTED = WORLD.table("wanted", whole())  # rows of the report
@@ -97,7 +97,10 @@ def _round() -> Array:
         lambda body: jnp.stack([TALLY.status[body] % STALLED, TALLY.status[body] // STALLED]), "max"
     )
     (failed, stalled), halted = statuses > 0, HALT[0] > 0
-    searching = (_WAITING[0] > 0) & ~failed & ~halted
+    paused = either(
+        OPTIONS.pauses[0] > 0, lambda: each_mesh(lambda body: POSED.kind[body], "max") > 0, lambda: False
+    )
+    searching = (_WAITING[0] > 0) & ~failed & ~halted & ~paused
     when(searching, lambda: broad_phase.SEARCH(jnp.int32(~is_ready)))
     when(failed, lambda: each_island(substeps.REWIND))
     full = (broad_phase.NEEDED[0] > 0).any()
@@ -105,7 +108,7 @@ def _round() -> Array:
     endings = {
         Outcome.FAILED: failed,
         Outcome.HALTED: halted,
-        Outcome.PAUSED: STAGE.kind[0] > 0,
+        Outcome.PAUSED: paused,
         Outcome.FULL: searching & full,
         Outcome.GOING: searching,
     }

@@ -14,6 +14,7 @@ from jax import Array
 
 from cubicsim.base.status import Status
 from cubicsim.engine import balances, integrators, newton, trail
+from cubicsim.engine.balances import DRIFT
 from cubicsim.engine.clocks import CLOCK, SUBSTEP, Clock, Substep, seconds, time_with
 from cubicsim.engine.collision import pairs, planes, tubes
 from cubicsim.engine.collision.islands import REGROUPED
@@ -21,7 +22,7 @@ from cubicsim.engine.dofs import vertices
 from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, VALUE
 from cubicsim.engine.memory import SETTLE, Settling
 from cubicsim.engine.potentials import elements
-from cubicsim.engine.scene import BODIES, BODY, OPTIONS, TICKS, WORLD, each_member
+from cubicsim.engine.scene import BODIES, BODY, OPTIONS, TICKS, each_member
 from cubicsim.engine.vectors import epsilon, largest
 from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import Hook, either, repeat, when
@@ -38,6 +39,7 @@ STALLED = len(Status)  # a status for where float64 might do better
 REWIND = Hook("rewind")
 LOAD = Hook("load")  # adds forces that are known as the substep begins to where inertia would take the nodes
 RELIEVE = Hook("relieve")  # may free something after any solve, and then sets AGAIN
+CORRECT = Hook("correct")  # adds to DRIFT
 JUDGE = Hook("judge")  # may find an event in a solved substep, and then sets AGAIN
 CONCLUDE = Hook("conclude island")  # before a substep is kept
 ARRIVE = Hook("arrive")  # after the step's last is
@@ -46,7 +48,7 @@ AGAIN = BODIES.table("again", whole())
 
 
 class Stage(NamedTuple):
-    """A change of the state, which derivatives take one at a time: a substep that is kept, or a jump."""
+    """A change of the state, which derivatives take one at a time: a kept substep, a jump or a rewind."""
 
     kind: Any  # 0 for none
     left: Any  # this and the next two are the `Clock` that it was posed with
@@ -54,11 +56,8 @@ class Stage(NamedTuple):
     before: Any
 
 
-SUBSTEP_KEPT, JUMP = 1, 2
-POSED = BODIES.table("posed", Stage(*[whole()] * 4))
-STAGE = WORLD.table(
-    "stage", Stage(*[whole()] * 4)
-)  # the last, in a world of one island. The program pauses on it.
+SUBSTEP_KEPT, JUMP, REWOUND = 1, 2, 3
+POSED = BODIES.table("posed", Stage(*[whole()] * 4))  # of each island, which pauses while it has a kind
 
 
 class Tally(NamedTuple):
@@ -125,11 +124,11 @@ def advance(island: Array) -> Array:
     least, most, wanted, status = each_member(island, times, "min", "max", "min", "max")
     # Islands that have just met may have got to different times. Then they start the step again together.
     start_again = (least < most) & (status == Status.OK)
-    when(start_again, lambda: REWIND(island))
+    when(start_again, lambda: (REWIND(island), pause(island, REWOUND)))
     start = jnp.where(start_again, TICKS, most), wanted, status, jnp.bool_(False)
 
     def going(loop: tuple[Array, Array, Array, Array]) -> Array:
-        return (loop[0] > 0) & (loop[2] == Status.OK) & ~loop[3] & (STAGE.kind[0] == 0)
+        return (loop[0] > 0) & (loop[2] == Status.OK) & ~loop[3] & (POSED.kind[island] == 0)
 
     return repeat(going, attempt, start)[3]
 
@@ -236,7 +235,7 @@ def _solve_substep(
         when(solve.finite & (tried < _MOST_TRIES), lambda: RELIEVE(island))
         status = jnp.where(AGAIN[island] > 0, Status.OK.value, status)
         kept &= (status == Status.OK) & (AGAIN[island] == 0)
-        when(kept, lambda: JUDGE(island))
+        when(kept, lambda: (balances.find_drift(island), CORRECT(island), JUDGE(island)))
         again = AGAIN[island]
         following = jnp.where(again < 0, -again, _following(wanted, size, kept, room))
         following = jnp.where(again > 0, wanted, following)
@@ -250,31 +249,23 @@ def _solve_substep(
 
 
 def pause(island: Array, kind: int) -> None:
-    when(OPTIONS.one_island[0] >= 0, lambda: STAGE.__setitem__(0, POSED[island]._replace(kind=kind)))
+    POSED.kind[island] = kind * OPTIONS.pauses[0]
 
 
 def land(island: Array) -> None:
     """Makes the solved substep's end the state."""
     substep = SUBSTEP[island]
-    if is_differentiating():  # or else the ledger has weighed it
+    if is_differentiating():  # or else the judges have seen to these
         each_member(island, balances.elastic_energy)
-        each_member(
-            island, lambda body: balances.DRIFT.__setitem__(body, jax.lax.stop_gradient(balances.DRIFT[body]))
-        )
-    else:
-        balances.find_drift(island)
+        each_member(island, lambda body: DRIFT.__setitem__(body, jax.lax.stop_gradient(DRIFT[body])))
+        CORRECT(island)
     each_member(island, elements.CONCLUDE)
     CONCLUDE(island)
     pairs.keep(island, substep.share)
 
     def member(body: Array) -> None:
-        drift = balances.DRIFT[body]
-
-        def node(i: Array) -> None:
-            error = jnp.where(vertices.MASS[i] > 0, drift.at(i) * (1 / substep.h), 0)
-            vertices.keep(i, substep, error)
-
-        ALL.of_body(body, node)
+        drift = DRIFT[body]
+        ALL.of_body(body, lambda i: vertices.keep(i, substep, drift.velocity(i, substep.h)))
         vertices.LAND(body)
 
     each_member(island, member)

@@ -1,7 +1,7 @@
 """The derivatives of steps, by the implicit function theorem at each of their stages.
 
-The steps are taken in float64, with the world as one island, and pause after each stage for a snapshot.
-Two successive snapshots hold all of a solved stage, which `engine/stages.py` then differentiates.
+The steps are taken in float64, and each island pauses after each stage for a snapshot of the world.
+Two successive snapshots hold all of the solved stages between them, which `engine/stages.py` differentiates.
 """
 
 import logging
@@ -13,7 +13,7 @@ import numpy as np
 
 from cubicsim.building.levels import Tables
 from cubicsim.building.setup import Setup
-from cubicsim.engine import balances, entering, newton, report, scene, stages, substeps
+from cubicsim.engine import balances, entering, newton, report, scene, stages, substeps, trail
 from cubicsim.engine.clocks import TIME
 from cubicsim.engine.collision import candidates, pairs
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, MOTION, REMAINDER, VALUE
@@ -59,7 +59,7 @@ class Adjoint(Engine):
         hooks, kind = setup.hooks(True), setup.contacts
         hooks = {**hooks, **derivative_hooks(hooks, False), **derivative_hooks(hooks, True)}
         super().__init__(setup, hooks, device, real=np.float64)
-        self.machine.write(scene.OPTIONS.one_island, np.argmin(setup.nodes.is_collider))
+        self.machine.write(scene.OPTIONS.pauses, 1)
         self.machine.write(newton.POLISH, _POLISH)
         functions: dict[int, Any] = {
             substeps.SUBSTEP_KEPT: (
@@ -91,8 +91,12 @@ class Adjoint(Engine):
         while (outcome := super().go_on(machine)) == Outcome.PAUSED:
             if self._step is not None:
                 self._step.append(self._snapshot())
-            machine.write(substeps.STAGE.kind, 0)
+            self._go_on_from_pauses()
         return outcome
+
+    def load(self, state: Arrays) -> None:
+        self._go_on_from_pauses()
+        super().load(state)
 
     def state(self) -> Arrays:
         return exchange.narrowed(super().state(), self.setup.real)
@@ -119,8 +123,8 @@ class Adjoint(Engine):
                             if rows.ndim == 3
                         }
                     )
-                    for before, after in pairwise(step):
-                        self._push_stage(self._restore(before, after))
+                    for stage in self._stages_of(step):
+                        self._push_stage(self._restore(*stage))
                     self._end_step(step[-1], False)
                     for table in call.report_tables:
                         out[table][number] = machine.get(table.derivative, out[table].shape[1])
@@ -179,8 +183,8 @@ class Adjoint(Engine):
         self._at_step(given, number)
         self._put({table: rows[number] for table, rows in cotangents.items() if table in call.report_tables})
         self._end_step(step[-1], True)
-        for before, after in reversed([*pairwise(step)]):
-            self._pull_stage(self._restore(before, after))
+        for stage in reversed([*self._stages_of(step)]):
+            self._pull_stage(self._restore(*stage))
         for table, rows in out.items():
             if rows.ndim == 3:
                 rows[number * (len(rows) > 1)] += self.machine.get(table.derivative, rows.shape[1])
@@ -244,7 +248,6 @@ class Adjoint(Engine):
         """Takes the steps, and gives as many at a time as fit, after the number of the first."""
         steps: list[Step] = []
         size = 0
-        self.machine.write(substeps.STAGE.kind, 0)
         for number in range(first, last):
             self.give(given.inputs, number)
             self._step = step = [self._snapshot()]
@@ -269,9 +272,17 @@ class Adjoint(Engine):
     def _snapshot(self) -> Tables:
         setup, rows = self.setup, self._pair_rows()[pairs.PAIRS]
         lengths: dict[Table, int] = {table: len(own) for table, own in setup.start.items()}
-        lengths |= {TIME: 1, substeps.STAGE: 1, DISPLACEMENT: setup.nodes.count}
+        lengths |= {TIME: 1, DISPLACEMENT: setup.nodes.count}
         lengths |= dict.fromkeys(
-            (balances.DRIFT, pairs.RANGES, impacts.IS_FIRST, scene.MEMBERS, scene.MEMBERS_OF),
+            (
+                substeps.POSED,
+                trail.STARTS,
+                balances.DRIFT,
+                pairs.RANGES,
+                impacts.IS_FIRST,
+                scene.MEMBERS,
+                scene.MEMBERS_OF,
+            ),
             setup.nodes.meshes,
         )
         lengths |= dict.fromkeys(
@@ -285,7 +296,23 @@ class Adjoint(Engine):
         )
         return {table: self.machine.get(table, length).copy() for table, length in lengths.items()}
 
-    def _restore(self, before: Tables, after: Tables) -> _Routines:
+    def _go_on_from_pauses(self) -> None:
+        self.machine.write(substeps.POSED.kind, np.zeros(self.setup.nodes.meshes))
+
+    def _stages_of(self, step: Step) -> Iterator[tuple[Tables, Tables, int, np.ndarray]]:
+        """Two snapshots, a kind of stage, and the islands that took one between them which no rewind undid."""
+        for before, after in pairwise(step):
+            islands = after[scene.ISLAND][: self.setup.nodes.meshes, 0]
+            is_undone = (after[trail.STARTS] != step[-1][trail.STARTS])[:, 0]
+            undone, members = (np.bincount(islands, own, len(islands)) for own in (is_undone, None))
+            for kind in self._stages:
+                took = (after[substeps.POSED][:, 0] == kind) & (undone < members)
+                if (took & (undone > 0)).any():
+                    raise _Undefined("some bodies of an island began a step again without the others")
+                if took.any():
+                    yield before, after, kind, took
+
+    def _restore(self, before: Tables, after: Tables, kind: int, islands: np.ndarray) -> _Routines:
         """The stage's solution, and the state that it began in."""
         machine = self.machine
         for table, rows in after.items():
@@ -296,7 +323,10 @@ class Adjoint(Engine):
                 machine.put(table, before[table])
         for memory in self.setup.memories:
             machine.put(memory.carried, before[memory.latest])
-        stage = self._stages[int(after[substeps.STAGE][0, 0])]
+        machine.write(substeps.POSED.kind, kind * islands)
+        stage, zeros = self._stages[kind], np.zeros((self.setup.nodes.count, 3))
+        for table in cg.X, stages.RESIDUAL.derivative:  # the other islands have no part in it
+            machine.put(table, zeros)
         self.run(stage.linearise)
         return stage
 
@@ -304,7 +334,7 @@ class Adjoint(Engine):
         for table, rows in last.items():
             self.machine.put(table, rows)
         self.run(derivative(routine(stages.end_step), reverse))
-        self.machine.write(substeps.STAGE.kind, 0)
+        self._go_on_from_pauses()
 
     def _put(self, derivatives: Tables) -> None:
         for table, rows in derivatives.items():

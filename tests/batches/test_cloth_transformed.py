@@ -10,7 +10,7 @@ from cubicsim.model.model import torn_items
 
 def everything() -> cs.Scene:
     """A flag in the wind, one corner of which tears off, and a balloon."""
-    scene = cs.Scene(duration=0.1, wind=(2, 1, 3), tolerance=1e-4)
+    scene = cs.Scene(duration=0.1, wind=(2, 1, 3), tolerance=1e-4, integrator="backward-euler")
     flag = {"weave": {"warp": 4e4, "weft": 1.5e4, "shear": 4e3}, "bending": 1e-4, "tear_stress": 2500}
     scene.add_shell("flag", cs.shapes.sheet(0.2, 3), drag=1.2, density=300, **flag)
     scene.add_pin("flag", vertices=range(4))

@@ -9,7 +9,7 @@ from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, NODES, SOLVED
 from cubicsim.engine.linear import matrix, turning
 from cubicsim.engine.program import routine
 from cubicsim.engine.scene import TICKS, each_island
-from cubicsim.engine.substeps import STAGE, Stage
+from cubicsim.engine.substeps import POSED, Stage
 from cubicsim.kernel.tables import real
 
 GIVEN, FOUND = (NODES.table(name, real(3)) for name in ("test_given", "test_found"))
@@ -33,7 +33,7 @@ class System:
         self.machine.write(turning.MAY_TURN, np.zeros(self.nodes.meshes))  # it is no part of the Hessian
         if steps:
             engine.take(steps)
-        self.machine.write(STAGE, Stage(0, TICKS, TICKS, 0))
+        self.machine.write(POSED, Stage(1, TICKS, TICKS, 0))
         self.free = np.zeros(0, int)
         self.forces(0)
         self.free = np.flatnonzero(self.machine.read(INERTIA.mass, self.nodes.count) > 0)

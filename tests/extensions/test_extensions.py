@@ -38,6 +38,7 @@ SCENE = """
 {extensions}
 [simulation]
 duration = 0.5
+integrator = "backward-euler"
 tolerance = 1e-4
 [contact]
 barrier = "{barrier}"

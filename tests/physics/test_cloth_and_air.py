@@ -97,7 +97,7 @@ def test_a_hard_ball_rolls_down_a_slope_as_a_hollow_sphere():
 
 
 def test_things_fall_at_their_terminal_speeds():
-    scene, sphere = cs.Scene(duration=4.0), cs.shapes.sphere(0.1, 2)
+    scene, sphere = cs.Scene(duration=4.0, integrator="backward-euler"), cs.shapes.sphere(0.1, 2)
     shown = (
         0.25
         * np.linalg.norm(

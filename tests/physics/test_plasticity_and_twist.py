@@ -201,7 +201,7 @@ def test_a_helical_spring_has_its_rate():
     angles = np.linspace(0, 2 * np.pi * turns, 24 * turns + 1)
     coil = np.column_stack([radius * np.cos(angles), radius * np.sin(angles), -pitch * angles / (2 * np.pi)])
     points = np.vstack([[radius, -1e-3, 0], coil, [0, 0, coil[-1, 2]]])
-    scene = new_scene(gap=1e-4)
+    scene = new_scene(gap=1e-4, integrator="backward-euler")  # to settle
     edges = [(k, k + 1) for k in range(len(points) - 1)]
     scene.add_rod("spring", cs.Mesh(points, edges=edges), radius=wire, twist=True, **STEEL)
     scene.add_pin("spring", vertices=[0, 1])
@@ -220,7 +220,7 @@ def ring_warp(twist, poisson):
     points = np.vstack([[-0.01, 0, 0], ring, [0.01, 0, 0]])
     straight = np.outer(np.append(0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))), [1, 0, 0])
     scene, mesh = (
-        new_scene(dt=0.002, duration=0.2, tolerance=1e-3),
+        new_scene(dt=0.002, duration=0.2, tolerance=1e-3, integrator="backward-euler"),
         cs.Mesh(points, edges=[(k, k + 1) for k in range(66)]),
     )
     keys = {"radius": 2e-3, "young": 1e9, "poisson": poisson, "self_contact": False}
@@ -276,7 +276,10 @@ def test_a_resumed_run_keeps_its_plastic_strain_and_its_frames(tmp_path):
 
 
 def test_gradients_agree_with_finite_differences():
-    (model, state), ones = mangle().build(), np.ones((3, 3), np.float32)
+    (model, state), ones = (
+        mangle()._with({"simulation.integrator": "backward-euler"}).build(),
+        np.ones((3, 3), np.float32),
+    )
     gradient = jax.grad(lambda scales: tips(model, state, scales))(ones).ravel()
     steps = 0.02 * np.eye(9).reshape(9, 3, 3)
     expected = np.array([tips(model, state, 1 + h) - tips(model, state, 1 - h) for h in steps]) / 0.04
@@ -331,7 +334,9 @@ def test_residual_stress_does_not_keep_a_torque_from_turning_a_body(kind):
 def test_a_bar_with_residual_stress_tips_off_a_ledge_as_one_without(kind):
     def fall(degrees):
         scene, (mesh, keys, _) = (
-            cs.Scene(duration=0.16, gravity=(0, 0, -1), gap=1e-4, tolerance=1e-5),
+            cs.Scene(
+                duration=0.16, gravity=(0, 0, -1), gap=1e-4, tolerance=1e-5, integrator="backward-euler"
+            ),
             bar(kind, 0.04, 0.02, 4),
         )
         scene.add_body("bar", kind, mesh, **keys, **STEEL, yield_stress=YIELD, hardening=10 * HARDENING)

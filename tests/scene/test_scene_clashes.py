@@ -135,7 +135,7 @@ def test_separate_moves_jointed_bodies_and_their_joint_as_one():
     assert_allclose(centres(scene)[:, 2], [0.0019, 0.2019])
     assert_allclose(scene._describe().joints[0].point, [0, 0, 0.1019])
     scene.add_joint("weld", ("b", "world"))
-    with pytest.raises(cs.SceneError, match="touches the plane"):
+    with pytest.raises(cs.SceneError, match="behind the plane"):
         scene._describe()
 
 

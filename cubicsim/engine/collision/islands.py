@@ -14,7 +14,6 @@ from cubicsim.engine.scene import (
     MEMBERS,
     MEMBERS_OF,
     MOVES_UNTIL,
-    OPTIONS,
     ROLE,
     STEP,
     WORLD,
@@ -90,12 +89,7 @@ def tie(a: Array, b: Array) -> None:
 def regroup() -> None:
     """Lists each island's members and its pairs, in the order that they had: a counting sort."""
     _TAKEN[0], _TAKEN[1] = 0, 0
-    one = OPTIONS.one_island[0]
-    each_mesh(
-        lambda body: unite(
-            ISLAND, body, jnp.where(one < 0, ROLE.assembly[body], one), ROLE.is_fixed[body] == 0
-        )
-    )
+    each_mesh(lambda body: unite(ISLAND, body, ROLE.assembly[body], ROLE.is_fixed[body] == 0))
     pairs.each_listed(lambda p: tie(*PAIR[p][1:3]))
 
     def find(body: Array) -> None:

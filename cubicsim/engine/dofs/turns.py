@@ -126,5 +126,5 @@ def restore(island: Array) -> None:
 ROUTINES: dict[Hook, Callable[..., None]] = {
     vertices.POSE: foresee,
     vertices.MEASURE_ROOM: measure,
-    substeps.CONCLUDE: restore,
+    substeps.CORRECT: restore,
 }

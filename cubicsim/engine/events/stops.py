@@ -10,11 +10,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.engine import ledger, substeps
-from cubicsim.engine.clocks import CLOCK, SUBSTEP
+from cubicsim.engine.clocks import CLOCK, SUBSTEP, seconds
 from cubicsim.engine.dofs import rigid, turns
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, FLIGHT, INERTIA, MOTION, SOLVED
+from cubicsim.engine.potentials.barrier import RESPONSE_TIME
 from cubicsim.engine.potentials.elements import STRAINING
-from cubicsim.engine.scene import BODY, SETTINGS, TICKS, each_member
+from cubicsim.engine.scene import BODY, TICKS, each_member
 from cubicsim.engine.vectors import dot, ratio
 from cubicsim.kernel.loops import either, when
 
@@ -31,7 +32,7 @@ _SHORTEST = TICKS >> 6
 
 def judge(island: Array) -> None:
     substep, size = SUBSTEP[island], CLOCK.size[island]
-    h, noise = substep.h, _NOISE * SETTINGS.tolerance[0]
+    h, noise = substep.h, _NOISE * ledger.least_speed()
 
     def member(body: Array) -> tuple[Array, Array, Array]:
         """Each sum is of masses times squared velocities."""
@@ -52,7 +53,9 @@ def judge(island: Array) -> None:
         least += jnp.where(rigid.FIRST_NODE[body] < 0, _BUMPS**2 * turns.SPINNING[body], 0)
         is_kink = jnp.minimum(kink - _KINK**2 * steady, change) > least
         # A very short step resolves the barrier, which is a spring too.
-        is_kink |= abs(ledger.CUSHIONED[body]) > least + _CUSHIONED * motion
+        is_kink |= (seconds(TICKS) < 3 * RESPONSE_TIME) & (
+            abs(ledger.CUSHIONED[body]) > least + _CUSHIONED * motion
+        )
         return is_kink, jnp.where(is_kink, change, 0), motion
 
     def classify() -> None:
