@@ -27,6 +27,7 @@ from cubicsim.kernel.tables import real, whole
 
 _NOISE = 3  # tolerances, in the speed of every node
 _STILL = 1  # ranges of the barrier, a second
+_AT_MOST = 2  # times the work of motors, seams and the air, which is known from the end's forces only
 _ROUNDINGS = 100
 
 
@@ -108,7 +109,12 @@ def draw_up(island: Array) -> None:
         rounding = _ROUNDINGS * epsilon(mass) * (abs(elastic) + after)
         noise = mass * slowest * (_NOISE**2 * slowest + norm(settings.gravity) * substep.dt)
         return (
-            *(after - before + stored - work - WORK[body], pushing - (after - before), after, force),
+            *(
+                after - before + stored - work - _AT_MOST * WORK[body],
+                pushing - (after - before),
+                after,
+                force,
+            ),
             noise + rounding + barrier + _NOISE * slowest * jnp.sqrt(2 * mass * last.peak),
             *(vertices.TURNED[body], last.excess, last.peak, ROLE.is_held[body] | (mass < _whole_mass(body))),
         )

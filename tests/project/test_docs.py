@@ -1,7 +1,6 @@
 """The manual's examples run, and its links lead somewhere.
 
-A page's blocks run in order, in an empty folder, on the real engine. What takes long is only parsed, and the
-slow tests run that too.
+A page's blocks run in order, in an empty folder, on the real engine.
 """
 
 import re
@@ -22,7 +21,6 @@ PAGES = {page.name: page for folder in (CHECKOUT, CHECKOUT / "docs") for page in
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```\n", re.MULTILINE | re.DOTALL)
 NEEDS_A_SCREEN_OR_A_CLUSTER = re.compile(r"^view |--view|--coordinator|^srun ")
 OPENS_A_WINDOW = re.compile(r"\b(cs\.view|ps\.init)\(")
-TAKES_LONG = re.compile(r"cs\.(sweep|compare)\b|jax\.(jit|vmap)\b|^(sweep|compare) |\.mp4")
 # Runs that a page expects its reader to have made.
 EARLIER_RUNS = {"export.md": "domino", "viewing.md": "domino"}
 
@@ -78,7 +76,7 @@ def check_other_command(words):
             assert (CHECKOUT / f"{word.replace('.', '/')}.py").is_file()
 
 
-def run_command(words, cli, quick):
+def run_command(words, cli):
     programs = [Path(word).name for word in words]
     if "cubicsim" not in programs:
         return check_other_command(words)
@@ -86,21 +84,21 @@ def run_command(words, cli, quick):
     arguments = words[at + 1 :]
     _parse(arguments)
     line = " ".join(words[:at] + arguments)
-    if not NEEDS_A_SCREEN_OR_A_CLUSTER.search(line) and not (quick and TAKES_LONG.search(line)):
+    if not NEEDS_A_SCREEN_OR_A_CLUSTER.search(line):
         outcome = cli(*arguments)
         assert outcome.status == 0, f"{shlex.join(words)}\n{outcome.err}"
 
 
-def run_python(page, block, namespace, quick):
+def run_python(page, block, namespace):
     code = compile("\n" * block.line + block.code, page, "exec")
-    if not OPENS_A_WINDOW.search(block.code) and not (quick and TAKES_LONG.search(block.code)):
+    if not OPENS_A_WINDOW.search(block.code):
         exec(code, namespace)
     if "def build(" in block.code:
         Path("example.py").write_text(block.code, encoding="utf-8")
         assert cs.simulate(cs.load_scene("example.py")).metrics or "def metrics(" not in block.code
 
 
-def run_page(name, cli, request, quick):
+def run_page(name, cli, request):
     page, namespace = PAGES[name], {"__name__": "example"}
     request.getfixturevalue("forgotten")
     if re.search(r"cubicsim render|cs\.render", "".join(block.code for block in blocks_of(page))):
@@ -109,25 +107,19 @@ def run_page(name, cli, request, quick):
         assert cli("run", scene, "--set", "simulation.fps=1").status == 0
     for block in blocks_of(page):
         if block.language == "python":
-            run_python(page, block, namespace, quick)
+            run_python(page, block, namespace)
         elif block.language == "toml":
             check_toml(block)
         elif block.language == "sh":
             for words in commands_of(block):
-                run_command(words, cli, quick)
+                run_command(words, cli)
         else:
             assert block.language == "text", f"line {block.line}: mark the block python, toml, sh or text"
 
 
 @pytest.mark.parametrize("name", PAGES)
 def test_examples_run(name, cli, request):
-    run_page(name, cli, request, quick=True)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", PAGES)
-def test_the_long_examples_run_too(name, cli, request):
-    run_page(name, cli, request, quick=False)
+    run_page(name, cli, request)
 
 
 def prose_of(page):
