@@ -75,8 +75,9 @@ class Machine(ABC):
         counts = {space.name: count for space, count in used.items()}
         for name, length in other.lengths.items():
             self.reserve(Space(name), length)
-        for layout in other._tables:
-            self._put(layout, 0, other._rows(layout, counts.get(layout.space)))
+        with np.errstate(over="ignore"):  # a bound of next to infinity
+            for layout in other._tables:
+                self._put(layout, 0, other._rows(layout, counts.get(layout.space)))
 
     def prepare(self, routine: Routine) -> Callable[[], None]:
         """Compiles or loads it, if that is still to do."""

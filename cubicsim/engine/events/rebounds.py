@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from cubicsim.engine import balances
 from cubicsim.engine.clocks import CLOCK, SUBSTEP, seconds
 from cubicsim.engine.collision import narrow_phase
 from cubicsim.engine.collision.narrow_phase import CONTACT, TOUCH, each_contact, measured
@@ -40,6 +41,7 @@ from cubicsim.kernel.tables import real
 _SCALE = 500  # ranges of the barrier, that stand for the fastest approach
 _TYPICAL = 0.4  # of its range: the gap at which a barrier carries such a blow
 _PRECISION = 0.02  # likewise
+_UNSOLVED = 0.99
 _WHOLE, _MOST = 8, 60  # iterations that take whole steps, and in all
 
 
@@ -158,13 +160,27 @@ def weigh(island: Array) -> Array:
     """An impulse P does the work P·(v⁻ + v⁺)/2. Friction off centre may make that a gain, which is cut."""
     time = _SCALES.time[island]
 
-    def work(c: Array) -> tuple[Array, Array]:
+    def work(c: Array) -> tuple[Array, Array, Array]:
         meeting, force, normal = _MEETING[p := CONTACT[c]], DUAL.force[p], TOUCH.normal[c]
         jump = -TOUCH.travel[c] / time - meeting.velocity
-        return -2 * dot(force, meeting.velocity - meeting.lag * normal), dot(force, jump)
+        return -2 * dot(force, meeting.velocity), 2 * meeting.lag * dot(force, normal), dot(force, jump)
 
-    spare, done = each_contact(island, work, "add", "add")
-    kept = jnp.where(done > jnp.maximum(spare, 0), ratio(jnp.maximum(spare, 0), done), 1)
+    def node(i: Array) -> tuple[Array, Array]:
+        force = INERTIA.mass[i] / SUBSTEP.h[island] ** 2 * JUMP[i]
+        return -2 * dot(force, _VELOCITY[i]), dot(force, JUMP[i]) / time
+
+    def within(spare: Array, done: Array) -> Array:
+        return jnp.where(done <= jnp.maximum(spare, 0), 1, ratio(jnp.maximum(spare, 0), done))
+
+    spare, given, done = each_contact(island, work, *["add"] * 3)
+    kept = within(spare + given, done)
+    # The nodes tell the same, but also of a solve that has not converged. They know nothing of a bat's work.
+    spare, done = SOLVED.of_island(island, node, "add", "add")
+    driven = ALL.of_island(
+        island, lambda i: jnp.where(matrix.OWN.mass[i] > 0, 0, largest(_VELOCITY[i])), "max"
+    )
+    is_driven, by_nodes = (driven > 0) | (balances.pushed(island) > 0), within(spare + given, done)
+    kept = jnp.where(~is_driven & (by_nodes < _UNSOLVED * kept), by_nodes, kept)
     _SCALES.taken[island] = scale = kept / time
     return scale
 
