@@ -39,7 +39,7 @@ from cubicsim.engine.potentials.parameters import ELASTIC
 from cubicsim.engine.program import Binding, hooks_of
 from cubicsim.engine.scene import TICKS
 from cubicsim.kernel.machines import Hooks, rows_of
-from cubicsim.kernel.tables import Table, dtype_of
+from cubicsim.kernel.tables import TILE, Table, dtype_of
 
 LONGEST_SUBSTEP = TICKS
 _INTEGRATORS = {
@@ -262,12 +262,16 @@ class Setup:
         has_drives = any(each.anchored or (each.drive and not each.multipliers) for each in potentials)
         is_alone = np.bincount(ties.assembly)[ties.assembly] == 1
         is_pinned = np.isin(source, [nodes.surface.number_of[pin.body] for pin in nodes.description.pins])
+        is_tied, layouts = ties.is_held | is_pinned | ~is_alone, np.full(nodes.count // TILE, matrix.FULL)
+        is_ball = np.logical_and(self.tables[rigid.IS_SPHERE][: nodes.meshes], ~is_tied[: nodes.meshes])
+        layouts[nodes.spans[:, 0]] = nodes.is_rigid * np.where(is_ball, matrix.BALL, matrix.FRAME)
         return {
             tautness.LENGTH: np.array(lengths + [0] * len(flat))[source],
             pinches.PART: np.array([*map(_part_in_pinch, bodies), *[0] * len(flat)])[source],
             ledger.MAY_CHANGE: (ties.is_held & has_drives | (self.values["tear_stress"] > 0)[source])
             & (roles[0] == 0),
-            turns.IS_TIED: ties.is_held | is_pinned | ~is_alone,
+            rigid.IS_TIED: is_tied,
+            matrix.LAYOUT: layouts,
             scene.BODY.margin: margins[:-1],
             scene.BODY.element_size: sizes,
             scene.ROLE: scene.Role(*roles, *ties, source, np.isin(source, self._adhering)),  # type: ignore[arg-type, call-arg]

@@ -41,6 +41,7 @@ _SIGN_ROUNDS = 6
 FIRST_NODE = BODIES.table("first_frame_node", whole())  # or -1, for a body that is not rigid
 EXTENTS = BODIES.table("extents", real(3))
 IS_SPHERE = BODIES.table("is_sphere", whole())  # in its shape and its inertia
+IS_TIED = BODIES.table("is_tied", whole())  # of any body: by a joint, a pin, a seam or a field
 CARRIED = Parts(NODES, "carried")  # its vertices
 WEIGHTS = NODES.table("frame_weights", real(4))  # of the frame's nodes in each
 EXACT_WEIGHTS = NODES.table("exact_weights", wide(3), tiled=True)  # the last three
@@ -113,7 +114,9 @@ def pose(body: Array, afresh: Array) -> None:
     substep, frame = SUBSTEP[ISLAND[body]], frame_of(body)
     momentum = momentum_of(body, frame)
     turning, angle = frame.flight(flight(_spinning(body, momentum), substep))
-    turning += _squaring(body) - (frame.squared_up().axes - frame.axes)
+    turning += either(
+        IS_TIED[body] > 0, lambda: _squaring(body) - (frame.squared_up().axes - frame.axes), lambda: 0.0
+    )
     moves = Motion._make(_change(getattr(MOTION, name), body) for name in Motion._fields)
     straight = flight(moves, substep)
     _START[body], vertices.ROOM[body] = _Start(frame.axes, momentum, turning), _TURN / angle
@@ -173,12 +176,18 @@ def confine(body: Array) -> None:
     scale = 1 / jnp.sqrt(frame.inertia)
     turns = [0.5 * at_nodes(across(axis, frame.axes)) for axis in frame.directions * scale[:, None]]
     virial = _virial(body, frame)
+    is_ball = (IS_SPHERE[body] > 0) & (IS_TIED[body] == 0)
     turning = identity(virial[0, 0] + virial[1, 1] + virial[2, 2]) - 0.5 * (virial + virial.T)
     subspace.confine(
         body,
         FIRST_NODE[body],
         jnp.stack(turns),
-        positive_part(turning * outer(scale, scale), _SIGN_ROUNDS),
+        # A sphere's contacts act along its radii, however it turns.
+        either(
+            is_ball,
+            lambda: jnp.zeros_like(turning),
+            lambda: positive_part(turning * outer(scale, scale), _SIGN_ROUNDS),
+        ),
         frame.directions * (0.5 * scale)[:, None],
     )
 

@@ -14,19 +14,19 @@ from cubicsim.engine import ledger, substeps
 from cubicsim.engine.balances import DRIFT, Drift
 from cubicsim.engine.clocks import SUBSTEP, Substep
 from cubicsim.engine.dofs import rigid, vertices
+from cubicsim.engine.dofs.rigid import IS_TIED
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, MASS, MOTION, REMAINDER, ROOM, SOLVED, VALUE
 from cubicsim.engine.scene import BODIES, ISLAND, ROLE, SETTINGS, each_member
 from cubicsim.engine.vectors import cross, dot, inverse_inertia, norm, outer, ratio, root
 from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import Hook, when
-from cubicsim.kernel.tables import TILE, Table, real, whole
+from cubicsim.kernel.tables import TILE, Table, real
 
 _SMOOTH, _TIED, _PLAIN = 0.2, 0.15, 0.05  # radians: of a loose body, of a tied one, and under backward Euler
 _FIRST = 0.002  # of the first substep, in which a small pendulum would else lose much of its swing
 _GENTLY = 1.35  # the room of a fast turn on a tie, which would ring if its substep grew by more
 _SLENDER = 1e-3
 
-IS_TIED = BODIES.table("is_tied", whole())  # by a joint, a pin, a seam or a field
 SPINNING = BODIES.table("spin_energy", real())  # J: twice that of its mean rotation
 
 

@@ -41,17 +41,17 @@ def judge(island: Array) -> None:
             mass, motion = INERTIA.mass[i], MOTION[i]
             gain = (DISPLACEMENT[i] - FLIGHT[i]) * (1 / h)
             last, before = h * motion.acceleration, h * motion.acceleration_before
-            squares = (dot(own, own) for own in (gain - 2 * last + before, gain - last, motion.velocity))
-            return *(mass * own for own in squares), mass * (dot(last, last) + dot(before, before)), mass
+            kink, change = (dot(own, own) for own in (gain - 2 * last + before, gain - last))
+            # Without a past, its weight is no news.
+            steady = jnp.where(CLOCK.before[body] > 0, dot(last, last) + dot(before, before), dot(pull, pull))
+            sudden = jnp.clip(kink - _KINK**2 * steady, 0, change)
+            return mass * sudden, mass * change, mass * dot(motion.velocity, motion.velocity), mass
 
-        kink, change, motion, steady, mass = SOLVED.of_body(body, node, *["add"] * 5)
-        # Without a past, its weight is no news.
-        steady = jnp.where(
-            CLOCK.before[body] > 0, steady, mass * h**2 * dot(pull := BODY.acceleration[body], pull)
-        )
+        pull = h * BODY.acceleration[body]
+        sudden, change, motion, mass = SOLVED.of_body(body, node, *["add"] * 4)
         least = mass * noise**2 + _SLIGHT**2 * motion
         least += jnp.where(rigid.FIRST_NODE[body] < 0, _BUMPS**2 * turns.SPINNING[body], 0)
-        is_kink = jnp.minimum(kink - _KINK**2 * steady, change) > least
+        is_kink = sudden > least
         # A very short step resolves the barrier, which is a spring too.
         is_kink |= (seconds(TICKS) < 3 * RESPONSE_TIME) & (
             abs(ledger.CUSHIONED[body]) > least + _CUSHIONED * motion

@@ -57,6 +57,7 @@ class _Loop(NamedTuple):
     going: Array
     converged: Array
     broke_down: Array
+    is_short: Array  # whether the solution was within the tolerance, so that the residual must be measured
 
 
 def solve(island: Array, h: Array, tolerance: Array) -> Solution:
@@ -75,7 +76,8 @@ def solve(island: Array, h: Array, tolerance: Array) -> Solution:
         wanted = jnp.where(is_first, jnp.maximum(_RELATIVE * found.error, least), now.wanted)
         # The preconditioned residual misses a stiff body's soft motions. So while no node has moved
         # further than the tolerance, the plain residual, which bounds the error, must be small too.
-        is_bounded = (found.size > tolerance) | (found.bound <= _BOUND * tolerance)
+        is_short = found.size <= tolerance
+        is_bounded = ~is_short | (found.bound <= _BOUND * tolerance)
         converged = (~is_first & (found.error <= wanted) & is_bounded) | (found.product == 0)
         going = ~converged & (found.product > 0) & (now.iterations < limit)
 
@@ -94,14 +96,21 @@ def solve(island: Array, h: Array, tolerance: Array) -> Solution:
         broke_down = ~converged & ~((found.product >= 0) & (curvature >= 0))
         converged |= going & (alpha == 0) & ~broke_down
         return _Loop(
-            now.iterations + going, alpha, found.product, wanted, going & (alpha > 0), converged, broke_down
+            now.iterations + going,
+            alpha,
+            found.product,
+            wanted,
+            going & (alpha > 0),
+            converged,
+            broke_down,
+            is_short,
         )
 
     forces, unknowns, strongest = SOLVED.of_island(island, begin, "add", "add", "max")
     noise = _ROUNDINGS * epsilon(h) * strongest
     limit = jnp.minimum(_LIMIT, 100 + unknowns)  # without rounding, one iteration for each unknown would do
     zero, no = jnp.zeros_like(h), jnp.bool_(False)
-    end = repeat(lambda now: now.going, iterate, _Loop(jnp.int32(0), zero, zero, zero, ~no, no, no))
+    end = repeat(lambda now: now.going, iterate, _Loop(jnp.int32(0), zero, zero, zero, ~no, no, no, ~no))
 
     def keep_coefficients() -> None:
         LONGEST[island], first = end.iterations, RECORDED * island
@@ -118,10 +127,17 @@ def _advance(body: Array, now: _Loop, h: Array, noise: Array) -> tuple[Array, ..
     def node(i: Array) -> _Measures:
         X[i] = x = X[i] + now.alpha * matrix.vector(i)
         residual = schwarz.RESIDUAL[i] - jnp.where(now.iterations > 0, now.alpha * matrix.image(i), 0)
-        residual = either(
-            subspace.IS_CONFINED[body] > 0, lambda: subspace.projected(i, residual), lambda: residual
+
+        def confined() -> tuple[Array, Array]:
+            """The preconditioner sees only that part anyway. But a joint's forces would drown it in rounding."""
+            is_needed = now.is_short | (matrix.LAYOUT[i >> 3] != matrix.BALL)
+            within = either(is_needed, lambda: subspace.projected(i, residual), lambda: residual)
+            return within, schwarz.solve_patch(i, within, 4)
+
+        residual, own = either(
+            subspace.IS_CONFINED[body] > 0, confined, lambda: (residual, schwarz.solve_patch(i, residual))
         )
-        own, mass, size = schwarz.solve_patch(i, residual), BOUNDING_MASS[i], largest(residual)
+        mass, size = BOUNDING_MASS[i], largest(residual)
         # A light link between heavy ones would ask for less than rounding, and the solve would break down.
         bound = jnp.where((mass < INERTIA.mass[i]) & (size < noise), 0, ratio(size * h**2, mass))
         return _Measures(dot(residual, own), largest(own), largest(x), bound)

@@ -52,6 +52,8 @@ class Crossing(NamedTuple):
 CROSSINGS = Parts(Space("crossings"), "crossings")
 CROSSING = CROSSINGS.space.table("crossing", Crossing(whole(), whole(), whole(2)), tiled=True)
 SLOTS_OF = NODES.table("slots", Range(whole(), whole()))  # a row for each patch; in tiles
+# Likewise: whether it has eight nodes, or a rigid body's four, or those of a loose sphere, which have no blocks.
+LAYOUT, (FULL, FRAME, BALL) = NODES.table("layout", whole()), range(3)
 COLUMN, SLOT_LINK = SLOTS.table("column", whole()), SLOTS.table("link", whole())
 LINK = LINKS.space.table("block", real(3, 3), varies=True)  # from its lower node to its higher
 _BLOCK = SLOTS.table("block", real(3, 3), tiled=True, varies=True)
@@ -104,7 +106,11 @@ def fill(body: Array, h: Array) -> None:
             when(s < first + TILE, inside)
             return own - packed(block)
 
-        own = count(first, last, add, jnp.zeros(6))
+        def ball() -> Array:
+            count(0, 4, lambda column: schwarz.set_entry(i, column, 0))
+            return jnp.zeros(6)
+
+        own = either(LAYOUT[i >> 3] == BALL, ball, lambda: count(first, last, add, jnp.zeros(6)))
         OWN[i] = Own(either(OPTIONS.relieved[0] > 0, lambda: own + RELIEF[i], lambda: own), mass)
         schwarz.DIAGONAL[i] = jnp.where(mass > 0, own + packed(identity(mass * (1 / h**2))), 0)
 
@@ -212,11 +218,16 @@ def multiply(island: Array, h: Array) -> Array:
             at = TILE * s + (i & 7)
             return total + dot(_BLOCK[at], _BY_ROW[COLUMN[at]] - own)
 
-        inside = [
-            dot(_BLOCK[TILE * first + TILE * j + (i & 7)], _BY_TILE[(i & -TILE) + j] - own)
-            for j in range(TILE)
-        ]
-        total = count(first + TILE, last, outside, sum(inside[::2]) + sum(inside[1::2]))
+        def inside(*columns: int) -> Array:
+            terms = [
+                dot(_BLOCK[TILE * (first + j) + (i & 7)], _BY_TILE[(i & -TILE) + j] - own) for j in columns
+            ]
+            return sum(terms[::2]) + sum(terms[1::2])  # type: ignore[return-value]
+
+        layout, none = LAYOUT[i >> 3], jnp.zeros_like(own)
+        total = either(layout == BALL, lambda: none, lambda: inside(0, 1, 2, 3))
+        total += either(layout == FULL, lambda: inside(4, 5, 6, 7), lambda: none)
+        total = count(first + TILE, last, outside, total)
         _IMAGE[i] = total = total + INERTIA.mass[i] * per_square * own
         return dot(total, own)
 

@@ -7,7 +7,7 @@ from cubicsim.engine.dofs.vertices import NODES
 from cubicsim.engine.linear import matrix, schwarz
 from cubicsim.engine.scene import BODIES
 from cubicsim.engine.vectors import blend, dot, epsilon, identity, unpacked
-from cubicsim.kernel.loops import Hook, across_tile, count, each
+from cubicsim.kernel.loops import Hook, across_tile, count, each, when
 from cubicsim.kernel.tables import TILE, real, whole
 
 CONFINE = Hook("confine")  # (body): calls `confine`, once all forces are known
@@ -43,7 +43,10 @@ def confine(body: Array, first: Array, turns: Array, stiffness: Array, angles: A
 
         def on_modes(j: Array, product: Array) -> Array:
             other, diagonal = _TURNS[first + j], unpacked(schwarz.DIAGONAL[i])
-            matrix.add_inside(i, j, jnp.where(i & 7 == j, 0, dot(resisted[:, None], other.T)))
+            when(
+                matrix.LAYOUT[i >> 3] != matrix.BALL,
+                lambda: matrix.add_inside(i, j, jnp.where(i & 7 == j, 0, dot(resisted[:, None], other.T))),
+            )
             # Rounding in a joint's sums must not outweigh the mass and make them indefinite.
             diagonal *= 1 + identity(jnp.asarray(8 * epsilon(own), own.dtype))
             block = schwarz.entry(i, j) + jnp.where(i & 7 == j, diagonal, 0)
