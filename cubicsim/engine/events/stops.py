@@ -26,15 +26,18 @@ _SLIGHT = 0.03  # of a body's speed: a smaller one does no harm
 _BUMPS = 0.5  # of the speed of its spin: a deformable body's elasticity takes those of its own facets
 _COARSE = 0.05  # of its speed: a blow that takes more in one substep is not yet followed
 _CUSHIONED = 0.02  # of twice its kinetic energy: more than that in its barriers is a stop
-_GAIN = 0.005  # of the largest kinetic energy so far
+_BODILY = 0.25  # of a change: if less is that of whole bodies, it is many small stops, as of cloth that lands
+_MINOR = 0.1  # of the largest kinetic energy so far: with less, the blows are those of a body that settles
+_GAIN = 0.005  # likewise
 _SHORTEST = TICKS >> 6
 
 
 def judge(island: Array) -> None:
     substep, size = SUBSTEP[island], CLOCK.size[island]
+    entry = ledger.SUBSTEP_ENTRY[island]
     h, noise = substep.h, _NOISE * ledger.least_speed()
 
-    def member(body: Array) -> tuple[Array, Array, Array]:
+    def member(body: Array) -> tuple[Array, ...]:
         """Each sum is of masses times squared velocities."""
 
         def node(i: Array) -> tuple[Array, ...]:
@@ -45,10 +48,16 @@ def judge(island: Array) -> None:
             # Without a past, its weight is no news.
             steady = jnp.where(CLOCK.before[body] > 0, dot(last, last) + dot(before, before), dot(pull, pull))
             sudden = jnp.clip(kink - _KINK**2 * steady, 0, change)
-            return mass * sudden, mass * change, mass * dot(motion.velocity, motion.velocity), mass
+            return (
+                mass * sudden,
+                mass * change,
+                mass * dot(motion.velocity, motion.velocity),
+                mass,
+                mass * (gain - last),
+            )
 
         pull = h * BODY.acceleration[body]
-        sudden, change, motion, mass = SOLVED.of_body(body, node, *["add"] * 4)
+        sudden, change, motion, mass, whole = SOLVED.of_body(body, node, *["add"] * 5)
         least = mass * noise**2 + _SLIGHT**2 * motion
         least += jnp.where(rigid.FIRST_NODE[body] < 0, _BUMPS**2 * turns.SPINNING[body], 0)
         is_kink = sudden > least
@@ -56,12 +65,18 @@ def judge(island: Array) -> None:
         is_kink |= (seconds(TICKS) < 3 * RESPONSE_TIME) & (
             abs(ledger.CUSHIONED[body]) > least + _CUSHIONED * motion
         )
-        return is_kink, jnp.where(is_kink, change, 0), motion
+        return (
+            is_kink,
+            jnp.where(is_kink, change, 0),
+            motion,
+            jnp.where(CLOCK.before[body] > 0, ratio(dot(whole, whole), mass), change),
+        )
 
     def classify() -> None:
         # For a spring, this is (ω·h)² < 1.
         is_soft = change < each_member(island, lambda body: STRAINING[body], "add")
-        either(is_soft, follow, stop)
+        is_blow = (bodily > _BODILY * change) & (motion > _MINOR * entry.peak)
+        either(is_soft & is_blow, follow, stop)
 
     def follow() -> None:
         is_coarse = (change > _COARSE**2 * motion) & (size >= 2 * _SHORTEST) & (ratio(motion, change) > 1)
@@ -72,9 +87,8 @@ def judge(island: Array) -> None:
         each_member(island, lambda body: CLOCK.plain.__setitem__(body, PLAIN))
         substeps.AGAIN[island] = jnp.where(substep.past > 0, size, 0)
 
-    is_kink, change, motion = each_member(island, member, "max", "add", "add")
+    is_kink, change, motion, bodily = each_member(island, member, "max", "add", "add", "add")
     when((is_kink > 0) & (substeps.AGAIN[island] == 0), classify)
-    entry = ledger.SUBSTEP_ENTRY[island]
     has_gained = (entry.gained > _GAIN * entry.peak) & (ledger.GAIN[island] > 0) & (substep.past > 0)
     substeps.AGAIN[island] = jnp.where(
         has_gained & (substeps.AGAIN[island] == 0), size, substeps.AGAIN[island]
