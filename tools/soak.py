@@ -1,6 +1,6 @@
 """Runs every built-in scene with jittered starts, and seeded random scenes, and judges their motion.
 
-    python tools/soak.py [--repeats 10] [--random 500] [--materials 50] [--first SEED]
+    python tools/soak.py [--repeats 10] [--random 500] [--materials 50] [--long 50] [--first SEED]
                          [--scenes A,B] [--kinds A,B]
 
 Exits with 1 on any failed check, on a run that doesn't finish, or if more than 5% of the random scenes have
@@ -27,11 +27,22 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "physics"))
 from judging import assert_clear, standing
 
+from tools.soak_long import Trial, faults_of, long_trial
 from tools.soak_scenes import MATERIALS, material_scene, random_scene
 
 SCENES = Path(__file__).resolve().parents[1] / "scenes"
 UNCONVERGED_SHARE = 0.05
-CHECKS = ("intersection", "ipctk_path", "passing_through", "momentum", "energy", "rigid_shape", "joint_drift")
+CHECKS = (
+    "intersection",
+    "ipctk_path",
+    "passing_through",
+    "momentum",
+    "energy",
+    "rigid_shape",
+    "joint_drift",
+    "closed_form",
+    "finer_step",
+)
 COUNTS = ("runs", "finished", "with an unconverged step", "with a cut step", "steps", "in float64")
 
 
@@ -70,10 +81,12 @@ def ghosts_in_turn(run: cs.Run) -> list[set[str]]:
     return [set(side) for side in zip(*exempt, strict=True)] or [set()]
 
 
-def judge(label: str, scene: cs.Scene, tally: Counter[str], second_opinion: bool = False) -> None:
+def judge(
+    label: str, scene: cs.Scene, tally: Counter[str], second_opinion: bool = False, trial: Trial | None = None
+) -> None:
     began = time.perf_counter()
     run = run_scene(scene, None)
-    faults = {}
+    faults = faults_of(trial, run) if trial and run.status == "ok" else {}
     judges = {"intersection": assert_clear} | ({"ipctk_path": assert_paths_clear} if second_opinion else {})
     for ghosts in ghosts_in_turn(run):
         for check, assertion in judges.items():
@@ -124,6 +137,7 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=10, help="of each built-in scene")
     parser.add_argument("--random", type=int, default=500, help="how many random scenes")
     parser.add_argument("--materials", type=int, default=50, help="how many more for each kind of material")
+    parser.add_argument("--long", type=int, default=50, help="how many that run for seconds")
     parser.add_argument("--kinds", default=",".join(MATERIALS), help="of material, all by default")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--scenes", help="built-in scenes, all by default")
@@ -142,6 +156,9 @@ def main() -> int:
             judge(f"{name} {seed}", jittered(name, seed), built_in)
     for seed in range(arguments.first, arguments.first + arguments.random):
         judge(f"random {seed}", random_scene(seed), random, second_opinion=True)
+    for seed in range(arguments.first, arguments.first + arguments.long):
+        trial = long_trial(seed)
+        judge(f"long {seed}", trial.scene, random, trial=trial)
     for name in arguments.kinds.split(","):
         for seed in range(arguments.first, arguments.first + arguments.materials):
             judge(f"{name} {seed}", material_scene(name, seed), random, second_opinion=True)

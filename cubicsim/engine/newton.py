@@ -30,7 +30,7 @@ _FOLLOW = 0.7  # of the way to an obstacle, so that the safe pose never gets too
 _SLACK = 0.1  # the fraction of a gap that a move must leave
 _SOLVED_SLACK = 1e-4  # the same for the move to a solution, whose gaps are what the barrier makes them
 
-_AT_ONCE = 0.03  # of the tolerance
+_AT_ONCE, _NEGLIGIBLE = 0.03, 0.003  # of the tolerance
 _POLISHING = 12  # iterations
 _RELAXING = 8  # likewise, after which a matrix that is still too taut is so by rounding
 # The fraction of the tolerance that a solve goes on towards, for a while. Derivatives need less than 1.
@@ -174,7 +174,7 @@ def _newton_step(island: Array, now: Solve, behind: Array, tolerance: Array, tru
     will_do = unblocked & (error <= tolerance) & step.converged
     is_taut = either(
         will_do,
-        lambda: tautness.is_taut(island, SUBSTEP.h[island], size, _AT_ONCE * tolerance),
+        lambda: tautness.is_taut(island, SUBSTEP.h[island], size, _NEGLIGIBLE * tolerance),
         lambda: False,
     )
     # A first step errs the same way in every substep, which only backward Euler's damping would hide.
