@@ -100,7 +100,7 @@ def rope(rng: np.random.Generator) -> Trial:
     scene.add_rod("cord", cs.shapes.line((0, 0, 0), end, 4), radius=1e-3, young=between(rng, 1e9, 2e11))
     scene.add_pin("cord", vertices=[0])
     sideways = (0, rng.uniform(0, 0.5) * start * np.sqrt(G * length), 0)
-    scene.add_rigid("it", cs.shapes.sphere(0.02), position=end * (1 + 0.02 / length), velocity=sideways)
+    scene.add_rigid("it", cs.shapes.sphere(0.02), position=end * (1 + 0.023 / length), velocity=sideways)
     scene.add_attachment("cord", "it", vertices=[4])
     return Trial(scene, lambda run: run.body("it").center_of_mass[:, 0] / end[0], None, 0.1)
 

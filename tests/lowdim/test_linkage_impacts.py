@@ -111,7 +111,6 @@ def test_a_polygon_rests_in_one_piece_a_step_and_lifts_off():
     assert is_inside(motion)
 
 
-@pytest.mark.slow
 def test_equal_squares_stack_and_slide_over_a_seam():
     world = planar.Linkage(restitution=0.3)
     world.add_fixed_link((-5, 0), (1.5, 0))
@@ -123,7 +122,6 @@ def test_equal_squares_stack_and_slide_over_a_seam():
     assert np.median(motion.substeps) == 1
 
 
-@pytest.mark.slow
 def test_a_lone_vertex_is_an_obstacle():
     world = planar.Linkage(restitution=0.0)
     pegs = [world.add_vertex((x, 0)) for x in (-0.5, 0.5)]
@@ -133,7 +131,6 @@ def test_a_lone_vertex_is_an_obstacle():
     np.testing.assert_allclose(motion.position(plank)[-1], 0, atol=1e-6)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("restitution", [0.0, 0.5, 0.9, 1.0])
 def test_tumbling_triangles_never_overlap_or_gain_energy(restitution):
     from matplotlib.path import Path as Outline

@@ -93,13 +93,11 @@ def test_a_position_that_breaks_a_constraint_is_projected_with_a_warning():
         np.testing.assert_allclose(world.run(0.01, 0.1).position(stick)[0], [1.2, -1.6])
 
 
-@pytest.mark.slow
 def test_a_constraint_in_plain_python_gives_the_same_motion():
     traced, plain = (on_a_ring((-0.5, -2), (3, 0), f)[0].run(0.01, 1.0) for f in (jnp.hypot, math.hypot))
     np.testing.assert_allclose(plain.positions, traced.positions, atol=1e-5)
 
 
-@pytest.mark.slow
 def test_a_parallelogram_loop_swings_as_one_pendulum():
     world = planar.Linkage()
     left = world.add_hinged_link((0, 0), angle=-math.pi / 2 + 0.01, length=1)
@@ -113,7 +111,6 @@ def test_a_parallelogram_loop_swings_as_one_pendulum():
     assert np.abs(motion.angle(bar)).max() < 1e-9
 
 
-@pytest.mark.slow
 def test_a_force_that_turns_nan_stops_the_run_and_keeps_its_steps():
     world = planar.Linkage()
     world.add_force(world.add_free_link((0, 0), (1, 0)), lambda t: (math.sqrt(0.505 - t), 0))

@@ -35,9 +35,8 @@ def damaged(data: bytes, rng: random.Random) -> bytes:
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("rounds", [150, pytest.param(5000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", FORMATS)
-def test_only_scene_errors_come_out(tmp_path, name, rounds):
+def test_only_scene_errors_come_out(tmp_path, name, rounds=150):
     path, _ = save_sample(tmp_path, name, cells=(1, 1, 1))
     originals = {each: each.read_bytes() for each in sorted(tmp_path.iterdir())}
     rng = random.Random(name)
@@ -59,3 +58,10 @@ def test_a_file_cut_short_never_gives_part_of_a_mesh(tmp_path, name):
             mesh = read_mesh(path)
             if len(mesh.triangles):
                 assert_same(mesh, whole)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_only_scene_errors_come_out_of_many_more_rounds(tmp_path):
+    for name in FORMATS:
+        test_only_scene_errors_come_out(tmp_path, name, 5000)

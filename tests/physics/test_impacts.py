@@ -45,7 +45,7 @@ def test_a_ball_rebounds_by_its_restitution(integrator, dt):
                 drops[name] = e, height
     run = checked(scene)
     errors = [np.sqrt(apexes(run, name)[0] / height) / e - 1 for name, (e, height) in drops.items()]
-    assert_near("the largest error in e", np.abs(errors).max(), 0, abs=0.025)
+    assert_near("the largest error in e", np.abs(errors).max(), 0, abs=0.006)
 
 
 def test_impacts_between_bodies_through_a_hinge_and_from_a_bat():

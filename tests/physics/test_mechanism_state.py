@@ -90,6 +90,9 @@ def test_rounding_does_not_wear_a_small_fast_bodys_shape():
     scene.add_rigid("grain", cs.shapes.box(size, 2), velocity=(30, 20, 10), spin=(3000, 5000, 1000))
     positions = cs.simulate(scene).body("grain").positions
     distances = np.linalg.norm(positions[:, :, None] - positions[:, None], axis=-1)
-    # The pose that is kept is the one that was proved safe, in which a step's travel is rounded.
+    # Its frame's nodes move by a step's travel, which is rounded.
     rounding = np.finfo(np.float32).eps * np.linalg.norm(positions[1, 0] - positions[0, 0])
     assert abs(distances - distances[0]).max() < 2 * rounding
+    start, end = (frame - frame.mean(axis=0) for frame in (positions[0], positions[-1]))
+    misfit = start @ np.linalg.lstsq(start, end, rcond=None)[0] - end
+    assert abs(misfit).max() < 1e-6 * size

@@ -32,6 +32,7 @@ from cubicsim.engine.memory import SETTLE, Memory
 from cubicsim.engine.positive import positive_part
 from cubicsim.engine.scene import BODIES, ISLAND, Parts
 from cubicsim.engine.vectors import blend, dot, identity, outer, ratio
+from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import Hook, either, when
 from cubicsim.kernel.tables import Table, real, real_type, whole, wide
 
@@ -236,6 +237,20 @@ def land(body: Array) -> None:
         MOTION.acceleration, body, (change - start.flight) / substep.h**2 - _change(MOTION.acceleration, body)
     )
     carry_velocities(body)
+    if not is_differentiating():
+        _straighten(body)
+
+
+@jax.enable_x64(True)
+def _straighten(body: Array) -> None:
+    """Takes the rounding of the substep's travel out of the vertices. ACCD has allowed for far more."""
+    corners = jnp.stack([VALUE[i].astype(np.float64) + REMAINDER[i] for i in nodes_of(body)])
+
+    def vertex(i: Array) -> None:
+        remainder = (corners[0] - VALUE[i]) + blend(EXACT_WEIGHTS[i], corners[1:] - corners[0])
+        REMAINDER[i] = vertices.TRIAL[i] = vertices.SAFE[i] = remainder.astype(real_type())
+
+    CARRIED.of_body(body, vertex)
 
 
 def carry_velocities(body: Array) -> None:

@@ -87,10 +87,15 @@ def solve(kind: Contact, island: Array) -> None:
 
         length = jnp.where(loop[0] < _WHOLE, 1, 0.5).astype(tolerance.dtype)
         linearise(kind, island)
-        system.solve(island, tolerance)
-        size = SOLVED.of_island(island, node, "max")
-        contact.REVISE(island)
-        return loop[0] + 1, jnp.maximum(size, contact.ERROR[island]) > tolerance
+        found = system.solve(island, tolerance)
+        is_sound = found.finite & jnp.isfinite(SOLVED.of_island(island, lambda i: cg.X[i].sum(), "add"))
+
+        def take_step() -> Array:
+            size = SOLVED.of_island(island, node, "max")
+            contact.REVISE(island)
+            return jnp.maximum(size, contact.ERROR[island]) > tolerance
+
+        return loop[0] + 1, either(is_sound, take_step, lambda: False)
 
     repeat(lambda loop: loop[1] & (loop[0] < _MOST), iterate, (jnp.int32(0), jnp.bool_(True)))
 
@@ -181,7 +186,7 @@ def weigh(island: Array) -> Array:
     )
     is_driven, by_nodes = (driven > 0) | (balances.pushed(island) > 0), within(spare + given, done)
     kept = jnp.where(~is_driven & (by_nodes < _UNSOLVED * kept), by_nodes, kept)
-    _SCALES.taken[island] = scale = kept / time
+    _SCALES.taken[island] = scale = jnp.where(jnp.isfinite(kept), kept, 0) / time
     return scale
 
 
