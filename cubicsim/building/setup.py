@@ -160,7 +160,14 @@ class Setup:
             (self._adhering, [*bonds.ROUTINES.items()]),
             (self.tears.count, [*tearing.ROUTINES.items()]),
             (len(self.tears.mates), [*seams.ROUTINES.items()]),
-            (self.rebounds, [(substeps.JUDGE, impacts.judge), (impacts.REBOUND, rebounds.rebound, kind)]),
+            (
+                self.rebounds,
+                [
+                    (substeps.JUDGE, impacts.judge),
+                    (SETTLE, impacts.settle),
+                    (impacts.REBOUND, rebounds.rebound, kind),
+                ],
+            ),
             (
                 description.settings.integrator != BACKWARD_EULER,
                 [(substeps.JUDGE, stops.judge), *turns.ROUTINES.items()],

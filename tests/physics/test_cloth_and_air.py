@@ -147,8 +147,8 @@ def outcome(name: str, **parameters) -> dict:
 
 
 def test_silk_has_the_drape_coefficient_of_light_silk():
-    """The usual 20 to 40%. Which folds it falls into is chance, and moves it by up to 5% more."""
-    assert 0.2 < outcome("fabrics", fabrics="silk")["silk"] < 0.45
+    settled = outcome("fabrics", fabrics="silk", **{"simulation.duration": 3})
+    assert_near("drape coefficient", settled["silk"], 0.3, abs=0.1)
 
 
 @pytest.mark.parametrize(("speed", "least", "most"), [(6, 0.55, 0.62), (0.5, 0, 0.4)])

@@ -19,12 +19,13 @@ from cubicsim.engine.dofs.vertices import DISPLACEMENT, MASS, MOTION, REMAINDER,
 from cubicsim.engine.scene import BODIES, ISLAND, ROLE, SETTINGS, each_member
 from cubicsim.engine.vectors import cross, dot, inverse_inertia, norm, outer, ratio, root
 from cubicsim.kernel.derivatives import is_differentiating
-from cubicsim.kernel.loops import Hook, when
+from cubicsim.kernel.loops import Hook, either, when
 from cubicsim.kernel.tables import TILE, Table, real
 
 _SMOOTH, _TIED, _PLAIN = 0.2, 0.15, 0.05  # radians: of a loose body, of a tied one, and under backward Euler
 _FIRST = 0.002  # of the first substep, in which a small pendulum would else lose much of its swing
 _GENTLY = 1.35  # the room of a fast turn on a tie, which would ring if its substep grew by more
+_SHORTEST = 1 / 128  # of the step. A turn that is faster still is damped, as a fast vibration is.
 _SLENDER = 1e-3
 
 SPINNING = BODIES.table("spin_energy", real())  # J: twice that of its mean rotation
@@ -77,8 +78,10 @@ def foresee(body: Array, _: Array) -> None:
         spin = _spin_of(body, MOTION.velocity)
         SPINNING[body], turn = dot(spin.rate, spin.momentum), substep.dt * norm(spin.rate)
         vertices.TURNED[body] = turn
-        ROOM.lower(body, _SMOOTH / turn)
-        when(is_tied & (turn > _FIRST), lambda: ROOM.lower(body, _room_on_a_tie(spin, substep, turn)))
+        room = either(
+            is_tied & (turn > _FIRST), lambda: _room_on_a_tie(spin, substep, turn), lambda: _SMOOTH / turn
+        )
+        ROOM.lower(body, jnp.maximum(room, _SHORTEST / substep.share))
 
     if not is_differentiating():
         when((ROLE.is_collider[body] == 0) & ((rigid.IS_SPHERE[body] == 0) | is_tied), limit)
@@ -87,7 +90,15 @@ def foresee(body: Array, _: Array) -> None:
 def measure(body: Array) -> None:
     is_first = (ledger.ACCOUNT.carried[body][0] == 0) & (ROLE.is_collider[body] == 0)
     is_first &= (IS_TIED[body] > 0) | (rigid.FIRST_NODE[body] < 0)
-    when(is_first, lambda: ROOM.lower(body, _FIRST / norm(_spin_of(body, DISPLACEMENT).rate)))
+    when(
+        is_first,
+        lambda: ROOM.lower(
+            body,
+            jnp.maximum(
+                _FIRST / norm(_spin_of(body, DISPLACEMENT).rate), _SHORTEST / 16 / SUBSTEP.share[ISLAND[body]]
+            ),
+        ),
+    )
 
 
 def restore(island: Array) -> None:

@@ -19,6 +19,7 @@ from cubicsim.engine.collision.pairs import ANCHOR, DUAL, EDGE_EDGE, LAW, ON_PLA
 from cubicsim.engine.dofs import rigid
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, MASS, MOTION, REMAINDER, SOLVED, gathered
 from cubicsim.engine.linear.matrix import OWN
+from cubicsim.engine.memory import Settling
 from cubicsim.engine.potentials.contact import weights_of
 from cubicsim.engine.scene import BODIES, MATERIAL, OPTIONS, SETTINGS, TICKS, each_member
 from cubicsim.engine.substeps import TALLY
@@ -30,6 +31,7 @@ SLOWEST = 3  # tolerances: a slower approach is no impact
 _SHORTEST_HOP = 2  # steps on the way up. A lower bounce is none, so that bouncing ends.
 _SUDDEN = 0.25  # of a deformable body's mass. Contacts that stop less are resolved by the step.
 _MOST = 1024  # events in an island's step, after which impacts have no rebound
+_AT_ONCE = 24  # likewise, jumps with no time between them
 # In ranges of the barrier: the gap within which a pair rebounds, that which a cut aims for, and that which
 # a pair keeps if it only passes by.
 _WINDOW, _AIM, _GRAZING = 1.5, 1.1, 0.25
@@ -40,6 +42,7 @@ IDLE, HOLDS, REBOUNDS = range(3)
 PART = PAIRS.table("part_in_jump", whole())  # one of those
 IS_FIRST = BODIES.table("is_first_jump", whole())  # of the island's step
 _APPROACH = PAIRS.table("approach", real())  # m/s, of an impact; or 0
+_IN_A_ROW = BODIES.table("jumps_in_a_row", whole())
 _STOPPED = BODIES.table("stopped", real())  # kg, and then as a fraction of its mass
 
 
@@ -97,6 +100,10 @@ def judge(island: Array) -> None:
     )
 
 
+def settle(body: Array, event: Array) -> None:
+    _IN_A_ROW[body] = jnp.where(event == Settling.DROP, _IN_A_ROW[body], 0)
+
+
 def _time_to(p: Array, moves: Array, planes_moved: Array | float, gap: float, within: float) -> Array:
     """The fraction of the straight moves that takes a pair to `gap` ranges, and at most `within` more."""
     pair, law = PAIR[p], LAW[p]
@@ -118,7 +125,8 @@ def _time_to(p: Array, moves: Array, planes_moved: Array | float, gap: float, wi
 
 def _meet(island: Array) -> None:
     substep, size = SUBSTEP[island], CLOCK.size[island]
-    may_rebound = each_member(island, lambda body: TALLY.events[body], "max") < _MOST
+    events, in_a_row = each_member(island, lambda body: (TALLY.events[body], _IN_A_ROW[body]), "max", "max")
+    may_rebound = (events < _MOST) & (in_a_row < _AT_ONCE)
 
     def weigh(body: Array) -> None:
         _STOPPED[body] = ratio(_STOPPED[body], SOLVED.of_body(body, lambda i: MASS[i], "add"))
@@ -151,6 +159,7 @@ def _meet(island: Array) -> None:
             each_member(island, lambda body: TALLY.events[body] - TALLY.substeps[body], "max") <= 0
         )
         REBOUND(island)
+        each_member(island, lambda body: _IN_A_ROW.add(body, 1))
         each_member(island, lambda body: CLOCK.before.__setitem__(body, 0))
         substeps.AGAIN[island] = TICKS
         substeps.pause(island, substeps.JUMP)

@@ -35,7 +35,7 @@ from cubicsim.engine.potentials.contact import Contact
 from cubicsim.engine.scene import BODIES, OPTIONS, SETTINGS, TICKS, each_member
 from cubicsim.engine.vectors import blend, dot, largest, ratio
 from cubicsim.kernel.derivatives import is_differentiating
-from cubicsim.kernel.loops import repeat, when
+from cubicsim.kernel.loops import either, repeat, when
 from cubicsim.kernel.tables import real
 
 _SCALE = 500  # ranges of the barrier, that stand for the fastest approach
