@@ -8,7 +8,8 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from benchmarks.peers import SCENES
@@ -33,17 +34,16 @@ with tempfile.TemporaryDirectory() as folder:
     runpy.run_module("cubicsim", run_name="__main__")
 """
 _GRADIENT = """
-import time, jax, cubicsim as cs
+import sys, jax, numpy as np, cubicsim as cs
 model, state = cs.load_scene("domino-row").build()
 def height(friction):
     return cs.rollout(model.with_values({"contact.friction": friction}), state, 2)[0].positions[:, 2].mean()
-began = time.perf_counter()
-jax.grad(height)(0.3).block_until_ready()
-print(time.perf_counter() - began)
+transforms = {"grad": lambda: jax.grad(height)(0.3), "jit(vmap)": lambda: jax.jit(jax.vmap(height))(np.ones(4) / 3)}
+transforms[sys.argv[1]]().block_until_ready()
 """
 
 
-def seconds(checkout: Path, environment: Environment, program: str, *words: str) -> float:
+def seconds(checkout: Path, environment: Environment, program: str, words: Sequence[str]) -> float:
     """What the program prints, or else how long it took."""
     environment = environment | {"PYTHONPATH": str(checkout), "PYTHONDONTWRITEBYTECODE": ""}
     command, began = [sys.executable, "-c", program, *words], time.perf_counter()
@@ -88,13 +88,14 @@ def main() -> None:
                 measure(
                     f"`{name}`, {what}, {label}",
                     repeats,
-                    lambda at: seconds(at, empty, program, name),
+                    lambda at: seconds(at, empty, program, [name]),
                 )
 
     def stepping(name: str, environment: Environment) -> None:
-        words = SCENES[name][0], json.dumps(SCENES[name][1])
+        source, values = SCENES.get(name, (name, {}))
+        words = source, json.dumps(values)
         measure(
-            f"`{name}`, stepping", arguments.repeats, lambda at: seconds(at, environment, _STEPPING, *words)
+            f"`{name}`, stepping", arguments.repeats, lambda at: seconds(at, environment, _STEPPING, words)
         )
 
     for name in (name for name in built_in_scenes() if name in chosen):
@@ -102,10 +103,15 @@ def main() -> None:
             cold_and_warm(name, "first step", _FIRST_STEP)
         if "command" in arguments.parts:
             cold_and_warm(name, "the whole of `run`", _COMMAND)
+    for transform in ("grad", "jit(vmap)") if "gradient" in arguments.parts else ():
+        with code_cache() as empty:
+            measure(
+                f"`domino-row`, first `{transform}`",
+                1,
+                partial(seconds, environment=empty, program=_GRADIENT, words=[transform]),
+            )
     with code_cache() as environment:
-        if "gradient" in arguments.parts:
-            measure("`domino-row`, first gradient", 1, lambda at: seconds(at, environment, _GRADIENT))
-        for name in (name for name in SCENES if name in chosen and "stepping" in arguments.parts):
+        for name in chosen if "stepping" in arguments.parts else ():
             stepping(name, environment)
     print(markdown(("what", "this checkout, s", "the other, s", "ratio"), rows))
 
