@@ -68,7 +68,8 @@ class Model:
     ) -> State:
         """A state with other joint positions and speeds, and rigid bodies' poses and twists, by name.
 
-        What is jointed moves along. The numbers may be traced, and nothing is checked for intersections.
+        What is jointed or attached moves along. The numbers may be traced, and nothing is checked for
+        intersections.
         """
         spans = [self._span(row) for row in range(len(self.blueprint.sources))]
         wanted = Wanted(joints or {}, speeds or {}, poses or {}, twists or {})

@@ -65,16 +65,46 @@ def placed(
         own = slice(*spans[row])
         moved = motion.at(reading.points[own])
         positions, velocities = _set(positions, own, moved.point), _set(velocities, own, moved.velocity)
+    carried = _carried(rig, motions, {*travels, *speeds})
+    for row, carrier in carried.items():
+        own = slice(*spans[row])
+        points, rates = _along(reading.motion(carrier), motions[carrier], positions[own], velocities[own])
+        positions, velocities = _set(positions, own, points), _set(velocities, own, rates)
     turns = reading.array(state._joints.position).copy()
     for column, travel in travels.items():
         turns = _set(turns, column, travel)
     new = state.replace(positions=positions, velocities=velocities)
     if reading.xp is not np:  # traced positions are rounded, and what stays must not be
         kept: Any = np.ones((len(positions), 1), bool)
-        for row in motions:
+        for row in (*motions, *carried):
             kept[slice(*spans[row])] = False
         new = replace(new, _remainder=kept * (state.positions - new.positions + state._remainder))
     return new._with_turns(turns)
+
+
+def _carried(rig: Rig, motions: dict[int, Motion], driven: set[int]) -> dict[int, int]:
+    """For each deformable body that moves along, the rigid one that carries it.
+
+    One whose holders do not all move as one has no pose that follows from theirs, and stays.
+    """
+    piece = {WORLD: WORLD}  # the same for bodies with no joint between them that is set
+    for row, column in rig.tree:
+        parent = row if column is None or column in driven else sum(rig.joints[column].bodies) - row
+        piece[row] = piece.get(parent, row)
+    return {
+        row: carriers[0]
+        for rows, carriers in rig.riders
+        if len({piece[each] for each in carriers}) == 1 and carriers[0] in motions
+        for row in rows
+    }
+
+
+def _along(old: Motion, new: Motion, points: Any, velocities: Any) -> tuple[Any, Any]:
+    """Points keep their places and their velocities in a body's frame."""
+    back = old._replace(rotation=old.rotation.T)
+    starts = old.anchor + back.turned(points - old.point)
+    moved = new.at(starts)
+    return moved.point, moved.velocity + new.turned(back.turned(velocities - old.at(starts).velocity))
 
 
 def _set(array: Any, place: Any, value: Any) -> Any:

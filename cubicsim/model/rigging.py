@@ -6,6 +6,7 @@ from cubicsim.building.mechanisms import joint_axes
 from cubicsim.building.nodes import Nodes, spread_four
 from cubicsim.description.description import Description, Joint
 from cubicsim.description.forest import forest_of
+from cubicsim.mesh.topology import components
 from cubicsim.model.skeleton import WORLD, Coupling, Rig, Skeleton
 
 
@@ -30,6 +31,28 @@ def rig(description: Description) -> Rig:
             for index, joint in enumerate(description.joints)
         ),
         tree=tuple((row[name], forest.hangs_by.get(name)) for name in forest.rank),
+        riders=_riders(description, row),
+    )
+
+
+def _riders(
+    description: Description, row: dict[str, int]
+) -> tuple[tuple[tuple[int, ...], tuple[int, ...]], ...]:
+    """A pin counts as an attachment to the world."""
+    rigid = {row[body.name] for body in description.bodies if body.kind == "rigid"} | {WORLD}
+    ties = [[row[name] for name in each.bodies] for each in description.attachments]
+    ties += [[row[name] for name in each.bodies] for each in description.stitches]
+    ties += [[row[pin.body], WORLD] for pin in description.pins]
+    soft = np.array([tie for tie in ties if tie[1] not in rigid], int).reshape(-1, 2)
+    labels = components(len(description.order), *soft.T)
+    carriers: dict[int, set[int]] = {}
+    for body, to in ties:
+        if to in rigid:
+            carriers.setdefault(labels[body], set()).add(to)
+    return tuple(
+        (tuple(np.flatnonzero(labels == label).tolist()), tuple(sorted(own)))
+        for label, own in carriers.items()
+        if own != {WORLD}
     )
 
 

@@ -46,6 +46,8 @@ class Rig:
     landmarks: tuple[tuple[str, int], ...] = ()  # each one's name and body
     joints: tuple[Coupling, ...] = ()
     tree: tuple[tuple[int, int | None], ...] = ()  # each rigid body after its parent, and the joint to that
+    # Deformable bodies that are tied to each other, and the rigid ones that they are attached to.
+    riders: tuple[tuple[tuple[int, ...], tuple[int, ...]], ...] = ()
 
     def column(self, name: str | int) -> int:
         names = [joint.name for joint in self.joints]

@@ -1,5 +1,6 @@
 """Joints and seams under heavy loads, small steps and resets. They share one scene, to compile once."""
 
+import jax
 import numpy as np
 import pytest
 from judging import assert_converged, assert_near
@@ -93,3 +94,48 @@ def test_rounding_does_not_wear_a_small_fast_bodys_shape():
     # The pose that is kept is the one that was proved safe, in which a step's travel is rounded.
     rounding = np.finfo(np.float32).eps * np.linalg.norm(positions[1, 0] - positions[0, 0])
     assert abs(distances - distances[0]).max() < 2 * rounding
+
+
+def with_a_cord() -> cs.Scene:
+    """A cord hangs from a hinged arm, and a tag from the cord."""
+    scene = cs.Scene(gravity=(0, 0, 0))
+    scene.add_rigid("base", cs.shapes.box(0.05), position=(-0.1, 0, 0))
+    scene.add_rigid("arm", cs.shapes.box((0.2, 0.02, 0.02)), position=(0.1, 0, 0))
+    scene.add_joint("hinge", ("arm", "base"), name="elbow", point=(0, 0, 0), axis=(0, 0, 1))
+    scene.add_rod("cord", cs.shapes.line((0.2, 0, -0.02), (0.2, 0, -0.2), 4))
+    scene.add_rod("tag", cs.shapes.line((0.2, 0, -0.21), (0.2, 0, -0.3), 2))
+    scene.add_attachment("cord", "arm", vertices=[0])
+    scene.add_attachment("tag", "cord", vertices=[0])
+    return scene
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_what_is_attached_is_placed_along(traced):
+    model, state = with_a_cord().build()
+    own = np.concatenate([model.body(name).vertices for name in ("cord", "tag")])
+
+    def place(angle):
+        moved = model.place(state, joints={"elbow": angle}, poses={"base": ((0.9, 0, 0), (0, 0, 0))})
+        return model.place(moved, speeds={"elbow": np.degrees(1)})
+
+    placed = (jax.jit(place) if traced else place)(90.0)
+    np.testing.assert_allclose(
+        placed.positions[own], state.positions[own] + np.array([0.8, 0.2, 0]), atol=1e-6
+    )
+    np.testing.assert_allclose(placed.velocities[own], np.tile([-0.2, 0, 0], (len(own), 1)), atol=1e-5)
+    stepped, report = cs.step(model, placed)
+    assert report.status == cs.Status.OK and abs(stepped.positions - placed.positions).max() < 0.003
+
+
+@pytest.mark.parametrize("holder", ["pin", "base"])
+def test_what_is_also_held_elsewhere_stays_unless_its_holders_move_as_one(holder):
+    scene = with_a_cord()
+    if holder == "pin":
+        scene.add_pin("tag", vertices=[2])
+    else:
+        scene.add_attachment("tag", "base", vertices=[2])
+    model, state = scene.build()
+    own = model.body("cord").vertices
+    assert np.array_equal(model.place(state, joints={"elbow": 5}).positions[own], state.positions[own])
+    lifted = model.place(state, poses={"base": ((-0.1, 0, 1), (0, 0, 0))})
+    np.testing.assert_allclose((lifted.positions - state.positions)[own, 2], holder == "base", atol=1e-6)
