@@ -58,6 +58,7 @@ class Call:
     steps: int
     has_trajectory: bool
     has_inputs: tuple[bool, ...]
+    lacks_x64: bool = False  # its results are float64, in a program that has JAX's x64 off
 
     @cached_property
     def state_tables(self) -> tuple[Table, ...]:

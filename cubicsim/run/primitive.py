@@ -14,7 +14,9 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.interpreters.partial_eval import JaxprTracer
 
+from cubicsim.base.errors import SceneError
 from cubicsim.run import inlining
 from cubicsim.run.calls import Call, Mode
 from cubicsim.run.devices import FILLS_A_GPU
@@ -122,6 +124,14 @@ def _with_tangents(
     if operation.mode != Mode.PLAIN:
         raise NotImplementedError("a step has first derivatives only; take differences of its gradient")
     call = operation.call
+    # Tangents are recorded to be transposed. Without x64, JAX cannot transpose any indexing of a float64
+    # array, be it ours or the user's.
+    if call.lacks_x64 and any(isinstance(each, JaxprTracer) for each in tangents):
+        raise SceneError(
+            'a gradient of a scene with precision = "float64" needs JAX\'s 64-bit mode. Take it inside '
+            '`with jax.enable_x64(True):`, or use precision = "mixed", whose gradients are also '
+            "computed in float64."
+        )
     results = _advance.bind(*primals, operation=operation._replace(mode=Mode.EXACT))
     given = tuple(k for k in call.varying_operands if type(tangents[k]) is not ad.Zero)
     linear = operation._replace(mode=Mode.PUSH, given=given, wanted=call.varying_results)

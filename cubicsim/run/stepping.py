@@ -31,7 +31,7 @@ def step(
     `forces` is (vertices, 3), in N. `controls` maps the name of a pin or a collider to its vertices'
     next positions, and a joint's to its motor's speed, target or force. A step that fails returns `state`.
     """
-    end, trajectory = _advance(model, state, forces, controls, None)
+    end, trajectory = _advance(model, state, forces, controls, None, _lacks_x64(model))
     return end, trajectory.reports
 
 
@@ -44,7 +44,7 @@ def rollout(
     """
     if not isinstance(steps, Integral) or steps < 0:
         raise SceneError(f"steps must be a whole number that is known when compiling, not {steps!r}")
-    return _advance(model, state, forces, controls, int(steps))
+    return _advance(model, state, forces, controls, int(steps), _lacks_x64(model))
 
 
 def grow(model: Model, state: State, report: Report) -> tuple[Model, State]:
@@ -66,9 +66,13 @@ def _with_capacity(model: Model, state: State) -> State:
     return replace(state, _tables=tables)
 
 
+def _lacks_x64(model: Model) -> bool:
+    return model.blueprint.setup.real == np.float64 and not jax.config.values["jax_enable_x64"]
+
+
 @jax.enable_x64(True)
 def _advance(
-    model: Model, state: State, forces: Any, controls: Any, steps: int | None
+    model: Model, state: State, forces: Any, controls: Any, steps: int | None, lacks_x64: bool
 ) -> tuple[State, Trajectory]:
     model.blueprint.check(state)
     if state.positions.ndim > 2 or model.tables[0].ndim > 2:
@@ -82,9 +86,8 @@ def _advance(
     state = _with_capacity(model, state) if rows < model.capacity else state
     inputs = model.blueprint.inputs(forces, controls, steps)
     has_inputs = tuple(own is not None for own in inputs[:3])
-    call = _call(
-        model.blueprint, model.capacity, 1 if steps is None else steps, steps is not None, has_inputs
-    )
+    count = 1 if steps is None else steps
+    call = _call(model.blueprint, model.capacity, count, steps is not None, has_inputs, lacks_x64)
     arguments = model.tables, model.values["simulation.dt"], state, inputs
     if is_traced(arguments):
         return _compiled(call, *arguments)

@@ -140,3 +140,21 @@ def test_a_full_pair_list_fails_the_step_and_growing_it_loses_nothing():
     assert trajectory.reports.contact_forces[-1, model.body("block").row, 2] == pytest.approx(
         weight, rel=0.01
     )
+
+
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype float64")
+def test_a_gradient_of_a_float64_scene_asks_for_x64_and_forward_mode_does_not():
+    model, state = cs.load_scene("slope", **{"simulation.precision": "float64"}).build()
+
+    def sliding(mu):
+        end = cs.rollout(model.with_values({"contact.friction": mu}), state, 3)[0]
+        return end.velocities[model.body("block").vertices, 0].mean()
+
+    for gradient in jax.grad(sliding), jax.jit(jax.grad(sliding)), jax.grad(jax.jit(sliding)):
+        with pytest.raises(cs.SceneError, match=r"with jax.enable_x64\(True\)"):
+            gradient(0.4)
+    with pytest.raises(cs.SceneError, match="64-bit"):
+        jax.grad(lambda mus: jax.vmap(sliding)(mus).sum())(jnp.array([0.4, 0.45]))
+    forward = jax.jacfwd(sliding)(0.4)
+    with jax.enable_x64(True):
+        assert float(jax.grad(sliding)(0.4)) == pytest.approx(float(forward), rel=1e-3) != 0
