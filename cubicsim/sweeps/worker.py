@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any
 import jax
 
 from cubicsim.base.errors import SceneError, SimulationError
-from cubicsim.base.status import Status
 from cubicsim.run.devices import choose_device, usable_cores
 from cubicsim.run.driver import Driver, Progress
-from cubicsim.run.endings import INTERRUPTED
+from cubicsim.run.endings import INTERRUPTED, RECURRING
 from cubicsim.run.simulation import scene_metrics
 from cubicsim.store.records import amended, new_record, starting_frame
 from cubicsim.store.run import Run
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
     from cubicsim.run.stepper import Stepper
 
 # Any other ending, such as a full disk, stops the sweep.
-_WORLD_ENDINGS = {status.name.lower() for status in Status}
+_WORLD_ENDINGS = {"ok", *RECURRING}
 _FIRST_CHUNK = 1 << 14  # steps times vertices, so that a small world ends in one chunk
 _STOPPING_SECONDS = 2.0  # a halted step ends at once, but a compiler cannot be halted
 

@@ -153,3 +153,9 @@ def test_a_small_world_is_one_chunk(falling, monkeypatch):
     monkeypatch.setattr(falling, "advance", lambda self, steps: chunks.append(steps) or advance(self, steps))
     cs.sweep("slope", {"speed": [0, 1]}, device="cpu")
     assert chunks == [200, 200]
+
+
+def test_a_world_that_gains_energy_does_not_stop_the_others(monkeypatch):
+    monkeypatch.setattr("cubicsim.run.endings._MOST_GAIN", -1)
+    result = cs.sweep("slope", {"mu": [0.4, 0.5]}, parameters=SHORT, device="cpu")
+    assert [world["status"] for world in result.worlds] == ["gained_energy"] * 2
