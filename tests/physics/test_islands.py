@@ -130,3 +130,13 @@ def test_a_fast_wheel_far_away_does_not_shorten_a_pendulums_steps():
     alone, beside = swing(0), swing(300)
     assert alone.stats["substeps"][2:].max() == 1 and beside.stats["substeps"].min() > 3
     np.testing.assert_allclose(beside.body("bob").positions, alone.body("bob").positions, atol=1e-9)
+
+
+def test_many_contacts_each_keep_their_one_row_through_new_searches():
+    """A pair that the table of held ones lost would be listed again, without its history."""
+    scene = cs.Scene(duration=0.3, friction=0.2)
+    scene.add_collider("floor", cs.shapes.plane())
+    scene.add_shell("sheet", cs.shapes.sheet(0.4, 30), position=(0, 0, 0.0014), velocity=(2, 0, 0))
+    run = cs.simulate(scene)
+    assert (run.stats["contacts"][5:] == 31**2).all()
+    assert_near("its speed", run.velocities[-1, :, 0].mean(), 2 - 0.2 * 9.81 * 0.3, rel=0.005)
