@@ -38,8 +38,8 @@ import sys, jax, numpy as np, cubicsim as cs
 model, state = cs.load_scene("domino-row").build()
 def height(friction):
     return cs.rollout(model.with_values({"contact.friction": friction}), state, 2)[0].positions[:, 2].mean()
-transforms = {"grad": lambda: jax.grad(height)(0.3), "jit(vmap)": lambda: jax.jit(jax.vmap(height))(np.ones(4) / 3)}
-transforms[sys.argv[1]]().block_until_ready()
+function, friction = (jax.grad(height), 0.3) if sys.argv[1] == "grad" else (jax.vmap(height), np.ones(4) / 3)
+(function if sys.argv[1] == "grad" else jax.jit(function))(friction).block_until_ready()
 """
 
 

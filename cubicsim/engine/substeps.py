@@ -124,13 +124,24 @@ def advance(island: Array) -> Array:
     least, most, wanted, status = each_member(island, times, "min", "max", "min", "max")
     # Islands that have just met may have got to different times. Then they start the step again together.
     start_again = (least < most) & (status == Status.OK)
-    when(start_again, lambda: (REWIND(island), pause(island, REWOUND)))
+    when(start_again, lambda: _start_again(island))
     start = jnp.where(start_again, TICKS, most), wanted, status, jnp.bool_(False)
 
     def going(loop: tuple[Array, Array, Array, Array]) -> Array:
         return (loop[0] > 0) & (loop[2] == Status.OK) & ~loop[3] & (POSED.kind[island] == 0)
 
     return repeat(going, attempt, start)[3]
+
+
+def _start_again(island: Array) -> None:
+    REWIND(island)
+    pause(island, REWOUND)
+
+
+def _judge(island: Array) -> None:
+    balances.find_drift(island)
+    CORRECT(island)
+    JUDGE(island)
 
 
 def _fitted(wanted: Array, left: Array) -> Array:
@@ -235,7 +246,7 @@ def _solve_substep(
         when(solve.finite & (tried < _MOST_TRIES), lambda: RELIEVE(island))
         status = jnp.where(AGAIN[island] > 0, Status.OK.value, status)
         kept &= (status == Status.OK) & (AGAIN[island] == 0)
-        when(kept, lambda: (balances.find_drift(island), CORRECT(island), JUDGE(island)))
+        when(kept, lambda: _judge(island))
         again = AGAIN[island]
         following = jnp.where(again < 0, -again, _following(wanted, size, kept, room))
         following = jnp.where(again > 0, wanted, following)

@@ -23,7 +23,7 @@ class Mark(NamedTuple):
 
 MARK, POSITION = TRAIL.table("mark", Mark(*[whole()] * 4)), TRAIL.table("position", wide(3))
 LENGTH = WORLD.table("trail", whole())
-STARTS = BODIES.table("starts", whole())
+STARTS = BODIES.table("attempts", whole())
 
 
 def add(body: Array, left: Array) -> None:

@@ -300,7 +300,7 @@ class Adjoint(Engine):
         self.machine.write(substeps.POSED.kind, np.zeros(self.setup.nodes.meshes))
 
     def _stages_of(self, step: Step) -> Iterator[tuple[Tables, Tables, int, np.ndarray]]:
-        """Two snapshots, a kind of stage, and the islands that took one between them which no rewind undid."""
+        """Two snapshots, a kind of stage, and the islands that took one between them and were not rewound."""
         for before, after in pairwise(step):
             islands = after[scene.ISLAND][: self.setup.nodes.meshes, 0]
             is_undone = (after[trail.STARTS] != step[-1][trail.STARTS])[:, 0]

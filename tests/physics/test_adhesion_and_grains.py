@@ -25,7 +25,9 @@ STUCK = {
 @pytest.mark.parametrize("meshed", [False, True])
 def test_a_bond_holds_until_the_pull_is_its_adhesion_times_its_area(adhesion, meshed):
     scene, loads = (
-        on_a_floor(None if meshed else (0, 0, -1), duration=0.5, gravity=(0, 0, 0)),
+        on_a_floor(
+            None if meshed else (0, 0, -1), duration=0.5, gravity=(0, 0, 0), integrator="backward-euler"
+        ),
         (0.99, 1.01),
     )
     if meshed:

@@ -454,7 +454,9 @@ def outcome(name, ghosts=()):
 
 
 def test_the_gallerys_hooks_bear_the_hammocks_weight():
-    assert_near("borne", outcome("hammock")["borne"], 1, rel=0.02)
+    assert_near(
+        "borne", outcome("hammock", **{"simulation.integrator": "backward-euler"})["borne"], 1, rel=0.02
+    )
 
 
 def test_the_gallerys_cape_stays_on_and_then_falls():

@@ -51,7 +51,7 @@ def test_a_seam_parts_at_its_load_and_its_sides_then_collide(seam, load):
 
 
 def pulled(**keys) -> cs.Scene:
-    scene = cs.Scene(duration=1.0, gravity=(0, 0, 0))
+    scene = cs.Scene(duration=1.0, gravity=(0, 0, 0), integrator="backward-euler")
     scene.add_shell("strip", cs.shapes.sheet((0.2, 0.1), (16, 8)), poisson=0, **keys)
     scene.add_pin("strip", vertices=range(9))
     scene.add_pin("strip", vertices=range(144, 153), motion=[{"time": 1, "translate": (0.016, 0, 0)}])

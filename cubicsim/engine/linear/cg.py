@@ -129,7 +129,7 @@ def _advance(body: Array, now: _Loop, h: Array, noise: Array) -> tuple[Array, ..
         residual = schwarz.RESIDUAL[i] - jnp.where(now.iterations > 0, now.alpha * matrix.image(i), 0)
 
         def confined() -> tuple[Array, Array]:
-            """The preconditioner sees only that part anyway. But a joint's forces would drown it in rounding."""
+            """The preconditioner sees only that part anyway, but a joint's forces would drown it."""
             is_needed = now.is_short | (matrix.LAYOUT[i >> 3] != matrix.BALL)
             within = either(is_needed, lambda: subspace.projected(i, residual), lambda: residual)
             return within, schwarz.solve_patch(i, within, 4)

@@ -52,7 +52,7 @@ class Crossing(NamedTuple):
 CROSSINGS = Parts(Space("crossings"), "crossings")
 CROSSING = CROSSINGS.space.table("crossing", Crossing(whole(), whole(), whole(2)), tiled=True)
 SLOTS_OF = NODES.table("slots", Range(whole(), whole()))  # a row for each patch; in tiles
-# Likewise: whether it has eight nodes, or a rigid body's four, or those of a loose sphere, which have no blocks.
+# Likewise: whether it has eight nodes, a rigid body's four, or a loose sphere's, which have no blocks.
 LAYOUT, (FULL, FRAME, BALL) = NODES.table("layout", whole()), range(3)
 COLUMN, SLOT_LINK = SLOTS.table("column", whole()), SLOTS.table("link", whole())
 LINK = LINKS.space.table("block", real(3, 3), varies=True)  # from its lower node to its higher
