@@ -1,4 +1,4 @@
-"""The soak's scenes that run for seconds. Each has a measure, which a closed form or a finer run can judge."""
+"""The soak's scenes that run for seconds. A closed form or a finer run judges each one's measure."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -447,8 +447,8 @@ def test_a_batch_agrees_with_its_worlds_alone():
     np.testing.assert_allclose(together, [lowest(model, state, each) for each in scales], atol=2e-5)
 
 
-def outcome(name, ghosts=()):
-    run = simulated(cs.load_scene(name))
+def outcome(name, ghosts=(), **parameters):
+    run = simulated(cs.load_scene(name, **parameters))
     assert_clear(run, ghosts)
     return run.metrics
 

@@ -73,7 +73,7 @@ def copied(name, tmp_path, changes=None):
 
 
 def resumed(name, tmp_path, changes=None, as_released=True):
-    """The release's BDF2 had no rules for sudden stops or for turns. Without them, only the state can differ."""
+    """The release's BDF2 had no rules for stops or for turns. Without them, only the state can differ."""
     scene = cs.load_scene(FIXTURES / f"format-1-{name}.toml", **{"simulation.duration": DURATIONS[name]})
     with pytest.MonkeyPatch.context() as patch:
         if as_released and name == "materials":
