@@ -27,6 +27,7 @@ _FIRST = 0.002  # of the first substep, in which a small pendulum would else los
 _GENTLY = 1.35  # the room of a fast turn on a tie, which would ring if its substep grew by more
 _SHORTEST = 1 / 128  # of the step. A turn that is faster still is damped, as a fast vibration is.
 _SLENDER = 1e-3
+_MOST_LOST = 1.5  # by a tumbling body, over what a steady turn loses
 
 SPINNING = BODIES.table("spin_energy", real())  # J: twice that of its mean rotation
 
@@ -101,6 +102,17 @@ def measure(body: Array) -> None:
     )
 
 
+def _affordable(spin: _Spin, error: Array) -> Array:
+    """The turn that has this angular momentum, or the part of it whose energy the body's own turn has lost.
+
+    A blow, or a vibration, can leave a rod an error about its length, where it has next to no inertia.
+    """
+    turn, angle = dot(spin.inverse, error), dot(spin.rate, spin.rate)
+    cost = jnp.maximum(-dot(turn, spin.momentum), 0) + 0.5 * dot(turn, error)
+    lost = jnp.where(angle < (2 * _SMOOTH) ** 2, _MOST_LOST * angle * dot(spin.rate, spin.momentum), 0)
+    return turn * jnp.where(cost > lost, ratio(lost, cost), 1)
+
+
 def restore(island: Array) -> None:
     """Takes two errors of backward Euler out of a loose deformable body's velocities.
 
@@ -117,7 +129,7 @@ def restore(island: Array) -> None:
         reference, spin = MOTION.velocity[TILE * SOLVED.ranges.first[body]], _spin_of(body, DISPLACEMENT)
         mass, moved, momentum, moment = SOLVED.of_body(body, node, *["add"] * 4)
         shift, drift = ratio(moved, mass), DRIFT[body]
-        turn = drift.turn + substep.h * dot(spin.inverse, moment - cross(shift, momentum))
+        turn = drift.turn + _affordable(spin, substep.h * (moment - cross(shift, momentum)))
         drift = Drift(drift.shift, turn, spin.origin, spin.centre + shift, spin.rate, jnp.ones_like(mass))
 
         def outwards(i: Array) -> tuple[Array, Array]:

@@ -104,6 +104,16 @@ def settle(body: Array, event: Array) -> None:
     _IN_A_ROW[body] = jnp.where(event == Settling.DROP, _IN_A_ROW[body], 0)
 
 
+def forgo(island: Array) -> None:
+    """The jump was not found. The barrier stops the bodies instead, and the step counts as unconverged."""
+
+    def member(body: Array) -> None:
+        _IN_A_ROW[body] = _AT_ONCE
+        TALLY.unconverged.add(body, 1)
+
+    each_member(island, member)
+
+
 def _time_to(p: Array, moves: Array, planes_moved: Array | float, gap: float, within: float) -> Array:
     """The fraction of the straight moves that takes a pair to `gap` ranges, and at most `within` more."""
     pair, law = PAIR[p], LAW[p]
@@ -162,7 +172,7 @@ def _meet(island: Array) -> None:
         each_member(island, lambda body: _IN_A_ROW.add(body, 1))
         each_member(island, lambda body: CLOCK.before.__setitem__(body, 0))
         substeps.AGAIN[island] = TICKS
-        substeps.pause(island, substeps.JUMP)
+        when(_IN_A_ROW[island] <= _AT_ONCE, lambda: substeps.pause(island, substeps.JUMP))
 
     each_member(island, weigh)
     pairs.each_pair(island, lambda p: PART.__setitem__(p, IDLE))

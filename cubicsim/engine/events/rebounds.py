@@ -41,6 +41,7 @@ from cubicsim.kernel.tables import real
 _SCALE = 500  # ranges of the barrier, that stand for the fastest approach
 _TYPICAL = 0.4  # of its range: the gap at which a barrier carries such a blow
 _PRECISION = 0.02  # likewise
+_ROUGH = 100  # times that: an error of 0.4% of the approach, past which a jump is not made
 _UNSOLVED = 0.99
 _WHOLE, _MOST = 8, 60  # iterations that take whole steps, and in all
 
@@ -65,11 +66,11 @@ _SCALES = BODIES.table("jump_scales", _Jump(*[real()] * 3), varies=True)
 
 def rebound(kind: Contact, island: Array) -> None:
     """In place of the substep that found the impact."""
-    solve(kind, island)
-    land(kind, island)
+    either(solve(kind, island), lambda: land(kind, island), lambda: impacts.forgo(island))
 
 
-def solve(kind: Contact, island: Array) -> None:
+def solve(kind: Contact, island: Array) -> Array:
+    """Returns whether the jump was found."""
     pose(kind, island)
 
     def unload(c: Array) -> None:
@@ -93,11 +94,12 @@ def solve(kind: Contact, island: Array) -> None:
         def take_step() -> Array:
             size = SOLVED.of_island(island, node, "max")
             contact.REVISE(island)
-            return jnp.maximum(size, contact.ERROR[island]) > tolerance
+            return jnp.maximum(jnp.maximum(size, contact.ERROR[island]), ~found.converged * _ROUGH * tolerance)
 
-        return loop[0] + 1, either(is_sound, take_step, lambda: False)
+        return loop[0] + 1, either(is_sound, take_step, lambda: jnp.full_like(tolerance, jnp.nan))
 
-    repeat(lambda loop: loop[1] & (loop[0] < _MOST), iterate, (jnp.int32(0), jnp.bool_(True)))
+    start = jnp.int32(0), jnp.full_like(tolerance, jnp.inf)
+    return repeat(lambda loop: (loop[1] > tolerance) & (loop[0] < _MOST), iterate, start)[1] < _ROUGH * tolerance
 
 
 def _relative(kind: Contact, p: Array, touch: narrow_phase.Touch, table: Any) -> Array:

@@ -49,6 +49,15 @@ class _Worst(NamedTuple):
         return _Worst(space.table("worst_load", real()), space.table("worst_item", whole()))
 
 
+class _Shed(NamedTuple):
+    """The mean forces of a step's pairs that have gone with their triangles. A collider keeps no such row."""
+
+    own: Array  # (3,), N
+    on_collider: Array
+
+
+_SHED = BODIES.table("shed", _Shed(real(3), real(3)))
+_TORN_FROM = BODIES.table("torn_from", whole())  # the source of the last such collider
 _OF_ASSEMBLY, _AT_NODE = _Worst.of(BODIES), _Worst.of(NODES)
 _IS_ON_A_CRACK, _LOST = NODES.table("is_on_a_crack", whole()), NODES.table("lost_triangle", whole())
 
@@ -112,7 +121,19 @@ def _forget(p: Array) -> None:
     a, b, c, d = (jnp.where(is_whole(own - 1), 0, own) for own in gathered(_LOST, pair.nodes))
     on_face = (pair.kind == POINT_TRIANGLE) & (b > 0) & (b == c) & (b == d)
     on_side = (pair.kind == EDGE_EDGE) & (((a > 0) & (a == c)) | ((b > 0) & (b == d)))
-    when(on_face | on_side, lambda: pairs.release(p))
+
+    def shed(body: Array, other: Array, force: Array) -> None:
+        is_collider = ROLE.is_collider[body] > 0
+        _SHED.own.add(body, jnp.where(is_collider, 0, force))
+        _SHED.on_collider.add(other, jnp.where(is_collider, force, 0))
+        when(is_collider, lambda: _TORN_FROM.__setitem__(other, ROLE.source[body]))
+
+    def release() -> None:
+        shed(pair.first, pair.second, pairs.MEAN_FORCE[p])
+        shed(pair.second, pair.first, -pairs.MEAN_FORCE[p])
+        pairs.release(p)
+
+    when(on_face | on_side, release)
 
 
 def _remove(body: Array) -> None:
@@ -148,11 +169,15 @@ def _settle(body: Array, event: Array) -> None:
         return TORN.latest[k][0] != before
 
     when(ITEMS.of_body(body, item, "max") > 0, lambda: _change(body))
+    when((event != Settling.KEEP) & (event != Settling.DROP), lambda: _SHED.__setitem__(body, 0))
 
 
 def _show(body: Array) -> None:
     first = FRAMES[0] * OPTIONS.tears[0]
     ITEMS.of_body(body, lambda k: report.TORN.__setitem__(first + ITEM.column[k], ~is_whole(k)))
+    shed, row = _SHED[body], FRAMES[0] * OPTIONS.sources[0]
+    report.BODY_FORCES.add(row + ROLE.source[body], shed.own)
+    report.BODY_FORCES.add(row + _TORN_FROM[body], shed.on_collider)
 
 
 ROUTINES: dict[Hook, Callable[..., None]] = {
