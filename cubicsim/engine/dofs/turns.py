@@ -15,7 +15,7 @@ from cubicsim.engine.balances import DRIFT, Drift
 from cubicsim.engine.clocks import SUBSTEP, Substep
 from cubicsim.engine.dofs import rigid, vertices
 from cubicsim.engine.dofs.rigid import IS_TIED
-from cubicsim.engine.dofs.vertices import DISPLACEMENT, MASS, MOTION, REMAINDER, ROOM, SOLVED, VALUE
+from cubicsim.engine.dofs.vertices import DISPLACEMENT, MASS, MOTION, REMAINDER, ROOM, SOLVED, TRIAL, VALUE
 from cubicsim.engine.scene import BODIES, ISLAND, ROLE, SETTINGS, each_member
 from cubicsim.engine.vectors import cross, dot, inverse_inertia, norm, outer, ratio, root
 from cubicsim.kernel.derivatives import is_differentiating
@@ -33,8 +33,6 @@ SPINNING = BODIES.table("spin_energy", real())  # J: twice that of its mean rota
 
 
 class _Spin(NamedTuple):
-    """Of a body as the substep began."""
-
     origin: Array  # (3,), m: a node's rounded position
     centre: Array  # (3,), m: from there
     rate: Array  # (3,): of the rigid rotation that has the same angular momentum
@@ -44,12 +42,12 @@ class _Spin(NamedTuple):
     mean: Array  # (3,): of the velocities
 
 
-def _spin_of(body: Array, table: Table[Array]) -> _Spin:
-    """The table is of velocities, or of moves."""
+def _spin_of(body: Array, table: Table[Array], pose: Table[Array] = REMAINDER) -> _Spin:
+    """The table is of velocities, or of moves. The pose is that at the substep's start, or the trial."""
     first = TILE * SOLVED.ranges.first[body]
 
     def node(i: Array) -> tuple[Array, ...]:
-        arm, own = (VALUE[i] - VALUE[first]) + REMAINDER[i], table[i] - table[first]
+        arm, own = (VALUE[i] - VALUE[first]) + pose[i], table[i] - table[first]
         weighted = MASS[i] * arm
         return MASS[i], weighted, MASS[i] * own, cross(weighted, own), outer(weighted, arm)
 
@@ -126,11 +124,14 @@ def restore(island: Array) -> None:
             mass, moved, velocity = MASS[i], DISPLACEMENT[i], MOTION.velocity[i] - reference
             return mass, mass * moved, mass * velocity, mass * cross(moved, velocity)
 
-        reference, spin = MOTION.velocity[TILE * SOLVED.ranges.first[body]], _spin_of(body, DISPLACEMENT)
+        reference, spin = (
+            MOTION.velocity[TILE * SOLVED.ranges.first[body]],
+            _spin_of(body, DISPLACEMENT, TRIAL),
+        )
         mass, moved, momentum, moment = SOLVED.of_body(body, node, *["add"] * 4)
         shift, drift = ratio(moved, mass), DRIFT[body]
         turn = drift.turn + _affordable(spin, substep.h * (moment - cross(shift, momentum)))
-        drift = Drift(drift.shift, turn, spin.origin, spin.centre + shift, spin.rate, jnp.ones_like(mass))
+        drift = Drift(drift.shift, turn, spin.origin, spin.centre, spin.rate, jnp.ones_like(mass))
 
         def outwards(i: Array) -> tuple[Array, Array]:
             mode = drift._replace(shift=0 * shift, turn=0 * shift).at(i)

@@ -94,12 +94,16 @@ def solve(kind: Contact, island: Array) -> Array:
         def take_step() -> Array:
             size = SOLVED.of_island(island, node, "max")
             contact.REVISE(island)
-            return jnp.maximum(jnp.maximum(size, contact.ERROR[island]), ~found.converged * _ROUGH * tolerance)
+            return jnp.maximum(
+                jnp.maximum(size, contact.ERROR[island]), ~found.converged * _ROUGH * tolerance
+            )
 
         return loop[0] + 1, either(is_sound, take_step, lambda: jnp.full_like(tolerance, jnp.nan))
 
     start = jnp.int32(0), jnp.full_like(tolerance, jnp.inf)
-    return repeat(lambda loop: (loop[1] > tolerance) & (loop[0] < _MOST), iterate, start)[1] < _ROUGH * tolerance
+    return (
+        repeat(lambda loop: (loop[1] > tolerance) & (loop[0] < _MOST), iterate, start)[1] < _ROUGH * tolerance
+    )
 
 
 def _relative(kind: Contact, p: Array, touch: narrow_phase.Touch, table: Any) -> Array:
