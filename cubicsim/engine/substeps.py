@@ -31,7 +31,8 @@ from cubicsim.kernel.tables import real, real_type, whole
 _CUT, _GROW = 0.25, 1.5  # a substep's length, after one that was dropped and after one that was kept
 _AIM = 0.9  # of the room that the bodies leave a substep
 _SHORTEST = TICKS >> 28
-_RETRIES = 256  # dropped substeps, after which an unconverged one will do if it is safe
+# After so many dropped substeps, an unconverged one will do if it is this short, and safe.
+_RETRIES, _SHORT = 256, TICKS >> 12
 _MOST_TRIES = 1 << 15  # substeps, kept or dropped, after which the step fails
 STALLED = len(Status)  # a status for where float64 might do better
 
@@ -223,7 +224,7 @@ def _solve_substep(
 
     dropped, tried = each_member(island, tries, "max", "max")
     is_shortest = size <= 2 * _SHORTEST
-    retry = (OPTIONS.retry[0] > 0) & (dropped < _RETRIES) & ~is_shortest
+    retry = (OPTIONS.retry[0] > 0) & ((dropped < _RETRIES) | (size > _SHORT)) & ~is_shortest
     solve = newton.solve(island, afresh, retry)
 
     def tally(body: Array) -> None:

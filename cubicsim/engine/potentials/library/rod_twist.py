@@ -98,14 +98,15 @@ def rod_twist(given: Given, offsets: Array) -> Response:
     all_bending = [*with_first(dot(slopes[..., :2], bent.normal))]
 
     def block(a: int, b: int, diagonal: Array = stiffness) -> Array:
-        own = dot((diagonal * all_slopes[a])[:, None], all_slopes[b])
-        return own + identity(dot(ties, all_tied[a] * all_tied[b]))
+        """Without the ties, whose inertia would stiffen the barrier as the substep shortens."""
+        return dot((diagonal * all_slopes[a])[:, None], all_slopes[b])
 
     secant = stiffness * kept * jnp.array([1, 1, 1 - twist_lost], kept.dtype)
     softer = secant[0] * bend_lost
 
     def tangent(a: int, b: int) -> Array:
-        return block(a, b, secant) - outer(softer * all_bending[a], all_bending[b])
+        own = block(a, b, secant) + identity(dot(ties, all_tied[a] * all_tied[b]))
+        return own - outer(softer * all_bending[a], all_bending[b])
 
     energy = dot(moments, kept * trial) + dot(inertia, speeds**2) + dot(tie, (strayed[:, 1:] ** 2).sum(1))
     state = [joint.rows() - shape.at_start, speeds, plastic[_SET] + (1 - kept) * trial]
