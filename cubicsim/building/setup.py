@@ -257,7 +257,7 @@ class Setup:
         roles = np.array([_role(own) for own in (*bodies, *flat)])[source].T
         # A rod is left with no residual stress.
         may_turn = np.array([body.kind in ("solid", "shell") for body in bodies] + [False] * len(flat))
-        may_turn = (may_turn & (self.values["yield_stress"] > 0))[source] & ~ties.is_held
+        may_turn = (may_turn & (self.values["yield_stress"] > 0))[source]
         frames = np.concatenate(
             [
                 np.zeros((nodes.meshes, 2, 3)),
@@ -284,7 +284,7 @@ class Setup:
             scene.ROLE: scene.Role(*roles, *ties, source, np.isin(source, self._adhering)),  # type: ignore[arg-type, call-arg]
             scene.ISLAND: np.arange(len(source)),
             planes.PLANE: planes.Plane(*frames.swapaxes(0, 1)),
-            turning.MAY_TURN: may_turn & is_alone,
+            turning.MAY_TURN: may_turn,
         }
 
     def _options(self, touching: Touching) -> Tables:

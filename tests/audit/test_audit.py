@@ -18,7 +18,7 @@ A, B = slice(0, 8), slice(8, 16)
 
 def cubes(kind="rigid", gravity=(0, 0, 0), dt=DT, a=None, **settings):
     """Two of 1 kg, 5 cm apart along x and 1 m above a floor."""
-    scene = cs.Scene(gravity=gravity, dt=dt, integrator="backward-euler", **settings)
+    scene = cs.Scene(gravity=gravity, dt=dt, **{"integrator": "backward-euler"} | settings)
     scene.add_body("a", kind, box={"size": 0.1}, **a or {})
     scene.add_body("b", kind, box={"size": 0.1}, position=(0.15, 0, 0))
     scene.add_collider("floor", cs.shapes.plane(), position=(0, 0, -1))

@@ -15,7 +15,7 @@ STEPS = 20
 
 
 def test_worlds_that_fail_or_fill_their_lists_leave_the_others_untouched():
-    scene = cs.Scene()
+    scene = cs.Scene(integrator="backward-euler")
     scene.add_collider("floor", cs.shapes.plane())
     scene.add_springs("cube", cs.shapes.box(size=0.1), position=(0, 0, 0.0509), young=1e7)
     scene.add_springs("other", cs.shapes.box(size=0.1), position=(0, 0, 5.0), young=1e7)

@@ -11,7 +11,9 @@ from cubicsim.engine.potentials.registry import POTENTIALS
 from cubicsim.mesh.mesh import Mesh
 
 # Joints, gears and pressure are more than a function of one element, and are in test_assembly.py.
-NAMES = [name for name in POTENTIALS if name not in ("joints", "mimics", "pressure") and "@" not in name]
+# These read the engine's tables, so whole runs judge them.
+IN_RUNS = "joints", "sockets", "tendons", "mimics", "pressure"
+NAMES = [name for name in POTENTIALS if name not in IN_RUNS and "@" not in name]
 LIMITS = ["shell_limit", "rod_limit"]
 WITH_ENERGY = [name for name in NAMES if name not in (*LIMITS, "attachments", "drag", "rod_grips")]
 AT_REST = [name for name in NAMES if name not in (*LIMITS, "stitches", "drag")]

@@ -349,3 +349,30 @@ def test_a_bar_with_residual_stress_tips_off_a_ledge_as_one_without(kind):
         return (run.body("bar").positions[0] - run.body("bar").positions[-1])[:, 2].max()
 
     close("the far end's fall", fall(3), fall(0), 0.05)
+
+
+@pytest.mark.parametrize("tie", ["pin", "attachment"])
+def test_a_bar_with_residual_stress_swings_on_a_tie_as_one_without(tie):
+    def swing(degrees):
+        scene, mesh = cs.Scene(duration=0.16), cs.shapes.box((0.04, 0.02, 0.02), (4, 2, 2))
+        scene.add_solid("bar", mesh, **STEEL, yield_stress=YIELD, hardening=10 * HARDENING)
+        x, y, z = mesh.points.T
+        left, right, hinge = x < -0.0199, x > 0.0199, (x < -0.0199) & (abs(z) < 1e-9)
+        scene.add_pin("bar", vertices=np.flatnonzero(left & ~hinge), until=0.05)
+        bend = [{"time": 0.04, "rotate": (0, 0, degrees)}]
+        scene.add_pin("bar", vertices=np.flatnonzero(right), motion=bend, until=0.05)
+        pivot = np.flatnonzero(hinge & (abs(y) < 1e-9))
+        if tie == "pin":
+            scene.add_pin("bar", vertices=pivot)
+        else:
+            scene.add_rigid("post", cs.shapes.box(0.1), position=(-0.1, 0, 0))
+            scene.add_joint("weld", ("post", "world"))
+            scene.add_attachment("bar", "post", vertices=pivot)
+        run = cs.simulate(scene)
+        end = run.body("bar").positions[-1]
+        along = end[right].mean(axis=0) - end[left].mean(axis=0)
+        return np.degrees(np.arctan2(-along[2], along[0])), run.stats["elastic_energy"][-1]
+
+    (bent, stored), (straight, _) = swing(3), swing(0)
+    assert stored > 1 and straight > 90
+    close("the swing", bent, straight, 0.01)

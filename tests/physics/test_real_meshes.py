@@ -81,7 +81,7 @@ def test_a_pinned_mat_catches_a_ball(run_file):
 
 def test_five_links_hang_as_a_chain(run_file):
     pin = """
-        simulation = { duration = 1 }
+        simulation = { duration = 1, integrator = "backward-euler" }
         [[pins]]
         body = "link-0"
         inside = [[-1, -1, 0.06], [1, 1, 1]]
@@ -112,7 +112,7 @@ def test_a_cow_on_its_side_slides_or_stays(run_file, shared_data, mu):
     points = 0.1 * cs.read_mesh(shared_data / "meshes" / "spot_low_resolution.obj").points
     lowest = (Rotation.from_euler("xyz", rotation, degrees=True).apply(points) @ normal).min()
     run = run_file(f"""
-        simulation = {{ duration = 1.5 }}
+        simulation = {{ duration = 1.5, integrator = "backward-euler" }}
         contact = {{ friction = {mu} }}
         [[bodies]]
         name = "slope"

@@ -23,6 +23,18 @@ def test_the_motion_is_possible_and_keeps_momentum_and_energy(seed, monkeypatch)
         assert not verdict.faults and not verdict.unjudged, check
 
 
+@pytest.mark.parametrize("seed", [145, 193, 265, 400, 406])
+def test_a_rod_that_is_struck_gains_no_spin_about_its_length(seed):
+    assert cs.simulate(random_scene(seed)).summary["energy_gain_fraction"] < 0.01
+
+
+@pytest.mark.parametrize("seed", [8, 19, 25, 47])
+def test_forces_balance_where_a_loaded_triangle_tears_or_a_rebound_cannot_be_found(seed):
+    scene = material_scene("mixed", seed)
+    run = cs.simulate(scene._with({"simulation.duration": 0.018}) if seed == 8 else scene)
+    assert not audit(run)["momentum"].faults
+
+
 @pytest.mark.parametrize("precision", ["mixed", "float64"])
 def test_a_solve_that_ends_on_a_damped_step_leaves_no_strain_in_a_stiff_body(precision):
     """A 4 mm block of 1 GPa, in which the tolerance is as much energy as it flies with."""

@@ -59,6 +59,7 @@ LINK = LINKS.space.table("block", real(3, 3), varies=True)  # from its lower nod
 _BLOCK = SLOTS.table("block", real(3, 3), tiled=True, varies=True)
 OWN = NODES.table("own", Own(real(6), real()), varies=True)
 RELIEF = NODES.table("relief", real(6), varies=True)  # what the barrier takes of that, less what Newton does
+TURNING = NODES.table("turning_force", real(3, 3))  # N: of what yields, against a unit turn about each axis
 FORCE = NODES.table("force", real(3), varies=True)  # N
 # A spring's nodes are a quad. One between a rigid body and another body has a second.
 STIFFNESS = PAIRS.table("stiffness", real(6), tiled=True)  # N/m
@@ -76,8 +77,11 @@ def clear(body: Array, h: Array) -> None:
         mass, predicted = INERTIA[i]
         FORCE[i] = mass * (1 / h**2) * (predicted - DISPLACEMENT[i])
 
+    def relieved(i: Array) -> None:
+        RELIEF[i], TURNING[i] = 0, 0
+
     SOLVED.of_body(body, node)
-    when(OPTIONS.relieved[0] > 0, lambda: SOLVED.of_body(body, lambda i: RELIEF.__setitem__(i, 0)))
+    when(OPTIONS.relieved[0] > 0, lambda: SOLVED.of_body(body, relieved))
     LINKS.of_body(body, lambda k: LINK.__setitem__(k, 0))
 
 

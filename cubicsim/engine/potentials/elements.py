@@ -24,6 +24,7 @@ from cubicsim.engine.dofs.vertices import (
     offsets_of,
 )
 from cubicsim.engine.events import tears
+from cubicsim.engine.linear import turning
 from cubicsim.engine.linear.matrix import FORCE, NEWTON_STEP, RELIEF, add_block
 from cubicsim.engine.memory import SETTLE, Memory
 from cubicsim.engine.potentials.forms import Form
@@ -206,6 +207,8 @@ class Elements:
             relief = [jnp.zeros(6, given.rest.dtype)] * len(nodes)
             for link, (a, b) in zip(links, pairs, strict=True):
                 add_block(link, own := self._standing(given, scale * block(a, b)))
+                if response.readout:
+                    turning.add_block(nodes[a], nodes[b], own)
                 if response.tangent:
                     lost = own - self._standing(given, scale * response.block(a, b) if response.block else 0)
                     lost = jnp.where(nodes[a] == nodes[b], 0, 0.5 * packed(lost + lost.T))
