@@ -53,8 +53,8 @@ def take_step(island: Array, iteration: Array, damped: Array, may_extend: Array,
     def by_secant(body: Array) -> Array:
         blurs = jnp.where(LEVELS.depths[body] > 1, _SPREAD - 1, 0)
         SOLVED.of_body(body, _measure)
-        count(0, blurs, lambda turn: SOLVED.of_body(body, lambda i: _blur(i, turn)))
-        return SOLVED.of_body(body, lambda i: _secant(i, _around(i, blurs), damped, may_extend), "max")
+        count(0, blurs, lambda turn: SOLVED.of_body(body, lambda i: _blur(body, i, turn)))
+        return SOLVED.of_body(body, lambda i: _secant(i, _around(body, i, blurs), damped, may_extend), "max")
 
     def move(i: Array) -> None:
         own = LAST[i]
@@ -91,18 +91,21 @@ def _measure(i: Array) -> None:
     )
 
 
-def _around(i: Array, turn: Array) -> Array:
-    """The mean over a node's neighbours' patches."""
+def _around(body: Array, i: Array, turn: Array) -> Array:
+    """The mean over a node's neighbours' patches. Those of a tied body may not have been measured yet."""
+    tiles = SOLVED.ranges[body]
     (first, last), own = SLOTS_OF[i >> 3], _PRODUCTS[(i & -TILE) + (turn & 1)]
 
     def add(s: Array, total: Array) -> Array:
-        return total + _PRODUCTS[(COLUMN[TILE * s + (i & 7)] & -TILE) + (turn & 1)]
+        tile = COLUMN[TILE * s + (i & 7)] >> 3
+        tile = jnp.where((tile >= tiles.first) & (tile < tiles.last), tile, i >> 3)
+        return total + _PRODUCTS[TILE * tile + (turn & 1)]
 
     return count(first + TILE, last, add, _INSIDE * own) / (_INSIDE + last - first - TILE).astype(own.dtype)
 
 
-def _blur(i: Array, turn: Array) -> None:
-    _PRODUCTS[(i & -TILE) + (~turn & 1)] = across_tile(_around(i, turn), "add") * (1 / TILE)
+def _blur(body: Array, i: Array, turn: Array) -> None:
+    _PRODUCTS[(i & -TILE) + (~turn & 1)] = across_tile(_around(body, i, turn), "add") * (1 / TILE)
 
 
 def _secant(i: Array, products: Array, damped: Array, may_extend: Array) -> Array:

@@ -122,3 +122,14 @@ def test_a_pendulum_keeps_its_swing():
     scene.add_joint("hinge", ("arm", "world"), point=(0, 0, 0), axis=(0, 1, 0))
     highest = checked(scene).body("arm").center_of_mass[-200:, 2].max()
     assert_near("its energy, over that of its fall", 1 + highest / 0.5, 1, rel=0.01)
+
+
+@pytest.mark.parametrize("ratio", [1e2, 1e4, 1e6])
+def test_a_heavy_cube_throws_a_light_one_from_wherever_in_a_step_it_strikes(ratio):
+    scene = on_a_floor(None, duration=0.1, gravity=(0, 0, 0), restitution=0.6, friction=0)
+    for row in range(20):
+        scene.add_rigid(f"a{row}", cs.shapes.box(0.1), position=(0, row, 0), velocity=(2, 0, 0), mass=ratio)
+        scene.add_rigid(f"b{row}", cs.shapes.box(0.08), position=(0.2 + 0.001 * row, row, 0), mass=1)
+    run = checked(scene)
+    speeds = [velocity(run, f"b{row}")[0] for row in range(20)]
+    np.testing.assert_allclose(speeds, 3.2 * ratio / (1 + ratio), rtol=0.01)

@@ -208,7 +208,7 @@ def tumbling(size: tuple, spin: tuple, **settings) -> cs.Run:
 
 @pytest.mark.parametrize("turns", [1, 10, 100])
 def test_a_free_cube_keeps_its_rate_of_turning(turns):
-    run = tumbling((0.1, 0.1, 0.1), (0, 0, 360 * turns))
+    run = tumbling((0.1, 0.1, 0.1), (0, 0, 360 * turns), integrator="backward-euler")
     corner = run.body("rigid-a").positions[:, 0]
     expected = (corner[0, 0] + 1j * corner[0, 1]) * np.exp(2j * np.pi * turns * run.times)
     assert_near("off its circle", abs(corner[:, 0] + 1j * corner[:, 1] - expected).max(), 0, abs=1e-4 * turns)

@@ -43,7 +43,9 @@ _TYPICAL = 0.4  # of its range: the gap at which a barrier carries such a blow
 _PRECISION = 0.02  # likewise
 _ROUGH = 100  # times that: an error of 0.4% of the approach, past which a jump is not made
 _UNSOLVED = 0.99
-_WHOLE, _MOST = 8, 60  # iterations that take whole steps, and in all
+# Iterations that keep the first guess of the forces. CG's error in so long a step would swamp them.
+_REFINING = 2
+_WHOLE, _MOST = 10, 60  # iterations that take whole steps, and in all
 
 
 class _Meeting(NamedTuple):
@@ -76,6 +78,9 @@ def solve(kind: Contact, island: Array) -> Array:
     def unload(c: Array) -> None:
         DUAL[CONTACT[c]], ROLL[CONTACT[c]] = 0, 0
 
+    def hold(c: Array) -> None:
+        DUAL.multiplier[CONTACT[c]] = contact.BEFORE.multiplier[c]
+
     each_contact(island, unload)
     ALL.of_island(island, lambda i: JUMP.__setitem__(i, 0))
     tolerance = _PRECISION * SETTINGS.gap[0]
@@ -89,11 +94,13 @@ def solve(kind: Contact, island: Array) -> Array:
         length = jnp.where(loop[0] < _WHOLE, 1, 0.5).astype(tolerance.dtype)
         linearise(kind, island)
         found = system.solve(island, tolerance)
-        is_sound = found.finite & jnp.isfinite(SOLVED.of_island(island, lambda i: cg.X[i].sum(), "add"))
+        is_sound = found.finite & ~found.broke_down & jnp.isfinite(SOLVED.of_island(island, lambda i: cg.X[i].sum(), "add"))
 
         def take_step() -> Array:
             size = SOLVED.of_island(island, node, "max")
-            contact.REVISE(island)
+            when(loop[0] < _REFINING, lambda: each_contact(island, hold))
+            when(loop[0] >= _REFINING, lambda: contact.REVISE(island))
+            size = jnp.where(loop[0] < _REFINING, jnp.inf, size)
             return jnp.maximum(
                 jnp.maximum(size, contact.ERROR[island]), ~found.converged * _ROUGH * tolerance
             )

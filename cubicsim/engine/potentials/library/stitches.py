@@ -7,7 +7,7 @@ from cubicsim.engine.potentials.barrier import RESPONSE_TIME
 from cubicsim.engine.potentials.library.attachments import no_rest
 from cubicsim.engine.potentials.library.springs import taut_block
 from cubicsim.engine.potentials.potential import Given, Potential, Response
-from cubicsim.engine.vectors import norm, ratio, unit
+from cubicsim.engine.vectors import dot, norm, ratio, unit
 
 _FIRMNESS = 100  # times the stiffness of what the seam holds
 _LIMITS = "seam.strength", "seam.tear_stress"  # N and Pa; negative if not given
@@ -25,11 +25,13 @@ def stitches(given: Given, offsets: Array) -> Response:
     lag = jnp.clip(given.carried[0], 0, speed * (given.step - given.dt))
     wanted = jnp.maximum(norm(given.start()[0]) - lag - speed * given.dt, 0)
 
-    def multipliers(side: Array) -> Array:
-        stretch = norm(side) - wanted
-        return jnp.stack([stretch, stiffness * stretch])
+    def multipliers(step: Array) -> Array:
+        """A step may be less than the rounding of the length, and yet change the tension by all of it."""
+        after = stretch + ratio(dot(2 * side + step, step), norm(side + step) + norm(side))
+        return jnp.stack([after, stiffness * after])
 
-    stretch, tension = found = multipliers(side)
+    stretch = norm(side) - wanted
+    tension = stiffness * stretch
     # Once it has closed it is a linear spring, even where it has no length to divide by.
     per_length = jnp.where(wanted > 0, tension / norm(side), stiffness)
     block = taut_block(unit(side), stiffness, jnp.maximum(per_length, 0))
@@ -37,8 +39,8 @@ def stitches(given: Given, offsets: Array) -> Response:
         0.5 * tension * stretch,
         per_length * offsets,
         lambda a, b: block,
-        revise=lambda step: (multipliers(side + step[0]), jnp.zeros_like(stretch)),
-        multipliers=found,
+        revise=lambda step: (multipliers(step[0]), jnp.zeros_like(stretch)),
+        multipliers=jnp.stack([stretch, tension]),
         work=abs(given.latest[1]) * speed * given.dt
         + jnp.maximum(0.5 * given.carried[0] * given.carried[1], 0),
     )
