@@ -20,7 +20,7 @@ from cubicsim.engine.dofs.vertices import DISPLACEMENT, MOTION, REMAINDER, VALUE
 from cubicsim.engine.events import impacts
 from cubicsim.engine.linear import cg, matrix
 from cubicsim.engine.program import routine
-from cubicsim.engine.step import Outcome
+from cubicsim.engine.step import HAS_BEGUN, Outcome
 from cubicsim.host import exchange
 from cubicsim.host.engine import Engine
 from cubicsim.kernel.derivatives import derivative, derivative_hooks
@@ -294,7 +294,12 @@ class Adjoint(Engine):
             ),
             rows,
         )
-        return {table: self.machine.get(table, length).copy() for table, length in lengths.items()}
+        found = {table: self.machine.get(table, length).copy() for table, length in lengths.items()}
+        # An island that waits for the broad phase is in the middle of a solve, and so is its latest state.
+        for memory in setup.memories:
+            known = memory.carried if self.machine.get(HAS_BEGUN)[0, 0] else memory.latest
+            found[memory.carried] = self.machine.get(known, lengths[memory.latest]).copy()
+        return found
 
     def _go_on_from_pauses(self) -> None:
         self.machine.write(substeps.POSED.kind, np.zeros(self.setup.nodes.meshes))
@@ -322,7 +327,7 @@ class Adjoint(Engine):
                 machine.put(table, np.zeros_like(after[table]))
                 machine.put(table, before[table])
         for memory in self.setup.memories:
-            machine.put(memory.carried, before[memory.latest])
+            machine.put(memory.carried, before[memory.carried])
         machine.write(substeps.POSED.kind, kind * islands)
         stage, zeros = self._stages[kind], np.zeros((self.setup.nodes.count, 3))
         for table in cg.X, stages.RESIDUAL.derivative:  # the other islands have no part in it

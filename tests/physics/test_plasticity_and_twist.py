@@ -376,3 +376,13 @@ def test_a_bar_with_residual_stress_swings_on_a_tie_as_one_without(tie):
     (bent, stored), (straight, _) = swing(3), swing(0)
     assert stored > 1 and straight > 90
     close("the swing", bent, straight, 0.01)
+
+
+def test_a_gradient_is_exact_where_one_island_waits_for_the_broad_phase_and_another_goes_on():
+    keys = {"integrator": "backward-euler", "precision": "float64", "tolerance": 1e-7}
+    with jax.enable_x64(True):
+        model, state = mangle()._with({f"simulation.{key}": own for key, own in keys.items()}).build()
+        ones, steps = np.ones((3, 3)), 1e-4 * np.eye(9).reshape(9, 3, 3)
+        gradient = jax.grad(lambda scales: tips(model, state, scales))(ones).ravel()
+        expected = np.array([tips(model, state, 1 + h) - tips(model, state, 1 - h) for h in steps]) / 2e-4
+    np.testing.assert_allclose(gradient, expected, rtol=2e-3)

@@ -89,7 +89,11 @@ def no_judge(island):
 def test_a_released_run_goes_on_under_todays_rules(tmp_path):
     reference = np.load(FIXTURES / "format-1-materials-resumed.npz")
     run = resumed("materials", tmp_path, as_released=False)
-    assert abs(run.positions[-1] - reference["positions"]).max() < 5e-3 and run.status == "ok"
+    for name in run.bodies:
+        own, whips = run.body(name), name in ("left", "right")  # their turns now take shorter substeps
+        off = abs(own.positions[-1] - reference["positions"][own.vertices]).max(initial=0)
+        assert off < (2e-2 if whips else 2e-3), name
+    assert run.status == "ok"
     assert np.array_equal(run._frames.torn[-1], reference["torn"])
 
 
