@@ -94,7 +94,11 @@ def solve(kind: Contact, island: Array) -> Array:
         length = jnp.where(loop[0] < _WHOLE, 1, 0.5).astype(tolerance.dtype)
         linearise(kind, island)
         found = system.solve(island, tolerance)
-        is_sound = found.finite & ~found.broke_down & jnp.isfinite(SOLVED.of_island(island, lambda i: cg.X[i].sum(), "add"))
+        is_sound = (
+            found.finite
+            & ~found.broke_down
+            & jnp.isfinite(SOLVED.of_island(island, lambda i: cg.X[i].sum(), "add"))
+        )
 
         def take_step() -> Array:
             size = SOLVED.of_island(island, node, "max")

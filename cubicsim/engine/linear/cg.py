@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.dofs.vertices import INERTIA, NODES, SOLVED
 from cubicsim.engine.linear import matrix, schwarz, subspace
-from cubicsim.engine.scene import BODIES, each_member
+from cubicsim.engine.scene import BODIES, ISLAND, each_member
 from cubicsim.engine.vectors import dot, epsilon, largest, ratio
 from cubicsim.kernel.loops import each, either, repeat, when
 from cubicsim.kernel.tables import real, whole
@@ -17,6 +18,7 @@ RECORDED = 48  # iterations
 _RELATIVE = 1e-2  # a looser one costs as many Newton iterations as it saves of CG
 _NEGLIGIBLE = 1e-3  # of Newton's tolerance
 _BOUND = 0.3  # likewise, on the error of a step that is small enough to be the last
+_UNDAMPED = 4  # times as strict for joints, where the integrator does not damp that error
 _LIMIT = 2000
 _ROUNDINGS = 100
 
@@ -123,6 +125,7 @@ def solve(island: Array, h: Array, tolerance: Array) -> Solution:
 
 def _advance(body: Array, now: _Loop, h: Array, noise: Array) -> tuple[Array, ...]:
     """Takes a step along the direction, and preconditions the residual."""
+    undamped = jnp.where(SUBSTEP.past[ISLAND[body]] > 0, _UNDAMPED, 1)
 
     def node(i: Array) -> _Measures:
         X[i] = x = X[i] + now.alpha * matrix.vector(i)
@@ -140,6 +143,7 @@ def _advance(body: Array, now: _Loop, h: Array, noise: Array) -> tuple[Array, ..
         mass, size = BOUNDING_MASS[i], largest(residual)
         # A light link between heavy ones would ask for less than rounding, and the solve would break down.
         bound = jnp.where((mass < INERTIA.mass[i]) & (size < noise), 0, ratio(size * h**2, mass))
+        bound *= jnp.where(mass < INERTIA.mass[i], undamped, 1)
         return _Measures(dot(residual, own), largest(own), largest(x), bound)
 
     def corrected(i: Array) -> tuple[Array, Array]:
