@@ -80,7 +80,7 @@ def _exemptions(run: Run) -> dict[str, np.ndarray]:
         np.allclose(body.rest_points, body.mesh.points, 0, 1e-9 * np.ptp(body.mesh.points, axis=0).max())
         for body in description.bodies
     )
-    tears = np.diff(run._frames.torn, axis=0).any(axis=1)
+    tears = np.diff(run._frames.torn.sum(axis=1)) > 0
     has_gas = any(each.name == "pressure" for body in description.bodies for each in body.numbers)
     return {
         "a gas that escapes has done work": has_gas & (tears | np.append(False, tears[:-1])),

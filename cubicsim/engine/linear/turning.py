@@ -3,7 +3,7 @@
 Its residual stresses balance, so it has no stiffness against that. But positive Hessians keep the stiffening
 of its tension and not the softening of its compression. In a metal that is a thousand times its inertia, and
 Newton's steps would be too short to notice a torque. So the matrix K of the elements that yield is applied to
-what is left of a move without the body's mean turn, and that turn gets only the stiffness of the body's loads.
+what is left of a move without the body's mean turn. That turn gets only the stiffness of the body's loads.
 """
 
 from typing import NamedTuple
