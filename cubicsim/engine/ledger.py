@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.engine import balances, integrators
+from cubicsim.engine import balances, integrators, newton
 from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.collision import pairs
 from cubicsim.engine.collision.pairs import DUAL, LAW, PAIR
@@ -134,6 +134,8 @@ def draw_up(island: Array) -> None:
     # The energy of a turn rings after each change of the substep, and may regain what it has just lost.
     # The work of a motor or a seam may show a substep late.
     credit = turn**2 * kinetic + each_member(island, lambda body: WORK[body], "add")
+    # An unconverged solve's forces may miss what the barriers hold, which is then not lost.
+    credit = jnp.where(newton.PROGRESS.solved[island] > 0, credit, jnp.inf)
     excess, peak = jnp.maximum(excess + gain, -credit), jnp.maximum(peak, kinetic)
 
     def share(body: Array) -> None:

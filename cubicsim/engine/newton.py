@@ -65,7 +65,7 @@ class Solve(NamedTuple):
         return self.progress.solved & ~self.broke_down
 
 
-_PROGRESS = BODIES.table("progress", Progress(*[whole()] * 4))
+PROGRESS = BODIES.table("progress", Progress(*[whole()] * 4))
 _WATCHDOG = BODIES.table("watchdog", Watchdog(*[real()] * 5))
 
 
@@ -109,13 +109,13 @@ def solve(island: Array, afresh: Array, may_abandon: Array) -> Solve:
         is_finite = jnp.isfinite(longest)
         return either(is_covered & (HALT[0] == 0), proceed, stop)
 
-    kept, zero = _PROGRESS[island], jnp.zeros_like(tolerance)
+    kept, zero = PROGRESS[island], jnp.zeros_like(tolerance)
     iterations, polished = (jnp.where(afresh, 0, own) for own in (kept.iterations, kept.polished))
     progress = Progress(iterations, ~afresh & (kept.solved > 0), kept.unblocked > 0, polished)
     impact = Impact(zero, jnp.int32(-1), zero, jnp.int32(0))
     start = Solve(progress, _WATCHDOG[island], zero, impact, -1, 0, 0, False, True, False, False)
     end = repeat(lambda now: ~now.finished, iterate, start)
-    _PROGRESS[island], _WATCHDOG[island] = end.progress, end.watchdog
+    PROGRESS[island], _WATCHDOG[island] = end.progress, end.watchdog
     return end
 
 

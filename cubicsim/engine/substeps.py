@@ -29,7 +29,7 @@ from cubicsim.kernel.loops import Hook, either, repeat, when
 from cubicsim.kernel.tables import real, real_type, whole
 
 _CUT, _GROW = 0.25, 1.5  # a substep's length, after one that was dropped and after one that was kept
-_AIM = 0.9  # of the room that the bodies leave a substep
+AIM = 0.9  # of the room that the bodies leave a substep
 _SHORTEST = TICKS >> 28
 # After so many dropped substeps, an unconverged one will do if it is this short, and safe.
 _RETRIES, _SHORT = 256, TICKS >> 12
@@ -41,7 +41,7 @@ REWIND = Hook("rewind")
 LOAD = Hook("load")  # adds forces that are known as the substep begins to where inertia would take the nodes
 RELIEVE = Hook("relieve")  # may free something after any solve, and then sets AGAIN
 CORRECT = Hook("correct")  # adds to DRIFT
-JUDGE = Hook("judge")  # may find an event in a solved substep, and then sets AGAIN
+JUDGE = Hook("judge")  # may find an event in a solved substep, and then sets AGAIN; or may lower ROOM
 CONCLUDE = Hook("conclude island")  # before a substep is kept
 ARRIVE = Hook("arrive")  # after the step's last is
 # The size at which to solve the substep again, or 0 to keep it. Negated, later ones grow from that size.
@@ -187,12 +187,15 @@ def pose(island: Array, left: Array, size: Array, before: Array) -> Array:
 
 def _try_substep(island: Array, left: Array, wanted: Array) -> tuple[Array, Array, Array, Array]:
     """Returns the time left, the size to want next, the status, and whether it waits for the broad phase."""
-    size = _fitted(jnp.minimum(wanted, OPTIONS.longest_substep[0]), left)
+    before = _before(island)
+    # A method of several steps would have to start afresh, with backward Euler, after a much shorter one.
+    longest = jnp.where((before > 0) & (before < TICKS // 2), 2 * before, TICKS)
+    size = _fitted(jnp.minimum(jnp.minimum(wanted, longest), OPTIONS.longest_substep[0]), left)
     size = jnp.minimum(
         size,
         each_member(island, lambda body: jnp.where(CLOCK.exact[body] > 0, CLOCK.exact[body], TICKS), "min"),
     )
-    POSED[island] = Stage(0, left, size, before := _before(island))
+    POSED[island] = Stage(0, left, size, before)
     afresh = pose(island, left, size, before)
     room = _room(island)
 
@@ -211,7 +214,7 @@ def _room(island: Array) -> Array:
 def _following(wanted: Array, size: Array, was_solvable: Any, room: Array) -> Array:
     """The size to ask of the next substep, which may be the next step's first."""
     wanted, size = wanted.astype(room.dtype), size.astype(room.dtype)
-    following = jnp.fmin(jnp.where(was_solvable, _GROW * wanted, _CUT * size), _AIM * room * size)
+    following = jnp.fmin(jnp.where(was_solvable, _GROW * wanted, _CUT * size), AIM * room * size)
     return jnp.clip(following, _SHORTEST, TICKS).astype(np.int32)
 
 
@@ -249,7 +252,7 @@ def _solve_substep(
         kept &= (status == Status.OK) & (AGAIN[island] == 0)
         when(kept, lambda: _judge(island))
         again = AGAIN[island]
-        following = jnp.where(again < 0, -again, _following(wanted, size, kept, room))
+        following = jnp.where(again < 0, -again, _following(wanted, size, kept, _room(island)))
         following = jnp.where(again > 0, wanted, following)
         kept &= again == 0
         either(kept, lambda: _keep(island, solve, following), lambda: _drop(island, following, again))
@@ -327,8 +330,10 @@ def _status(island: Array, solve: newton.Solve, failed: Array) -> Array:
     if real_type() == np.float64:
         status = either(failed, of_failure, lambda: Status.OK.value)
     else:  # rounding is the likely cause of these
+        # A whole step that breaks down is cut first: that conditions it better, and has nothing to compile.
+        is_cut = (CLOCK.size[island] < TICKS) | (OPTIONS.retry[0] == 0)
         unresolved = ~solve.converged & (
-            solve.broke_down | either(solve.watchdog.stuck, in_the_noise, lambda: False)
+            (solve.broke_down & is_cut) | either(solve.watchdog.stuck, in_the_noise, lambda: False)
         )
         status = jnp.where(failed | unresolved | (solve.impact.stuck > 0), STALLED, Status.OK.value)
     return jnp.where(solve.finite, status, Status.NOT_FINITE.value).astype(np.int32)

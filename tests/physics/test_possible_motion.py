@@ -172,6 +172,18 @@ def test_a_body_at_rest_stays_at_rest_at_any_time_step(dt, gap, young, in_sixtee
     assert_near("change of gap", abs(gaps / whole_gaps - 1).max(), 0, abs=0.05)
 
 
+def test_a_damped_body_rests_at_the_same_gap_when_its_steps_are_cut(in_sixteenths):
+    def depth() -> float:
+        scene = cs.Scene(duration=0.5)
+        scene.add_collider("floor", cs.shapes.plane())
+        scene.add_solid("block", cs.shapes.box(0.1), position=(0, 0, 0.051), young=1e8, damping=0.1)
+        return 1e-3 - cs.simulate(scene).body("block").positions[-1, :, 2].min()
+
+    whole = depth()
+    in_sixteenths()
+    assert_near("depth in the barrier", depth(), whole, rel=0.02)
+
+
 @pytest.mark.parametrize("mu", [0.49, 0.51])
 @pytest.mark.parametrize("dt", [1e-3, 1e-4, 1e-5, "sixteenths"])
 def test_the_slope_keeps_its_friction_at_any_time_step(dt, mu, in_sixteenths):
@@ -212,7 +224,7 @@ def test_a_free_cube_keeps_its_rate_of_turning(turns):
     corner = run.body("rigid-a").positions[:, 0]
     expected = (corner[0, 0] + 1j * corner[0, 1]) * np.exp(2j * np.pi * turns * run.times)
     assert_near("off its circle", abs(corner[:, 0] + 1j * corner[:, 1] - expected).max(), 0, abs=1e-4 * turns)
-    assert (run.summary["retried_steps"] > 0) == (turns > 1)
+    assert (run.summary["retried_steps"] > 0) == (turns == 100)
 
 
 @pytest.mark.parametrize("hand", [1, -1])

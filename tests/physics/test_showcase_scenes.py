@@ -28,8 +28,7 @@ def test_a_knot_pulled_tight_is_still_a_knot():
 
 @pytest.mark.parametrize(("mu", "standing"), [(0.6, True), (0.05, False)])
 def test_friction_holds_up_a_house_of_cards(mu, standing):
-    falling = {"simulation.duration": 0.5, "simulation.integrator": "backward-euler"}
-    run = judged(cs.load_scene("cards", mu=mu, **{"simulation.duration": 2.0} if standing else falling))
+    run = judged(cs.load_scene("cards", mu=mu, **{"simulation.duration": 2.0 if standing else 0.5}))
     assert run.metrics["standing"] == standing
 
 

@@ -222,7 +222,10 @@ def test_the_gradient_through_an_impact_is_right_wherever_in_the_step_it_falls(f
         assert_near("the slope", jax.grad(height)(lift), (exact(lift + 1e-6) - exact(lift)) / 1e-6, rel=0.05)
 
 
-@pytest.mark.parametrize(("mass", "speed", "stress"), [(1, 1, 2e4), (1, 3, 2e5), (3, 0.7, 2e4), (2, 2, 1e5)])
+@pytest.mark.parametrize(
+    ("mass", "speed", "stress"),
+    [(1, 1, 2e4), (1, 3, 2e5), (3, 0.7, 2e4), (2, 2, 1e5), (1, 0.9, 2e4), (2, 0.5, 2e4), (0.5, 1.5, 2e4)],
+)
 def test_a_dent_takes_the_whole_blow(mass, speed, stress):
     """Its energy is the yield stress times the volume times the true strain, and what stays elastic."""
     young, scene = 500 * stress, floored(duration=0.2, gravity=(0, 0, 0), friction=0)

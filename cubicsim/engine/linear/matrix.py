@@ -11,12 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from cubicsim.engine.clocks import SUBSTEP, seconds
 from cubicsim.engine.collision.narrow_phase import each_contact
 from cubicsim.engine.collision.pairs import PAIRS
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, NODES, SOLVED, gathered
 from cubicsim.engine.linear import schwarz
 from cubicsim.engine.potentials.potential import corner_pairs
-from cubicsim.engine.scene import BODIES, OPTIONS, Parts, Range
+from cubicsim.engine.scene import BODIES, ISLAND, MATERIAL, OPTIONS, TICKS, Parts, Range
 from cubicsim.engine.vectors import blend, dot, identity, packed, unpacked
 from cubicsim.kernel.loops import Hook, any_in_tile, count, either, when
 from cubicsim.kernel.tables import TILE, Space, real, whole
@@ -92,6 +93,9 @@ def add_block(link: Array, block: Array, symmetric: bool = False) -> None:
 
 def fill(body: Array, h: Array) -> None:
     """Sorts the links' blocks into rows, and starts the preconditioner with them."""
+    # Damping is stiffer in a shorter substep. The barrier must not be, or cutting one would give it energy.
+    damping = jnp.maximum(MATERIAL.damping[body], 0)
+    as_in_a_step = (1 + damping / seconds(TICKS)) / (1 + damping / SUBSTEP.dt[ISLAND[body]])
 
     def slot(i: Array, s: Array) -> Array:
         at = TILE * s + (i & 7)
@@ -115,7 +119,8 @@ def fill(body: Array, h: Array) -> None:
             return jnp.zeros(6)
 
         own = either(LAYOUT[i >> 3] == BALL, ball, lambda: count(first, last, add, jnp.zeros(6)))
-        OWN[i] = Own(either(OPTIONS.relieved[0] > 0, lambda: own + RELIEF[i], lambda: own), mass)
+        for_barrier = either(OPTIONS.relieved[0] > 0, lambda: own + RELIEF[i], lambda: own)
+        OWN[i] = Own(as_in_a_step * for_barrier, mass)
         schwarz.DIAGONAL[i] = jnp.where(mass > 0, own + packed(identity(mass * (1 / h**2))), 0)
 
     def crossing(k: Array) -> None:
