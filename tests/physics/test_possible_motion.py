@@ -174,7 +174,7 @@ def test_a_body_at_rest_stays_at_rest_at_any_time_step(dt, gap, young, in_sixtee
 
 def test_a_damped_body_rests_at_the_same_gap_when_its_steps_are_cut(in_sixteenths):
     def depth() -> float:
-        scene = cs.Scene(duration=0.5)
+        scene = cs.Scene(duration=1.0, tolerance=1e-5)
         scene.add_collider("floor", cs.shapes.plane())
         scene.add_solid("block", cs.shapes.box(0.1), position=(0, 0, 0.051), young=1e8, damping=0.1)
         return 1e-3 - cs.simulate(scene).body("block").positions[-1, :, 2].min()
