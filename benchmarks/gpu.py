@@ -18,7 +18,8 @@ import numpy as np
 import cubicsim as cs
 from benchmarks.tables import figure, markdown, positive
 from benchmarks.worker import CHECKOUT, code_cache
-from cubicsim.run.devices import choose_device, usable_cores
+from cubicsim.kernel.threads import usable_cores
+from cubicsim.run.devices import choose_device
 from cubicsim.run.stepper import Stepper
 from tools.every_kind import everything, other_materials
 

@@ -191,10 +191,11 @@ class Setup:
             scene.ISLAND: np.arange(nodes.meshes),
             scene.MOVES_UNTIL: until[nodes.source],
             CLOCK: Clock(TICKS * meshes, 0, TICKS, 0, 0, 0),  # type: ignore[arg-type]
-            tubes.COVER: tubes.Cover(0, 0, 0, meshes),  # type: ignore[arg-type]
+            tubes.COVER: tubes.Cover(0, 0, 0, meshes, 0),  # type: ignore[arg-type]
         }
         blank: dict[Table, int] = {
             tubes.TUBE: nodes.count,
+            tubes.IS_NEW: nodes.count,
             tubes.SWEPT: nodes.meshes,
             pairs.LENGTH: 1,
             candidates.FREES: 1,

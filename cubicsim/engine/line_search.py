@@ -17,7 +17,7 @@ from cubicsim.engine.dofs.vertices import DISPLACEMENT, MOVE, NODES, SOLVED
 from cubicsim.engine.linear.cg import X
 from cubicsim.engine.linear.matrix import COLUMN, NEWTON_STEP, SLOTS_OF, Step
 from cubicsim.engine.linear.schwarz import LEVELS
-from cubicsim.engine.scene import each_member
+from cubicsim.engine.scene import GRAIN, each_member
 from cubicsim.engine.vectors import dot, largest, ratio
 from cubicsim.kernel.loops import across_tile, count, either
 from cubicsim.kernel.tables import TILE, real
@@ -64,7 +64,7 @@ def take_step(island: Array, iteration: Array, damped: Array, may_extend: Array,
     longest = either(
         iteration < _WHOLE,
         lambda: SOLVED.of_island(island, whole_step, "max"),
-        lambda: each_member(island, by_secant, "max"),
+        lambda: each_member(island, by_secant, "max", grain=GRAIN.nodes),
     )
     scale = jnp.where(longest > trusted, ratio(trusted, longest), 1)
     SOLVED.of_island(island, move)

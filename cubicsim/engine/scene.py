@@ -6,9 +6,10 @@ An island is the bodies that are solved together, and goes by the number of its 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from jax import Array
 
-from cubicsim.kernel.loops import count, each, when
+from cubicsim.kernel.loops import count, each, either
 from cubicsim.kernel.tables import TILE, Space, real, whole
 
 WORLD = Space("world")  # has one item
@@ -100,19 +101,41 @@ MOVES_UNTIL = BODIES.table(
 ISLAND = BODIES.table("island", whole())  # of each body
 MEMBERS = BODIES.table("members", whole())  # the bodies, island by island
 MEMBERS_OF = BODIES.table("members_of", Range(whole(), whole()))
+MEMBERS_A_NODE = BODIES.table("members_a_node", real())  # of an island
+
+
+class Grains(NamedTuple):
+    """Of the loops that threads share. With less, moving the data between cores costs what is saved."""
+
+    islands: int = 128  # vertices
+    nodes: int = 2560
+    contacts: int = 2048
+    tests: int = 8192  # of pairs, that are mostly apart
+
+
+GRAIN = Grains()
 
 
 def each_mesh(body: Callable[[Array], Any], *reductions: str) -> Any:
     return each(BODIES, 0, OPTIONS.meshes[0], body, *reductions)
 
 
-def each_member(island: Array, body: Callable[[Array], Any], *reductions: str) -> Any:
-    """No number but an island's has any members."""
-    return each(BODIES, *MEMBERS_OF[island], lambda k: body(MEMBERS[k]), *reductions)
+def each_member(island: Array, body: Callable[[Array], Any], *reductions: str, grain: Any = None) -> Any:
+    """No number but an island's has any members. A `grain` counts their nodes."""
+    grain = grain and 1 + (grain * MEMBERS_A_NODE[island]).astype(np.int32)
+    return each(BODIES, *MEMBERS_OF[island], lambda k: body(MEMBERS[k]), *reductions, grain=grain)
 
 
-def each_island(body: Callable[[Array], None]) -> None:
-    each_mesh(lambda island: when(MEMBERS_OF.last[island] > MEMBERS_OF.first[island], lambda: body(island)))
+def each_island(body: Callable[[Array], Any], grain: int | None = None) -> Any:
+    """Returns whether it is true of any. A `grain` counts vertices."""
+
+    def mesh(island: Array) -> Any:
+        has_members = MEMBERS_OF.last[island] > MEMBERS_OF.first[island]
+        return either(has_members, lambda: False if (own := body(island)) is None else own, lambda: False)
+
+    meshes = OPTIONS.meshes[0]
+    bodies = grain and 1 + grain // (1 + OPTIONS.vertices[0] // meshes)
+    return each(BODIES, 0, meshes, mesh, "max", grain=bodies) > 0
 
 
 class Parts:
@@ -125,12 +148,19 @@ class Parts:
         self.space, self.padded = space, padded
         self.ranges = BODIES.table(name, Range(whole(), whole()))  # in tiles, but for an unpadded last
 
-    def of_body(self, body: Array, item: Callable[[Array], Any], *reductions: str) -> Any:
+    def of_body(self, body: Array, item: Callable[[Array], Any], *reductions: str, grain: Any = None) -> Any:
         first, last = self.ranges[body]
-        return each(self.space, TILE * first, TILE * last if self.padded else last, item, *reductions)
+        return each(
+            self.space, TILE * first, TILE * last if self.padded else last, item, *reductions, grain=grain
+        )
 
-    def of_island(self, island: Array, item: Callable[[Array], Any], *reductions: str) -> Any:
-        return each_member(island, lambda body: self.of_body(body, item, *reductions), *reductions)
+    def of_island(
+        self, island: Array, item: Callable[[Array], Any], *reductions: str, grain: Any = None
+    ) -> Any:
+        def member(body: Array) -> Any:
+            return self.of_body(body, item, *reductions, grain=grain)
+
+        return each_member(island, member, *reductions, grain=grain)
 
 
 class Hierarchy:
@@ -145,9 +175,13 @@ class Hierarchy:
     def parent(self, item: Array) -> Array:
         return self.parents[item >> 3]
 
-    def of_level(self, body: Array, level: Any, item: Callable[[Array], Any], *reductions: str) -> Any:
+    def of_level(
+        self, body: Array, level: Any, item: Callable[[Array], Any], *reductions: str, grain: Any = None
+    ) -> Any:
         first, last = self.levels[MOST_LEVELS * body + level]
-        return each(self.space, TILE * first, TILE * last, item, *reductions)
+        return each(self.space, TILE * first, TILE * last, item, *reductions, grain=grain)
 
-    def upwards(self, body: Array, first_level: int, item: Callable[[Array], None]) -> None:
-        count(first_level, self.depths[body], lambda level: self.of_level(body, level, item))
+    def upwards(
+        self, body: Array, first_level: int, item: Callable[[Array], None], grain: Any = None
+    ) -> None:
+        count(first_level, self.depths[body], lambda level: self.of_level(body, level, item, grain=grain))

@@ -22,7 +22,18 @@ from cubicsim.engine.linear import cg
 from cubicsim.engine.memory import SETTLE, Settling
 from cubicsim.engine.newton import HALT
 from cubicsim.engine.potentials import elements
-from cubicsim.engine.scene import MEMBERS_OF, OPTIONS, ROLE, ROWS, STEP, TICKS, WORLD, each_island, each_mesh
+from cubicsim.engine.scene import (
+    GRAIN,
+    MEMBERS_OF,
+    OPTIONS,
+    ROLE,
+    ROWS,
+    STEP,
+    TICKS,
+    WORLD,
+    each_island,
+    each_mesh,
+)
 from cubicsim.engine.substeps import POSED, STALLED, TALLY
 from cubicsim.kernel.loops import Hook, either, repeat, when
 from cubicsim.kernel.tables import whole
@@ -43,7 +54,6 @@ WANTED = WORLD.table("wanted", whole())  # rows of the report
 OUTCOME = WORLD.table("outcome", whole())
 BEGIN = Hook("begin step")  # (body)
 IS_READY, HAS_BEGUN = WORLD.table("is_ready", whole()), WORLD.table("has_begun", whole())
-_WAITING = WORLD.table("waiting", whole())
 
 
 def take_steps() -> None:
@@ -91,8 +101,7 @@ def _begin_step() -> None:
 def _round() -> Array:
     is_ready = IS_READY[0] > 0  # if not, the round only lists the islands
     when(HAS_BEGUN[0] == 0, _begin_step)
-    _WAITING[0] = ~is_ready
-    each_island(lambda island: _WAITING.lift(0, substeps.advance(island)))
+    waiting = each_island(substeps.advance, grain=GRAIN.islands) | ~is_ready
     statuses = each_mesh(
         lambda body: jnp.stack([TALLY.status[body] % STALLED, TALLY.status[body] // STALLED]), "max"
     )
@@ -100,7 +109,7 @@ def _round() -> Array:
     paused = either(
         OPTIONS.pauses[0] > 0, lambda: each_mesh(lambda body: POSED.kind[body], "max") > 0, lambda: False
     )
-    searching = (_WAITING[0] > 0) & ~failed & ~halted & ~paused
+    searching = waiting & ~failed & ~halted & ~paused
     when(searching, lambda: broad_phase.SEARCH(jnp.int32(~is_ready)))
     when(failed, lambda: each_island(substeps.REWIND))
     full = (broad_phase.NEEDED[0] > 0).any()

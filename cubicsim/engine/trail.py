@@ -8,7 +8,7 @@ from jax import Array
 
 from cubicsim.engine.dofs.vertices import ALL, REMAINDER, VALUE, VERTEX
 from cubicsim.engine.scene import BODIES, STEP, TICKS, WORLD
-from cubicsim.kernel.loops import append
+from cubicsim.kernel.loops import append, claim
 from cubicsim.kernel.tables import Space, whole, wide
 
 TRAIL = Space("trail")
@@ -23,6 +23,7 @@ class Mark(NamedTuple):
 
 MARK, POSITION = TRAIL.table("mark", Mark(*[whole()] * 4)), TRAIL.table("position", wide(3))
 LENGTH = WORLD.table("trail", whole())
+_ADDED = BODIES.table("marks_added", whole())
 STARTS = BODIES.table("attempts", whole())
 
 
@@ -31,8 +32,9 @@ def add(body: Array, left: Array) -> None:
         with jax.enable_x64(True):
             position = VALUE[i].astype(np.float64) + REMAINDER[i]
         mark = Mark(STEP[0], TICKS - left, VERTEX[i], STARTS[body])
-        append(VERTEX[i] >= 0, LENGTH, 0, 0, (MARK, mark), (POSITION, position))
+        append(VERTEX[i] >= 0, _ADDED, body, first, (MARK, mark), (POSITION, position))
 
+    first, _ADDED[body] = claim(LENGTH, 0, ALL.of_body(body, lambda i: VERTEX[i] >= 0, "add")), 0
     ALL.of_body(body, node)
 
 

@@ -26,12 +26,14 @@ from cubicsim.host import exchange
 from cubicsim.kernel.loops import Routine
 from cubicsim.kernel.machines import Hooks, Machine, NativeMachine, XlaMachine
 from cubicsim.kernel.tables import TILE, Space
+from cubicsim.kernel.threads import usable_cores
 from cubicsim.model.state import Arrays, Inputs, name_of
 from cubicsim.xla.activity import compile_count
 
 _BUFFERED_VERTICES = 1 << 14  # in the frames of one call, which so stay in the processor's cache
 _MOST_STEPS = 256  # in one call
 _FIRST_LENGTHS = 2, 64, 64, 16, 16  # of the broad phase's lists, for each vertex
+NODES_A_THREAD = 2048
 _LONGEST_LIST = 1 << 27
 _log = logging.getLogger("cubicsim")
 
@@ -168,11 +170,10 @@ class Engine:
                     machine.reserve(space, min(4 * length, _LONGEST_LIST))
 
     def _new_machine(self, real: Any) -> Machine:
-        return (
-            NativeMachine(self._hooks, real)
-            if self.backend == "native"
-            else XlaMachine(self._hooks, real, self._device)
-        )
+        if self.backend != "native":
+            return XlaMachine(self._hooks, real, self._device)
+        threads = min(usable_cores(), 1 + self.setup.nodes.count // NODES_A_THREAD)
+        return NativeMachine(self._hooks, real, threads=threads)
 
     def _try_native(self, is_asked: bool) -> None:
         began, before = time.perf_counter(), compile_count()

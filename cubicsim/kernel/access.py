@@ -1,19 +1,33 @@
 """Native code's reads and writes of tables, with an item in each vector lane.
 
 A routine finds its memory through slots: the address of each table, and the length of each space.
-Every table has a spare tile at each end. Lanes that are off use the row before the first, and a full
-list is written over the rows after its last.
+Every table has spare rows at each end. Lanes that are off use one before the first, which is another for each
+thread, and a full list is written over those after its last.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from cubicsim.kernel.instructions import LANES, Instructions, Value, constant, kind_of
 from cubicsim.kernel.loops import neutral
 from cubicsim.kernel.tables import QUAD, TILE, Layout, Place, dtype_of
 
-Slot = tuple[str, Any]  # ("table", its layout), ("space", its name) or ("hook", its name)
+Slot = tuple[str, Any]  # ("table", its layout), ("space", its name), ("hook", its name) or ("board", "")
+
+MOST_THREADS, SEATS = 8, 4  # a thread takes its next seat for each shared loop that it is within
+SPARE_ROWS = 4 * SEATS * MOST_THREADS
+SEAT = Value("%seat", "i32")
+
+
+class Appended(NamedTuple):
+    """A list that a shared loop adds to."""
+
+    counter: Place
+    row: Value
+    start: Value
+    layouts: list[Layout]
+    length: Value  # a variable: of the rows that one chunk has added
 
 
 class Access(Instructions):
@@ -23,6 +37,23 @@ class Access(Instructions):
         self.slots: dict[Slot, int] = {}
         self.in_lanes = False
         self.mask: Value | None = None  # the lanes that are on, if not all. At least one is.
+        self.chunk_offset: Value | None = None  # in an innermost shared loop, the items before this chunk
+        self.appended: list[Appended] = []
+
+    def another(self) -> "Access":
+        """For a further function of the same routine."""
+        made = Access(self.real, self.checked)
+        made.slots, made.declarations = self.slots, self.declarations
+        return made
+
+    def defined(self, name: str, *arguments: Any) -> str:
+        head = f"define {name}({', '.join(map(str, ['ptr %slots', SEAT, *arguments]))}) nounwind {{"
+        return "\n".join([head, *self.variables, *self.lines, "ret ptr null", "}"])
+
+    def call(self, function: str, *arguments: Any) -> None:
+        fault = self.effect(f"call ptr {function}({', '.join(map(str, arguments))})")
+        if self.checked:
+            self.leave_if(self.effect(f"icmp ne ptr {fault}, null"), fault)
 
     def slot(self, slot: Slot, type_: str) -> str:
         place = self.pure(
@@ -127,13 +158,15 @@ class Access(Instructions):
 
     def claim(self, place: Place, row: Value, amount: Value) -> Value:
         self.check(place.layout, row)
-        starts = self._starts(place.layout, row) if self.in_lanes else [self._start(place.layout, row)]
+        if not self.in_lanes:  # a shared loop may hold this one
+            address = self._column(place.layout, self._start(place.layout, row), place.start)
+            return Value(self.effect(f"atomicrmw add ptr {address}, {amount} monotonic"), "i32")
         before = []
-        for lane, start in enumerate(starts):
+        for lane, start in enumerate(self._starts(place.layout, row)):
             address = self._column(place.layout, start, place.start)
             before.append(Value(self._load("i32", address), "i32"))
             self._update(address, self.binary("add", before[-1], self.lane(amount, lane)), "set")
-        return self.gathered(before) if self.in_lanes else before[0]
+        return self.gathered(before)
 
     def append(
         self, wanted: Value, counter: Place, row: Value, start: Value, rows: list[tuple[Place, list[Value]]]
@@ -146,7 +179,14 @@ class Access(Instructions):
         bits = self.pure(f"zext i{TILE} {self.bits(wanted)} to i32")
         added = self.intrinsic("ctpop", Value(bits, "i32"))
         # A count that wrapped round would pass for one that fits.
-        self._store(counter, row, [self.intrinsic("sadd.sat", before, added)], "set")
+        if self.chunk_offset is None:
+            self._store(counter, row, [self.intrinsic("sadd.sat", before, added)], "set")
+        else:
+            assert all(own.counter != counter for own in self.appended), "one statement for each list"
+            count = self.variable("i32", False)
+            self.appended.append(Appended(counter, row, start, [own.layout for own, _ in rows], count))
+            self.assign(count, self.binary("add", so_far := self.read(count), added))
+            before = self.intrinsic("sadd.sat", before, self.binary("add", self.chunk_offset, so_far))
         for place, values in rows:
             layout = place.layout
             end = self.capacity(layout.space, layout.factor)
@@ -166,6 +206,14 @@ class Access(Instructions):
             )
             target, used = self._start(layout, first), self.binary("lt", LANES, added)
             self.lines.append(f"call void @llvm.masked.store({value.type} {packed}, ptr {target}, {used})")
+
+    def move_rows(self, layouts: list[Layout], target: Value, source: Value, count: Value) -> None:
+        for layout in layouts:
+            assert not layout.tiled
+            row_bytes = layout.width * (8 if self.kind(layout) == "double" else 4)
+            size = self.effect(f"mul i64 {self.effect(f'sext {count} to i64')}, {row_bytes}")
+            ends = ", ".join(f"ptr {self._start(layout, own)}" for own in (target, source))
+            self.lines.append(f"call void @llvm.memmove({ends}, i64 {size}, i1 false)")
 
     def _update(self, address: str, value: Value, operation: str) -> None:
         if operation != "set" or (value.varying and self.mask):
@@ -196,7 +244,8 @@ class Access(Instructions):
         if row.first and self.mask is None and not layout.tiled:
             first, unit = self._start(layout, row.first), f"[{layout.width} x {self.kind(layout)}]"
             return [self.pure(f"getelementptr {unit}, ptr {first}, i64 {lane}") for lane in range(TILE)]
-        offsets = self._offset(layout, self.where_on(row, constant(-1)))
+        spare = self.binary("mul", self.binary("and", SEAT, constant(-SEATS)), constant(-4))
+        offsets = self._offset(layout, self.where_on(row, self.binary("sub", spare, constant(1))))
         return [self._address(layout, self.lane(offsets, lane)) for lane in range(TILE)]
 
     def _column(self, layout: Layout, start: str, column: int) -> str:

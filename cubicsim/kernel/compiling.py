@@ -103,10 +103,22 @@ def _compiled(routine: Routine, real: Any, checked: bool) -> bytes:
 def _load(stored: bytes) -> Loaded:
     header, _, code = stored.partition(b"\n")
     slots = [(kind, Layout(*own) if kind == "table" else own) for kind, own in json.loads(header)]
+    engine = _linked(code)
+    return Loaded(engine.get_function_address("routine"), slots, engine)
+
+
+def function_addresses(text: str, *names: str) -> tuple[Any, ...]:
+    """Of a short text's functions, and then the owner of their memory."""
+    with _lock:
+        engine = _linked(machine_code(text, host()))
+    return *map(engine.get_function_address, names), engine
+
+
+def _linked(code: bytes) -> Any:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host()))
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    return Loaded(engine.get_function_address("routine"), slots, engine)
+    return engine
 
 
 def _machine(target: Target) -> Any:

@@ -6,7 +6,7 @@ Nothing is reordered, so that double-floats and bounds on rounding hold. A produ
 import operator
 import struct
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -117,6 +117,37 @@ class Instructions:
 
     def label(self, name: str) -> None:
         self.lines.append(f"{name[1:]}:")
+
+    @contextmanager
+    def only_if(self, test: str) -> Iterator[None]:
+        inside, after = self.name(), self.name()
+        self.lines.append(f"br i1 {test}, label {inside}, label {after}")
+        self.label(inside)
+        with self.scope():
+            yield
+        self.lines.append(f"br label {after}")
+        self.label(after)
+
+    def repeat(self, test: Callable[[], str], turn: Callable[[], None]) -> None:
+        head, body, end = self.name(), self.name(), self.name()
+        self.lines.append(f"br label {head}")
+        self.label(head)
+        with self.scope():
+            going = test()
+            self.lines.append(f"br i1 {going}, label {body}, label {end}")
+            self.label(body)
+            turn()
+        self.lines.append(f"br label {head}")
+        self.label(end)
+
+    def count(self, first: Value, last: Value, turn: Callable[[Value], None], stride: int = 1) -> None:
+        def step() -> None:
+            turn(now := self.read(cursor))
+            self.assign(cursor, self.binary("add", now, constant(stride)))
+
+        cursor = self.variable("i32", False)
+        self.assign(cursor, first)
+        self.repeat(lambda: self.binary("lt", self.read(cursor), last).text, step)
 
     def variable(self, kind: str, varying: bool) -> Value:
         """A place on the stack, which LLVM turns into registers."""

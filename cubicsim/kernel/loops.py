@@ -38,10 +38,16 @@ class Hook:
         hook_p.bind(*arguments, hook=self.name)
 
 
-def each(space: Space, first: Any, last: Any, body: Callable[[Array], Any], *reductions: str) -> Any:
+def each(
+    space: Space, first: Any, last: Any, body: Callable[[Array], Any], *reductions: str, grain: Any = None
+) -> Any:
     """`body(i)` for first <= i < last, within the space. Its results are joined by "add", "min" or "max".
 
     Loops nest. The ranges that the items of an outer loop give to an inner one must not overlap.
+
+    With a `grain`, threads may share the loop, in chunks of at least so many items. No two items, or tiles,
+    may then write one number that is ever used, not even to add 0 to it. But an outer loop may `claim`, in
+    any order. And an innermost one may `append`, once, to a list that has a free row for each item.
     """
 
     def results(index: Array) -> list[Array]:
@@ -49,7 +55,8 @@ def each(space: Space, first: Any, last: Any, body: Callable[[Array], Any], *red
         return [_number(one) for one in ([found] if len(reductions) == 1 else found if reductions else [])]
 
     jaxpr, consts, _ = traced(results, np.int32(0))
-    totals = each_p.bind(first, last, *consts, body=jaxpr, space=space, reductions=reductions)
+    bounds = first, last, 0 if grain is None else grain
+    totals = each_p.bind(*bounds, *consts, body=jaxpr, space=space, reductions=reductions)
     return totals[0] if len(totals) == 1 else totals
 
 

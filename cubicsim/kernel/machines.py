@@ -13,9 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cubicsim.kernel.access import SPARE_ROWS
 from cubicsim.kernel.compiling import loaded
 from cubicsim.kernel.loops import Routine
 from cubicsim.kernel.tables import TILE, Layout, Space, Table, dtype_of
+from cubicsim.kernel.threads import Board
 from cubicsim.kernel.xla import Traced
 from cubicsim.xla import kept
 
@@ -124,9 +126,10 @@ class Machine(ABC):
 class NativeMachine(Machine):
     """With CUBICSIM_CHECKED set, every index is tested, and a bad one raises IndexError."""
 
-    def __init__(self, hooks: Hooks, real: Any, checked: bool | None = None) -> None:
+    def __init__(self, hooks: Hooks, real: Any, checked: bool | None = None, threads: int = 1) -> None:
         super().__init__(hooks, real)
         self._checked = bool(os.environ.get("CUBICSIM_CHECKED")) if checked is None else checked
+        self._board, self._threads = Board(), threads
 
     def signal(self, flag: Table) -> None:
         if (numbers := self._tables.get(flag.place.layout)) is not None:
@@ -139,9 +142,9 @@ class NativeMachine(Machine):
         """(rows, width); or of a tiled table (tiles, TILE, width), however that lies."""
         if layout not in self._tables:
             (rows, width), dtype = self._shape(layout), np.dtype(dtype_of(layout.kind, self.real))
-            spare = TILE * width * dtype.itemsize
+            spare = SPARE_ROWS * width * dtype.itemsize
             size = rows * width * dtype.itemsize
-            whole = np.zeros(size + 2 * spare + _CACHE_LINE, np.uint8)
+            whole = np.zeros(spare + size + TILE * width * dtype.itemsize + _CACHE_LINE, np.uint8)
             start = spare + -(whole.ctypes.data + spare) % _CACHE_LINE
             numbers = whole[start : start + size].view(dtype)
             tiles = numbers.reshape(-1, width, TILE).swapaxes(1, 2)
@@ -176,15 +179,20 @@ class NativeMachine(Machine):
             return code.address, address_of([filled(*slot) for slot in code.slots])
 
         def filled(kind: str, what: Any) -> int:
+            if kind == "board":
+                return self._board.address
             if kind == "hook":
                 return address_of([word for own in self.hooks.get(what, ()) for word in linked(own)])
             return self._memory(what).ctypes.data if kind == "table" else self.lengths.setdefault(what, TILE)
 
         address, slots = linked(routine)
-        return partial(self._call, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(address), slots, alive)
+        function = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32)(address)
+        return partial(self._call, function, slots, alive)
 
     def _call(self, function: Any, slots: int, kept_alive: Any) -> None:
-        if fault := function(slots):
+        with self._board.helped(self._threads):
+            fault = function(slots, 0)
+        if fault:
             name = next(layout.name for layout, own in self._tables.items() if own.ctypes.data == fault)
             raise IndexError(f"an index is outside the table {name}")
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from cubicsim.kernel.access import Access, Slot
+from cubicsim.kernel.access import SEAT, Access, Slot
 from cubicsim.kernel.instructions import LANES, Value, constant, kind_of
 from cubicsim.kernel.interpreter import Interpreter, opened, split
 from cubicsim.kernel.loops import Routine, has_loops, traced
+from cubicsim.kernel.sharing import shared
 from cubicsim.kernel.tables import INDEX, TILE, Place, Space, precision, real_type
 from cubicsim.kernel.unrolling import array_of, constants, mapped, unrolled
 
@@ -17,17 +18,14 @@ Arrays = list[np.ndarray]  # of `Value`s
 
 
 def emitted(routine: Routine, real: Any, checked: bool) -> tuple[str, list[Slot]]:
-    """The text of `ptr @routine(ptr slots, i32 ...)`, and what its slots must hold."""
+    """The text of `ptr @routine(ptr slots, i32 seat, i32 ...)`, and what its slots must hold."""
     with precision(real):
         jaxpr, consts, _ = traced(routine.function, *[np.int32(0)] * routine.arguments)
     emitter = _Emitter(Access(real, checked))
     arguments = [Value(f"%argument{k}", "i32") for k in range(routine.arguments)]
     emitter.call(jaxpr, consts, [array_of([each]) for each in arguments])
     code = emitter.code
-    head = f"define ptr @routine({', '.join(['ptr %slots', *map(str, arguments)])}) nounwind {{"
-    return "\n".join([head, *code.variables, *code.lines, "ret ptr null", "}", *code.declarations]), list(
-        code.slots
-    )
+    return "\n".join([code.defined("ptr @routine", *arguments), *code.declarations]), list(code.slots)
 
 
 def can_be_emitted(function: Callable[..., Any], *example_arguments: Any) -> bool:
@@ -141,62 +139,70 @@ class _Emitter(Interpreter):
 
         def call() -> None:
             function, slots = (code.effect(f"load ptr, ptr {entry(offset)}") for offset in (0, 1))
-            fault = code.effect(
-                f"call ptr {function}({', '.join([f'ptr {slots}', *map(str, _flat(arguments))])})"
-            )
-            if code.checked:
-                code.leave_if(code.effect(f"icmp ne ptr {fault}, null"), fault)
+            code.call(function, f"ptr {slots}", SEAT, *_flat(arguments))
             code.assign(cursor, Value(entry(2), "ptr"))
 
-        self._while(
+        code.repeat(
             lambda: code.effect(f"icmp ne ptr {code.effect(f'load ptr, ptr {entry(0)}')}, null"), call
         )
 
     def emit_each(self, arguments: Arrays, body: Any, space: Space, reductions: tuple[str, ...]) -> Arrays:
-        code, in_lanes = self.code, not has_loops(body)
-        first, last = _flat(arguments[:2])
-        last, start = code.binary("min", last, code.capacity(*space)), first
-        if in_lanes and not first.aligned:
-            start = code.select(
-                code.binary("lt", first, last), code.binary("and", first, constant(-TILE)), last
-            )
-        cursor = code.variable("i32", False)
-        code.assign(cursor, start)
-        before, totals = len(code.lines), []
+        code, in_lanes, given = self.code, not has_loops(body), arguments[3:]
+        first, last, grain = _flat(arguments[:3])
+        last = code.binary("min", last, code.capacity(*space))
         joins = [
             name for name, own in zip(reductions, body.outvars, strict=True) for _ in range(own.aval.size)
         ]
 
-        def turn() -> None:
-            index = now = code.read(cursor)
+        def chunk(inner: Access, low: Value, high: Value, values: list[Value]) -> list[Value]:
+            inner.chunk_offset = inner.chunk_offset if in_lanes else None
+            return _Emitter(inner)._totals(
+                low, high, body, _shaped(values, [own.shape for own in given]), joins
+            )
+
+        if grain.known == 0:
+            totals = self._totals(first, last, body, given, joins)
+        else:
+            totals = shared(code, (first, last, grain), in_lanes, _flat(given), joins, chunk)
+        results = []
+        for join, total in zip(joins, totals, strict=True):
+            results.append(code.across(join, total) if total.varying else total)
+            self._lanes_of[join, results[-1].text] = total
+        return _shaped(results, [own.aval.shape for own in body.outvars])
+
+    def _totals(self, first: Value, last: Value, body: Any, given: Arrays, joins: list[str]) -> list[Value]:
+        """Emits a loop over items. Each lane has a total of its own."""
+        code, in_lanes, start = self.code, not has_loops(body), first
+        if in_lanes and not first.aligned:
+            start = code.select(
+                code.binary("lt", first, last), code.binary("and", first, constant(-TILE)), last
+            )
+        before, totals = len(code.lines), []
+
+        def turn(index: Value) -> None:
             mask = None
             if in_lanes:
-                index = code.binary("add", LANES, replace(now, aligned=True))
+                index = code.binary("add", LANES, replace(index, aligned=True))
                 for end, side in ((first, "ge"), (last, "lt")):
                     if not end.aligned:
                         inside = code.binary(side, index, end)
                         mask = code.binary("and", mask, inside) if mask else inside
             with code.masked(mask):
                 code.in_lanes = in_lanes
-                results = _flat(self.run(body, [*arguments[2:], array_of([index])]))
+                results = _flat(self.run(body, [*given, array_of([index])]))
                 code.in_lanes = False
                 for join, result in zip(joins, results, strict=True):
                     result = self._lanes_of.get((join, result.text), result) if not in_lanes else result
                     totals.append(code.variable(result.kind, in_lanes or result.varying))
                     so_far = code.read(totals[-1])
                     code.assign(totals[-1], code.where_on(code.binary(join, result, so_far), so_far))
-            code.assign(cursor, code.binary("add", now, constant(TILE if in_lanes else 1)))
 
-        self._while(lambda: code.binary("lt", code.read(cursor), last).text, turn)
+        code.count(start, last, turn, TILE if in_lanes else 1)
         loop, code.lines[before:] = code.lines[before:], []
         for join, total in zip(joins, totals, strict=True):
             code.assign(total, code.neutral(join, total.kind))
         code.lines += loop
-        results = []
-        for join, total in zip(joins, map(code.read, totals), strict=True):
-            results.append(code.across(join, total) if total.varying else total)
-            self._lanes_of[join, results[-1].text] = total
-        return _shaped(results, [own.aval.shape for own in body.outvars])
+        return [*map(code.read, totals)]
 
     def emit_either(self, arguments: Arrays, body: Any, otherwise: Any) -> Arrays:
         test, (first, second, _) = arguments[0].item(), split(arguments[1:], body, otherwise)
@@ -221,18 +227,13 @@ class _Emitter(Interpreter):
             for own, jaxpr, consts in sides:
                 if not (jaxpr.eqns or variables):
                     continue
-                inside, after = code.name(), code.name()
                 mask = code.within_mask(own) if test.varying else code.mask
                 taken = code.any(mask if mask and test.varying else own)
-                code.lines.append(f"br i1 {taken}, label {inside}, label {after}")
-                code.label(inside)
-                with code.scope(), code.masked(mask):
+                with code.only_if(taken), code.masked(mask):
                     for k, result in enumerate(_flat(self.run(jaxpr, consts))):
                         varying[k] |= result.varying
                         kept = code.select(own, result, code.read(variables[k])) if test.varying else result
                         code.assign(variables[k], kept)
-                code.lines.append(f"br label {after}")
-                code.label(after)
             return varying
 
         return self._settled([own.aval for own in sides[0][1].outvars], emit, test.varying)
@@ -280,27 +281,14 @@ class _Emitter(Interpreter):
                         varying[k] |= new.varying or diverges
                         code.assign(variables[k], code.where_on(new, now[k]) if diverges else new)
 
-            self._while(test, turn)
+            code.repeat(test, turn)
             return varying
 
         return self._settled(types, emit, False)
 
-    def _while(self, test: Callable[[], str], turn: Callable[[], None]) -> None:
-        code = self.code
-        head, body, end = code.name(), code.name(), code.name()
-        code.lines.append(f"br label {head}")
-        code.label(head)
-        with code.scope():
-            going = test()
-            code.lines.append(f"br i1 {going}, label {body}, label {end}")
-            code.label(body)
-            turn()
-        code.lines.append(f"br label {head}")
-        code.label(end)
-
     def _settled(self, types: list[Any], emit: Callable[[list[Value]], list[bool]], all_vary: bool) -> Arrays:
         """Emits with results that are the same in all lanes, and again while more turn out to differ."""
-        code, start = self.code, len(self.code.lines)
+        code, start, lists = self.code, len(self.code.lines), len(self.code.appended)
         kinds = _kinds(types)
         varying = [all_vary] * len(kinds)
         while True:
@@ -310,4 +298,4 @@ class _Emitter(Interpreter):
             if found == varying:
                 return _shaped([*map(code.read, variables)], [own.shape for own in types])
             varying = found
-            del code.lines[start:]
+            del code.lines[start:], code.appended[lists:]

@@ -83,7 +83,7 @@ def parts(equation: Any) -> list[Part]:
     options, atoms = equation.params, list(equation.invars)
     match equation.primitive.name:
         case "each":
-            return [Part(options["body"], atoms[2:])]
+            return [Part(options["body"], atoms[3:])]
         case "either":
             sides = options["body"], options["otherwise"]
             return list(map(Part, sides, split(atoms[1:], *sides)))

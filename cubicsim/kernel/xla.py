@@ -184,7 +184,7 @@ class _Emitter(Interpreter):
         else:
             owner, mask = None, outer & (index >= first) & (index < last)
         self.loops.append(_Loop(owner, mask))
-        found = [*map(self.at, self.run(body, [*arguments[2:], _Value(index, self.depth)]))]
+        found = [*map(self.at, self.run(body, [*arguments[3:], _Value(index, self.depth)]))]
         self.loops.pop()
 
         def joined(reduction: str, own: Array) -> Array:

@@ -121,7 +121,3 @@ def _has_card() -> bool:
 @cache
 def _note_once(text: str) -> None:
     _log.warning("%s", text)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -15,11 +15,11 @@ from cubicsim.engine import entering, report, scene, step
 from cubicsim.engine.program import routine
 from cubicsim.engine.step import Outcome
 from cubicsim.host.engine import BadState, Engine
+from cubicsim.kernel.threads import usable_cores
 from cubicsim.model.blueprint import Blueprint
 from cubicsim.run import reports
 from cubicsim.run.adjoint import Adjoint
 from cubicsim.run.calls import Call, Counts, Mode, Operands, Results
-from cubicsim.run.devices import usable_cores
 
 _idle: "WeakKeyDictionary[Blueprint, dict[bool, list[Any]]]" = WeakKeyDictionary()
 

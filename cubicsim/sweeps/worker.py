@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import jax
 
 from cubicsim.base.errors import SceneError, SimulationError
-from cubicsim.run.devices import choose_device, usable_cores
+from cubicsim.kernel.threads import usable_cores
+from cubicsim.run.devices import choose_device
 from cubicsim.run.driver import Driver, Progress
 from cubicsim.run.endings import INTERRUPTED, RECURRING
 from cubicsim.run.simulation import scene_metrics

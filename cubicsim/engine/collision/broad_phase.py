@@ -1,4 +1,4 @@
-"""The broad phase: new tubes and new candidate pairs for the stale bodies, and then new islands.
+"""The broad phase: new tubes where they are needed, their candidate pairs, and then new islands.
 
 A search that fills a list changes nothing that it depends on, so it can be made again with a longer one.
 """
@@ -16,9 +16,9 @@ from cubicsim.engine.collision.candidates import FOUND, FRESH, NEW, NEWS, except
 from cubicsim.engine.collision.distance import closest, heights, polygon_of, size_of
 from cubicsim.engine.collision.pairs import EDGE_EDGE, ON_PLANE, PAIRS, POINT_TRIANGLE, Pair
 from cubicsim.engine.collision.tree import CHILDREN, LABELS, LEAF, QUEUE, QUEUED, TOP
-from cubicsim.engine.collision.tubes import COVER, TUBE
+from cubicsim.engine.collision.tubes import COVER, IS_NEW, TUBE
 from cubicsim.engine.dofs.vertices import ALL, IS_BALL, IS_USED, NODES, gathered
-from cubicsim.engine.scene import OPTIONS, ROLE, SETTINGS, WORLD, each_mesh
+from cubicsim.engine.scene import GRAIN, OPTIONS, ROLE, SETTINGS, WORLD, each_mesh
 from cubicsim.engine.vectors import choose, dot, epsilon
 from cubicsim.kernel.loops import Hook, append, count, each, either, when
 from cubicsim.kernel.tables import TILE, Space, whole
@@ -49,7 +49,7 @@ _NEIGHBOURS, _OVERLAPS = WORLD.table("neighbours", whole()), WORLD.table("overla
 def search(rebuild: Array) -> None:
     def refit(body: Array) -> None:
         is_posed = (CLOCK.size[body] > 0) | (ROLE.is_fixed[body] > 0)
-        FRESH[body] = is_fresh = (COVER.stale[body] > 0) & is_posed & (rebuild == 0)
+        FRESH[body] = is_fresh = (COVER.stale[body] | COVER.lapsed[body] > 0) & is_posed & (rebuild == 0)
         when(is_fresh, lambda: tubes.refit(body))
         when(is_fresh | (rebuild > 0), lambda: tree.fit(body))
 
@@ -58,7 +58,7 @@ def search(rebuild: Array) -> None:
     queued = _find_neighbours()
     _find_overlaps()
     NEWS[0] = 0
-    each(OVERLAPS, 0, _OVERLAPS[0], _cull)
+    each(OVERLAPS, 0, _OVERLAPS[0], _cull, grain=GRAIN.tests)
     each_mesh(lambda body: when(FRESH[body] > ROLE.is_collider[body], lambda: _against_planes(body)))
     rows = pairs.LENGTH[0] + NEWS[0] + TILE * OPTIONS.meshes[0]
     needed = jnp.stack([_NEIGHBOURS[0], jnp.maximum(queued, QUEUED[0]), _OVERLAPS[0], NEWS[0], rows])
@@ -85,7 +85,7 @@ def _find_neighbours() -> Array:
 
         when(meets & (LEAF.body[other] >= 0), note)
 
-    tree.descend(found, each_pair_once=False)
+    tree.descend(found, among_elements=False)
     return QUEUED[0]
 
 
@@ -112,7 +112,7 @@ def _find_overlaps() -> None:
 
     each(NEIGHBOURS, 0, _NEIGHBOURS[0], seed)
     each_mesh(seed_own_edges)
-    tree.descend(found, each_pair_once=True)
+    tree.descend(found, among_elements=True)
 
 
 def _cull(k: Array) -> None:
@@ -165,7 +165,7 @@ def _against_planes(body: Array) -> None:
                     height + jnp.minimum(dot(own.normal, tube.path), 0) < tube.radius + 0.5 * SETTINGS.gap[0]
                 )
             append(
-                (IS_USED[i] > 0) & (near | moves) & ~_is_excused([i], plane),
+                (IS_USED[i] > 0) & (IS_NEW[i] > 0) & (near | moves) & ~_is_excused([i], plane),
                 NEWS,
                 0,
                 0,
@@ -179,7 +179,9 @@ def _against_planes(body: Array) -> None:
 
 def _commit() -> None:
     def settle(body: Array) -> None:
-        COVER.stale[body] = COVER.stale[body] & (1 - FRESH[body])
+        COVER.stale[body], COVER.lapsed[body] = 0, 0
+        ALL.of_body(body, lambda i: IS_NEW.__setitem__(i, 0))
+        tree.ALL.of_body(body, lambda i: tree.HAS_NEWS.__setitem__(i, 0))
 
     def join(k: Array) -> None:
         """Bodies whose tubes are for different times are solved together, and then searched again."""
@@ -192,7 +194,7 @@ def _commit() -> None:
         when(comparable == 0, tie)
 
     candidates.replace_stale()
-    each_mesh(settle)
+    each_mesh(lambda body: when(FRESH[body] > 0, lambda: settle(body)))
     islands.split(FRESH)
     each(NEIGHBOURS, 0, _NEIGHBOURS[0], join)
     islands.regroup()

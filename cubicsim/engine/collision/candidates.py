@@ -1,11 +1,11 @@
-"""Puts the pairs that a search has found in the place of the stale bodies' old ones."""
+"""Puts the pairs that a search has found in the place of the new tubes' old ones."""
 
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from cubicsim.engine.collision import pairs
+from cubicsim.engine.collision import pairs, tubes
 from cubicsim.engine.collision.distance import closest, polygon_of
 from cubicsim.engine.collision.pairs import (
     EDGE_EDGE,
@@ -90,7 +90,8 @@ def replace_stale() -> None:
 
     def sort_out(p: Array) -> None:
         pair = PAIR[p]
-        is_stale, is_loaded = FRESH[pair.first] | FRESH[pair.second] > 0, LOADED[p] > 0
+        is_stale = (FRESH[pair.first] | FRESH[pair.second]) & gathered(tubes.IS_NEW, pair.nodes).max() > 0
+        is_loaded = LOADED[p] > 0
         append(~is_stale | is_loaded, _STAYERS, 0, 0, (_STAYING, p))
         append(is_stale & is_loaded, _HOLDS, 0, 0, (_HELD, p))
         append(is_stale & ~is_loaded, FREES, 0, 0, (FREE, p))

@@ -8,10 +8,12 @@ from jax import Array
 from cubicsim.engine.clocks import DT, TIME
 from cubicsim.engine.collision import pairs
 from cubicsim.engine.collision.pairs import KINDS, LISTED, ORDER, PAIR, PAIRS, RANGES, Pair, Ranges
+from cubicsim.engine.dofs.vertices import SOLVED
 from cubicsim.engine.scene import (
     BODIES,
     ISLAND,
     MEMBERS,
+    MEMBERS_A_NODE,
     MEMBERS_OF,
     MOVES_UNTIL,
     ROLE,
@@ -25,8 +27,8 @@ from cubicsim.kernel.tables import TILE, Table, whole
 
 _SETTLING = 3.5  # steps
 REGROUPED = BODIES.table("regrouped", whole())  # whether an island has changed since it last looked
-_BEFORE, _PLACE, _SIZE, _SPLITS = (
-    BODIES.table(name, whole()) for name in ("before", "place", "size", "splits")
+_BEFORE, _PLACE, _SIZE, _NODES, _SPLITS = (
+    BODIES.table(name, whole()) for name in ("before", "place", "size", "island_nodes", "splits")
 )
 SEARCHED_IN = BODIES.table("searched_in", whole())  # 1 more than the step of a body's last search
 _COUNTS, _STARTS = (BODIES.times(len(KINDS)).table(name, whole()) for name in ("counts", "starts"))
@@ -93,13 +95,14 @@ def regroup() -> None:
     pairs.each_listed(lambda p: tie(*PAIR[p][1:3]))
 
     def find(body: Array) -> None:
-        _PLACE[body], _SIZE[body] = root_of(ISLAND, body), 0
+        _PLACE[body], _SIZE[body], _NODES[body] = root_of(ISLAND, body), 0, 0
         for kind in KINDS:
             _COUNTS[len(KINDS) * body + kind] = 0
 
     def count_member(body: Array) -> None:
         ISLAND[body] = island = _PLACE[body]
         _PLACE[body] = claim(_SIZE, island, 1 - ROLE.is_fixed[body])
+        _NODES.add(island, TILE * (SOLVED.ranges.last[body] - SOLVED.ranges.first[body]))
         when(island != _BEFORE[body], lambda: REGROUPED.lift(island, 1))
 
     def count_pair(k: Array) -> None:
@@ -109,6 +112,7 @@ def regroup() -> None:
     def make_room(island: Array) -> None:
         first = claim(_TAKEN, 0, size := _SIZE[island])
         MEMBERS_OF[island] = Range(first, first + size)
+        MEMBERS_A_NODE[island] = size / jnp.maximum(_NODES[island], 1)
         counts = [_COUNTS[len(KINDS) * island + kind] for kind in KINDS]
         starts = [claim(_TAKEN, 1, (sum(counts) + TILE - 1) & -TILE)]
         for kind, own in enumerate(counts):

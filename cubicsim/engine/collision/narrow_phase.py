@@ -27,9 +27,9 @@ from cubicsim.engine.collision.pairs import (
     has_force,
 )
 from cubicsim.engine.dofs.vertices import REMAINDER, ROUNDED, SAFE, TRIAL, VALUE, gathered
-from cubicsim.engine.scene import BODIES, SETTINGS
+from cubicsim.engine.scene import BODIES, GRAIN, SETTINGS
 from cubicsim.engine.vectors import cross, dot, epsilon, largest, ratio, unit
-from cubicsim.kernel.loops import append, each, either
+from cubicsim.kernel.loops import append, each, either, when
 from cubicsim.kernel.tables import Table, real, whole
 
 _ACCD_LIMIT = 64
@@ -61,9 +61,9 @@ _NEAR = PAIRS.table("near", whole())  # twice each pair, plus 1 if it is two edg
 _NEARS = BODIES.table("nears", whole())
 
 
-def each_contact(island: Array, body: Callable[[Array], Any], *reductions: str) -> Any:
+def each_contact(island: Array, body: Callable[[Array], Any], *reductions: str, grain: Any = None) -> Any:
     first = contacts_start(island)
-    return each(PAIRS, first, first + _CONTACTS[island], body, *reductions)
+    return each(PAIRS, first, first + _CONTACTS[island], body, *reductions, grain=grain)
 
 
 def contacts_start(island: Array) -> Array:
@@ -115,13 +115,19 @@ def detect(island: Array, slack: Array, planes_safe: Array, from_start: Array) -
         gap = dot(points.normal, point_at(end, points.s, points.t)) - law.offset
         reach = law.offset + law.d_hat
         direction = jnp.where((clearance > law.d_hat) & ~has_force(p), separating, 0)
-        SEPARATION[p] = Separation(direction, jnp.where(from_start, reach, -reach))
+        # Most have none before or after, and threads that write neighbouring rows hold each other up.
+        when(
+            (direction != 0).any() | (SEPARATION.direction[p] != 0).any(),
+            lambda: SEPARATION.__setitem__(p, Separation(direction, jnp.where(from_start, reach, -reach))),
+        )
         touch = Touch(points.s, points.t, gap, _strength(end, edges), points.normal, 0)
         return noted(p, touch, gap < law.d_hat, toi, points.distance - law.offset, stuck)
 
     a = Impact(*planes.each_pair(island, against_plane, *_REDUCTIONS))
-    each(PAIRS, ranges.points, ranges.last, sift)
-    b = Impact(*each(PAIRS, first, first + _NEARS[island], between_elements, *_REDUCTIONS))
+    each(PAIRS, ranges.points, ranges.last, sift, grain=GRAIN.tests)
+    b = Impact(
+        *each(PAIRS, first, first + _NEARS[island], between_elements, *_REDUCTIONS, grain=GRAIN.contacts)
+    )
     return Impact(
         jnp.minimum(jnp.minimum(a.toi, b.toi), 1),
         jnp.maximum(a.blocker, b.blocker),

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.engine.collision.tubes import SWEPT, TUBE
-from cubicsim.engine.scene import BODIES, OPTIONS, WORLD, Hierarchy, Parts
-from cubicsim.kernel.loops import across_tile, append, each, either, repeat, when
+from cubicsim.engine.collision.tubes import IS_NEW, SWEPT, TUBE
+from cubicsim.engine.scene import BODIES, GRAIN, OPTIONS, WORLD, Hierarchy, Parts
+from cubicsim.kernel.loops import across_tile, any_in_tile, append, each, either, repeat, when
 from cubicsim.kernel.tables import TILE, Space, real, whole
 
 TREE, QUEUE = Space("tree"), Space("queue")
@@ -37,6 +37,7 @@ BOX = TREE.table("box", Box(real(2, 3), real(2, 3)), tiled=True)
 CHILDREN = TREE.table("children", whole())  # their tile; -1 for a leaf
 ROOT = TREE.table("root", whole())  # which of those it lies under, or -1
 IS_GONE = TREE.table("is_gone", whole())  # whether a tear has taken a leaf away
+HAS_NEWS = TREE.table("has_news", whole())  # whether any tube under it is new
 LEAF = TREE.table("leaf", Leaf(whole(3), whole()))
 LABELS = TREE.table("labels", whole(3), tiled=True)  # of its corners. Leaves that share one do not collide.
 TOP = BODIES.table("top", whole())  # each tree's top tile
@@ -57,6 +58,7 @@ def fit(body: Array) -> None:
             jnp.where(is_used, (ends - radii).min(0), np.inf),
             jnp.where(is_used, (ends + radii).max(0), -np.inf),
         )
+        HAS_NEWS[i] = jnp.stack([IS_NEW[corner] for corner in corners]).max()
 
     LEVELS.of_level(body, 0, leaf)
     LEVELS.upwards(body, 0, _enclose)
@@ -71,6 +73,7 @@ def _enclose(i: Array) -> None:
     def tell_parent() -> None:
         low, high = BOX[i]
         BOX[parent] = Box(across_tile(low, "min"), across_tile(high, "max"))
+        HAS_NEWS[parent] = any_in_tile(HAS_NEWS[i] > 0)
 
     parent = LEVELS.parent(i)
     when(parent >= 0, tell_parent)
@@ -80,18 +83,18 @@ def enqueue(condition: Any, node: Array, tile: Array) -> None:
     append(condition, QUEUED, 0, 0, (_NODE, node), (_TILE, tile))
 
 
-def descend(found: Callable[[Array, Array, Array], None], each_pair_once: bool) -> None:
+def descend(found: Callable[[Array, Array, Array], None], among_elements: bool) -> None:
     """Works off the queue. `found(whether they meet, leaf, leaf)` is called for a tile of leaves at a time.
 
-    With `each_pair_once`, a node that is set against its own tile meets only those after it.
+    Among elements, one of two must have a new tube, and in its own tile a node meets only those after it.
     """
 
     def test(k: Array) -> None:
         node, child = _NODE[k >> 3], TILE * _TILE[k >> 3] + (k & 7)
         a, b, below = BOX[node], BOX[child], CHILDREN[node]
         meets = ~((a.low > b.high).all(0) | (b.low > a.high).all(0)).any()
-        if each_pair_once:
-            meets &= (child > node) | (child >> 3 != node >> 3)
+        if among_elements:
+            meets &= ((child > node) | (child >> 3 != node >> 3)) & (HAS_NEWS[node] | HAS_NEWS[child] > 0)
 
         def go_down() -> None:
             is_leaf = below < 0  # the two sides take turns for as long as both can
@@ -101,7 +104,7 @@ def descend(found: Callable[[Array, Array, Array], None], each_pair_once: bool) 
 
     def level(first: Array) -> Array:
         last = QUEUED[0]
-        each(QUEUE.times(TILE), TILE * first, TILE * last, test)
+        each(QUEUE.times(TILE), TILE * first, TILE * last, test, grain=TILE * GRAIN.tests)
         return last
 
     repeat(lambda first: (first < QUEUED[0]) & (QUEUED[0] <= QUEUE.capacity()), level, jnp.int32(0))

@@ -9,7 +9,7 @@ from jax import Array
 from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.dofs.vertices import INERTIA, NODES, SOLVED
 from cubicsim.engine.linear import matrix, schwarz, subspace
-from cubicsim.engine.scene import BODIES, ISLAND, each_member
+from cubicsim.engine.scene import BODIES, GRAIN, ISLAND, each_member
 from cubicsim.engine.vectors import dot, epsilon, largest, ratio
 from cubicsim.kernel.loops import each, either, repeat, when
 from cubicsim.kernel.tables import real, whole
@@ -72,7 +72,9 @@ def solve(island: Array, h: Array, tolerance: Array) -> Solution:
         return force.sum(), 6, largest(force)
 
     def iterate(now: _Loop) -> _Loop:
-        found = _Measures(*each_member(island, lambda body: _advance(body, now, h, noise), *_REDUCTIONS))
+        found = _Measures(
+            *each_member(island, lambda body: _advance(body, now, h, noise), *_REDUCTIONS, grain=GRAIN.nodes)
+        )
         is_first, beta = now.iterations == 0, ratio(found.product, now.product)
         least = jnp.minimum(_NEGLIGIBLE * tolerance, 0.1 * found.error)
         wanted = jnp.where(is_first, jnp.maximum(_RELATIVE * found.error, least), now.wanted)
@@ -88,7 +90,9 @@ def solve(island: Array, h: Array, tolerance: Array) -> Solution:
 
         def turn() -> Array:
             SOLVED.of_island(
-                island, lambda i: matrix.set_vector(i, schwarz.SOLUTION[i] + beta * matrix.vector(i))
+                island,
+                lambda i: matrix.set_vector(i, schwarz.SOLUTION[i] + beta * matrix.vector(i)),
+                grain=GRAIN.nodes,
             )
             return matrix.multiply(island, h)
 
@@ -152,9 +156,9 @@ def _advance(body: Array, now: _Loop, h: Array, noise: Array) -> tuple[Array, ..
 
     def with_coarse_levels() -> tuple[Array, Array]:
         schwarz.solve_coarse(body)
-        return tuple(SOLVED.of_body(body, corrected, "add", "max"))
+        return tuple(SOLVED.of_body(body, corrected, "add", "max", grain=GRAIN.nodes))
 
-    fine = _Measures(*SOLVED.of_body(body, node, *_REDUCTIONS))
+    fine = _Measures(*SOLVED.of_body(body, node, *_REDUCTIONS, grain=GRAIN.nodes))
     return *either(schwarz.LEVELS.depths[body] > 1, with_coarse_levels, lambda: fine[:2]), *fine[2:]
 
 

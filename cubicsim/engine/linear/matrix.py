@@ -17,7 +17,7 @@ from cubicsim.engine.collision.pairs import PAIRS
 from cubicsim.engine.dofs.vertices import DISPLACEMENT, INERTIA, NODES, SOLVED, gathered
 from cubicsim.engine.linear import schwarz
 from cubicsim.engine.potentials.potential import corner_pairs
-from cubicsim.engine.scene import BODIES, ISLAND, MATERIAL, OPTIONS, TICKS, Parts, Range
+from cubicsim.engine.scene import BODIES, GRAIN, ISLAND, MATERIAL, OPTIONS, TICKS, Parts, Range
 from cubicsim.engine.vectors import blend, dot, identity, packed, unpacked
 from cubicsim.kernel.loops import Hook, any_in_tile, count, either, when
 from cubicsim.kernel.tables import TILE, Space, real, whole
@@ -131,7 +131,7 @@ def fill(body: Array, h: Array) -> None:
         first = SLOTS_OF.first[i >> 3]
         count(0, TILE, lambda column: schwarz.set_entry(i, column, slot(i, first + column)))
 
-    SOLVED.of_body(body, node)
+    SOLVED.of_body(body, node, grain=GRAIN.nodes)
     CROSSINGS.of_body(body, crossing)
     schwarz.LEVELS.upwards(body, 1, coarse_node)
 
@@ -154,10 +154,15 @@ def quads_of(c: Array, count: int) -> list[Quad]:
     return [Quad(nodes[c], weights[c]) for nodes, weights in QUADS[:count]]
 
 
-def add_spring(c: Array, quads: list[Quad], stiffness: Array, force: Array) -> None:
+def set_spring(c: Array, quads: list[Quad], stiffness: Array) -> None:
     STIFFNESS[c] = stiffness
     for (nodes, weights), quad in zip(QUADS, quads, strict=False):
         nodes[c], weights[c] = quad
+
+
+def add_spring(c: Array, quads: int, force: Array) -> None:
+    stiffness = STIFFNESS[c]
+    for quad in quads_of(c, quads):
         add_quad(quad.nodes, jnp.where((stiffness != 0).any(), quad.weights, 0), stiffness, force)
 
 
@@ -240,7 +245,7 @@ def multiply(island: Array, h: Array) -> Array:
         _IMAGE[i] = total = total + INERTIA.mass[i] * per_square * own
         return dot(total, own)
 
-    PRODUCT[island] = SOLVED.of_island(island, node, "add")
+    PRODUCT[island] = SOLVED.of_island(island, node, "add", grain=GRAIN.nodes)
     MULTIPLY(island)
     return PRODUCT[island]
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from cubicsim.engine.dofs.vertices import NODES
-from cubicsim.engine.scene import Hierarchy
+from cubicsim.engine.scene import GRAIN, Hierarchy
 from cubicsim.engine.vectors import dot, epsilon, identity, packed, unpacked
 from cubicsim.kernel.loops import across_tile, count, either, repeat, when
 from cubicsim.kernel.tables import TILE, real
@@ -55,7 +55,7 @@ def add_entry(row: Array, column: Array, block: Array) -> None:
 
 def invert(body: Array) -> None:
     """Afresh each time: with the last iteration's inverses, CG loses what is saved."""
-    LEVELS.upwards(body, 0, _invert_patch)
+    LEVELS.upwards(body, 0, _invert_patch, grain=GRAIN.nodes)
 
 
 def _invert_patch(i: Array) -> None:

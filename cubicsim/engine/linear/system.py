@@ -6,7 +6,7 @@ from jax import Array
 from cubicsim.engine.clocks import SUBSTEP
 from cubicsim.engine.linear import cg, matrix, schwarz, subspace
 from cubicsim.engine.potentials import elements
-from cubicsim.engine.scene import BODIES, OPTIONS, each_member
+from cubicsim.engine.scene import BODIES, GRAIN, OPTIONS, each_member
 from cubicsim.kernel.loops import Hook, repeat
 from cubicsim.kernel.tables import real, whole
 
@@ -35,13 +35,13 @@ def _assemble(island: Array) -> None:
     h = SUBSTEP.h[island]
     each_member(island, lambda body: matrix.clear(body, h))
     each_member(island, elements.ASSEMBLE)
-    each_member(island, lambda body: matrix.fill(body, h))
+    each_member(island, lambda body: matrix.fill(body, h), grain=GRAIN.nodes)
     each_member(island, matrix.FILLED)
 
 
 def _precondition(island: Array) -> None:
-    each_member(island, schwarz.invert)
-    each_member(island, subspace.CONFINE)
+    each_member(island, schwarz.invert, grain=GRAIN.nodes)
+    each_member(island, subspace.CONFINE, grain=GRAIN.nodes)
 
 
 def _iterate(island: Array) -> None:

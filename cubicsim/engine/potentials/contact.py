@@ -29,7 +29,7 @@ from cubicsim.engine.linear import matrix
 from cubicsim.engine.linear.matrix import NEWTON_STEP, OWN, STIFFNESS, Quad
 from cubicsim.engine.potentials import friction
 from cubicsim.engine.potentials.barrier import Barrier
-from cubicsim.engine.scene import BODIES, SETTINGS
+from cubicsim.engine.scene import BODIES, GRAIN, SETTINGS
 from cubicsim.engine.vectors import blend, choose, dot, outer, packed, ratio, tangential, unpacked
 from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import Hook
@@ -118,9 +118,12 @@ def linearise(kind: Contact, island: Array) -> None:
         stiffness = jnp.where(mass > 0, packed(outer(firmness * normal, normal) + grip), 0)
         MODEL[c] = Model(normal, slip, mu, mass * (1 / substep.dt**2), give)
         BEFORE[c] = Dual(multiplier, force, dual.traction, touch.gap, weights)
-        matrix.add_spring(c, quads, stiffness, force)
+        matrix.set_spring(c, quads, stiffness)
 
-    each_contact(island, contact)
+    if is_differentiating():
+        return each_contact(island, contact)
+    each_contact(island, contact, grain=GRAIN.contacts)
+    each_contact(island, lambda c: matrix.add_spring(c, kind.quads, BEFORE.force[c]))
 
 
 def _varied_friction(pair: Pair, weights: Array) -> Array:
@@ -131,7 +134,10 @@ def _varied_friction(pair: Pair, weights: Array) -> Array:
 
 
 def quads_of(kind: Contact, pair: Pair, weights: Array, rims: rounds.Rims | None) -> list[Quad]:
-    """The nodes that move a pair's point of contact. A rigid side's weights go to its frame's."""
+    """The nodes that move a pair's point of contact. A rigid side's weights go to its frame's.
+
+    Not even a weight of 0 may be on another island's node, which another thread may be solving.
+    """
     if not kind.has_rigid_bodies:
         return [Quad(pair.nodes, weights)]
     is_first = jnp.array([True, False, pair.kind == EDGE_EDGE, False])
@@ -139,7 +145,7 @@ def quads_of(kind: Contact, pair: Pair, weights: Array, rims: rounds.Rims | None
     blends = gathered(rigid.WEIGHTS, pair.nodes)
     first, second = (
         Quad(
-            jnp.maximum(node, 0) + np.arange(4, dtype=np.int32),
+            jnp.where(node < 0, pair.nodes, node + np.arange(4, dtype=np.int32)),
             blend(jnp.where(side, weights, 0), blends) + more,
         )
         for node, side, more in zip(

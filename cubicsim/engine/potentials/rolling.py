@@ -75,9 +75,7 @@ def _geometry(p: Array, pair: Pair) -> tuple[Array, Levers, Array, Array]:
     under = other.rotation + by_element.roll(jnp.concatenate([moves, moves]))
     under += jnp.where(pair.kind == ON_PLANE, planes.HEIGHTS.turn[p], 0)
     four = np.arange(4, dtype=np.int32)
-    nodes = jnp.concatenate(
-        [jnp.maximum(frames[0], 0) + four, jnp.where(frames[1] < 0, pair.nodes, frames[1] + four)]
-    )
+    nodes = jnp.concatenate([jnp.where(frame < 0, pair.nodes, frame + four) for frame in frames])
     slopes = radius * jnp.concatenate([0.5 * own.slopes, -(0.5 * other.slopes + element)])
     return nodes, Levers(slopes, by_element.face), radius, radius * (own.rotation - under)
 
