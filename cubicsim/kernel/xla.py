@@ -15,6 +15,7 @@ from cubicsim.kernel.loops import Routine, equations, has_loops, neutral, traced
 from cubicsim.kernel.tables import TILE, Layout, Place, Space, precision
 
 _JOINS: dict[str, Any] = {"add": jnp.sum, "min": jnp.min, "max": jnp.max, "or": jnp.any}
+_UPDATES: dict[str, Any] = {"add": jnp.add, "min": jnp.minimum, "max": jnp.maximum}
 
 
 class Traced:
@@ -55,6 +56,7 @@ class Traced:
 class _Value(NamedTuple):
     array: Any
     depth: int = 0  # of the loop whose items its first axis is over; 0 if it has no such axis
+    is_index: bool = False  # whether it is that loop's own, whose rows need no gather or scatter
 
 
 @dataclass
@@ -119,7 +121,9 @@ class _Emitter(Interpreter):
 
     def emit_load(self, arguments: list[_Value], place: Place, dtype: Any) -> list[_Value]:
         (row,), start, results = arguments, place.start, []
-        rows = self.memory[place.layout.name].at[row.array].get(mode="clip", wrap_negative_indices=False)
+        rows = self.memory[place.layout.name]
+        if not (row.is_index and len(row.array) == len(rows)):
+            rows = rows.at[row.array].get(mode="clip", wrap_negative_indices=False)
         for shape in place.shapes:
             end = start + int(np.prod(shape))
             results.append(_Value(rows[..., start:end].reshape(*rows.shape[:-1], *shape), row.depth))
@@ -127,17 +131,25 @@ class _Emitter(Interpreter):
         return results
 
     def emit_store(self, arguments: list[_Value], place: Place, operation: str) -> None:
-        self._store(place, self.at(arguments[0]), arguments[1:], operation, self.mask)
+        self._store(place, arguments[0], arguments[1:], operation, self.mask)
 
-    def _store(self, place: Place, row: Array, values: Sequence[_Value], operation: str, mask: Array) -> None:
+    def _store(
+        self, place: Place, row: _Value, values: Sequence[_Value], operation: str, mask: Array
+    ) -> None:
         table, items, parts = self.memory[place.layout.name], mask.shape, []
         for value, shape in zip(values, place.shapes, strict=True):
             own = self.at(value).astype(table.dtype)
             own = jnp.expand_dims(own, range(len(items), len(items) + len(items + shape) - own.ndim))
             parts.append(jnp.broadcast_to(own, items + shape).reshape(*items, -1))
-        rows = table.at[jnp.where(mask, row, len(table)), place.start : place.start + place.size]
+        new, start, end = jnp.concatenate(parts, -1), place.start, place.start + place.size
+        if row.is_index and row.depth == self.depth and len(mask) == len(table):
+            old = table[:, start:end]
+            new = _where(mask, new if operation == "set" else _UPDATES[operation](old, new), old)
+            self.memory[place.layout.name] = jnp.concatenate([table[:, :start], new, table[:, end:]], 1)
+            return
+        rows = table.at[jnp.where(mask, self.at(row), len(table)), start:end]
         self.memory[place.layout.name] = getattr(rows, operation)(
-            jnp.concatenate(parts, -1), mode="drop", wrap_negative_indices=False
+            new, mode="drop", wrap_negative_indices=False
         )
 
     def emit_claim(self, arguments: list[_Value], place: Place) -> _Value:
@@ -150,14 +162,20 @@ class _Emitter(Interpreter):
             before = before.at[order].add(sums - sums[jnp.searchsorted(rows, rows)])
         elif self.depth:
             before += jnp.cumsum(amounts, dtype=jnp.int32) - amounts
-        self._store(place, self.at(row), [_Value(amounts, self.depth)], "add", self.mask)
+        self._store(place, row, [_Value(amounts, self.depth)], "add", self.mask)
         return _Value(before, self.depth)
 
     def emit_append(self, arguments: list[_Value], place: Place, lists: tuple[Place, ...]) -> None:
         (wanted, row, start), left = arguments[:3], iter(arguments[3:])
         rows = self.at(start) + self.emit_claim([row, wanted], place).array
         for own in lists:
-            self._store(own, rows, [next(left) for _ in own.shapes], "set", self.mask & self.at(wanted))
+            self._store(
+                own,
+                _Value(rows, self.depth),
+                [next(left) for _ in own.shapes],
+                "set",
+                self.mask & self.at(wanted),
+            )
 
     def emit_across_tile(self, arguments: list[_Value], reduction: str) -> _Value:
         own = self.at(arguments[0])
@@ -184,7 +202,7 @@ class _Emitter(Interpreter):
         else:
             owner, mask = None, outer & (index >= first) & (index < last)
         self.loops.append(_Loop(owner, mask))
-        found = [*map(self.at, self.run(body, [*arguments[3:], _Value(index, self.depth)]))]
+        found = [*map(self.at, self.run(body, [*arguments[3:], _Value(index, self.depth, True)]))]
         self.loops.pop()
 
         def joined(reduction: str, own: Array) -> Array:
@@ -194,7 +212,14 @@ class _Emitter(Interpreter):
             totals = jnp.full((len(outer), *own.shape[1:]), nothing).at[jnp.where(mask, owner, len(outer))]
             return getattr(totals, reduction)(own, mode="drop")
 
-        return [_Value(joined(*both), self.depth) for both in zip(reductions, found, strict=True)]
+        # Totals of one kind go side by side, since each is a kernel of its own.
+        totals: dict[int, _Value] = {}
+        kinds = [(reduction, own.dtype, own.shape) for reduction, own in zip(reductions, found, strict=True)]
+        for kind in dict.fromkeys(kinds):
+            places = [k for k, own in enumerate(kinds) if own == kind]
+            together = joined(kind[0], jnp.stack([found[k] for k in places], -1))
+            totals |= {k: _Value(together[..., j], self.depth) for j, k in enumerate(places)}
+        return [totals[k] for k in range(len(found))]
 
     def emit_either(self, arguments: list[_Value], body: Any, otherwise: Any) -> list[_Value]:
         test, (first, second, _) = self.at(arguments[0]), split(arguments[1:], body, otherwise)
