@@ -15,6 +15,8 @@ from cubicsim.kernel.loops import Routine, equations, has_loops, neutral, traced
 from cubicsim.kernel.tables import TILE, Layout, Place, Space, precision
 
 _JOINS: dict[str, Any] = {"add": jnp.sum, "min": jnp.min, "max": jnp.max, "or": jnp.any}
+# Items of an outer loop. For so few, setting each against every inner item takes no scatter and no scan.
+_FEW = 16
 _UPDATES: dict[str, Any] = {"add": jnp.add, "min": jnp.minimum, "max": jnp.maximum}
 
 
@@ -192,7 +194,12 @@ class _Emitter(Interpreter):
     ) -> list[_Value]:
         index = jnp.arange(self.lengths[space.name] * space.factor, dtype=jnp.int32)
         first, last, outer = self.at(arguments[0]), self.at(arguments[1]), self.mask
-        if self.depth:  # each item is that of the last range to start at or before it
+        is_dense = self.depth and len(outer) <= _FEW
+        if is_dense:
+            inside = outer[:, None] & (index >= first[:, None]) & (index < last[:, None])
+            owner = jnp.where(inside, jnp.arange(len(outer), dtype=jnp.int32)[:, None], -1).max(0)
+            mask = owner >= 0
+        elif self.depth:  # each item is that of the last range to start at or before it
             starts = jnp.where(outer & (first < last), first, len(index))
             marks = (
                 jnp.full_like(index, -1).at[starts].set(jnp.arange(len(outer), dtype=jnp.int32), mode="drop")
@@ -209,6 +216,8 @@ class _Emitter(Interpreter):
             nothing = neutral(reduction, own.dtype)
             if owner is None:
                 return _JOINS[reduction](_where(mask, own, nothing), 0).astype(own.dtype)
+            if is_dense:
+                return _JOINS[reduction](_where(inside, own[None], nothing), 1).astype(own.dtype)
             totals = jnp.full((len(outer), *own.shape[1:]), nothing).at[jnp.where(mask, owner, len(outer))]
             return getattr(totals, reduction)(own, mode="drop")
 

@@ -38,7 +38,9 @@ def machine_for(form, function, dtype=np.float32, **hooks):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_random_program_does_what_it_says(seed):
+def test_a_random_program_does_what_it_says(seed, monkeypatch):
+    if seed % 2:  # as for many bodies
+        monkeypatch.setattr("cubicsim.kernel.xla._FEW", 0)
     given = rp.inputs(seed)
     reference = rp.Reference(given)
     rp.program(seed, reference)
