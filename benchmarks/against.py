@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks.peers import SCENES
 from benchmarks.tables import figure, markdown, positive
@@ -18,6 +19,13 @@ from benchmarks.worker import CHECKOUT, code_cache
 from cubicsim.scene.loading import built_in_scenes
 
 Environment = dict[str, str]
+
+# These take minutes, so they run only when they are named.
+HARD: dict[str, tuple[str, dict[str, Any]]] = {
+    "plates": (str(CHECKOUT / "benchmarks/scenes/plates.py"), {}),
+    "skirt": (str(CHECKOUT / "benchmarks/scenes/skirt.py"), {}),
+    "grains": ("heap", {"count": 5000, "simulation.duration": 1.0}),
+}
 
 # These use only what every release has.
 _LOAD = "import json, sys, cubicsim as cs\nscene = cs.load_scene(sys.argv[1], **json.loads(sys.argv[2]))\n"
@@ -27,6 +35,7 @@ dt = cs.load_scene(sys.argv[1])._describe().settings.dt
 cs.simulate(cs.load_scene(sys.argv[1], **{"simulation.duration": dt, "simulation.fps": 1 / dt}))
 """
 _STEPPING = _LOAD + "print(cs.simulate(scene).summary['run_seconds'])"
+_ARM = "from examples.pick_up import pick\nprint(pick('block', duration=3.2)[0].summary['run_seconds'])"
 _COMMAND = """
 import runpy, sys, tempfile
 with tempfile.TemporaryDirectory() as folder:
@@ -64,7 +73,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.against", description=__doc__)
     parser.add_argument("other", type=Path, help="the other checkout's folder")
     parser.add_argument("--parts", default="first-step,command,gradient,stepping")
-    parser.add_argument("--scenes", help="by default all that both have")
+    parser.add_argument("--scenes", help=f"by default all that both have, and not {', '.join(HARD)}")
     parser.add_argument(
         "--repeats", type=positive, default=3, help="of what needs no compile; the least counts"
     )
@@ -73,8 +82,8 @@ def main() -> None:
     shared = shared_scenes(arguments.other)
     if not shared:
         parser.error(f"{arguments.other} is no checkout of cubicsim: it has none of the built-in scenes")
-    chosen = arguments.scenes.split(",") if arguments.scenes else shared
-    if missing := [name for name in chosen if name not in shared]:
+    chosen = arguments.scenes.split(",") if arguments.scenes else [*shared, "arm"]
+    if missing := [name for name in chosen if name not in (*shared, *HARD, "arm")]:
         parser.error(f"the checkouts do not both have {', '.join(missing)}. They share {', '.join(shared)}")
 
     def measure(label: str, repeats: int, run: Callable[[Path], float]) -> None:
@@ -92,11 +101,9 @@ def main() -> None:
                 )
 
     def stepping(name: str, environment: Environment) -> None:
-        source, values = SCENES.get(name, (name, {}))
-        words = source, json.dumps(values)
-        measure(
-            f"`{name}`, stepping", arguments.repeats, lambda at: seconds(at, environment, _STEPPING, words)
-        )
+        source, values = (SCENES | HARD).get(name, (name, {}))
+        program, words = _ARM if name == "arm" else _STEPPING, (source, json.dumps(values))
+        measure(f"`{name}`, stepping", arguments.repeats, lambda at: seconds(at, environment, program, words))
 
     for name in (name for name in built_in_scenes() if name in chosen):
         if "first-step" in arguments.parts:

@@ -18,36 +18,40 @@ from benchmarks import host
 from benchmarks.engines.common import Result
 from benchmarks.tables import figure, markdown, positive
 from benchmarks.worker import code_cache, run_apart
+from cubicsim.kernel.threads import usable_cores
 
 SCENES: dict[str, tuple[str, dict[str, Any]]] = {
     "slope": ("slope", {}),
     "domino-row": ("domino-row", {}),
     "domino": ("domino", {}),
+    "domino-rigid": ("domino", {"kind": "rigid"}),
     "pile": ("pile", {}),
     "drape": ("drape", {}),
     "drape-64": ("drape", {"cells": 64}),
 }
 _MODULES = {"cubicsim": "cubicsim", "mujoco": "mujoco", "stark": "pystark"}
-_PATIENCE = 1.5  # times the time of MuJoCo's first solver, after which its second has lost
+_PATIENCE = 1.2  # times MuJoCo's best time so far, after which another of its choices has lost
 
 Rounds = dict[str, list[Result]]  # by engine
 
 
-def choose_solver(
+def choose_options(
     scene: str, values: dict[str, Any], environment: dict[str, str]
-) -> tuple[str, list[Result]]:
-    """MuJoCo's faster solver among those that end without warnings, and the trials, its own first."""
+) -> tuple[dict[str, Any], list[Result]]:
+    """MuJoCo's fastest choices among those that end without warnings, and the trials, their own first."""
     run = partial(run_apart, "mujoco", scene, values, environment)
     likely, other = ("CG", "Newton") if scene == "drape" else ("Newton", "CG")  # the order only saves time
-    first = run(solver=likely)
-    limit = float("inf") if first.failure or first.warnings else _PATIENCE * first.seconds
-    trials = {likely: first, other: run(solver=other, limit=limit)}
-    ranked = sorted(trials.items(), key=lambda it: (bool(it[1].failure), bool(it[1].warnings), it[1].seconds))
-    return ranked[0][0], [result for _, result in ranked]
+    trials: list[tuple[dict[str, Any], Result]] = [({"solver": likely}, run(solver=likely))]
+    for change in {"solver": other}, {"threads": usable_cores() - 1}:
+        options, best = trials[0]
+        limit = float("inf") if best.failure or best.warnings else _PATIENCE * best.seconds
+        trials.append((options | change, run(**options | change, limit=limit)))
+        trials.sort(key=lambda it: (bool(it[1].failure), bool(it[1].warnings), it[1].seconds))
+    return trials[0][0], [result for _, result in trials]
 
 
 def measure(name: str, arguments: argparse.Namespace) -> tuple[Rounds, list[Result]]:
-    """Each engine's runs, and MuJoCo's trial of the solver that lost."""
+    """Each engine's runs, and MuJoCo's trials of the choices that lost."""
     scene, values = SCENES[name]
     rounds: Rounds = {engine: [] for engine in arguments.engines}
     options: dict[str, dict[str, Any]] = {"cubicsim": {"device": arguments.device}, "stark": {}}
@@ -58,8 +62,7 @@ def measure(name: str, arguments: argparse.Namespace) -> tuple[Rounds, list[Resu
                 if engine in options:
                     result = run_apart(engine, scene, values, environment, **options[engine])
                 else:
-                    solver, (result, *passed_over) = choose_solver(scene, values, environment)
-                    options[engine] = {"solver": solver}
+                    options[engine], (result, *passed_over) = choose_options(scene, values, environment)
                 results.append(result)
                 print(
                     f"{name}, {result.engine}: {result.failure or f'{result.seconds:.3g} s'}", file=sys.stderr

@@ -33,16 +33,23 @@ class Result:
         return ", ".join(f"{figure(n / (self.steps or 1))} {kind}" for kind, n in self.iterations.items())
 
 
-def plain_description(scene: Scene) -> Description:
-    """The scene, if it holds nothing that a peer's adapter would silently leave out."""
+def plain_description(scene: Scene, rigid: bool = False) -> Description:
+    """The scene, if it holds nothing that a peer's adapter would silently leave out.
+
+    With `rigid`, its moving bodies may instead all be rigid boxes.
+    """
     description = scene._describe()
     extras = description.pins or description.pairs or description.stitches or description.joints
     solid_or_sheet = all(
         body.kind in ("collider", "shell") or (body.kind != "rigid" and len(body.mesh.tets))
         for body in description.bodies
     )
+    boxes = rigid and all(
+        body.kind == "collider" or (body.kind == "rigid" and len(body.mesh.points) == 8)
+        for body in description.bodies
+    )
     scripts = [body.script for body in description.bodies] + [plane.script for plane in description.planes]
-    if extras or any(scripts) or not solid_or_sheet:
+    if extras or any(scripts) or not (solid_or_sheet or boxes):
         raise ValueError("the peers take only solids, shells and static colliders")
     return description
 

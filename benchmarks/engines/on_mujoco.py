@@ -1,4 +1,7 @@
-"""MuJoCo in its intersection-free mode: flexes with IPC contact, under the discrete integrator."""
+"""MuJoCo in its intersection-free mode: flexes with IPC contact, under the discrete integrator.
+
+Rigid boxes take its ordinary mode, which lets them overlap.
+"""
 
 import math
 import time
@@ -15,27 +18,31 @@ from cubicsim.scene.describing import step_count
 from cubicsim.scene.scene import Scene
 
 
-def run(scene: Scene, solver: str = "Newton", limit: float = math.inf) -> Result:
+def run(scene: Scene, solver: str = "Newton", limit: float = math.inf, threads: int = 0) -> Result:
     """Gives up after `limit` seconds of stepping."""
-    description, result = plain_description(scene), Result(f"MuJoCo {mujoco.__version__} ({solver})")
+    choices = solver + f", a pool of {threads}" * bool(threads)
+    description = plain_description(scene, rigid=True)
+    result = Result(f"MuJoCo {mujoco.__version__} ({choices})")
     mujoco.set_mju_user_warning(lambda _: None)  # they are counted in the data, and need no log file
     began = time.perf_counter()
     model = mujoco.MjModel.from_xml_string(model_text(description, solver))
     data = mujoco.MjData(model)
+    if threads:
+        mujoco.mju_threadpool(data, threads)
     _set_velocities(model, data, description)
     result.compile_seconds = time.perf_counter() - began
 
-    frames, iterations = [_vertices(model, data)], 0
+    frames, iterations = [_vertices(model, data, description)], 0
     for _ in range(step_count(description.settings)):
         began = time.perf_counter()
         mujoco.mj_step(model, data)
         result.seconds += time.perf_counter() - began
         iterations += int(data.solver_niter.sum())
-        frames.append(_vertices(model, data))
+        frames.append(_vertices(model, data, description))
         if result.seconds > limit:
             result.failure = f"given up after {result.seconds:.3g} s, at step {len(frames) - 1}"
             break
-    result.steps, result.vertices, result.iterations = len(frames) - 1, model.nflexvert, {solver: iterations}
+    result.steps, result.vertices, result.iterations = len(frames) - 1, len(frames[0]), {solver: iterations}
     result.warnings = [
         f"{count} × {mujoco.mjtWarning(kind).name}" for kind, count in enumerate(data.warning.number) if count
     ]
@@ -46,6 +53,7 @@ def run(scene: Scene, solver: str = "Newton", limit: float = math.inf) -> Result
 def model_text(description: Description, solver: str) -> str:
     settings, root = description.settings, Element("mujoco")
     solving = {"integrator": "discrete", "solver": solver, "tolerance": 1e-6}  # as its manual advises
+    solving = {"solver": solver} if _rigid(description) else solving
     _add(root, "option", timestep=settings.dt, gravity=settings.gravity, **solving)
     _add(root, "size", memory="2G")  # reserved, and counted only as it is used
     assets, world = _add(root, "asset"), _add(root, "worldbody")
@@ -55,6 +63,8 @@ def model_text(description: Description, solver: str) -> str:
     for body, masses in zip(description.bodies, vertex_masses(description), strict=True):
         if body.kind == "collider":
             _add(world, "geom", **_collider_shape(assets, body), friction=settings.friction)
+        elif body.kind == "rigid":
+            _add_box(world, body, masses.sum(), settings)
         else:
             _add_flex(world, body, masses.sum(), settings)
     return tostring(root, encoding="unicode")
@@ -69,6 +79,20 @@ def _collider_shape(assets: Element, body: Body) -> dict[str, Any]:
         return {"type": "sphere", "pos": centre, "size": radii[0]}
     _add(assets, "mesh", name=body.name, vertex=points)
     return {"type": "mesh", "mesh": body.name}
+
+
+def _rigid(description: Description) -> list[Body]:
+    return [body for body in description.bodies if body.kind == "rigid"]
+
+
+def _add_box(world: Element, body: Body, mass: float, settings: Settings) -> None:
+    """Its frame starts with the world's axes."""
+    corners = body.mesh.points
+    sides = corners[[4, 2, 1]] - corners[0]
+    own = _add(world, "body", name=body.name, pos=corners.mean(axis=0))
+    shape = {"size": np.linalg.norm(sides, axis=1) / 2, "xyaxes": sides[:2]}
+    _add(own, "freejoint")
+    _add(own, "geom", type="box", mass=mass, friction=settings.friction, **shape)
 
 
 def _add_flex(world: Element, body: Body, mass: float, settings: Settings) -> None:
@@ -119,13 +143,17 @@ def _set_velocities(model: Any, data: Any, description: Description) -> None:
     for body, velocities in zip(description.bodies, starting_velocities(description), strict=True):
         if not velocities.any():
             continue
+        if body.kind == "rigid":
+            data.joint(model.body(body.name).jntadr[0]).qvel = [*velocities.mean(axis=0), *body.spin]
         for joint, owner in enumerate(model.jnt_bodyid):
             if model.body(owner).name.startswith(f"{body.name}_"):
                 vertex = np.linalg.norm(body.mesh.points - data.xpos[owner], axis=1).argmin()
                 data.qvel[model.jnt_dofadr[joint]] = velocities[vertex] @ data.xaxis[joint]
 
 
-def _vertices(model: Any, data: Any) -> np.ndarray:
+def _vertices(model: Any, data: Any, description: Description) -> np.ndarray:
     mujoco.mj_kinematics(model, data)
     mujoco.mj_flex(model, data)
-    return data.flexvert_xpos.copy()
+    boxes = [(body.mesh.points, data.body(body.name)) for body in _rigid(description)]
+    moved = [(points - points.mean(axis=0)) @ own.xmat.reshape(3, 3).T + own.xpos for points, own in boxes]
+    return np.concatenate([data.flexvert_xpos, *moved])

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
@@ -132,7 +132,7 @@ class Table(Generic[T]):
         self.fields: tuple[str, ...] = () if isinstance(row, Field) else getattr(row, "_fields", ())
         self.place = Place(layout, start or 0, tuple(field.shape for field in _fields(row)), start is None)
 
-    @property
+    @cached_property
     def derivative(self) -> "Table[T]":
         """Its tangents in forward mode, and its cotangents in reverse."""
         place = self.place.derivative

@@ -21,14 +21,18 @@ from benchmarks.worker import CHECKOUT, code_cache, run_apart
         ({"seconds": 2}, {"failure": "exit 1"}, "Newton"),
     ],
 )
-def test_mujoco_gets_its_faster_clean_solver(monkeypatch, newton, cg, chosen):
-    def trial(*_, solver, limit=np.inf):
+@pytest.mark.parametrize("with_pool", [0.9, 1.1])
+def test_mujoco_gets_its_faster_clean_solver(monkeypatch, newton, cg, chosen, with_pool):
+    def trial(*_, solver, threads=0, limit=np.inf):
         result = Result(solver, **{"Newton": newton, "CG": cg}[solver])
+        result.seconds *= with_pool if threads else 1
         return result if result.seconds <= limit else Result(solver, failure="given up")
 
     monkeypatch.setattr(peers, "run_apart", trial)
-    solver, trials = peers.choose_solver("pile", {}, {})
-    assert solver == trials[0].engine == chosen
+    monkeypatch.setattr(peers, "usable_cores", lambda: 2)
+    options, trials = peers.choose_options("pile", {}, {})
+    assert options["solver"] == trials[0].engine == chosen
+    assert ("threads" in options) == (with_pool < 1)
 
 
 def test_ratios_are_within_a_round_and_leave_out_failures():
