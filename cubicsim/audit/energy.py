@@ -10,6 +10,7 @@ from cubicsim.store.run import Run
 
 _RELATIVE_TOLERANCE = 0.01  # of the peak kinetic plus elastic energy so far
 _SETTLING_SPEED = 0.05  # m/s, that a body may gain which starts within the barrier's range
+_OPENING_TIME = 0.1  # s, in which the range of a pair that starts within it opens
 
 
 def judge_energy(run: Run, totals: Totals) -> Verdict:
@@ -39,7 +40,7 @@ def judge_energy(run: Run, totals: Totals) -> Verdict:
     gain = energy[1:] - bound[:-1]
     peak, mass = np.maximum.accumulate(kinetic_and_elastic)[:-1].clip(min=0), totals.mass.sum()
     solver_error = settings.tolerance * (np.sqrt(2 * mass * peak) + mass * settings.tolerance)
-    allowed = _RELATIVE_TOLERANCE * peak + solver_error + _settling(run, totals)
+    allowed = _RELATIVE_TOLERANCE * peak + solver_error + _settling(run, totals, np.concatenate(forces))
     if bounces:  # backward Euler's velocity lags by half a step, so it reads high on the way up
         allowed += settings.dt * np.linalg.norm(settings.gravity) * np.sqrt(mass * peak / 2)
     return verdict_of(
@@ -96,10 +97,11 @@ def _exemptions(run: Run) -> dict[str, np.ndarray]:
     }
 
 
-def _settling(run: Run, totals: Totals) -> float:
+def _settling(run: Run, totals: Totals, contact_forces: np.ndarray) -> np.ndarray:
     """The energy that bodies may gain as the barrier lifts them to their resting gaps.
 
-    Each may rise by d̂, and by another d̂ for each touching body below it.
+    Each may rise by d̂, and by another d̂ for each touching body below it. Where something else presses
+    them together, an opening range does more work than that.
     """
     touching = run._frames.body_forces[1].any(axis=1) | (run.settings.steps_per_frame > 1)
     touching &= totals.mass > 0
@@ -108,4 +110,6 @@ def _settling(run: Run, totals: Totals) -> float:
     heights = -centres @ gravity
     below = np.searchsorted(np.sort(heights), heights - gap * np.linalg.norm(gravity))
     lifting = gap * np.linalg.norm(forces, axis=1) @ (1 + below)
-    return float(lifting + totals.mass[touching].sum() * _SETTLING_SPEED**2 / 2)
+    opened = gap * np.diff(np.minimum(run.times / _OPENING_TIME, 1))
+    opening = np.cumsum(opened * contact_forces[1:]) * touching.any()
+    return np.maximum(lifting, opening) + totals.mass[touching].sum() * _SETTLING_SPEED**2 / 2

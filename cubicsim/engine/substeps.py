@@ -29,7 +29,7 @@ from cubicsim.kernel.loops import Hook, either, repeat, when
 from cubicsim.kernel.tables import real, real_type, whole
 
 _CUT, _GROW = 0.25, 1.5  # a substep's length, after one that was dropped and after one that was kept
-AIM = 0.9  # of the room that the bodies leave a substep
+_AIM = 0.9  # of the room that the bodies leave a substep
 _SHORTEST = TICKS >> 28
 # After so many dropped substeps, an unconverged one will do if it is this short, and safe.
 _RETRIES, _SHORT = 256, TICKS >> 12
@@ -41,7 +41,7 @@ REWIND = Hook("rewind")
 LOAD = Hook("load")  # adds forces that are known as the substep begins to where inertia would take the nodes
 RELIEVE = Hook("relieve")  # may free something after any solve, and then sets AGAIN
 CORRECT = Hook("correct")  # adds to DRIFT
-JUDGE = Hook("judge")  # may find an event in a solved substep, and then sets AGAIN; or may lower ROOM
+JUDGE = Hook("judge")  # may find an event in a solved substep, and then sets AGAIN
 CONCLUDE = Hook("conclude island")  # before a substep is kept
 ARRIVE = Hook("arrive")  # after the step's last is
 # The size at which to solve the substep again, or 0 to keep it. Negated, later ones grow from that size.
@@ -214,7 +214,7 @@ def _room(island: Array) -> Array:
 def _following(wanted: Array, size: Array, was_solvable: Any, room: Array) -> Array:
     """The size to ask of the next substep, which may be the next step's first."""
     wanted, size = wanted.astype(room.dtype), size.astype(room.dtype)
-    following = jnp.fmin(jnp.where(was_solvable, _GROW * wanted, _CUT * size), AIM * room * size)
+    following = jnp.fmin(jnp.where(was_solvable, _GROW * wanted, _CUT * size), _AIM * room * size)
     return jnp.clip(following, _SHORTEST, TICKS).astype(np.int32)
 
 
@@ -252,7 +252,7 @@ def _solve_substep(
         kept &= (status == Status.OK) & (AGAIN[island] == 0)
         when(kept, lambda: _judge(island))
         again = AGAIN[island]
-        following = jnp.where(again < 0, -again, _following(wanted, size, kept, _room(island)))
+        following = jnp.where(again < 0, -again, _following(wanted, size, kept, room))
         following = jnp.where(again > 0, wanted, following)
         kept &= again == 0
         either(kept, lambda: _keep(island, solve, following), lambda: _drop(island, following, again))

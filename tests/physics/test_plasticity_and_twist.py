@@ -160,7 +160,7 @@ def test_a_lever_turns_a_shaft_by_its_torque_over_gj():
     points = [(x, 0, 0) for x in np.linspace(-0.025, 0.5, 22)] + [
         (0.5, y, 0) for y in np.linspace(0, 0.2, 9)[1:]
     ]
-    scene = new_scene(tolerance=1e-4)
+    scene = new_scene(tolerance=1e-4, integrator="backward-euler")  # or the steel would go on ringing
     scene.add_rod(
         "crank", cs.Mesh(points, edges=[(k, k + 1) for k in range(29)]), radius=2e-3, twist=True, **STEEL
     )

@@ -12,7 +12,7 @@ from jax import Array
 from cubicsim.engine import ledger, substeps
 from cubicsim.engine.clocks import CLOCK, SUBSTEP, seconds
 from cubicsim.engine.dofs import rigid, turns
-from cubicsim.engine.dofs.vertices import DISPLACEMENT, FLIGHT, INERTIA, MOTION, ROOM, SOLVED
+from cubicsim.engine.dofs.vertices import DISPLACEMENT, FLIGHT, INERTIA, MOTION, SOLVED
 from cubicsim.engine.potentials.barrier import RESPONSE_TIME
 from cubicsim.engine.potentials.elements import STRAINING
 from cubicsim.engine.scene import BODY, TICKS, each_member
@@ -29,7 +29,6 @@ _CUSHIONED = 0.02  # of twice its kinetic energy: more than that in its barriers
 _BODILY = 0.25  # of a change: if less is that of whole bodies, it is many small stops, as of cloth that lands
 _MINOR = 0.1  # of the largest kinetic energy so far: with less, the blows are those of a body that settles
 _GAIN = 0.005  # likewise
-_LOSS = 0.005  # likewise: what the integrator may take in a substep of a step that is cut
 _SHORTEST = TICKS >> 6
 
 
@@ -90,10 +89,6 @@ def judge(island: Array) -> None:
 
     is_kink, change, motion, bodily = each_member(island, member, "max", "add", "add", "add")
     when((is_kink > 0) & (substeps.AGAIN[island] == 0), classify)
-    # That loss goes with the square of the substep, but for what a stop is meant to take.
-    least = jnp.where((is_kink > 0) | (size == TICKS), 1, 0.5)
-    room = jnp.maximum(jnp.sqrt(ratio(_LOSS * entry.peak, entry.lost)), least)
-    ROOM.lower(island, jnp.where(entry.lost > 0, room / substeps.AIM, jnp.inf))
     has_gained = (entry.gained > _GAIN * entry.peak) & (ledger.GAIN[island] > 0) & (substep.past > 0)
     substeps.AGAIN[island] = jnp.where(
         has_gained & (substeps.AGAIN[island] == 0), size, substeps.AGAIN[island]
