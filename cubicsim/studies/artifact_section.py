@@ -7,6 +7,7 @@ import numpy as np
 
 from cubicsim.plot.figures import COLORS, GREY, new_figure, plain, style
 from cubicsim.studies.artifacts import ARTIFACTS, Event, Motion, worst_of
+from cubicsim.studies.outcomes import is_usable
 from cubicsim.studies.page import Page
 from cubicsim.studies.solver_section import color_of, step_times
 from cubicsim.studies.study import Study
@@ -74,7 +75,7 @@ def _draw_lanes(study: Study, axes: "Axes") -> None:
         for order, (own, color) in enumerate(zip(spans, _LANES.values(), strict=True)):
             axes.broken_barh(own, (row - 0.4 + order * lane, lane), color=color, linewidth=0.4)
         axes.axhline(row + 0.5, color=GREY, linewidth=0.8 if trial is study.budgeted else 0.2)
-        if run.status != "ok":
+        if not is_usable(run):
             axes.text(run.times[-1], row, f" stopped: {run.status}", va="center")
     axes.set_yticks(range(len(rows)), [f"{barrier}, {trial.name}" for barrier, trial in rows])
     axes.set(xlabel="time (s)", xlim=(0, settings.duration), ylim=(len(rows) - 0.5, -0.5))

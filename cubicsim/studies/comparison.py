@@ -25,6 +25,7 @@ from cubicsim.scene.scene import Scene
 from cubicsim.store.run import Run, open_run
 from cubicsim.studies import report, slope_section
 from cubicsim.studies.conclusion import conclude
+from cubicsim.studies.outcomes import is_usable
 from cubicsim.studies.repeats import Repeats
 from cubicsim.studies.study import Study, Trial
 from cubicsim.studies.variants import GENEROUS, variant
@@ -137,7 +138,7 @@ def run_comparison(
             runs[barrier] = run = simulate(
                 variant(scene, barrier, retry, iterations, mu), folder / name, name
             )
-            if run.status != "ok":
+            if not is_usable(run):
                 failures.append(f"{name}: {stop_message(run)}")
         return runs
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cubicsim.run.endings import GAINED_ENERGY
 from cubicsim.store.run import Run
 from cubicsim.studies.artifacts import find_artifacts
 from cubicsim.studies.dominoes import measure_chain, pieces_of
@@ -26,6 +27,11 @@ class Outcome:
     losses: dict[int, float]  # the share of its speed that each domino loses at its push
 
 
+def is_usable(run: Run) -> bool:
+    """A run on a budget is there to show what goes wrong, and one that gains energy takes all its steps."""
+    return run.status == "ok" or (run.status == GAINED_ENERGY and not run.settings.retry)
+
+
 def outcome_of(runs: Sequence[Run], reference: Run | None, budget: int | None, repeat: int) -> Outcome:
     """`runs` are the run itself, and then on the slope its twins at other frictions."""
     run = runs[0]
@@ -36,7 +42,7 @@ def outcome_of(runs: Sequence[Run], reference: Run | None, budget: int | None, r
         run.settings.barrier,
         budget,
         repeat,
-        next((each.status for each in runs if each.status != "ok"), "ok"),
+        next((each.status for each in runs if not is_usable(each)), "ok"),
         summary["newton_iterations"] / steps,
         summary["cg_iterations"] / steps,
         summary["unconverged_steps"] / steps,

@@ -7,7 +7,7 @@ from functools import cached_property
 from cubicsim.store.run import Run
 from cubicsim.studies.artifacts import Event, Events, find_artifacts
 from cubicsim.studies.dominoes import SNAGS_BY, Chain, Touch, measure_chain, pieces_of
-from cubicsim.studies.outcomes import Outcome, outcome_of
+from cubicsim.studies.outcomes import Outcome, is_usable, outcome_of
 from cubicsim.studies.solver_section import Runs
 
 
@@ -59,7 +59,7 @@ class Study:
         return [
             barrier
             for barrier in self.barriers
-            if all(run.status == "ok" for trial in self.trials for run in trial.all_runs(barrier))
+            if all(is_usable(run) for trial in self.trials for run in trial.all_runs(barrier))
         ]
 
     @cached_property
