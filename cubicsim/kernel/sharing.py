@@ -13,6 +13,7 @@ from cubicsim.kernel.instructions import Value, constant
 from cubicsim.kernel.tables import TILE
 
 _MOST_CHUNKS = 16
+_SHORT = 1500  # instructions: beside so few, the call counts where a loop has only a tile or two
 _ZERO, _ONE = constant(0), constant(1)
 
 # Emits the loop over a range, with these for the values that it closes over. Returns its totals.
@@ -28,13 +29,29 @@ def shared(
     start = code.binary("and", first, constant(-TILE)) if in_lanes else first
     size = Value(code.name(), "i32", aligned=in_lanes)  # worked out once the body's lists are known
     chunk = _Chunk(code, loop, [first, last, start, size, *given])
+    items = code.binary("sub", last, start)
+    is_long = code.binary("ge", items, code.binary("add", grain, grain))
+    dealt = partial(_dealt, code, chunk, [first, start, size, grain, items, is_long], in_lanes, joins)
+    if not in_lanes or chunk.lists or chunk.instructions > _SHORT:
+        return dealt()
+    totals = [code.variable(own.kind, own.varying) for own in chunk.totals]
+    is_short = code.binary("xor", is_long, constant(1, "i1"))
+    for test, emit in (is_long, dealt), (is_short, partial(loop, code, first, last, given)):
+        with code.only_if(test.text):
+            for total, value in zip(totals, emit(), strict=True):
+                code.assign(total, value)
+    return [*map(code.read, totals)]
 
-    board, items = code.slot(("board", ""), "ptr"), code.binary("sub", last, start)
+
+def _dealt(
+    code: Access, chunk: "_Chunk", known: list[Value], in_lanes: bool, joins: list[str]
+) -> list[Value]:
+    (first, start, size, grain, items, is_long), board = known, code.slot(("board", ""), "ptr")
     threads = Value(code.effect(f"load atomic i32, ptr {board} monotonic, align 4"), "i32")
     is_helped = code.binary("gt", threads, _ONE)
     is_summed = any(join == "add" and own.is_real for join, own in zip(joins, chunk.totals, strict=True))
     assert not (is_summed and chunk.lists), "a list with no room for the chunks would change a sum's order"
-    wanted = [code.binary("ge", items, code.binary("add", grain, grain)), *[is_helped] * (not is_summed)]
+    wanted = [is_long, *[is_helped] * (not is_summed)]
     wanted += [code.binary("le", items, _room(code, own)) for own in chunk.lists]
     count, length = code.variable("i32", False), code.variable("i32", False)
     code.assign(count, _ONE)
@@ -90,6 +107,7 @@ class _Chunk:
         self._record_type, records = _structure(self._record, "[64 x i8]"), inside[self._records.text].text
         for field, value in enumerate(self._record):
             code.lines.append(f"store {value}, ptr {_field(code, self._record_type, records, number, field)}")
+        self.instructions = len(code.lines)
         self.name = f"@chunk{len(code.declarations)}"
         code.declarations[code.defined(f"internal ptr {self.name}", "ptr %frame", number)] = None
 

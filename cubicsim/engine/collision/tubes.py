@@ -70,11 +70,11 @@ def place_within(island: Array) -> tuple[Array, Array]:
             outside = is_late | ((IS_USED[i] > 0) & ~(dot(strayed, strayed) <= tube.margin**2))
             return outside, largest(displacement)
 
-        vertices.CARRY(body)
         outside, longest = ALL.of_body(body, node, "max", "max")
         COVER.lapsed.lift(body, STRAYED * outside)
         return outside, longest
 
+    each_member(island, vertices.CARRY)
     outside, longest = each_member(island, member, "max", "max")
     return outside <= 0, longest
 

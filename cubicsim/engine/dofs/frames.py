@@ -13,12 +13,13 @@ from jax import Array
 
 from cubicsim.engine.angles import arctan2
 from cubicsim.engine.vectors import blend, cross, dot, norm, ratio, root, unit
-from cubicsim.kernel.loops import count
+from cubicsim.kernel.loops import count, either
 
 # The nodes, in the principal axes. Four equal masses here have the identity as their covariance.
 TETRAHEDRON = np.array([[1, 1, 1], [1, -1, -1], [-1, -1, 1], [-1, 1, -1]], float)
 _SLIGHT = 1e-6  # the squared sine of an angle, below which a series serves
 _FLIGHT_ROUNDS = 16  # each cuts the error to under 0.4, at the largest turn that a substep may take
+_SLOW, _SLOW_ROUNDS = 0.02, 4  # radians, below which each cuts it to under 0.01
 
 
 @jax.jit
@@ -103,7 +104,8 @@ class Frame(NamedTuple):
             angle_over_tangent = 1 - t * (1 / 3 - t * (1 / 5 - t * (1 / 7 - t * (1 / 9))))
             return steady * (1 / angle_over_tangent) - 0.5 * hand * cross(cayley, inertia * cayley) / inertia
 
-        cayley = blend(count(0, _FLIGHT_ROUNDS, refine, steady), true.directions)
+        rounds = jnp.where(angle < _SLOW, _SLOW_ROUNDS, _FLIGHT_ROUNDS)
+        cayley = blend(count(0, rounds, refine, steady), true.directions)
         return (true.axes - self.axes) + turned(cayley, true.axes), angle
 
     def turn(self, change: Array) -> Array:
@@ -113,9 +115,13 @@ class Frame(NamedTuple):
     def rotation(self, change: Array) -> Array:
         """Its axis times its angle."""
         sine = 0.5 * moment(self.directions, change * (1 / self.extents)[:, None])
-        cosine, square = 1 - 2 * self._half_sine_squared(change), dot(sine, sine)
-        size = jnp.sqrt(jnp.where(square > _SLIGHT, square, 1))
-        return sine * jnp.where(square > _SLIGHT, arctan2(size, cosine) / size, 1 + square * (1 / 6))
+        square = dot(sine, sine)
+
+        def by_angle() -> Array:
+            size = jnp.sqrt(jnp.where(square > _SLIGHT, square, 1))
+            return arctan2(size, 1 - 2 * self._half_sine_squared(change)) / size
+
+        return sine * either(square > _SLIGHT, by_angle, lambda: 1 + square * (1 / 6))
 
     def landing(self, momentum: Array, flight: Array, change: Array, h: Array, virial: Array) -> Array:
         """The angular momentum of a body whose axes would have changed by `flight`, and did by `change`.

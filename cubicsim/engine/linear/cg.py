@@ -72,9 +72,10 @@ def solve(island: Array, h: Array, tolerance: Array) -> Solution:
         return force.sum(), 6, largest(force)
 
     def iterate(now: _Loop) -> _Loop:
-        found = _Measures(
-            *each_member(island, lambda body: _advance(body, now, h, noise), *_REDUCTIONS, grain=GRAIN.nodes)
+        product, error, *fine = each_member(
+            island, lambda body: _advance(body, now, h, noise), "add", "max", *_REDUCTIONS, grain=GRAIN.nodes
         )
+        found = _Measures(product + fine[0], jnp.maximum(error, fine[1]), *fine[2:])
         is_first, beta = now.iterations == 0, ratio(found.product, now.product)
         least = jnp.minimum(_NEGLIGIBLE * tolerance, 0.1 * found.error)
         wanted = jnp.where(is_first, jnp.maximum(_RELATIVE * found.error, least), now.wanted)
@@ -128,27 +129,31 @@ def solve(island: Array, h: Array, tolerance: Array) -> Solution:
 
 
 def _advance(body: Array, now: _Loop, h: Array, noise: Array) -> tuple[Array, ...]:
-    """Takes a step along the direction, and preconditions the residual."""
+    """Takes a step along the direction, and preconditions the residual.
+
+    Returns the first two measures of a body of several levels, and then all four, but for those two.
+    They are kept apart so that many small bodies' lanes are joined only once.
+    """
+    has_levels = schwarz.LEVELS.depths[body] > 1
     undamped = jnp.where(SUBSTEP.past[ISLAND[body]] > 0, _UNDAMPED, 1)
 
     def node(i: Array) -> _Measures:
         X[i] = x = X[i] + now.alpha * matrix.vector(i)
         residual = schwarz.RESIDUAL[i] - jnp.where(now.iterations > 0, now.alpha * matrix.image(i), 0)
-
-        def confined() -> tuple[Array, Array]:
-            """The preconditioner sees only that part anyway, but a joint's forces would drown it."""
-            is_needed = now.is_short | (matrix.LAYOUT[i >> 3] != matrix.BALL)
-            within = either(is_needed, lambda: subspace.projected(i, residual), lambda: residual)
-            return within, schwarz.solve_patch(i, within, 4)
-
         residual, own = either(
-            subspace.IS_CONFINED[body] > 0, confined, lambda: (residual, schwarz.solve_patch(i, residual))
+            subspace.IS_CONFINED[body] > 0,
+            lambda: subspace.solve_patch(i, residual),
+            lambda: (residual, schwarz.solve_patch(i, residual)),
         )
-        mass, size = BOUNDING_MASS[i], largest(residual)
-        # A light link between heavy ones would ask for less than rounding, and the solve would break down.
-        bound = jnp.where((mass < INERTIA.mass[i]) & (size < noise), 0, ratio(size * h**2, mass))
-        bound *= jnp.where(mass < INERTIA.mass[i], undamped, 1)
-        return _Measures(dot(residual, own), largest(own), largest(x), bound)
+
+        def bound() -> Array:
+            mass, size = BOUNDING_MASS[i], largest(residual)
+            # A light link between heavy ones would ask for less than rounding, and the solve would break down.
+            found = jnp.where((mass < INERTIA.mass[i]) & (size < noise), 0, ratio(size * h**2, mass))
+            return found * jnp.where(mass < INERTIA.mass[i], undamped, 1)
+
+        measures = either(~has_levels, lambda: (dot(residual, own), largest(own)), lambda: (0.0, 0.0))
+        return _Measures(*measures, largest(x), either(now.is_short, bound, lambda: jnp.inf))
 
     def corrected(i: Array) -> tuple[Array, Array]:
         own = schwarz.corrected(i, INERTIA.mass[i] > 0)
@@ -159,7 +164,7 @@ def _advance(body: Array, now: _Loop, h: Array, noise: Array) -> tuple[Array, ..
         return tuple(SOLVED.of_body(body, corrected, "add", "max", grain=GRAIN.nodes))
 
     fine = _Measures(*SOLVED.of_body(body, node, *_REDUCTIONS, grain=GRAIN.nodes))
-    return *either(schwarz.LEVELS.depths[body] > 1, with_coarse_levels, lambda: fine[:2]), *fine[2:]
+    return *either(has_levels, with_coarse_levels, lambda: (0.0, 0.0)), *fine
 
 
 def condition_numbers(coefficients: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ product takes differences instead, whose rounding cannot outweigh the mass of a 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -68,6 +68,8 @@ QUADS = [
     (PAIRS.table(f"nodes_{k}", whole(4), tiled=True), PAIRS.table(f"weights_{k}", real(4), tiled=True))
     for k in range(2)
 ]
+# N/m: of the springs, between two nodes of a frame. Its tile has a row for each of the six pairs.
+WITHIN_FRAME = NODES.table("within_frame", real(6))
 NEWTON_STEP = NODES.table("step", Step(real(3), real()))
 
 
@@ -114,11 +116,8 @@ def fill(body: Array, h: Array) -> None:
             when(s < first + TILE, inside)
             return own - packed(block)
 
-        def ball() -> Array:
-            count(0, 4, lambda column: schwarz.set_entry(i, column, 0))
-            return jnp.zeros(6)
-
-        own = either(LAYOUT[i >> 3] == BALL, ball, lambda: count(first, last, add, jnp.zeros(6)))
+        own = either(LAYOUT[i >> 3] != BALL, lambda: count(first, last, add, jnp.zeros(6)), lambda: 0.0)
+        when(LAYOUT[i >> 3] != FULL, lambda: WITHIN_FRAME.__setitem__(i, 0))
         for_barrier = either(OPTIONS.relieved[0] > 0, lambda: own + RELIEF[i], lambda: own)
         OWN[i] = Own(as_in_a_step * for_barrier, mass)
         schwarz.DIAGONAL[i] = jnp.where(mass > 0, own + packed(identity(mass * (1 / h**2))), 0)
@@ -150,6 +149,13 @@ def add_inside(i: Array, column: Array, block: Array) -> None:
     _BLOCK.add(TILE * (SLOTS_OF.first[i >> 3] + column) + (i & 7), block)
 
 
+def within_frame(i: Array, column: Array) -> Array:
+    """The springs' block between two of a frame's nodes. Their pairs are in the order of `corner_pairs`."""
+    low, high = jnp.minimum(i & 3, column), jnp.maximum(i & 3, column)
+    pair = ((high * (high - 1) >> 1) + low) & 7
+    return jnp.where((i & 7 < 4) & (low != high), WITHIN_FRAME[(i & -TILE) + pair], 0)
+
+
 def quads_of(c: Array, count: int) -> list[Quad]:
     return [Quad(nodes[c], weights[c]) for nodes, weights in QUADS[:count]]
 
@@ -163,10 +169,11 @@ def set_spring(c: Array, quads: list[Quad], stiffness: Array) -> None:
 def add_spring(c: Array, quads: int, force: Array) -> None:
     stiffness = STIFFNESS[c]
     for quad in quads_of(c, quads):
-        add_quad(quad.nodes, jnp.where((stiffness != 0).any(), quad.weights, 0), stiffness, force)
+        is_frame = quads > 1 and (quad.nodes[0] & 7 == 0) & (LAYOUT[quad.nodes[0] >> 3] != FULL)
+        add_quad(quad.nodes, jnp.where((stiffness != 0).any(), quad.weights, 0), stiffness, force, is_frame)
 
 
-def add_quad(nodes: Array, weights: Array, stiffness: Array, force: Array) -> None:
+def add_quad(nodes: Array, weights: Array, stiffness: Array, force: Array, is_frame: Any = False) -> None:
     def on_corner(k: Array) -> None:
         def add() -> None:
             FORCE.add(node, weight * force)
@@ -182,7 +189,9 @@ def add_quad(nodes: Array, weights: Array, stiffness: Array, force: Array) -> No
             schwarz.add_entry(nodes[a], nodes[b], share * unpacked(stiffness))
 
         share = weights[a] * weights[b]
-        when(share != 0, add)
+        when((share != 0) & ~jnp.bool_(is_frame), add)
+        if is_frame is not False:  # whole rows are far quicker to add to than the patch's tiles
+            when((share != 0) & is_frame, lambda: WITHIN_FRAME.add(nodes[0] + k, share * stiffness))
 
     count(0, 4, on_corner)
     when((weights[1:] != 0).any(), lambda: count(0, 6, between_corners))

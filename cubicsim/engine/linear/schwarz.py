@@ -107,10 +107,10 @@ def inverse_factor(block: Array) -> list[list[Array]]:
     return [[a], [-l10 * b, b], [(l21 * l10 - l20) * c, -l21 * c, c]]
 
 
-def solve_patch(i: Array, residual: Array, nodes: int = TILE) -> Array:
-    """Sets a node's residual, and gives its part of the solution of its own patch, which has so many."""
+def solve_patch(i: Array, residual: Array) -> Array:
+    """Sets a node's residual, and gives its part of the solution of its own patch."""
     RESIDUAL[i], parent = residual, LEVELS.parent(i)
-    parts = [dot(_ENTRY[_place(i, j)], RESIDUAL[(i & -TILE) + j]) for j in range(nodes)]
+    parts = [dot(_ENTRY[_place(i, j)], RESIDUAL[(i & -TILE) + j]) for j in range(TILE)]
     SOLUTION[i] = solution = -jnp.add(sum(parts[::2]), sum(parts[1::2]))
     when(parent >= 0, lambda: RESIDUAL.__setitem__(parent, across_tile(residual, "add")))
     return solution

@@ -6,14 +6,15 @@ from jax import Array
 from cubicsim.engine.dofs.vertices import NODES
 from cubicsim.engine.linear import matrix, schwarz
 from cubicsim.engine.scene import BODIES
-from cubicsim.engine.vectors import blend, dot, epsilon, identity, unpacked
-from cubicsim.kernel.loops import Hook, across_tile, count, each, when
+from cubicsim.engine.vectors import blend, dot, epsilon, identity, packed, unpacked
+from cubicsim.kernel.loops import Hook, across_tile, count, each, either
 from cubicsim.kernel.tables import TILE, real, whole
 
 CONFINE = Hook("confine")  # (body): calls `confine`, once all forces are known
 IS_CONFINED = BODIES.table("is_confined", whole())
 RESISTANCE = BODIES.table("resistance", real(3, 3))  # N·m: to turning, that only a product hook applies
 _TURNS = NODES.table("turns", real(3, 3), tiled=True)  # each node's part in each of the three
+_RESPONSE = NODES.table("response", real(2, 3, 3), tiled=True)  # its move, for a load on the shifts and turns
 
 
 def _shift(i: Array, like: Array) -> Array:
@@ -21,9 +22,22 @@ def _shift(i: Array, like: Array) -> Array:
     return jnp.where(i & 7 < 4, 0.5, jnp.zeros_like(like))
 
 
+def _parts(i: Array, vector: Array) -> tuple[Array, Array]:
+    """How far a frame's four vectors go along the shifts, and along the turns."""
+    return across_tile(_shift(i, vector) * vector, "add"), across_tile(dot(_TURNS[i], vector), "add")
+
+
 def projected(i: Array, vector: Array) -> Array:
-    turns, shift = _TURNS[i], _shift(i, vector)
-    return shift * across_tile(shift * vector, "add") + blend(across_tile(dot(turns, vector), "add"), turns)
+    shifted, turned = _parts(i, vector)
+    return _shift(i, vector) * shifted + blend(turned, _TURNS[i])
+
+
+def solve_patch(i: Array, residual: Array) -> tuple[Array, Array]:
+    """As `schwarz.solve_patch`. It first returns the residual's projection, which is all that it keeps."""
+    (shifted, turned), (by_shift, by_turn) = _parts(i, residual), _RESPONSE[i]
+    schwarz.RESIDUAL[i] = within = _shift(i, residual) * shifted + blend(turned, _TURNS[i])
+    schwarz.SOLUTION[i] = solution = dot(by_shift, shifted) + dot(by_turn, turned)
+    return within, solution
 
 
 def confine(body: Array, first: Array, turns: Array, stiffness: Array, angles: Array) -> None:
@@ -40,16 +54,17 @@ def confine(body: Array, first: Array, turns: Array, stiffness: Array, angles: A
     def node(i: Array) -> None:
         own = _TURNS[i]
         resisted = dot(own.T[:, None], stiffness)
+        # Rounding in a joint's sums must not outweigh the mass and make them indefinite.
+        diagonal = schwarz.DIAGONAL[i] * (1 + packed(identity(jnp.asarray(8 * epsilon(own), own.dtype))))
 
         def on_modes(j: Array, product: Array) -> Array:
-            other, diagonal = _TURNS[first + j], unpacked(schwarz.DIAGONAL[i])
-            when(
-                matrix.LAYOUT[i >> 3] != matrix.BALL,
-                lambda: matrix.add_inside(i, j, jnp.where(i & 7 == j, 0, dot(resisted[:, None], other.T))),
-            )
-            # Rounding in a joint's sums must not outweigh the mass and make them indefinite.
-            diagonal *= 1 + identity(jnp.asarray(8 * epsilon(own), own.dtype))
-            block = schwarz.entry(i, j) + jnp.where(i & 7 == j, diagonal, 0)
+            def with_links() -> Array:
+                matrix.add_inside(i, j, jnp.where(i & 7 == j, 0, dot(resisted[:, None], other.T)))
+                return block + schwarz.entry(i, j)
+
+            other = _TURNS[first + j]
+            block = unpacked(jnp.where(i & 7 == j, diagonal, matrix.within_frame(i, j)))
+            block = either(matrix.LAYOUT[i >> 3] != matrix.BALL, with_links, lambda: block)
             return product + jnp.concatenate([0.5 * block, dot(block[:, None], other)], 1)
 
         product = count(0, 4, on_modes, jnp.zeros((3, 6)))
@@ -58,11 +73,7 @@ def confine(body: Array, first: Array, turns: Array, stiffness: Array, angles: A
         shift = _shift(i, own[0, 0])
         by_shift = shift * shifting + dot(own.T[:, None], mixed)
         by_turn = shift * mixed + dot(own.T[:, None], turning)
-
-        def column(j: Array) -> None:
-            schwarz.set_entry(i, j, -(0.5 * by_shift + dot(by_turn[:, None], _TURNS[first + j].T)))
-
-        count(0, 4, column)
+        _RESPONSE[i] = jnp.stack([by_shift, by_turn])
 
     each(NODES, first, first + TILE, node)
 
