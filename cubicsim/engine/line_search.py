@@ -68,7 +68,7 @@ def take_step(island: Array, iteration: Array, damped: Array, may_extend: Array,
     )
     scale = jnp.where(longest > trusted, ratio(trusted, longest), 1)
     SOLVED.of_island(island, move)
-    each_member(island, MOVE)
+    each_member(island, MOVE, grain=GRAIN.nodes)
 
 
 def finish_step(island: Array) -> None:
@@ -80,7 +80,7 @@ def finish_step(island: Array) -> None:
         DISPLACEMENT.add(i, move)
 
     SOLVED.of_island(island, node)
-    each_member(island, MOVE)
+    each_member(island, MOVE, grain=GRAIN.nodes)
 
 
 def _measure(i: Array) -> None:

@@ -109,6 +109,7 @@ class Grains(NamedTuple):
 
     islands: int = 128  # vertices
     nodes: int = 2560
+    body: int = 24  # nodes, that each body counts for beside its own
     contacts: int = 2048
     tests: int = 8192  # of pairs, that are mostly apart
 

@@ -11,6 +11,7 @@ from cubicsim.engine.collision.pairs import KINDS, LISTED, ORDER, PAIR, PAIRS, R
 from cubicsim.engine.dofs.vertices import SOLVED
 from cubicsim.engine.scene import (
     BODIES,
+    GRAIN,
     ISLAND,
     MEMBERS,
     MEMBERS_A_NODE,
@@ -112,7 +113,7 @@ def regroup() -> None:
     def make_room(island: Array) -> None:
         first = claim(_TAKEN, 0, size := _SIZE[island])
         MEMBERS_OF[island] = Range(first, first + size)
-        MEMBERS_A_NODE[island] = size / jnp.maximum(_NODES[island], 1)
+        MEMBERS_A_NODE[island] = size / jnp.maximum(_NODES[island] + GRAIN.body * size, 1)
         counts = [_COUNTS[len(KINDS) * island + kind] for kind in KINDS]
         starts = [claim(_TAKEN, 1, (sum(counts) + TILE - 1) & -TILE)]
         for kind, own in enumerate(counts):

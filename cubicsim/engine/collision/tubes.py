@@ -12,7 +12,7 @@ from jax import Array
 from cubicsim.engine.clocks import CLOCK
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.dofs.vertices import ALL, DISPLACEMENT, IS_USED, NODES, OFFSET, REMAINDER, VALUE
-from cubicsim.engine.scene import BODIES, BODY, ROLE, SETTINGS, TICKS, each_member
+from cubicsim.engine.scene import BODIES, BODY, GRAIN, ROLE, SETTINGS, TICKS, each_member
 from cubicsim.engine.vectors import choose, dot, epsilon, largest, norm, ratio
 from cubicsim.kernel.tables import real, real_type, whole
 
@@ -74,8 +74,8 @@ def place_within(island: Array) -> tuple[Array, Array]:
         COVER.lapsed.lift(body, STRAYED * outside)
         return outside, longest
 
-    each_member(island, vertices.CARRY)
-    outside, longest = each_member(island, member, "max", "max")
+    each_member(island, vertices.CARRY, grain=GRAIN.nodes)
+    outside, longest = each_member(island, member, "max", "max", grain=GRAIN.nodes)
     return outside <= 0, longest
 
 

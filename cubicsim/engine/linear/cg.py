@@ -148,7 +148,7 @@ def _advance(body: Array, now: _Loop, h: Array, noise: Array) -> tuple[Array, ..
 
         def bound() -> Array:
             mass, size = BOUNDING_MASS[i], largest(residual)
-            # A light link between heavy ones would ask for less than rounding, and the solve would break down.
+            # A light link between heavy ones would ask for less than rounding, and CG would break down.
             found = jnp.where((mass < INERTIA.mass[i]) & (size < noise), 0, ratio(size * h**2, mass))
             return found * jnp.where(mass < INERTIA.mass[i], undamped, 1)
 

@@ -33,7 +33,7 @@ def solve_again(island: Array, tolerance: Array | float) -> cg.Solution:
 
 def _assemble(island: Array) -> None:
     h = SUBSTEP.h[island]
-    each_member(island, lambda body: matrix.clear(body, h))
+    each_member(island, lambda body: matrix.clear(body, h), grain=GRAIN.nodes)
     each_member(island, elements.ASSEMBLE)
     each_member(island, lambda body: matrix.fill(body, h), grain=GRAIN.nodes)
     each_member(island, matrix.FILLED)
