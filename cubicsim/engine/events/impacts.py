@@ -105,13 +105,8 @@ def settle(body: Array, event: Array) -> None:
 
 
 def forgo(island: Array) -> None:
-    """The jump was not found. The barrier stops the bodies instead, and the step counts as unconverged."""
-
-    def member(body: Array) -> None:
-        _IN_A_ROW[body] = _AT_ONCE
-        TALLY.unconverged.add(body, 1)
-
-    each_member(island, member)
+    """The jump was not found, so the barrier stops the bodies instead."""
+    each_member(island, lambda body: _IN_A_ROW.__setitem__(body, _AT_ONCE))
 
 
 def _time_to(p: Array, moves: Array, planes_moved: Array | float, gap: float, within: float) -> Array:

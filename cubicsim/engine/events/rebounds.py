@@ -33,6 +33,7 @@ from cubicsim.engine.linear import cg, matrix, system
 from cubicsim.engine.potentials import contact, elements
 from cubicsim.engine.potentials.contact import Contact
 from cubicsim.engine.scene import BODIES, OPTIONS, SETTINGS, TICKS, each_member
+from cubicsim.engine.substeps import TALLY
 from cubicsim.engine.vectors import blend, dot, largest, ratio
 from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import either, repeat, when
@@ -67,12 +68,16 @@ _SCALES = BODIES.table("jump_scales", _Jump(*[real()] * 3), varies=True)
 
 
 def rebound(kind: Contact, island: Array) -> None:
-    """In place of the substep that found the impact."""
-    either(solve(kind, island), lambda: land(kind, island), lambda: impacts.forgo(island))
+    """In place of the substep that found the impact. A rough jump is better than none, but is unconverged."""
+    error, precision = solve(kind, island), _PRECISION * SETTINGS.gap[0]
+    has_converged = error <= jnp.maximum(precision, _SCALES.time[island] * SETTINGS.tolerance[0])
+    is_found = error < _ROUGH * precision
+    each_member(island, lambda body: TALLY.unconverged.add(body, ~(is_found & has_converged)))
+    either(is_found, lambda: land(kind, island), lambda: impacts.forgo(island))
 
 
 def solve(kind: Contact, island: Array) -> Array:
-    """Returns whether the jump was found."""
+    """Returns the jump's error, as a displacement."""
     pose(kind, island)
 
     def unload(c: Array) -> None:
@@ -112,9 +117,8 @@ def solve(kind: Contact, island: Array) -> Array:
         return loop[0] + 1, either(is_sound, take_step, lambda: jnp.full_like(tolerance, jnp.nan))
 
     start = jnp.int32(0), jnp.full_like(tolerance, jnp.inf)
-    return (
-        repeat(lambda loop: (loop[1] > tolerance) & (loop[0] < _MOST), iterate, start)[1] < _ROUGH * tolerance
-    )
+    _, error = repeat(lambda loop: (loop[1] > tolerance) & (loop[0] < _MOST), iterate, start)
+    return error
 
 
 def _relative(kind: Contact, p: Array, touch: narrow_phase.Touch, table: Any) -> Array:
