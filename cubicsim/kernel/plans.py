@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Var, jaxprs_in_params
-from jax.interpreters.partial_eval import dce_rules
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from cubicsim.kernel.interpreter import opened, split
 
@@ -150,7 +150,9 @@ def planned(jaxpr: Any, given: Variables, values: Variables, slopes: Variables, 
             if not any(used):
                 continue
             if name == "jit" and not all(used):
-                equation = dce_rules[equation.primitive](used, equation)[1]
+                unnamed = jaxpr.debug_info.with_unknown_names()
+                alone = jaxpr.replace(eqns=[equation], outvars=equation.outvars, debug_info=unnamed)
+                (equation,) = dce_jaxpr(alone, used)[0].eqns
         inside = inner_plans(equation, varying, needed, useful, stores)
         writes = writes or any(plan.writes for plan in inside)
         if not (writes or any(used)):

@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jaxlib
+import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
 from cubicsim.xla import activity, cache_folder
@@ -49,7 +50,9 @@ def _path(lowered: jax.stages.Lowered, device: Any, options: dict[str, Any]) -> 
     module: Any = lowered.compiler_ir()
     main = next(each for each in module.body.operations if each.sym_name.value == "main")
     read = [str(argument.location) for argument in main.arguments]
-    facts = target, options, lowered.in_tree, lowered.in_avals, read, lowered.as_text()
+    # Newer JAX also leaves out long constants, which it stores with the code.
+    constants = [hashlib.sha256(np.asarray(own).tobytes()).digest() for own in lowered._lowering.const_args]
+    facts = target, options, lowered.in_tree, lowered.args_info, read, constants, lowered.as_text()
     return Path(place, f"code-{hashlib.sha256(repr(facts).encode()).hexdigest()}")
 
 

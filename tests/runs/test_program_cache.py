@@ -324,7 +324,7 @@ def test_a_card_adds_loops_to_what_xla_puts_in_graphs(tmp_path, monkeypatch):
     command = [sys.executable, "-c", "import jax; jax.jit(lambda x: x + 1)(1.0)"]
     subprocess.run(command, check=True, env=os.environ | {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu"})
     dumped = "".join(path.read_text() for path in tmp_path.glob("*.debug_options"))
-    added = set(re.findall(rf"{graphs}: (\w+)", dumped))
+    added = set(re.findall(rf"{graphs}: (?!COLLECTIVES)(\w+)", dumped))  # a step runs on one card
 
     monkeypatch.delenv("XLA_FLAGS", raising=False)
     card = SimpleNamespace(platform="gpu", client=SimpleNamespace(platform_version="cuda 12090"))
