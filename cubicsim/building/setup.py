@@ -146,7 +146,7 @@ class Setup:
             (twists and is_scripted, [(vertices.POSE, spins.clamp)]),
             (
                 self.tables[turning.MAY_TURN].any(),
-                [(matrix.FILLED, turning.prepare), (matrix.MULTIPLY, turning.multiply)],
+                [(matrix.FILLED, turning.prepare), (matrix.MULTIPLY_ELASTIC, turning.multiply)],
             ),
             (any(body.remembers for body in description.bodies), [(SHOW, readout.write)]),
             (

@@ -42,6 +42,11 @@ def seconds(ticks: Any) -> Array:
         return (DT[0].astype(np.float64).sum() * (ticks / np.float64(TICKS))).astype(real_type())
 
 
+def is_jump(island: Array) -> Array:
+    """Whether it is solving for an impact, which takes no time and leaves the pose as it is."""
+    return SUBSTEP.share[island] == 0
+
+
 def time_with(left: Any) -> Array:
     """In float64, when so many ticks of the step are left."""
     with jax.enable_x64(True):

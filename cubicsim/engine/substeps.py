@@ -46,6 +46,7 @@ CONCLUDE = Hook("conclude island")  # before a substep is kept
 ARRIVE = Hook("arrive")  # after the step's last is
 # The size at which to solve the substep again, or 0 to keep it. Negated, later ones grow from that size.
 AGAIN = BODIES.table("again", whole())
+NEEDS_FLOAT64 = BODIES.table("needs_float64", whole())  # a judge may set it, with AGAIN
 
 
 class Stage(NamedTuple):
@@ -246,12 +247,12 @@ def _solve_substep(
         will_do = possible & ~solve.converged & ~retry
         kept = either(will_do, lambda: ~balances.gained_energy(island), lambda: possible & solve.converged)
         status = _status(island, solve, (~kept & is_shortest) | (tried >= _MOST_TRIES))
-        AGAIN[island] = 0
+        AGAIN[island], NEEDS_FLOAT64[island] = 0, 0
         when(solve.finite & (tried < _MOST_TRIES), lambda: RELIEVE(island))
         status = jnp.where(AGAIN[island] > 0, Status.OK.value, status)
         kept &= (status == Status.OK) & (AGAIN[island] == 0)
         when(kept, lambda: _judge(island))
-        again = AGAIN[island]
+        again, status = AGAIN[island], jnp.where(NEEDS_FLOAT64[island] > 0, STALLED, status)
         following = jnp.where(again < 0, -again, _following(wanted, size, kept, room))
         following = jnp.where(again > 0, wanted, following)
         kept &= again == 0

@@ -42,3 +42,9 @@ def test_a_solve_that_ends_on_a_damped_step_leaves_no_strain_in_a_stiff_body(pre
     stats = cs.simulate(material_scene("ties", 29)._with(keys)).stats
     assert stats["contacts"].any()
     assert (stats["kinetic_energy"] + stats["elastic_energy"]).max() < 1.002 * stats["kinetic_energy"][0]
+
+
+def test_rebounds_converge_among_grains_cloth_and_stiff_bodies():
+    """These runs are chaotic, and friction can make a rebound cycle, so a few may have one that does not."""
+    runs = [cs.simulate(material_scene("contacts", seed)) for seed in (3, 7, 12, 15, 18, 32, 39, 47, 48, 49)]
+    assert sum(run.summary["unconverged_steps"] > 0 for run in runs) <= 3

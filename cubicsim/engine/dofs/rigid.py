@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from cubicsim.engine import integrators, line_search
-from cubicsim.engine.clocks import SUBSTEP
+from cubicsim.engine.clocks import SUBSTEP, is_jump
 from cubicsim.engine.dofs import vertices
 from cubicsim.engine.dofs.frames import Frame, across, at_nodes, moment, split, turned
 from cubicsim.engine.dofs.vertices import (
@@ -183,9 +183,9 @@ def confine(body: Array) -> None:
         body,
         FIRST_NODE[body],
         jnp.stack(turns),
-        # A sphere's contacts act along its radii, however it turns.
+        # A sphere's contacts act along its radii, however it turns. In a jump nothing turns.
         either(
-            is_ball,
+            is_ball | is_jump(ISLAND[body]),
             lambda: jnp.zeros_like(turning),
             lambda: positive_part(turning * outer(scale, scale), _SIGN_ROUNDS),
         ),

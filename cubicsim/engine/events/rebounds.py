@@ -8,6 +8,7 @@ contacts, so the jump is solved for as a displacement, scaled until the barrier'
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from cubicsim.engine import balances
@@ -33,11 +34,11 @@ from cubicsim.engine.linear import cg, matrix, system
 from cubicsim.engine.potentials import contact, elements
 from cubicsim.engine.potentials.contact import Contact
 from cubicsim.engine.scene import BODIES, OPTIONS, SETTINGS, TICKS, each_member
-from cubicsim.engine.substeps import TALLY
+from cubicsim.engine.substeps import NEEDS_FLOAT64, TALLY
 from cubicsim.engine.vectors import blend, dot, largest, ratio
 from cubicsim.kernel.derivatives import is_differentiating
 from cubicsim.kernel.loops import either, repeat, when
-from cubicsim.kernel.tables import real
+from cubicsim.kernel.tables import real, real_type
 
 _SCALE = 500  # ranges of the barrier, that stand for the fastest approach
 _TYPICAL = 0.4  # of its range: the gap at which a barrier carries such a blow
@@ -46,7 +47,7 @@ _ROUGH = 100  # times that: an error of 0.4% of the approach, past which a jump 
 _UNSOLVED = 0.99
 # Iterations that keep the first guess of the forces. CG's error in so long a step would swamp them.
 _REFINING = 2
-_WHOLE, _MOST = 10, 60  # iterations that take whole steps, and in all
+_WHOLE, _MOST = 10, 200  # iterations that take whole steps, and in all
 
 
 class _Meeting(NamedTuple):
@@ -71,7 +72,10 @@ def rebound(kind: Contact, island: Array) -> None:
     """In place of the substep that found the impact. A rough jump is better than none, but is unconverged."""
     error, precision = solve(kind, island), _PRECISION * SETTINGS.gap[0]
     has_converged = error <= jnp.maximum(precision, _SCALES.time[island] * SETTINGS.tolerance[0])
-    is_found = error < _ROUGH * precision
+    if real_type() == np.float64:
+        is_found = error < _ROUGH * precision
+    else:  # rounding in a stiff body's forces is the likely cause
+        is_found, NEEDS_FLOAT64[island] = has_converged, ~has_converged
     each_member(island, lambda body: TALLY.unconverged.add(body, ~(is_found & has_converged)))
     either(is_found, lambda: land(kind, island), lambda: impacts.forgo(island))
 
@@ -178,6 +182,10 @@ def linearise(kind: Contact, island: Array) -> None:
 
     system.ASSEMBLE(island)
     SOLVED.of_island(island, node)
+    if not is_differentiating():
+        ALL.of_island(island, lambda i: matrix.set_vector(i, JUMP[i]))
+        matrix.MULTIPLY_ELASTIC(island)
+        SOLVED.of_island(island, lambda i: matrix.FORCE.add(i, -matrix.SPRING_IMAGE[i]))
     each_contact(island, wall)
     contact.LINEARISE(island)
 

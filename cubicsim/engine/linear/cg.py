@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from cubicsim.engine.clocks import SUBSTEP
+from cubicsim.engine.clocks import SUBSTEP, is_jump
 from cubicsim.engine.dofs.vertices import INERTIA, NODES, SOLVED
 from cubicsim.engine.linear import matrix, schwarz, subspace
 from cubicsim.engine.scene import BODIES, GRAIN, ISLAND, each_member
@@ -78,7 +78,7 @@ def solve(island: Array, h: Array, tolerance: Array) -> Solution:
         found = _Measures(product + fine[0], jnp.maximum(error, fine[1]), *fine[2:])
         is_first, beta = now.iterations == 0, ratio(found.product, now.product)
         least = jnp.minimum(_NEGLIGIBLE * tolerance, 0.1 * found.error)
-        wanted = jnp.where(is_first, jnp.maximum(_RELATIVE * found.error, least), now.wanted)
+        wanted = jnp.where(is_first, jnp.maximum(relative * found.error, least), now.wanted)
         # The preconditioned residual misses a stiff body's soft motions. So while no node has moved
         # further than the tolerance, the plain residual, which bounds the error, must be small too.
         is_short = found.size <= tolerance
@@ -115,6 +115,8 @@ def solve(island: Array, h: Array, tolerance: Array) -> Solution:
 
     forces, unknowns, strongest = SOLVED.of_island(island, begin, "add", "add", "max")
     noise = _ROUNDINGS * epsilon(h) * strongest
+    # A jump is linear but for its contacts, so what CG leaves is most of its error.
+    relative = jnp.where(is_jump(island), _RELATIVE**2, _RELATIVE)
     limit = jnp.minimum(_LIMIT, 100 + unknowns)  # without rounding, one iteration for each unknown would do
     zero, no = jnp.zeros_like(h), jnp.bool_(False)
     end = repeat(lambda now: now.going, iterate, _Loop(jnp.int32(0), zero, zero, zero, ~no, no, no, ~no))

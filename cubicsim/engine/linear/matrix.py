@@ -202,7 +202,8 @@ _BY_TILE, _BY_ROW = NODES.table("vector", real(3), tiled=True), NODES.table("vec
 _IMAGE, SPRING_IMAGE = NODES.table("image", real(3), tiled=True), NODES.table("spring_image", real(3))
 
 
-MULTIPLY = Hook("multiply")  # (island): adds to the image what has no blocks, and to PRODUCT its part
+# Given an island, these add to the image what has no blocks, and to PRODUCT its part.
+MULTIPLY_ELASTIC, MULTIPLY = Hook("multiply elastic"), Hook("multiply contacts")
 PRODUCT = BODIES.table("product", real())
 IS_DEFINITE = BODIES.table("is_definite", whole())  # whether those routines must leave out what may not be
 FILLED = Hook("filled")  # (body): after `fill`, and before the contacts are added
@@ -255,6 +256,7 @@ def multiply(island: Array, h: Array) -> Array:
         return dot(total, own)
 
     PRODUCT[island] = SOLVED.of_island(island, node, "add", grain=GRAIN.nodes)
+    MULTIPLY_ELASTIC(island)
     MULTIPLY(island)
     return PRODUCT[island]
 

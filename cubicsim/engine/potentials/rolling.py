@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from cubicsim.engine.clocks import SUBSTEP
+from cubicsim.engine.clocks import SUBSTEP, is_jump
 from cubicsim.engine.collision import planes
 from cubicsim.engine.collision.narrow_phase import CONTACT, each_contact, polygon_at
 from cubicsim.engine.collision.pairs import DUAL, ON_PLANE, PAIR, PAIRS, ROLL, ROLL_ANCHOR, Pair
@@ -89,7 +89,7 @@ def linearise(island: Array) -> None:
         mu = jnp.maximum(
             jnp.where((first >= 0) & (second >= 0), jnp.minimum(first, second), jnp.maximum(first, second)), 0
         )
-        mu = jnp.where(SUBSTEP.share[island] > 0, mu, 0)  # an impact takes no time to roll in
+        mu = jnp.where(is_jump(island), 0, mu)
         nodes, levers, radius, roll = _geometry(p, pair)
         roll, solved = roll + give * ROLL_ANCHOR[p], lax.stop_gradient(ROLL[p])
         if is_differentiating():

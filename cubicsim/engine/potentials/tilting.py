@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from cubicsim.engine.clocks import is_jump
 from cubicsim.engine.collision.narrow_phase import CONTACT, contacts_start, each_contact, polygon_at
 from cubicsim.engine.collision.pairs import EDGE_EDGE, ON_PLANE, PAIR, PAIRS
 from cubicsim.engine.dofs import rigid, rounds
@@ -44,7 +45,7 @@ def linearise(island: Array) -> None:
         on_second = (first > 0) & (pair.kind != ON_PLANE) & (INERTIA.mass[pair.nodes[1]] > 0)
         on_first = (second > 0) & (pair.kind == EDGE_EDGE) & (rigid.FIRST_NODE[pair.first] < 0)
         append(
-            (on_first | on_second) & (contact.BEFORE.multiplier[c] > 0),
+            (on_first | on_second) & (contact.BEFORE.multiplier[c] > 0) & ~is_jump(island),
             _COUNT,
             island,
             contacts_start(island),

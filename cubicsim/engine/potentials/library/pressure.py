@@ -145,5 +145,5 @@ INFLATION = Potential(
     rest=lambda offsets: 0 * offsets[0, :1],
     parameters=(PRESSURE, GAS),
     exact=True,
-    routines={elements.WEIGH: _weigh, elements.ASSEMBLE: _assemble, matrix.MULTIPLY: _multiply},
+    routines={elements.WEIGH: _weigh, elements.ASSEMBLE: _assemble, matrix.MULTIPLY_ELASTIC: _multiply},
 )
