@@ -29,6 +29,7 @@ _CUSHIONED = 0.02  # of twice its kinetic energy: more than that in its barriers
 _BODILY = 0.25  # of a change: if less is that of whole bodies, it is many small stops, as of cloth that lands
 _MINOR = 0.1  # of the largest kinetic energy so far: with less, the blows are those of a body that settles
 _GAIN = 0.005  # likewise
+_RESOLVED = 2  # times the integrator's loss: with less elastic work than that, a stop is a dead one
 _SHORTEST = TICKS >> 6
 
 
@@ -74,7 +75,7 @@ def judge(island: Array) -> None:
 
     def classify() -> None:
         # For a spring, this is (ω·h)² < 1.
-        is_soft = change < each_member(island, lambda body: STRAINING[body], "add")
+        is_soft = change < straining
         is_blow = (bodily > _BODILY * change) & (motion > _MINOR * entry.peak)
         either(is_soft & is_blow, follow, stop)
 
@@ -88,9 +89,14 @@ def judge(island: Array) -> None:
         substeps.AGAIN[island] = jnp.where(substep.past > 0, size, 0)
 
     is_kink, change, motion, bodily = each_member(island, member, "max", "add", "add", "add")
+    straining = each_member(island, lambda body: STRAINING[body], "add")
     when((is_kink > 0) & (substeps.AGAIN[island] == 0), classify)
     has_gained = (entry.gained > _GAIN * entry.peak) & (ledger.GAIN[island] > 0) & (substep.past > 0)
     substeps.AGAIN[island] = jnp.where(
         has_gained & (substeps.AGAIN[island] == 0), size, substeps.AGAIN[island]
     )
     when(has_gained, lambda: each_member(island, lambda body: CLOCK.plain.lift(body, 1)))
+    # Amid a blow that is being followed, a small part's stop must not cost the whole blow its energy.
+    is_followed = (2 * _SHORTEST <= size) & (size < TICKS // 2) & (_RESOLVED * entry.lost < straining)
+    is_wasteful = is_followed & (substep.past == 0) & (entry.lost > _GAIN * entry.peak)
+    when(is_wasteful & (substeps.AGAIN[island] == 0), lambda: substeps.AGAIN.__setitem__(island, -size // 2))
