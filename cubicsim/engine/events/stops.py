@@ -97,6 +97,6 @@ def judge(island: Array) -> None:
     )
     when(has_gained, lambda: each_member(island, lambda body: CLOCK.plain.lift(body, 1)))
     # Amid a blow that is being followed, a small part's stop must not cost the whole blow its energy.
-    is_followed = (2 * _SHORTEST <= size) & (size < TICKS // 2) & (_RESOLVED * entry.lost < straining)
+    is_followed = (size >= 2 * _SHORTEST) & (size < TICKS // 2) & (_RESOLVED * entry.lost < straining)
     is_wasteful = is_followed & (substep.past == 0) & (entry.lost > _GAIN * entry.peak)
     when(is_wasteful & (substeps.AGAIN[island] == 0), lambda: substeps.AGAIN.__setitem__(island, -size // 2))
