@@ -55,6 +55,7 @@ ACCOUNT = Memory(BODIES, len(Account._fields), len(Account._fields), "account.",
 SUBSTEP_ENTRY, STEP_ENTRY = BODIES.table("substep_entry", ENTRY), BODIES.table("step_entry", ENTRY)
 MAY_CHANGE = BODIES.table("energy_may_change", whole())  # other than by its motion
 GAIN = BODIES.table("gain", real())  # J: of the substep alone
+SURGE = BODIES.table("surge", real())  # J: of that, what is in barriers and so is no excess yet
 CUSHIONED = BODIES.table("cushioned", real())  # J: that a body's barriers take up in the substep
 _BARRIER, _AT_START = (BODIES.table(name, real()) for name in ("barrier_energy", "energy_at_start"))
 
@@ -136,6 +137,8 @@ def draw_up(island: Array) -> None:
     credit = turn**2 * kinetic + each_member(island, lambda body: WORK[body], "add")
     # An unconverged solve's forces may miss what the barriers hold, which is then not lost.
     credit = jnp.where(newton.PROGRESS.solved[island] > 0, credit, jnp.inf)
+    stored = each_member(island, lambda body: _BARRIER[body], "add")
+    SURGE[island] = jnp.minimum(gain - credit - (noise - stored), stored)
     excess, peak = jnp.maximum(excess + gain, -credit), jnp.maximum(peak, kinetic)
 
     def share(body: Array) -> None:

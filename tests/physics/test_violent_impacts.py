@@ -48,3 +48,8 @@ def test_rebounds_converge_among_grains_cloth_and_stiff_bodies():
     """These runs are chaotic, and friction can make a rebound cycle, so a few may have one that does not."""
     runs = [cs.simulate(material_scene("contacts", seed)) for seed in (3, 7, 12, 15, 18, 32, 39, 47, 48, 49)]
     assert sum(run.summary["unconverged_steps"] > 0 for run in runs) <= 3
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("plastic", 40), ("ties", 49)])
+def test_a_body_that_is_crushed_against_a_barrier_gains_no_energy(kind, seed):
+    assert cs.simulate(material_scene(kind, seed)).summary["energy_gain_fraction"] < 0.03

@@ -28,9 +28,9 @@ _COARSE = 0.05  # of its speed: a blow that takes more in one substep is not yet
 _CUSHIONED = 0.02  # of twice its kinetic energy: more than that in its barriers is a stop
 _BODILY = 0.25  # of a change: if less is that of whole bodies, it is many small stops, as of cloth that lands
 _MINOR = 0.1  # of the largest kinetic energy so far: with less, the blows are those of a body that settles
-_GAIN = 0.005  # likewise
+_GAIN, _SURGE = 0.005, 0.02  # likewise
 _RESOLVED = 2  # times the integrator's loss: with less elastic work than that, a stop is a dead one
-_SHORTEST = TICKS >> 6
+_SHORTEST, _SHORTEST_FOR_GAIN = TICKS >> 6, TICKS >> 12
 
 
 def judge(island: Array) -> None:
@@ -91,7 +91,10 @@ def judge(island: Array) -> None:
     is_kink, change, motion, bodily = each_member(island, member, "max", "add", "add", "add")
     straining = each_member(island, lambda body: STRAINING[body], "add")
     when((is_kink > 0) & (substeps.AGAIN[island] == 0), classify)
-    has_gained = (entry.gained > _GAIN * entry.peak) & (ledger.GAIN[island] > 0) & (substep.past > 0)
+    has_gained = (entry.gained > _GAIN * entry.peak) & (ledger.GAIN[island] > 0)
+    # Substeps that resolve the barrier hand on to the bodies whatever it gains.
+    has_surged = (ledger.SURGE[island] > _SURGE * entry.peak) & (substep.dt < 3 * RESPONSE_TIME)
+    has_gained = (has_gained | has_surged) & (substep.past > 0)
     substeps.AGAIN[island] = jnp.where(
         has_gained & (substeps.AGAIN[island] == 0), size, substeps.AGAIN[island]
     )
@@ -99,4 +102,8 @@ def judge(island: Array) -> None:
     # Amid a blow that is being followed, a small part's stop must not cost the whole blow its energy.
     is_followed = (size >= 2 * _SHORTEST) & (size < TICKS // 2) & (_RESOLVED * entry.lost < straining)
     is_wasteful = is_followed & (substep.past == 0) & (entry.lost > _GAIN * entry.peak)
-    when(is_wasteful & (substeps.AGAIN[island] == 0), lambda: substeps.AGAIN.__setitem__(island, -size // 2))
+    # Backward Euler too can gain, where a contact's normal turns within the substep.
+    is_gainful = jnp.minimum(entry.gained, ledger.GAIN[island]) > _SURGE * entry.peak
+    is_gainful &= (ledger.SURGE[island] > 0) & (size > _SHORTEST_FOR_GAIN)
+    is_cut = (is_wasteful | is_gainful) & (substeps.AGAIN[island] == 0)
+    when(is_cut, lambda: substeps.AGAIN.__setitem__(island, -size // 2))
