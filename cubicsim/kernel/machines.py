@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import mmap
 import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -24,6 +25,7 @@ from cubicsim.xla import kept
 T = TypeVar("T")
 
 _CACHE_LINE = 64
+_MAPPED = range(1 << 20, 1 << 25)  # bytes: the C library may clear so many at once, though few get used
 _MOST_NUMBERS = 2**31 - 2**16  # in a table, whose offsets have 32 bits
 
 
@@ -144,11 +146,14 @@ class NativeMachine(Machine):
             (rows, width), dtype = self._shape(layout), np.dtype(dtype_of(layout.kind, self.real))
             spare = SPARE_ROWS * width * dtype.itemsize
             size = rows * width * dtype.itemsize
-            whole = np.zeros(spare + size + TILE * width * dtype.itemsize + _CACHE_LINE, np.uint8)
+            whole = _zeros(spare + size + TILE * width * dtype.itemsize + _CACHE_LINE)
             start = spare + -(whole.ctypes.data + spare) % _CACHE_LINE
             numbers = whole[start : start + size].view(dtype)
-            tiles = numbers.reshape(-1, width, TILE).swapaxes(1, 2)
-            self._tables[layout] = tiles if layout.tiled else numbers.reshape(-1, width)
+            self._tables[layout] = (
+                numbers.reshape(-1, width, TILE).swapaxes(1, 2)
+                if layout.tiled
+                else numbers.reshape(-1, width)
+            )
         return self._tables[layout]
 
     def _rows(self, layout: Layout, count: int | None = None) -> np.ndarray:
@@ -178,6 +183,7 @@ class NativeMachine(Machine):
             code = loaded(own, self.real, self._checked)
             return code.address, address_of([filled(*slot) for slot in code.slots])
 
+        @cache
         def filled(kind: str, what: Any) -> int:
             if kind == "board":
                 return self._board.address
@@ -277,14 +283,26 @@ class InlineMachine(Machine):
         return run
 
 
+def _zeros(size: int) -> np.ndarray:
+    """Bytes that cost nothing until they are used."""
+    if size not in _MAPPED:
+        return np.zeros(size, np.uint8)
+    try:
+        return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+    except OSError as error:
+        raise MemoryError(error.strerror) from None
+
+
 def rows_of(table: Table, fields: Any, xp: Any = np) -> Any:
     """A table's fields side by side. Each is an array with a row for each, or one number for one row."""
     parts, shapes = [xp.asarray(part) for part in table.parts(fields)], table.place.shapes
     count = max(len(part) if part.ndim > len(shape) else 1 for part, shape in zip(parts, shapes, strict=True))
-    columns = [
-        xp.broadcast_to(part, (count, *shape)).reshape(count, math.prod(shape))
-        for part, shape in zip(parts, shapes, strict=True)
-    ]
+
+    def column(part: Any, shape: tuple[int, ...]) -> Any:
+        is_whole = part.shape == (count, *shape) or (count == 1 and part.shape == shape)
+        return (part if is_whole else xp.broadcast_to(part, (count, *shape))).reshape(count, math.prod(shape))
+
+    columns = list(map(column, parts, shapes))
     return xp.hstack(columns) if len(columns) > 1 else columns[0]
 
 
