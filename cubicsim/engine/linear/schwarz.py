@@ -69,10 +69,8 @@ def _invert_patch(i: Array) -> None:
         _ENTRY[_place(i, column)] = block = jnp.where(lane == column, block + own, block)
         return total + packed(block)
 
-    def pivot(k: Array | int) -> list[list[Array]]:
-        return inverse_factor(_ENTRY[_place(first + k, k)])
-
-    def eliminate(k: Array, inverse: list[list[Array]]) -> list[list[Array]]:
+    def eliminate(k: Array) -> None:
+        inverse = inverse_factor(_ENTRY[_place(first + k, k)])
         is_pivot = lane == k
         column = jnp.where(is_pivot, identity(-jnp.ones((), own.dtype)), _ENTRY[_place(i, k)]).T
         # Lower triangular, so the products with its zeros are left out.
@@ -85,15 +83,13 @@ def _invert_patch(i: Array) -> None:
                 block -= ours[:, None] * theirs
             _ENTRY[_place(i, j)] = block
 
-        # The next pivot comes first, so that the other columns fill the wait for its divisions.
-        update((k + 1) & 7)
-        following = pivot((k + 1) & 7)
-        count(2, 1 + TILE, lambda j: update((k + j) & 7))
-        return following
+        count(
+            1, 1 + TILE, lambda j: update((k + j) & 7)
+        )  # the next pivot's column first, as all waits for it
 
     total = count(0, TILE, complete, jnp.zeros(6))
     when(parent >= 0, lambda: DIAGONAL.__setitem__(parent, across_tile(total, "add")))
-    count(0, TILE, eliminate, pivot(0))
+    count(0, TILE, eliminate)
 
 
 def inverse_factor(block: Array) -> list[list[Array]]:
